@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 import sparkprep
-from sparkprep.kernels.hashing import fingerprint
-from sparkprep.kernels.ragged import Ragged, is_list
+from sparkprep.columnar.hashing import fingerprint
+from sparkprep.columnar.ragged import Ragged, is_list
 
 
 def check_same(name: str, folder: Path, ours: Path) -> None:

@@ -23,7 +23,7 @@ _TRIVIAL = _START + "spark.range(1).select(F.udf(lambda x: x, 'long')('id')).col
 _STOCK = _START + "from benchmarks import stock; stock.words(spark.read.text(sys.argv[1]), sys.argv[2], True)"
 _OURS = """
 import sys, sparkprep
-from sparkprep.spark.session import session
+from sparkprep.spark.session.start import session
 from benchmarks import words
 words.fit_and_write(sparkprep.read(session(), sys.argv[1]), sys.argv[2])
 """

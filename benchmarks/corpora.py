@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkprep.columnar.ragged import Ragged
 from sparkprep.kernels.batch import Batch
-from sparkprep.kernels.ragged import Ragged
-from sparkprep.kernels.sentences import SplitSentences
+from sparkprep.kernels.text.sentences import SplitSentences
 
 BOOKS = Path(__file__).resolve().parents[2] / "shared" / "data" / "books"
 MEGABYTES = 170

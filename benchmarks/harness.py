@@ -38,7 +38,7 @@ class Cost:
 @contextmanager
 def spark_session(cores: int = CORES) -> Iterator[Any]:
     """A local session with the settings that a job gets. All contenders share it."""
-    from sparkprep.spark.session import session
+    from sparkprep.spark.session.start import session
 
     os.environ["PYSPARK_PYTHON"] = sys.executable
     os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])

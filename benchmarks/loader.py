@@ -30,13 +30,13 @@ import pyarrow.parquet as pq
 
 import sparkprep
 from benchmarks.harness import Row, in_new_process, peak_mb
-from sparkprep.core.ledger import Ledger
-from sparkprep.formats.manifest import MANIFEST, Manifest, Split
-from sparkprep.formats.shards import write_shards
-from sparkprep.formats.storage import Location
+from sparkprep.accounting.ledger import Ledger
+from sparkprep.columnar.hashing import fingerprint
+from sparkprep.columnar.ragged import Ragged
+from sparkprep.dataset.manifest import MANIFEST, Manifest, Split
+from sparkprep.dataset.shards import write_shards
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.hashing import fingerprint
-from sparkprep.kernels.ragged import Ragged
+from sparkprep.storage import Location
 
 BATCH, WIDTH, WORDS, LABELS = 256, 64, 50_000, 77
 EPOCH_SECONDS = 15

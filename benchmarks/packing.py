@@ -26,7 +26,7 @@ import pyarrow.json
 import sparkprep
 from benchmarks import corpora
 from benchmarks.harness import CORES, Cost, Row, in_new_process, measure, own_workers, spark_session
-from sparkprep.core.encoder import Library
+from sparkprep.tokenizers.encoder import Library
 
 MODEL, WORDS, EOS = "openai-community/gpt2", 50_257, 50_256
 LENGTH = 1024

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import sparkprep
-from sparkprep.core.settings import REQUIRED
+from sparkprep.options import REQUIRED
 from sparkprep.spark.params import Parameters
 from sparkprep.tasks.options import GROUPS, Setting
 from sparkprep.tasks.recipes import RECIPES

@@ -12,17 +12,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import fs
 
-from sparkprep.core.arrays import to_arrays
-from sparkprep.core.plan import Plan
-from sparkprep.core.runner import Runner
-from sparkprep.core.vocabulary import Vocabulary
+from sparkprep.assets.vocabulary import Vocabulary
+from sparkprep.collate.arrays import to_arrays
+from sparkprep.columnar.ragged import Bools, Ints, is_list, whole
+from sparkprep.dataset.manifest import Manifest
+from sparkprep.dataset.plan_files import read_pipeline
+from sparkprep.engine.plan import Plan
+from sparkprep.engine.runner import Runner
 from sparkprep.errors import ParameterError, shorten
-from sparkprep.formats.manifest import Manifest
-from sparkprep.formats.plans import read_pipeline
-from sparkprep.formats.storage import Location, PathLike
 from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.ragged import Bools, Ints, is_list, whole
+from sparkprep.storage import Location, PathLike
 
 
 def load_pipeline(path: PathLike | Location, *, filesystem: fs.FileSystem | None = None) -> LocalPipeline:

@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 import sparkprep
-from sparkprep.core.arrays import mask_name, to_arrays
+from sparkprep.collate.arrays import mask_name, to_arrays
 from sparkprep.errors import ParameterError
 
 

@@ -10,9 +10,8 @@ import sparkprep
 PACKAGE = Path(sparkprep.__file__).parent
 LAYERS = [
     "errors",
-    "kernels",
-    "core",
-    "formats",
+    "display options storage",
+    "columnar assets tokenizers kernels accounting engine collate formats dataset",
     "loader serving report spark",
     "tasks testing",
     "cli",

@@ -14,7 +14,7 @@ def bundle(file: str) -> None:
 
     It holds sparkprep and its pure-Python libraries. The cluster's Python needs numpy, pandas and pyarrow.
     """
-    from sparkprep.spark.shipping import DRIVER_PACKAGES, write_bundle
+    from sparkprep.spark.session.shipping import DRIVER_PACKAGES, write_bundle
 
     if not file.endswith(".zip"):
         raise ParameterError(f"{file}: Spark imports only from a name that ends in .zip.")

@@ -6,9 +6,9 @@ import json
 import sys
 from typing import Any
 
+from sparkprep.dataset.manifest import MANIFEST
 from sparkprep.errors import ParameterError
-from sparkprep.formats.manifest import MANIFEST
-from sparkprep.formats.storage import Location
+from sparkprep.storage import Location
 from sparkprep.tasks.recipe import Recipe
 
 if sys.version_info >= (3, 11):

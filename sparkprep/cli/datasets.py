@@ -11,10 +11,10 @@ import click
 @click.option("--rows", type=click.IntRange(min=0), default=3, show_default=True, help="How many samples.")
 def inspect(dataset: str, split: str | None, rows: int) -> None:
     """Print a dataset's summary and decoded samples."""
-    from sparkprep.formats.manifest import read_manifest
-    from sparkprep.formats.storage import Location
+    from sparkprep.dataset.manifest import read_manifest
     from sparkprep.loader import Dataset
     from sparkprep.report import samples_text, summary
+    from sparkprep.storage import Location
 
     root = Location.of(dataset)
     manifest = read_manifest(root)
@@ -40,12 +40,12 @@ def verify(dataset: str) -> None:
 @click.argument("dataset")
 def report(dataset: str) -> None:
     """Draw a dataset's report.html again."""
-    from sparkprep.formats.commit import REPORT
-    from sparkprep.formats.manifest import read_manifest
-    from sparkprep.formats.staging import storage_error
-    from sparkprep.formats.storage import Location
+    from sparkprep.dataset.commit import REPORT
+    from sparkprep.dataset.manifest import read_manifest
+    from sparkprep.dataset.staging import storage_error
     from sparkprep.loader import Dataset
     from sparkprep.report import SAMPLES, page
+    from sparkprep.storage import Location
 
     root = Location.of(dataset)
     manifest = read_manifest(root)

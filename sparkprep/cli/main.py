@@ -34,7 +34,7 @@ class _Group(click.Group):
                 raise
             message = str(error)
             if from_spark:
-                from sparkprep.spark.failures import cause
+                from sparkprep.spark.session.failures import cause
 
                 message = f"Spark failed: {cause(error)}. Set SPARKPREP_DEBUG=1 for the whole story."
             shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)

@@ -105,7 +105,7 @@ def _run(
     from sparkprep import report
     from sparkprep.cli.config import read_config
     from sparkprep.cli.progress import showing_progress
-    from sparkprep.spark.session import session
+    from sparkprep.spark.session.start import session
     from sparkprep.tasks.job import Preview, planned
 
     options = (read_config(config, recipe) if config else {}) | given

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparkprep.core.encoder import Library, extra
-from sparkprep.core.tokenizer import PretrainedTokenizer
 from sparkprep.errors import ParameterError, SparkPrepError, shorten
-from sparkprep.kernels.pieces import Frame
+from sparkprep.tokenizers.encoder import Library, extra
+from sparkprep.tokenizers.pretrained import PretrainedTokenizer
+from sparkprep.tokenizers.subword_encoding import Frame
 
 _DEFINITION, _TEMPLATE = "tokenizer.json", "chat_template.jinja"
 _SETTINGS = ("config.json", "special_tokens_map.json", "tokenizer_config.json")  # The later ones prevail.

@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkprep.core.vocabulary import check_special_tokens
+from sparkprep.assets.vocabulary import check_special_tokens
+from sparkprep.columnar.ragged import Bools, Ints, to_numpy
 from sparkprep.errors import InputError, ParameterError, shorten
-from sparkprep.formats.storage import Location, PathLike
-from sparkprep.formats.text.file import TextFile
-from sparkprep.formats.text.inputs import format_of
-from sparkprep.formats.text.lines import blocks, cut, spans, undecodable
-from sparkprep.kernels.ragged import Bools, Ints, to_numpy
+from sparkprep.formats.files.lines import blocks, cut, spans, undecodable
+from sparkprep.formats.files.selection import format_of
+from sparkprep.formats.files.text_file import TextFile
+from sparkprep.storage import Location, PathLike
 
 
 @dataclass(frozen=True)

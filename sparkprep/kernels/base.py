@@ -8,10 +8,10 @@ from typing import Any, ClassVar, NamedTuple, NoReturn
 
 import pyarrow as pa
 
+from sparkprep.columnar.ragged import Ints, is_list, is_string
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.ragged import Ints, is_list, is_string
 
 Schema = Mapping[str, Column]
 

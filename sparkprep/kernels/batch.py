@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from sparkprep.columnar.ragged import Bools, Ints, Ragged, as_arrow, from_numpy, to_numpy
 from sparkprep.errors import RowError
-from sparkprep.kernels.ragged import Bools, Ints, Ragged, as_arrow, from_numpy, to_numpy
 
 Columns = dict[str, "pa.Array | Ragged"]
 

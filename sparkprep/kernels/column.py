@@ -7,8 +7,8 @@ from typing import Any, Literal, Protocol
 
 import pyarrow as pa
 
-from sparkprep.kernels.lookup import Lookup
-from sparkprep.kernels.ragged import Ints
+from sparkprep.columnar.lookup import Lookup
+from sparkprep.columnar.ragged import Ints
 
 IGNORE = -100  # The label that PyTorch's and Hugging Face's losses skip.
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
-from sparkprep.core.arrays import Arrays, Stored, expand
+from sparkprep.collate.arrays import Arrays, Stored, expand
+from sparkprep.columnar.ragged import Ints
 from sparkprep.errors import DatasetError, ParameterError
-from sparkprep.kernels.ragged import Ints
 from sparkprep.loader.order import Order
 from sparkprep.loader.schedule import Schedule
 from sparkprep.loader.windows import Source, concatenate, read_positions, take

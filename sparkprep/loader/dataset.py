@@ -11,19 +11,19 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import fs
 
-from sparkprep.core.arrays import Attention, to_arrays
-from sparkprep.core.display import visible
-from sparkprep.core.ledger import Ledger
-from sparkprep.core.vectors import Vectors
-from sparkprep.core.vocabulary import Vocabulary
+from sparkprep.accounting.ledger import Ledger
+from sparkprep.assets.vectors import Vectors
+from sparkprep.assets.vocabulary import Vocabulary
+from sparkprep.collate.arrays import Attention, to_arrays
+from sparkprep.dataset.manifest import Manifest, read_manifest
+from sparkprep.dataset.shards import nullable
+from sparkprep.display import visible
 from sparkprep.errors import DatasetError, ParameterError, shorten
-from sparkprep.formats.manifest import Manifest, read_manifest
-from sparkprep.formats.shards import nullable
-from sparkprep.formats.storage import Location, PathLike
 from sparkprep.kernels.column import Column
 from sparkprep.loader.batches import Batches
 from sparkprep.loader.order import Order
 from sparkprep.loader.windows import Source, sequence_columns
+from sparkprep.storage import Location, PathLike
 
 BUFFER_BYTES = 32 << 20
 POOL_BATCHES = 100  # Sorted by length together: more wastes less padding, fewer varies the lengths sooner.
@@ -115,7 +115,7 @@ class Dataset:
         group_by_length  Put rows of like length together, so that `trim` cuts more.
         buffer_bytes     How much is shuffled together. Memory peaks at a few times this.
 
-        `sparkprep.core.arrays.expand` describes one_hot, embed, trim, attention and label_masks.
+        `sparkprep.collate.arrays.expand` describes one_hot, embed, trim, attention and label_masks.
         """
         batch_size, world_size = _integer("batch_size", batch_size, 1), _integer("world_size", world_size, 1)
         if _integer("rank", rank, 0) >= world_size:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from keras.utils import PyDataset
 
-from sparkprep.core.arrays import Arrays, mask_name, to_arrays
+from sparkprep.collate.arrays import Arrays, mask_name, to_arrays
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.kernels.column import IGNORE
 from sparkprep.loader.dataset import Dataset

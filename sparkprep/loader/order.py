@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparkprep.kernels.hashing import GOLDEN, Hashes, mix
-from sparkprep.kernels.ragged import Ints
+from sparkprep.columnar.hashing import GOLDEN, Hashes, mix
+from sparkprep.columnar.ragged import Ints
 
 
 @dataclass(frozen=True)

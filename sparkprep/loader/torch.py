@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sparkprep.core.arrays import Arrays, Attention, mask_name, to_arrays
+from sparkprep.collate.arrays import Arrays, Attention, mask_name, to_arrays
+from sparkprep.columnar.ragged import is_list
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.column import IGNORE
-from sparkprep.kernels.ragged import is_list
 from sparkprep.loader.batches import Batches
 from sparkprep.loader.dataset import Dataset
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from pyarrow import fs
 
+from sparkprep.columnar.hashing import fingerprint
+from sparkprep.columnar.ragged import whole
+from sparkprep.dataset.manifest import MANIFEST, Manifest, read_manifest
+from sparkprep.dataset.shards import ShardReader
 from sparkprep.errors import DatasetError
-from sparkprep.formats.manifest import MANIFEST, Manifest, read_manifest
-from sparkprep.formats.shards import ShardReader
-from sparkprep.formats.storage import Location, PathLike
-from sparkprep.kernels.hashing import fingerprint
-from sparkprep.kernels.ragged import whole
+from sparkprep.storage import Location, PathLike
 
 _READ_BYTES = 8 << 20
 

@@ -11,14 +11,14 @@ from itertools import groupby, islice
 import numpy as np
 import pyarrow as pa
 
-from sparkprep.core.arrays import Stored, unpack
-from sparkprep.formats.manifest import Shard
-from sparkprep.formats.shards import ShardReader, nullable
-from sparkprep.formats.storage import Location
+from sparkprep.collate.arrays import Stored, unpack
+from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, is_list
+from sparkprep.dataset.manifest import Shard
+from sparkprep.dataset.shards import ShardReader, nullable
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.ragged import Ints, Ragged, from_numpy, is_list
 from sparkprep.loader.order import Order
 from sparkprep.loader.schedule import Spans
+from sparkprep.storage import Location
 
 # Footers grow with the data, so a large dataset goes in rounds, and only one round's are in memory.
 ROUND_BYTES = 8 << 30

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import pyarrow.compute as pc
 
-from sparkprep.core.display import visible
-from sparkprep.formats.manifest import Manifest
-from sparkprep.kernels.ragged import is_string
+from sparkprep.columnar.ragged import is_string
+from sparkprep.dataset.manifest import Manifest
+from sparkprep.display import visible
 from sparkprep.report.labels import Balance, balances
 from sparkprep.report.lengths import Lengths, block_length, lengths, packing_fill, total_ledger
 from sparkprep.report.wording import REASONS, counted, percent, quoted, setting, some, were

@@ -11,8 +11,8 @@ from typing import Any
 import pyarrow as pa
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sparkprep.core.display import visible
-from sparkprep.formats.manifest import Manifest
+from sparkprep.dataset.manifest import Manifest
+from sparkprep.display import visible
 from sparkprep.kernels.base import type_name
 from sparkprep.report import charts
 from sparkprep.report.findings import chosen, findings

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 
-from sparkprep.core.vocabulary import Vocabulary
-from sparkprep.formats.manifest import Manifest
+from sparkprep.assets.vocabulary import Vocabulary
+from sparkprep.dataset.manifest import Manifest
 from sparkprep.report.lengths import tallies
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sparkprep.core.ledger import Ledger, StepLedger
-from sparkprep.formats.manifest import Manifest
-from sparkprep.kernels.ragged import Ints, is_list
+from sparkprep.accounting.ledger import Ledger, StepLedger
+from sparkprep.columnar.ragged import Ints, is_list
+from sparkprep.dataset.manifest import Manifest
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from sparkprep.core.display import visible
-from sparkprep.core.tokenizer import PretrainedTokenizer
-from sparkprep.formats.manifest import Manifest
+from sparkprep.dataset.manifest import Manifest
+from sparkprep.display import visible
 from sparkprep.kernels.column import IGNORE, Column
+from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 
 HEAD, TAIL = 240, 60  # The tokens shown of a longer row.
 _BLOCKS = "seq_lengths"

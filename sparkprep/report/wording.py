@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sparkprep.core.display import visible
-from sparkprep.formats.manifest import Manifest
+from sparkprep.dataset.manifest import Manifest
+from sparkprep.display import visible
 
 REASONS = {
     "broken_json": "the JSON does not parse",

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from sparkprep.core.ledger import Ledger
-from sparkprep.core.tokenizer import PretrainedTokenizer
-from sparkprep.core.vocabulary import Vocabulary
-from sparkprep.formats.manifest import Manifest
-from sparkprep.kernels.ragged import Ints
+from sparkprep.accounting.ledger import Ledger
+from sparkprep.assets.vocabulary import Vocabulary
+from sparkprep.columnar.ragged import Ints
+from sparkprep.dataset.manifest import Manifest
 from sparkprep.report.lengths import tallies
+from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 
 _GIVEN = ("pipeline", "vocab", "source_vocab", "target_vocab")  # Options that bring counts of other text.
 

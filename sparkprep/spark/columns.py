@@ -11,8 +11,8 @@ import pyarrow as pa
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 from pyspark.sql.types import StructField, StructType
 
-from sparkprep.core.asset import Asset
-from sparkprep.formats.shards import nullable
+from sparkprep.assets.base import Asset
+from sparkprep.dataset.shards import nullable
 from sparkprep.kernels.column import Column
 
 # Metadata holds only a vocabulary's name. These are the last ones named, for the stages that follow.

@@ -10,9 +10,9 @@ from typing import Any, ClassVar, TypeVar, get_args
 
 from pyspark.ml.param import Param, Params
 
-from sparkprep.core.asset import Asset
-from sparkprep.core.settings import REQUIRED, Rule
+from sparkprep.assets.base import Asset
 from sparkprep.errors import ParameterError, shorten
+from sparkprep.options import REQUIRED, Rule
 
 T = TypeVar("T")
 P = TypeVar("P", bound="Parameters")

@@ -13,7 +13,7 @@ from pyspark.ml.util import (
 )
 from pyspark.sql.utils import is_remote
 
-from sparkprep.core.asset import Asset
+from sparkprep.assets.base import Asset
 from sparkprep.spark.params import Parameters
 
 _CHUNK = 4 << 20

@@ -10,12 +10,12 @@ from typing import Any
 from pyarrow import fs
 from pyspark.ml import PipelineModel
 
+from sparkprep.dataset.plan_files import read_pipeline
 from sparkprep.errors import DatasetError
-from sparkprep.formats.plans import read_pipeline
-from sparkprep.formats.storage import Location, PathLike
 from sparkprep.kernels.base import Kernel
 from sparkprep.spark import stages
 from sparkprep.spark.stages.base import Stage
+from sparkprep.storage import Location, PathLike
 
 
 def load_spark_pipeline(

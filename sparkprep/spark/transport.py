@@ -13,16 +13,16 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type
 
-from sparkprep.core.plan import Plan
-from sparkprep.core.runner import Runner
+from sparkprep.columnar.ragged import Ragged, offsets_of, whole
+from sparkprep.engine.plan import Plan
+from sparkprep.engine.runner import Runner
 from sparkprep.kernels.base import Kernel
-from sparkprep.kernels.ragged import Ragged, offsets_of, whole
 from sparkprep.spark.columns import columns_of, schema_of
-from sparkprep.spark.feed import Batches, column, mapped
-from sparkprep.spark.places import by_value
-from sparkprep.spark.session import use_own_python
-from sparkprep.spark.shipping import shipped
-from sparkprep.spark.worker import start_task
+from sparkprep.spark.row_locations import by_value
+from sparkprep.spark.row_source import Batches, column, mapped
+from sparkprep.spark.session.shipping import shipped
+from sparkprep.spark.session.start import use_own_python
+from sparkprep.spark.session.worker import start_task
 
 _MADE, _CHAIN = "_sparkprep_made", "_sparkprep_chain"
 

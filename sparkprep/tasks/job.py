@@ -12,19 +12,19 @@ from typing import Any
 import pyarrow as pa
 
 from sparkprep import report
-from sparkprep.core.ledger import Ledger
+from sparkprep.accounting.ledger import Ledger
+from sparkprep.dataset.commit import Output, check_output, output_location
+from sparkprep.dataset.manifest import MANIFEST, Manifest
 from sparkprep.errors import InputError, ParameterError
-from sparkprep.formats.commit import Output, check_output, output_location
-from sparkprep.formats.manifest import MANIFEST, Manifest
-from sparkprep.formats.storage import Location
 from sparkprep.loader import Dataset
 from sparkprep.spark.columns import columns_of
-from sparkprep.spark.feed import FILE
-from sparkprep.spark.fitting import check, fit_stages
+from sparkprep.spark.fitting.fit import check, fit_stages
+from sparkprep.spark.row_source import FILE
 from sparkprep.spark.stages.label_indexer import LabelIndexerModel
-from sparkprep.spark.writer import Job
-from sparkprep.tasks.apart import check_apart
-from sparkprep.tasks.lengths import measured_length
+from sparkprep.spark.writing.writer import Job
+from sparkprep.storage import Location
+from sparkprep.tasks.auto_length import measured_length
+from sparkprep.tasks.path_checks import check_apart
 from sparkprep.tasks.recipe import Recipe
 from sparkprep.tasks.refresh import Original
 from sparkprep.tasks.repeats import duplication_warning, find_repeats

@@ -10,8 +10,8 @@ from difflib import get_close_matches
 from functools import cache
 from typing import Any, NamedTuple, TypeVar, get_origin, get_type_hints
 
-from sparkprep.core.settings import Rule
 from sparkprep.errors import ParameterError, shorten
+from sparkprep.options import Rule
 
 T = TypeVar("T", bound="Options")
 

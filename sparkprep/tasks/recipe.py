@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import sparkprep
 from sparkprep.errors import ParameterError
-from sparkprep.tasks.choosing import Header, Inputs
+from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, Options, setting
 
 if TYPE_CHECKING:
-    from sparkprep.spark.feed import Feed
+    from sparkprep.spark.row_source import Feed
 
 MODES = ("punctuation", "whitespace", "char")
 KEY = "_key"
@@ -33,7 +33,7 @@ class Recipe(Options):
         """Load what the stages need, so that a wrong name shows before Spark starts."""
 
     def read(self, spark: Any, path: Any, split: str) -> Feed:
-        from sparkprep.spark.readers import read_feed
+        from sparkprep.spark.reading import read_feed
 
         return read_feed(spark, path, header=self.header, separator=self.separator, **self.reading())
 

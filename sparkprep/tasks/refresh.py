@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import sparkprep
+from sparkprep.dataset.manifest import Manifest
+from sparkprep.dataset.plan_files import read_pipeline
 from sparkprep.errors import ParameterError, shorten
-from sparkprep.formats.manifest import Manifest
-from sparkprep.formats.plans import read_pipeline
-from sparkprep.formats.storage import Location
 from sparkprep.spark.saved import stages_of
-from sparkprep.tasks.choosing import Inputs
+from sparkprep.storage import Location
+from sparkprep.tasks.column_inference import Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE
 from sparkprep.tasks.recipe import Recipe
 

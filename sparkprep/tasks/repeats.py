@@ -13,14 +13,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import LongType, StringType, StructType
 
-from sparkprep.kernels.hashing import hash_rows
-from sparkprep.kernels.identity import text_hashes
-from sparkprep.kernels.labels import canonical
-from sparkprep.kernels.ragged import from_numpy, is_list, is_string
-from sparkprep.spark.failures import plain_errors
-from sparkprep.spark.feed import Batches
-from sparkprep.spark.parts import Part, by_split, skipped
-from sparkprep.tasks.choosing import Inputs
+from sparkprep.columnar.hashing import hash_rows
+from sparkprep.columnar.ragged import from_numpy, is_list, is_string
+from sparkprep.kernels.curation.text_identity import text_hashes
+from sparkprep.kernels.labels.classes import canonical
+from sparkprep.spark.corpus.parts import Part, by_split, skipped
+from sparkprep.spark.row_source import Batches
+from sparkprep.spark.session.failures import plain_errors
+from sparkprep.tasks.column_inference import Inputs
 
 _SCHEMA = (
     StructType()

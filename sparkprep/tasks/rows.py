@@ -12,16 +12,16 @@ from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, LongType, StringType, StructField, StructType
 
-from sparkprep.core.plan import Plan
-from sparkprep.core.runner import Runner
+from sparkprep.columnar.hashing import hash_rows
+from sparkprep.columnar.ragged import from_numpy, to_numpy
+from sparkprep.engine.plan import Plan
+from sparkprep.engine.runner import Runner
 from sparkprep.kernels.base import Kernel
-from sparkprep.kernels.hashing import hash_rows
-from sparkprep.kernels.identity import is_blank
-from sparkprep.kernels.ragged import from_numpy, to_numpy
+from sparkprep.kernels.curation.text_identity import is_blank
 from sparkprep.spark.columns import arrow_schema, columns_of
-from sparkprep.spark.feed import FILE, OFFSET, SKIPPED, Batches, Feed, column
-from sparkprep.spark.parts import skipped
-from sparkprep.spark.places import by_file
+from sparkprep.spark.corpus.parts import skipped
+from sparkprep.spark.row_locations import by_file
+from sparkprep.spark.row_source import FILE, OFFSET, SKIPPED, Batches, Feed, column
 from sparkprep.tasks.recipe import KEY
 
 

@@ -10,13 +10,13 @@ from typing import Any
 from pyspark.sql.types import ArrayType, DataType, StringType
 
 from sparkprep.errors import ParameterError
-from sparkprep.formats.text.names import OWN
-from sparkprep.spark.feed import Feed
-from sparkprep.spark.parts import Part, parts_of
-from sparkprep.spark.readers.sources import filtered
-from sparkprep.spark.session import session
+from sparkprep.formats.files.column_names import OWN
+from sparkprep.spark.corpus.parts import Part, parts_of
+from sparkprep.spark.reading.spark_sources import filtered
+from sparkprep.spark.row_source import Feed
+from sparkprep.spark.session.start import session
 from sparkprep.tasks import rows, splitting
-from sparkprep.tasks.choosing import Header, Inputs
+from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.recipe import Recipe
 
 PREVIEW_ROWS = 2000

@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql.types import ByteType
 
+from sparkprep.columnar.hashing import hash_rows
+from sparkprep.columnar.ragged import from_numpy, to_numpy
 from sparkprep.errors import InputError, RowError, shorten
-from sparkprep.kernels.hashing import hash_rows
-from sparkprep.kernels.identity import splits_of, text_hashes
-from sparkprep.kernels.labels import canonical
-from sparkprep.kernels.ragged import from_numpy, to_numpy
-from sparkprep.spark.feed import FILE, OFFSET, Feed
-from sparkprep.spark.parts import SPLIT, Part, skipped
+from sparkprep.kernels.curation.text_identity import splits_of, text_hashes
+from sparkprep.kernels.labels.classes import canonical
+from sparkprep.spark.corpus.parts import SPLIT, Part, skipped
+from sparkprep.spark.row_source import FILE, OFFSET, Feed
 from sparkprep.tasks.rows import with_column
 
 NAMES = ("train", "validation", "test")

@@ -6,8 +6,8 @@ import random
 import pyarrow.parquet as pq
 
 import sparkprep as sp
-from sparkprep.formats.storage import Location
 from sparkprep.loader import verify
+from sparkprep.storage import Location
 
 # The task, its input and its options. {} is the folder of the inputs.
 CASES = {

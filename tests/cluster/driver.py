@@ -14,8 +14,8 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import sparkprep as sp
-from sparkprep.spark.feed import Feed
-from sparkprep.spark.session import session
+from sparkprep.spark.row_source import Feed
+from sparkprep.spark.session.start import session
 
 
 def job(*arguments):

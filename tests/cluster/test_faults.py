@@ -1,4 +1,4 @@
-"""Faults around a real driver. tests/formats/test_commit.py has one at each step of the commit."""
+"""Faults around a real driver. tests/dataset/test_commit.py has one at each step of the commit."""
 
 import shutil
 import subprocess

@@ -13,11 +13,11 @@ CAPPED = """
 import resource, sys, psutil
 from sparkprep.errors import InputError
 from sparkprep.formats.text.conll import Conll
-from sparkprep.formats.text.delimited import Delimited
-from sparkprep.formats.text.file import TextFile
-from sparkprep.formats.text.jsonl import JsonLines
+from sparkprep.formats.csv.delimited import Delimited
+from sparkprep.formats.files.text_file import TextFile
+from sparkprep.formats.json.jsonl import JsonLines
 from sparkprep.formats.text.plain import Documents, Lines
-from sparkprep.formats.text.reading import Reading
+from sparkprep.formats.reading import Reading
 
 cap = psutil.Process().memory_info().vms + (1 << 30)
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
@@ -62,7 +62,7 @@ def test_a_small_file_that_unpacks_past_a_limit_is_refused_within_a_gibibyte(
 
 
 def test_a_vocabulary_past_the_limit_is_refused_unless_it_is_cut(spark, monkeypatch):
-    monkeypatch.setattr("sparkprep.spark.counts.MAX_WORDS", 2)
+    monkeypatch.setattr("sparkprep.spark.fitting.counts.MAX_WORDS", 2)
     rows = spark.sql("select array('a', 'b', 'c') as words")
     indexer = sp.WordIndexer(inputCol="words", outputCol="ids")
     with pytest.raises(sp.InputError, match=r"'words' has over 2 different values.*--max-words"):

@@ -8,8 +8,8 @@ import pytest
 from pyarrow import fs
 
 import sparkprep as sp
-from sparkprep.formats.commit import Output
-from sparkprep.formats.storage import Location
+from sparkprep.dataset.commit import Output
+from sparkprep.storage import Location
 from tests.cluster.cases import arguments, facts
 from tests.cluster.processes import Process, environment, free_ports, is_open
 

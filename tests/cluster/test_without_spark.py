@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 import sparkprep as sp
 from sparkprep.cli import main
-from sparkprep.tasks.apart import check_apart
+from sparkprep.tasks.path_checks import check_apart
 from tests.cluster.processes import ROOT
 
 

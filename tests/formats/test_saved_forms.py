@@ -7,10 +7,10 @@ from random import Random
 import pytest
 
 from sparkprep import InputError, read_vectors, read_vocabulary
+from sparkprep.formats.csv.delimited import Delimited
+from sparkprep.formats.json.jsonl import JsonLines
+from sparkprep.formats.json.tfjs import Tfjs
 from sparkprep.formats.text.conll import Conll, ConllU
-from sparkprep.formats.text.delimited import Delimited
-from sparkprep.formats.text.jsonl import JsonLines
-from sparkprep.formats.text.tfjs import Tfjs
 from tests.formats.text_support import parse, save, values
 
 WORDS = ["café", "it’s"]

@@ -2,8 +2,8 @@
 
 from itertools import pairwise
 
-from sparkprep.formats.text.file import TextFile
-from sparkprep.formats.text.reading import Reading
+from sparkprep.formats.files.text_file import TextFile
+from sparkprep.formats.reading import Reading
 
 
 def save(path, content, encoding="utf-8"):
@@ -37,4 +37,4 @@ def random_cuts(random, file):
 
 
 def use_blocks_of(monkeypatch, size):
-    monkeypatch.setattr("sparkprep.formats.text.file.BLOCK_BYTES", size)
+    monkeypatch.setattr("sparkprep.formats.files.text_file.BLOCK_BYTES", size)

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from sparkprep.core.plan import Plan
-from sparkprep.core.runner import Runner
+from sparkprep.engine.plan import Plan
+from sparkprep.engine.runner import Runner
 from sparkprep.kernels.column import Column
 
 SEEDS = range(12)

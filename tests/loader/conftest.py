@@ -4,15 +4,15 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from sparkprep.core.ledger import Ledger
-from sparkprep.core.vocabulary import Vocabulary
-from sparkprep.formats.assets import asset_path
-from sparkprep.formats.manifest import MANIFEST, Manifest, Split
-from sparkprep.formats.shards import write_shards
-from sparkprep.formats.storage import Location
+from sparkprep.accounting.ledger import Ledger
+from sparkprep.assets.vocabulary import Vocabulary
+from sparkprep.columnar.hashing import fingerprint
+from sparkprep.columnar.ragged import Ragged, whole
+from sparkprep.dataset.asset_files import asset_path
+from sparkprep.dataset.manifest import MANIFEST, Manifest, Split
+from sparkprep.dataset.shards import write_shards
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.hashing import fingerprint
-from sparkprep.kernels.ragged import Ragged, whole
+from sparkprep.storage import Location
 
 
 @pytest.fixture

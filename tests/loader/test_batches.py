@@ -7,8 +7,8 @@ import pytest
 from pyarrow import csv
 
 import sparkprep
+from sparkprep.dataset.shards import ROW_GROUP_BYTES, ShardReader
 from sparkprep.errors import DatasetError, ParameterError
-from sparkprep.formats.shards import ROW_GROUP_BYTES, ShardReader
 from sparkprep.kernels.column import Column
 from sparkprep.loader import windows
 

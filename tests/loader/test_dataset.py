@@ -10,12 +10,12 @@ import pytest
 from pyarrow import fs
 
 import sparkprep
-from sparkprep.core.ledger import Ledger, StepLedger
-from sparkprep.core.vectors import Vectors
-from sparkprep.core.vocabulary import Vocabulary
+from sparkprep.accounting.ledger import Ledger, StepLedger
+from sparkprep.assets.vectors import Vectors
+from sparkprep.assets.vocabulary import Vocabulary
+from sparkprep.dataset.manifest import Shard
+from sparkprep.dataset.shards import checksum, read_footer
 from sparkprep.errors import DatasetError, ParameterError
-from sparkprep.formats.manifest import Shard
-from sparkprep.formats.shards import checksum, read_footer
 from sparkprep.kernels.column import Column
 from sparkprep.loader import verify
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import sparkprep
-from sparkprep.core.vocabulary import Vocabulary
+from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.column import Column
 

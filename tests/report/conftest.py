@@ -4,7 +4,7 @@ import pytest
 
 from sparkprep import tasks
 from tests.conftest import ROOT
-from tests.subwords.support import SMOL
+from tests.tokenizers.support import SMOL
 
 DATA = ROOT / "examples/data"
 RUNS = {

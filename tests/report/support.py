@@ -6,14 +6,14 @@ from dataclasses import replace
 import pyarrow as pa
 
 from sparkprep import Column, Vocabulary
-from sparkprep.core.auditor import Auditor
-from sparkprep.core.plan import Plan
-from sparkprep.core.runner import Runner
-from sparkprep.formats.manifest import Manifest, Split
-from sparkprep.kernels.index import Index
-from sparkprep.kernels.labels import IndexLabels
-from sparkprep.kernels.shape import Shape
-from sparkprep.kernels.tokenize import Tokenize
+from sparkprep.dataset.manifest import Manifest, Split
+from sparkprep.engine.auditor import Auditor
+from sparkprep.engine.plan import Plan
+from sparkprep.engine.runner import Runner
+from sparkprep.kernels.labels.classes import IndexLabels
+from sparkprep.kernels.sequences.shape import Shape
+from sparkprep.kernels.text.index import Index
+from sparkprep.kernels.text.tokenize import Tokenize
 
 HOSTILE = "<script>document.title='ran'</script><img/src=x.png>\"'`&amp;{{7*7}}\x1b[2J\x07\x9b\u202e"
 CONTROLS = set("\x1b\x07\x9b\u202e")

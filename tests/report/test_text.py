@@ -11,8 +11,8 @@ from click.testing import CliRunner
 
 import sparkprep
 from sparkprep import Vocabulary, report
+from sparkprep.accounting.ledger import Ledger, StepLedger
 from sparkprep.cli.main import main
-from sparkprep.core.ledger import Ledger, StepLedger
 from sparkprep.report.charts import histogram
 from sparkprep.report.lengths import lengths
 from tests.report.support import CONTROLS, HOSTILE, classified, hostile

@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkprep.columnar.ragged import Bools, Ints, Ragged, from_numpy, to_numpy
 from sparkprep.errors import InputError
-from sparkprep.formats.text.file import TextFile
-from sparkprep.formats.text.lines import blocks, cut, spans, undecodable
-from sparkprep.formats.text.rows import Fault, Rows
-from sparkprep.kernels.ragged import Bools, Ints, Ragged, from_numpy, to_numpy
+from sparkprep.formats.files.lines import blocks, cut, spans, undecodable
+from sparkprep.formats.files.rows import Fault, Rows
+from sparkprep.formats.files.text_file import TextFile
 
 _WORDS = pa.list_(pa.string())
 _CONLLU = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from sparkprep.columnar.ragged import Ints, offsets_of
 from sparkprep.errors import InputError
-from sparkprep.formats.text.file import TextFile, changed
-from sparkprep.formats.text.lines import LF, blocks
+from sparkprep.formats.files.byte_ranges import Split
+from sparkprep.formats.files.lines import LF, blocks
+from sparkprep.formats.files.rows import Rows, strings_schema
+from sparkprep.formats.files.text_file import TextFile, changed
 from sparkprep.formats.text.plain import Lines
-from sparkprep.formats.text.rows import Rows, strings_schema
-from sparkprep.formats.text.splits import Split
-from sparkprep.kernels.ragged import Ints, offsets_of
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sparkprep.formats.text.file import TextFile
-from sparkprep.formats.text.lines import blocks, cut, spans, undecodable
-from sparkprep.formats.text.rows import Rows, strings_schema
+from sparkprep.formats.files.lines import blocks, cut, spans, undecodable
+from sparkprep.formats.files.rows import Rows, strings_schema
+from sparkprep.formats.files.text_file import TextFile
 
 
 class Lines:

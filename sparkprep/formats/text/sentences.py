@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkprep.columnar.ragged import Ragged, to_numpy
 from sparkprep.errors import InputError, shorten
-from sparkprep.formats.text.names import FILE, OFFSET, SKIPPED
-from sparkprep.formats.text.reading import reasons, without
-from sparkprep.formats.text.rows import Fault
-from sparkprep.kernels.ragged import Ragged, to_numpy
+from sparkprep.formats.files.column_names import FILE, OFFSET, SKIPPED
+from sparkprep.formats.files.rows import Fault
+from sparkprep.formats.reading import reasons, without
 
 _WORDS = pa.list_(pa.string())
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkprep.errors import InputError, shorten
-from sparkprep.formats.text.file import TextFile
+from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.vectors.entries import Entries, Header
 
 MAX_TOKEN_BYTES = 10_000

@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from sparkprep.columnar.ragged import Ints, to_numpy
 from sparkprep.errors import InputError, shorten
-from sparkprep.formats.text.file import TextFile
+from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.word_files import Lines
-from sparkprep.kernels.ragged import Ints, to_numpy
 
 MAX_WIDTH = 100_000
 NUMBER = r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:nan|inf|infinity))"

@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkprep.columnar.ragged import Ragged, to_numpy
 from sparkprep.errors import InputError
-from sparkprep.formats.text.file import TextFile
+from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.vectors.entries import (
     MAX_WIDTH,
     Entries,
@@ -20,7 +21,6 @@ from sparkprep.formats.vectors.entries import (
     wrong_width,
 )
 from sparkprep.formats.word_files import Lines, text_blocks
-from sparkprep.kernels.ragged import Ragged, to_numpy
 
 # The numbers stay text for Arrow to parse: `json` would make a Python float of each.
 _ENTRY = re.compile(rb'[\s,]*(\[)\s*("[^"\\]*(?:\\.[^"\\]*)*")\s*,\s*\[([^\]]*)\]\s*\]')

@@ -8,18 +8,18 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from sparkprep.core.vectors import Vectors
-from sparkprep.core.vocabulary import SPECIAL_TOKENS, Vocabulary
+from sparkprep.assets.vectors import Vectors
+from sparkprep.assets.vocabulary import SPECIAL_TOKENS, Vocabulary
+from sparkprep.columnar.lookup import MISSING, Lookup
+from sparkprep.columnar.ragged import Ints
 from sparkprep.errors import InputError, ParameterError, shorten
-from sparkprep.formats.storage import PathLike
-from sparkprep.formats.text.file import TextFile
+from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.vectors.binary import is_binary, read_binary
 from sparkprep.formats.vectors.entries import Entries, Header, Matrix, check_width
 from sparkprep.formats.vectors.ndjson import is_ndjson, read_ndjson
 from sparkprep.formats.vectors.text import read_text
 from sparkprep.formats.word_files import check_options, open_text, repeats
-from sparkprep.kernels.lookup import MISSING, Lookup
-from sparkprep.kernels.ragged import Ints
+from sparkprep.storage import PathLike
 
 FORMATS = ("word2vec", "word2vec-binary", "glove", "fasttext", "ndjson")
 _PADS = {"zeros": 0.0, "ones": 1.0}

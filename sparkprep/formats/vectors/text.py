@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkprep.formats.text.file import TextFile
+from sparkprep.columnar.ragged import Ragged, from_numpy, to_numpy
+from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.vectors.entries import (
     MAX_WIDTH,
     NUMBER,
@@ -22,7 +23,6 @@ from sparkprep.formats.vectors.entries import (
     wrong_width,
 )
 from sparkprep.formats.word_files import Lines, read_lines
-from sparkprep.kernels.ragged import Ragged, from_numpy, to_numpy
 
 
 def read_text(file: TextFile, header: Header | None) -> Entries:

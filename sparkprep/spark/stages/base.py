@@ -6,9 +6,9 @@ from typing import Any, ClassVar, get_type_hints
 from pyspark.ml import Estimator, Model, Transformer
 from pyspark.sql import DataFrame
 
-from sparkprep.core.counting import Count, Counts
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import Kernel, Schema
+from sparkprep.kernels.tally import Count, Counts
 from sparkprep.spark.params import Option, camel_case, option
 from sparkprep.spark.persistence import Persistent
 from sparkprep.spark.transport import transform
@@ -79,6 +79,6 @@ class Counting(Persistent, Estimator[Any]):
         return model.setParams(**self.learn(counts, columns))
 
     def _fit(self, dataset: DataFrame) -> Any:
-        from sparkprep.spark.fitting import fit_stages  # It builds on this module.
+        from sparkprep.spark.fitting.fit import fit_stages  # It builds on this module.
 
         return fit_stages([self], dataset)[0]

@@ -1,5 +1,5 @@
-from sparkprep.kernels.chat import Chat
-from sparkprep.kernels.windows import MAX_LENGTH
+from sparkprep.kernels.sequences.windows import MAX_LENGTH
+from sparkprep.kernels.text.chat import Chat
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.pretrained import Pretrained
 

@@ -1,5 +1,5 @@
-from sparkprep.core.vectors import Vectors
-from sparkprep.kernels.embed import Embed
+from sparkprep.assets.vectors import Vectors
+from sparkprep.kernels.samples.embed import Embed
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 

@@ -1,5 +1,5 @@
 from sparkprep.kernels.base import TOKENS
-from sparkprep.kernels.subsample import Subsample
+from sparkprep.kernels.skipgram.subsample import Subsample
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Fitted
 from sparkprep.spark.stages.weighted import Weighted, WeightedEstimator

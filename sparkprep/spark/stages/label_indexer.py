@@ -4,11 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkprep.core.counting import Count, Counts
-from sparkprep.core.vocabulary import Vocabulary
+from sparkprep.assets.vocabulary import Vocabulary
+from sparkprep.columnar.ragged import is_list, is_string, to_numpy
 from sparkprep.kernels.base import Schema, expect
-from sparkprep.kernels.labels import KINDS, IndexLabels
-from sparkprep.kernels.ragged import is_list, is_string, to_numpy
+from sparkprep.kernels.labels.classes import KINDS, IndexLabels
+from sparkprep.kernels.tally import Count, Counts
 from sparkprep.spark.params import Option, Parameters, option
 from sparkprep.spark.stages.base import Counting, Fitted
 

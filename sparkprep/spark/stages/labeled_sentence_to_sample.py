@@ -1,6 +1,6 @@
-from sparkprep.kernels.dense import DTYPES
-from sparkprep.kernels.labeled_sentence import LabeledSentence
-from sparkprep.kernels.windows import MAX_LENGTH
+from sparkprep.kernels.samples.dense import DTYPES
+from sparkprep.kernels.samples.labeled_sentence import LabeledSentence
+from sparkprep.kernels.sequences.windows import MAX_LENGTH
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 

@@ -1,4 +1,4 @@
-from sparkprep.kernels.negatives import WORD, Negatives
+from sparkprep.kernels.skipgram.negatives import WORD, Negatives
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Fitted
 from sparkprep.spark.stages.weighted import Weighted, WeightedEstimator

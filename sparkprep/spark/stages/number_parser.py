@@ -1,4 +1,4 @@
-from sparkprep.kernels.numbers import ParseNumber
+from sparkprep.kernels.labels.numbers import ParseNumber
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 

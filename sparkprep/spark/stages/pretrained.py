@@ -3,10 +3,10 @@
 import os
 from typing import Any, TypeVar
 
-from sparkprep.core.tokenizer import PretrainedTokenizer
 from sparkprep.formats.tokenizer import read_tokenizer
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
+from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 
 P = TypeVar("P", bound="Pretrained")
 

@@ -1,4 +1,4 @@
-from sparkprep.kernels.sentences import ABBREVIATIONS, SplitSentences
+from sparkprep.kernels.text.sentences import ABBREVIATIONS, SplitSentences
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 

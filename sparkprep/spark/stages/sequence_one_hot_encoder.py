@@ -1,5 +1,5 @@
-from sparkprep.kernels.dense import DTYPES
-from sparkprep.kernels.one_hot import OneHot
+from sparkprep.kernels.samples.dense import DTYPES
+from sparkprep.kernels.samples.one_hot import OneHot
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 

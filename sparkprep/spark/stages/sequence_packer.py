@@ -2,9 +2,9 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from sparkprep.kernels.pack import STRATEGIES, Pack
-from sparkprep.kernels.windows import MAX_LENGTH
-from sparkprep.spark.packing import transform
+from sparkprep.kernels.packing.pack import STRATEGIES, Pack
+from sparkprep.kernels.sequences.windows import MAX_LENGTH
+from sparkprep.spark.corpus.packing import transform
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 

@@ -1,8 +1,8 @@
 from typing import Any
 
 from sparkprep.kernels.column import IGNORE
-from sparkprep.kernels.shape import Shape
-from sparkprep.kernels.windows import MAX_LENGTH, TOO_LONG
+from sparkprep.kernels.sequences.shape import Shape
+from sparkprep.kernels.sequences.windows import MAX_LENGTH, TOO_LONG
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 

@@ -1,4 +1,4 @@
-from sparkprep.kernels.skip_grams import SkipGrams
+from sparkprep.kernels.skipgram.skip_grams import SkipGrams
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 

@@ -1,6 +1,6 @@
 from sparkprep.kernels.column import IGNORE
-from sparkprep.kernels.subword import Subword
-from sparkprep.kernels.windows import MAX_LENGTH, TOO_LONG
+from sparkprep.kernels.sequences.windows import MAX_LENGTH, TOO_LONG
+from sparkprep.kernels.text.subword import Subword
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.pretrained import Pretrained
 

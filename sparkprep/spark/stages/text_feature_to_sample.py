@@ -1,5 +1,5 @@
-from sparkprep.kernels.dense import DTYPES
-from sparkprep.kernels.sample import ToSample
+from sparkprep.kernels.samples.dense import DTYPES
+from sparkprep.kernels.samples.sample import ToSample
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 

@@ -1,4 +1,4 @@
-from sparkprep.kernels.join import Join
+from sparkprep.kernels.text.join import Join
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 

@@ -1,5 +1,5 @@
-from sparkprep.core.vocabulary import MAX_ID
-from sparkprep.kernels.next_word import NextWord
+from sparkprep.assets.vocabulary import MAX_ID
+from sparkprep.kernels.sequences.next_word import NextWord
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 

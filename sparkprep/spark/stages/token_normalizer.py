@@ -1,4 +1,4 @@
-from sparkprep.kernels.normalize import Normalize
+from sparkprep.kernels.text.normalize import Normalize
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 

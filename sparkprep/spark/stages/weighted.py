@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from sparkprep.core.counting import Count, Counts
-from sparkprep.core.vocabulary import Vocabulary
+from sparkprep.assets.vocabulary import Vocabulary
+from sparkprep.columnar.ragged import is_list
 from sparkprep.kernels.base import Kind, Schema, expect
-from sparkprep.kernels.ragged import is_list
+from sparkprep.kernels.tally import Count, Counts
 from sparkprep.spark.params import Option, Parameters, option
 from sparkprep.spark.stages.base import Counting
 

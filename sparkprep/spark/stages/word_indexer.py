@@ -1,11 +1,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from sparkprep.core.counting import Count, Counts
-from sparkprep.core.vocabulary import SPECIAL_TOKENS, Vocabulary
+from sparkprep.assets.vocabulary import SPECIAL_TOKENS, Vocabulary
+from sparkprep.columnar.ragged import is_string
 from sparkprep.kernels.base import TOKENS, Kind, Schema, expect, list_of, type_name
-from sparkprep.kernels.index import Index
-from sparkprep.kernels.ragged import is_string
+from sparkprep.kernels.tally import Count, Counts
+from sparkprep.kernels.text.index import Index
 from sparkprep.spark.params import Option, Parameters, option
 from sparkprep.spark.stages.base import Counting, Fitted
 

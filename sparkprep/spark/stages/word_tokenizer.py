@@ -1,4 +1,4 @@
-from sparkprep.kernels.tokenize import Tokenize
+from sparkprep.kernels.text.tokenize import Tokenize
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 

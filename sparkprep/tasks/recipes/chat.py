@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import sparkprep
 from sparkprep.errors import ParameterError
-from sparkprep.tasks.choosing import Header, Inputs
+from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
 from sparkprep.tasks.recipe import Recipe, Shaped
 
 if TYPE_CHECKING:
-    from sparkprep.spark.feed import Feed
+    from sparkprep.spark.row_source import Feed
 
 MESSAGES = ("messages", "conversations", "conversation")
 PROMPTS = ("prompt", "instruction", "question")

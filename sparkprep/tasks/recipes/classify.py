@@ -5,10 +5,10 @@ from typing import Any
 
 import sparkprep
 from sparkprep.errors import ParameterError
-from sparkprep.tasks.choosing import LABEL_NAMES, Header, Inputs
+from sparkprep.tasks.column_inference import LABEL_NAMES, Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, setting
 from sparkprep.tasks.recipe import Embedded, OneText
-from sparkprep.tasks.subwords import Subwords
+from sparkprep.tasks.recipes.subwords import Subwords
 
 
 @dataclass(frozen=True, kw_only=True)

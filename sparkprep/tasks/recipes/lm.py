@@ -5,10 +5,10 @@ from typing import Any
 
 import sparkprep
 from sparkprep.errors import ParameterError
-from sparkprep.tasks.choosing import Header, Inputs
+from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import PIPELINE, changed, setting
 from sparkprep.tasks.recipe import OneText, Shaped
-from sparkprep.tasks.subwords import Subwords
+from sparkprep.tasks.recipes.subwords import Subwords
 
 SPECIAL_TOKENS = ("<PAD>", "<UNK>", "<BOS>", "<EOS>")
 BOS, EOS = 2, 3

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import sparkprep
 from sparkprep.errors import ParameterError
-from sparkprep.tasks.choosing import Header, Inputs
+from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, INPUT, PIPELINE, SPLITS, changed, flag, setting
 from sparkprep.tasks.recipe import Text
-from sparkprep.tasks.subwords import Subwords
+from sparkprep.tasks.recipes.subwords import Subwords
 
 if TYPE_CHECKING:
-    from sparkprep.spark.feed import Feed
+    from sparkprep.spark.row_source import Feed
 
 SPECIAL_TOKENS = ("<PAD>", "<UNK>", "<STR>", "<EOS>")
 SIDES = ("source", "target")
@@ -44,8 +44,8 @@ class Seq2Seq(Subwords, Text):
     )
 
     def read(self, spark: Any, path: Any, split: str) -> Feed:
-        from sparkprep.spark.readers import read_parallel_feed
-        from sparkprep.spark.readers.sources import filtered
+        from sparkprep.spark.reading import read_parallel_feed
+        from sparkprep.spark.reading.spark_sources import filtered
 
         if (target := getattr(self, self._target_option(split))) is None:
             feed = super().read(spark, path, split)

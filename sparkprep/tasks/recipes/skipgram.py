@@ -5,7 +5,7 @@ from typing import Any
 
 import sparkprep
 from sparkprep.errors import ParameterError
-from sparkprep.tasks.choosing import Header, Inputs
+from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
 from sparkprep.tasks.recipe import KEY, OneText, Words
 

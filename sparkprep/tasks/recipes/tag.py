@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import sparkprep
 from sparkprep.errors import ParameterError
-from sparkprep.tasks.choosing import Header, Inputs
+from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, setting
 from sparkprep.tasks.recipe import MODES, Embedded
-from sparkprep.tasks.subwords import Subwords
+from sparkprep.tasks.recipes.subwords import Subwords
 
 if TYPE_CHECKING:
-    from sparkprep.spark.feed import Feed
+    from sparkprep.spark.row_source import Feed
 
 ALIGNMENT = {"wordIdsCol": "word_ids", "wordStartsCol": "word_starts", "wordCountCol": "word_count"}
 
@@ -52,7 +52,7 @@ class Tag(Subwords, Embedded):
         return super().checked({**given, "tags": ",".join(tags) if isinstance(tags, list | tuple) else tags})
 
     def read(self, spark: Any, path: Any, split: str) -> Feed:
-        from sparkprep.spark.readers import read_tagged_feed
+        from sparkprep.spark.reading import read_tagged_feed
 
         columns = {name: getattr(self, name) for name in ("token_col", "tag_col", "label_col")}
         carried = [*self.keep_col, *filter(None, [self.split_by, self.split_col] * (split == "train"))]

@@ -1,0 +1,121 @@
+"""Where every row and token went."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, TypeVar
+
+from sparkprep.display import html_block, html_table
+
+T = TypeVar("T", bound="_Counts")
+
+
+@dataclass
+class _Counts:
+    def __add__(self: T, other: T) -> T:
+        return type(self)(**{f.name: _sum(self[f.name], other[f.name]) for f in fields(self)})
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self, name)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass
+class StepLedger(_Counts):
+    """One step's own balance: in + added = out + dropped, for rows and for tokens.
+
+    `notes` counts what changes no balance, such as the rows that were cut. A stage that is not
+    sparkprep's has `audited=False` and no counts.
+    """
+
+    stage: str
+    audited: bool = True
+    rows_in: int = 0
+    rows_added: int = 0
+    rows_out: int = 0
+    rows_dropped: dict[str, int] = field(default_factory=dict)
+    tokens_in: int = 0
+    tokens_added: int = 0
+    tokens_out: int = 0
+    tokens_dropped: dict[str, int] = field(default_factory=dict)
+    notes: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class Ledger(_Counts):
+    """Totals in the input's units: read = kept + dropped, for rows and for tokens.
+
+    A row is kept when any sample comes from it. `tokens_unknown` were kept, as the unknown id.
+    `tokens_added` are padding, BOS, EOS and the overlap of windows.
+
+    >>> (Ledger(rows_dropped={"too_long": 1}) + Ledger(rows_dropped={"too_long": 2})).rows_dropped
+    {'too_long': 3}
+    """
+
+    rows_read: int = 0
+    rows_kept: int = 0
+    rows_dropped: dict[str, int] = field(default_factory=dict)
+    tokens_read: int = 0
+    tokens_kept: int = 0
+    tokens_dropped: dict[str, int] = field(default_factory=dict)
+    tokens_unknown: int = 0
+    tokens_added: int = 0
+    steps: list[StepLedger] = field(default_factory=list, repr=False)
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Ledger:
+        return cls(**{**data, "steps": [StepLedger(**step) for step in data["steps"]]})
+
+    def noted(self, note: str) -> int:
+        """The sum of one note over all steps."""
+        return sum(step.notes.get(note, 0) for step in self.steps)
+
+    def to_pandas(self, steps: bool = False) -> Any:
+        """The totals, as `rows` and `tokens` by what became of them; with `steps`, each step's own balance."""
+        import pandas as pd  # The loader and serving start faster without it.
+
+        header, rows = self._by_step() if steps else self._by_fate()
+        return pd.DataFrame(rows, columns=header, dtype=object).set_index(header[0]).astype("Int64")
+
+    def _repr_html_(self) -> str:
+        tables = [self._by_fate(), self._by_step()] if self.steps else [self._by_fate()]
+        caption = f"{self.rows_kept:,} of {self.rows_read:,} rows kept"
+        return html_block("Ledger", caption, *(html_table(*table) for table in tables))
+
+    def _by_fate(self) -> tuple[list[str], list[list[Any]]]:
+        return ["fate", "rows", "tokens"], [
+            ["read", self.rows_read, self.tokens_read],
+            ["kept", self.rows_kept, self.tokens_kept],
+            *(
+                [f"dropped: {reason}", self.rows_dropped.get(reason, 0), self.tokens_dropped.get(reason, 0)]
+                for reason in sorted(self.rows_dropped | self.tokens_dropped)
+            ),
+            ["kept as unknown", None, self.tokens_unknown],
+            ["added", None, self.tokens_added],
+        ]
+
+    def _by_step(self) -> tuple[list[str], list[list[Any]]]:
+        names = [
+            f"{unit}_{what}" for unit in ("rows", "tokens") for what in ("in", "added", "dropped", "out")
+        ]
+        rows = []
+        for step in self.steps:
+            counts = [sum(step[name].values()) if "dropped" in name else step[name] for name in names]
+            rows.append([step.stage, *(counts if step.audited else [None] * len(names))])
+        return ["stage", *names], rows
+
+
+def count(counts: dict[str, int], reason: str, amount: Any) -> None:
+    """Add to a reason's count. A reason that never applies is not listed."""
+    if amount:
+        counts[reason] = counts.get(reason, 0) + int(amount)
+
+
+def _sum(left: Any, right: Any) -> Any:
+    if isinstance(left, dict):
+        return {key: left.get(key, 0) + right.get(key, 0) for key in sorted(left | right)}
+    if isinstance(left, list):
+        return [a + b for a, b in zip(left, right, strict=True)] if left and right else left or right
+    return left if isinstance(left, str | bool) else left + right

@@ -1,0 +1,58 @@
+"""What became of one split's rows: in a task, or summed over the tasks that were committed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from sparkprep.accounting.ledger import Ledger, StepLedger, count
+from sparkprep.accounting.profile import Profile
+
+UNAUDITED = "unaudited_stage"
+
+
+@dataclass
+class Outcome:
+    ledger: Ledger = field(default_factory=Ledger)
+    profile: Profile = field(default_factory=Profile)
+    rows: int = 0
+    fingerprint: int = 0
+    shards: list[dict[str, Any]] = field(default_factory=list)
+
+    def merge(self, other: Outcome) -> None:
+        self.ledger += other.ledger
+        self.profile.merge(other.profile)
+        self.rows += other.rows
+        self.fingerprint = (self.fingerprint + other.fingerprint) % 2**64
+        self.shards += other.shards
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {"ledger": self.ledger.to_dict(), "profile": self.profile.to_dict()}
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Outcome:
+        ledger, profile = Ledger.from_dict(data["ledger"]), Profile.from_dict(data["profile"])
+        return replace(cls(**data), ledger=ledger, profile=profile)
+
+    def then(self, stages: list[str], later: Outcome) -> Outcome:
+        """This outcome, followed by stages that are not ours and by the `later` steps.
+
+        What those stages lose shows as a difference. The totals follow the later steps only as long as
+        their rows and tokens are still the input's.
+        """
+        first, second = self.ledger, later.ledger
+        total = first + Ledger()
+        total.steps = [*first.steps, *(StepLedger(stage, audited=False) for stage in stages), *second.steps]
+        if first.rows_kept == self.rows >= second.rows_read:
+            total.rows_kept = second.rows_kept
+            for reason, rows in (second.rows_dropped | {UNAUDITED: self.rows - second.rows_read}).items():
+                count(total.rows_dropped, reason, rows)
+        lost = first.tokens_kept - second.tokens_read
+        if not first.tokens_read or (second.tokens_read and not first.tokens_added and lost >= 0):
+            total.tokens_read = first.tokens_read or second.tokens_read
+            total.tokens_kept, total.tokens_added = second.tokens_kept, second.tokens_added
+            total.tokens_unknown = second.tokens_unknown or first.tokens_unknown
+            for reason, tokens in (second.tokens_dropped | {UNAUDITED: max(lost, 0)}).items():
+                count(total.tokens_dropped, reason, tokens)
+        self.profile.merge(later.profile)
+        return Outcome(total, self.profile, later.rows, later.fingerprint, later.shards)

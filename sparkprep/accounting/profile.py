@@ -1,0 +1,87 @@
+"""What the data looked like, for the summary and report. Unlike the ledger, it may depend on partitioning."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparkprep.columnar.ragged import from_numpy, to_numpy
+
+EXAMPLES = 3
+_KEPT = {"unknown": 200, "labels": 5000}  # The commonest values that a tally keeps.
+_EXACT_LENGTHS = 4096  # Longer rows are counted in steps of a 128th of their length or less, rounded up.
+
+
+@dataclass
+class Profile:
+    """`tallies[kind][column]` counts `lengths` before cutting, `labels`, or a sample of `unknown` words.
+
+    `examples[reason]` holds a few dropped rows, each as its place and its text.
+    """
+
+    tallies: dict[str, dict[str, Counter[Any]]] = field(default_factory=dict)
+    examples: dict[str, list[list[str]]] = field(default_factory=dict)
+
+    def tally(self, kind: str, column: str, values: pa.Array, weight: int = 1) -> None:
+        if kind == "lengths":
+            lengths = to_numpy(values)
+            if lengths.max(initial=0) > _EXACT_LENGTHS:
+                step = np.where(lengths > _EXACT_LENGTHS, 1 << np.maximum(np.frexp(lengths)[1] - 8, 0), 1)
+                distinct, counts = np.unique(-(-lengths // step) * step, return_counts=True)
+            else:
+                counts = np.bincount(lengths)
+                distinct, counts = np.flatnonzero(counts), counts[counts > 0]
+            found = distinct.tolist()
+        else:
+            counted = values.value_counts()
+            counts = to_numpy(counted.field("counts"))
+            top = np.argsort(-counts, kind="stable")[: _KEPT.get(kind)]  # Only these are worth Python's time.
+            found, counts = counted.field("values").take(from_numpy(top)).to_pylist(), counts[top]
+        self._add(kind, column, dict(zip(found, (counts * weight).tolist(), strict=True)))
+
+    def wanted(self, reason: str) -> int:
+        return EXAMPLES - len(self.examples.get(reason, ()))
+
+    def add_example(self, reason: str, place: str, value: pa.Scalar | None) -> None:
+        try:
+            text = None if value is None else value.as_py()
+        except UnicodeDecodeError:
+            text = None
+        text = "" if text is None else str(text)
+        self.examples.setdefault(reason, []).append([place, text if len(text) <= 200 else text[:199] + "…"])
+
+    def merge(self, other: Profile) -> None:
+        for kind, columns in other.tallies.items():
+            for column, counts in columns.items():
+                self._add(kind, column, counts)
+        for reason, examples in other.examples.items():
+            self.examples[reason] = (self.examples.get(reason, []) + examples)[:EXAMPLES]
+
+    def to_dict(self) -> dict[str, Any]:
+        tallies = {
+            kind: {column: _commonest(counts, _KEPT.get(kind)) for column, counts in columns.items()}
+            for kind, columns in self.tallies.items()
+        }
+        return {"tallies": tallies, "examples": self.examples}
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Profile:
+        tallies = {
+            kind: {column: Counter(dict(pairs)) for column, pairs in columns.items()}
+            for kind, columns in data["tallies"].items()
+        }
+        return cls(tallies, data["examples"])
+
+    def _add(self, kind: str, column: str, counts: dict[Any, int]) -> None:
+        total = self.tallies.setdefault(kind, {}).setdefault(column, Counter())
+        total.update(counts)
+        if kind in _KEPT and len(total) > 50 * _KEPT[kind]:
+            self.tallies[kind][column] = Counter(dict(total.most_common(10 * _KEPT[kind])))
+
+
+def _commonest(counts: Counter[Any], limit: int | None) -> list[tuple[Any, int]]:
+    return sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:limit]

@@ -1,0 +1,1 @@
+"""What a fitted stage holds: a vocabulary, or vectors."""

@@ -1,0 +1,272 @@
+"""Tokens and their ids."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkprep.assets.base import Asset
+from sparkprep.columnar.hashing import hash_rows
+from sparkprep.columnar.lookup import MISSING, Lookup
+from sparkprep.columnar.ragged import Ints, is_string, to_numpy, whole
+from sparkprep.display import html_block, html_table
+from sparkprep.errors import ParameterError, shorten
+
+SPECIAL_TOKENS = ("<PAD>", "<UNK>")
+MAX_ID = 2**31 - 1
+_SHOWN = 10
+_FEW = 1 << 16
+
+
+class Vocabulary(Asset):
+    """An immutable map between ids and tokens: words, item ids or class labels.
+
+    >>> vocabulary = Vocabulary(["the", "cat"], special_tokens=["<PAD>", "<UNK>"])
+    >>> vocabulary.tokens, vocabulary["cat"], vocabulary.unknown_id
+    (['<PAD>', '<UNK>', 'the', 'cat'], 3, 1)
+    >>> Vocabulary({"the": 1, "cat": 3}).tokens
+    [None, 'the', None, 'cat']
+    """
+
+    kind = "vocabulary"
+
+    def __init__(
+        self,
+        tokens: Iterable[Any] | Mapping[Any, int] | pa.Array,
+        *,
+        ids: Sequence[int] | Ints | None = None,
+        counts: Sequence[int] | Ints | None = None,
+        special_tokens: Sequence[str] = (),
+    ) -> None:
+        """Number `tokens` in order, or as `ids` or a mapping says. None in a list is an unused id.
+
+        Special tokens that are among the tokens keep their places. If none is, and no ids are given,
+        they come first; otherwise `with_special_tokens` places the missing ones.
+        """
+        if isinstance(tokens, Mapping):
+            ids, tokens = list(tokens.values()), list(tokens)
+        check_special_tokens("Vocabulary", special_tokens)
+        words, found = _separate(tokens, special_tokens)
+        if ids is None:
+            ids = np.arange(len(words)) + (0 if found else len(special_tokens))
+        ids = _one_each("ids", ids, len(words))
+        used = to_numpy(words.is_valid())
+        counts = np.zeros(len(words), np.int64) if counts is None else _one_each("counts", counts, len(words))
+        specials = {token: int(ids[place]) for token, place in found.items()}
+        _check(words.drop_null(), np.append(ids[used], np.array([*specials.values()], np.int64)))
+        table = pa.table({"token": words, "id": ids.astype(np.int32), "count": counts}).filter(used)
+        placed = self.from_table(table.sort_by("id"), specials=specials).with_special_tokens(special_tokens)
+        self.table, self.facts = placed.table, placed.facts
+
+    @property
+    def words(self) -> pa.Array:
+        """The tokens that are not special, by rising id."""
+        return whole(self.table["token"])
+
+    @property
+    def word_ids(self) -> Ints:
+        return to_numpy(whole(self.table["id"]))
+
+    @property
+    def special_tokens(self) -> dict[str, int]:
+        return dict(self.facts["specials"])
+
+    @property
+    def tokens(self) -> list[Any]:
+        """The token of each id; None where an id is unused."""
+        return self._tokens.tolist()
+
+    @cached_property
+    def counts(self) -> Ints:
+        """How often each id's token came in the training data; 0 for special tokens and where not known."""
+        counts = np.zeros(len(self), np.int64)
+        counts[self.word_ids] = to_numpy(whole(self.table["count"]))
+        return counts
+
+    @cached_property
+    def pad_id(self) -> int | None:
+        return self._special_id("pad")
+
+    @cached_property
+    def unknown_id(self) -> int | None:
+        """The id of the special token spelled `<UNK>`, `[UNK]`, `<unk>`, `<OOV>` or the like."""
+        return self._special_id("unk", "unknown", "oov")
+
+    def __len__(self) -> int:
+        """One more than the largest id: the number of rows that an embedding table needs."""
+        return max([-1, *self.facts["specials"].values(), *self.word_ids[-1:].tolist()]) + 1
+
+    def __getitem__(self, token: Any) -> int:
+        if isinstance(token, str) and token in self.facts["specials"]:
+            return int(self.facts["specials"][token])
+        is_int64 = isinstance(token, int | np.integer) and -(2**63) <= int(token) < 2**63
+        same_type = isinstance(token, str) if is_string(self.words.type) else is_int64
+        if not same_type or (id_ := int(self.lookup(pa.array([token]))[0])) == MISSING:
+            raise KeyError(token)
+        return id_
+
+    def __contains__(self, token: Any) -> bool:
+        try:
+            return self[token] >= 0
+        except KeyError:
+            return False
+
+    def __iter__(self) -> Any:
+        return iter(self.tokens)
+
+    def __repr__(self) -> str:
+        head = self.from_table(self.table.slice(0, 7), **self.facts).to_dict()
+        shown = [*map(shorten, sorted(head, key=head.__getitem__)[:6]), "…"][: len(head)]
+        return f"Vocabulary({len(self):,} ids: {', '.join(shown)})"
+
+    def _repr_html_(self) -> str:
+        head = self.from_table(self.table.slice(0, _SHOWN), **self.facts).to_pandas().head(_SHOWN)
+        names = ["id", "token", "count"] if head["count"].any() else ["id", "token"]
+        rows = head.astype({"token": str}).reset_index()[names].itertuples(index=False)
+        caption = f"of {len(self):,} ids" + f"; the first {_SHOWN}" * (len(self) > _SHOWN)
+        return html_block(type(self).__name__, caption, html_table(names, rows))
+
+    def to_pandas(self) -> Any:
+        """A row for each id in use, indexed by it: its `token`, its `count` and whether it is `special`."""
+        import pandas as pd  # The loader and serving start faster without it.
+
+        specials = self.special_tokens
+        columns = {
+            "token": pd.array([*specials, *self.words.to_pylist()], object),
+            "count": np.append(np.zeros(len(specials), np.int64), to_numpy(whole(self.table["count"]))),
+            "special": np.arange(len(specials) + self.table.num_rows) < len(specials),
+        }
+        ids = np.append(np.array([*specials.values()], np.int64), self.word_ids)
+        return pd.DataFrame(columns, pd.Index(ids, name="id")).sort_index()
+
+    def to_dict(self) -> dict[Any, int]:
+        return {
+            **self.special_tokens,
+            **dict(zip(self.words.to_pylist(), self.word_ids.tolist(), strict=True)),
+        }
+
+    def decode(self, ids: Any) -> Any:
+        """The tokens of ids, in lists of the same shape. A negative id, such as -100, gives None."""
+        ids = np.asarray(ids, np.int64)
+        if ids.size and ids.max() >= len(self):
+            raise ParameterError(f"Id {ids.max()} is outside this vocabulary of {len(self):,} ids.")
+        tokens = np.full(ids.shape, None, object)
+        tokens[ids >= 0] = self._tokens[ids[ids >= 0]]
+        return tokens.tolist()
+
+    def text(self, ids: Any, separator: str = " ") -> str:
+        """One row of ids as text, without its special tokens but for the unknown one."""
+        hidden = [id_ for id_ in self.facts["specials"].values() if id_ != self.unknown_id]
+        ids = np.asarray(ids, np.int64)
+        return separator.join(map(str, self.decode(ids[(ids >= 0) & ~np.isin(ids, hidden)])))
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        """A function from an Arrow array of tokens to their ids, with -1 for the unknown."""
+        words, ids = self.words, self.word_ids
+        if is_string(words.type) and (specials := self.special_tokens):
+            words = pa.concat_arrays([words, pa.array(list(specials), words.type)])
+            ids = np.append(ids, list(specials.values()))
+        return Lookup(words, ids)
+
+    def with_special_tokens(self, special_tokens: Sequence[str]) -> Vocabulary:
+        """Keep every id. A missing special token takes its place in the list as its id if that is free,
+        and else the id after the largest."""
+        words, found = _separate(self.words, special_tokens)
+        specials = self.special_tokens | {token: int(self.word_ids[place]) for token, place in found.items()}
+        for place, token in enumerate(special_tokens):
+            if token not in specials:
+                taken = place in specials.values() or place in self.word_ids
+                specials[token] = max(len(self) - 1, *specials.values(), 0) + 1 if taken else place
+        table = self.table.filter(words.is_valid()) if found else self.table
+        return self.from_table(table, specials=dict(sorted(specials.items(), key=lambda item: item[1])))
+
+    def extend(self, words: pa.Array, counts: Ints) -> Vocabulary:
+        """Keep every id, and number the words that are new from the largest id plus 1, in the order given."""
+        if not self.table.num_rows:
+            empty = self.table.set_column(0, "token", words.slice(0, 0))
+            self = self.from_table(empty, **self.facts)
+        if is_string(words.type) != is_string(self.words.type):
+            raise ParameterError(f"A vocabulary of {self.words.type} cannot take tokens of {words.type}.")
+        new = self.lookup(words) == MISSING
+        ids = np.arange(len(self), len(self) + new.sum(), dtype=np.int32)
+        added = pa.table([words.filter(pa.array(new)), ids, counts[new]], schema=self.table.schema)
+        return self.from_table(pa.concat_tables([self.table, added]).combine_chunks(), **self.facts)
+
+    @cached_property
+    def _tokens(self) -> Any:
+        tokens = np.full(len(self), None, object)
+        tokens[self.word_ids] = to_numpy(self.words)
+        for token, id_ in self.facts["specials"].items():
+            tokens[id_] = token
+        return tokens
+
+    def _special_id(self, *names: str) -> int | None:
+        specials = self.facts["specials"].items()
+        return next((id_ for token, id_ in specials if token.strip("<>[]_|").lower() in names), None)
+
+
+def check_special_tokens(caller: str, special_tokens: Sequence[str]) -> None:
+    strings = {token for token in special_tokens if isinstance(token, str)}
+    if isinstance(special_tokens, str) or len(strings) < len(special_tokens):
+        raise ParameterError(
+            f"{caller}: special_tokens must be a list of different strings, not {shorten(special_tokens)}."
+        )
+
+
+def _one_each(name: str, values: Sequence[int] | Ints, size: int) -> Ints:
+    numbers = np.asarray(values)
+    if numbers.shape != (size,) or (size and numbers.dtype.kind not in "iu"):
+        raise ParameterError(f"Vocabulary: {name} must be {size:,} whole numbers, one for each token.")
+    return numbers.astype(np.int64)
+
+
+def _separate(tokens: Iterable[Any] | pa.Array, specials: Sequence[str]) -> tuple[pa.Array, dict[str, int]]:
+    """The tokens with null in place of the special ones, and where each of those stood."""
+    if isinstance(tokens, pa.Array | pa.ChunkedArray):
+        words = whole(tokens)
+        found = {}
+        if is_string(words.type) and specials:
+            special = pc.is_in(words, pa.array(specials, words.type))
+            found = {words[place].as_py(): place for place in np.flatnonzero(to_numpy(special)).tolist()}
+            _check_distinct("token", words.filter(special))
+            # Given a null scalar, older pyarrow corrupts strings that are a slice.
+            words = pc.if_else(special, pa.nulls(len(words), words.type), words)
+    else:
+        # Special tokens are strings even among item ids, so they must go before Arrow sees the list.
+        listed = list(tokens)
+        found = {token: listed.index(token) for token in specials if token in listed}
+        _check_distinct("token", pa.array([token for token in listed if token in specials], pa.string()))
+        try:
+            words = pa.array([None if token in found else token for token in listed])
+        except (pa.ArrowException, OverflowError) as error:
+            raise ParameterError(
+                f"Vocabulary: tokens must be all strings or all integers ({error})."
+            ) from None
+    if not (is_string(words.type) or pa.types.is_integer(words.type) or pa.types.is_null(words.type)):
+        raise ParameterError(f"Vocabulary: tokens must be strings or integers, not {words.type}.")
+    return words.cast(pa.int64() if pa.types.is_integer(words.type) else pa.string()), found
+
+
+def _check(words: pa.Array, ids: Ints) -> None:
+    if len(ids) and not 0 <= ids.min() <= ids.max() < MAX_ID:
+        worst = ids.min() if ids.min() < 0 else ids.max()
+        raise ParameterError(f"Vocabulary: id {worst} is out of range. Ids run from 0 to {MAX_ID - 1:,}.")
+    _check_distinct("token", words)
+    _check_distinct("id", pa.array(ids))
+
+
+def _check_distinct(what: str, values: pa.Array) -> None:
+    if len(values) > _FEW:  # Arrow's table would take over a hundred bytes a value. So only suspects go in.
+        hashes = hash_rows([values])
+        ranked = np.sort(hashes)
+        values = values.filter(pa.array(np.isin(hashes, ranked[1:][ranked[1:] == ranked[:-1]])))
+    seen = values.value_counts()
+    if len(seen) < len(values):
+        twice = seen.field("values").filter(pc.greater(seen.field("counts"), 1))[0].as_py()
+        raise ParameterError(f"Vocabulary: the {what} {shorten(twice)} comes more than once. Keep one.")

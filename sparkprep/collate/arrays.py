@@ -1,0 +1,231 @@
+"""Stored rows to model inputs, for the loader and for serving. The facts of each `Column` decide everything.
+
+>>> columns = {
+...     "input_ids": Column(pa.list_(pa.int32()), "ids", width=4, length_column="length", pad_id=0),
+...     "length": Column(pa.int32(), "length"),
+... }
+>>> rows = pa.table({"input_ids": [[7, 0, 9, 0], None], "length": [3, None]})
+>>> arrays = to_arrays(rows, columns, trim=True)
+>>> arrays["input_ids"].tolist(), arrays["attention_mask"].tolist()
+([[7, 0, 9], [0, 0, 0]], [[True, True, True], [False, False, False]])
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pyarrow as pa
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from sparkprep.collate.kept_columns import carried
+from sparkprep.collate.one_hot import check_size, embedded_rows, multi_hot_rows, one_hot_rows
+from sparkprep.columnar.ragged import Bools, Ints, Ragged, is_list, offsets_of, ranges, to_numpy, whole
+from sparkprep.errors import ParameterError, shorten
+from sparkprep.kernels.column import IGNORE, Column
+
+Arrays = dict[str, NDArray[Any]]
+Stored = dict[str, Any]  # By column: numpy where every row has one shape, else Arrow.
+Attention = Literal["padding", "block", "flash"]
+
+_ATTENTIONS = get_args(Attention)
+
+
+def to_arrays(data: pa.RecordBatch | pa.Table, columns: Mapping[str, Column], **options: Any) -> Arrays:
+    """The arrays that a model takes, for those of `columns` that `data` has. `options` are `expand`'s."""
+    stored = {
+        name: values.copy() if isinstance(values, np.ndarray) else values  # Arrow's memory is read-only.
+        for name, values in unpack(data, columns).items()
+    }
+    return expand(stored, columns, **options)
+
+
+def unpack(data: pa.RecordBatch | pa.Table, columns: Mapping[str, Column]) -> Stored:
+    """The first half of `to_arrays`: it adds no bytes, so the loader does it for many batches at once."""
+    present = data.schema.names
+    return {name: _unpack(whole(data.column(name)), columns[name]) for name in columns if name in present}
+
+
+def expand(
+    stored: Stored,
+    columns: Mapping[str, Column],
+    *,
+    one_hot: Sequence[str] = (),
+    embed: Sequence[str] = (),
+    trim: bool = False,
+    attention: Attention = "padding",
+    label_masks: bool = False,
+) -> Arrays:
+    """The second half of `to_arrays`. A null row is all padding.
+
+    one_hot, embed  Columns of ids to give as float32 one-hot rows, or as their pretrained vectors.
+    trim            Cut the padding that every row has.
+    attention       For packed blocks. "padding": `attention_mask` hides only the padding. "block": it is
+                    additive, [rows, 1, width, width], and keeps documents apart. "flash": the blocks become
+                    one row with no padding, beside FlashAttention's cumulative lengths.
+    label_masks     Add `<name>_mask` for each label, multilabel and number: which rows have one.
+    """
+    if attention not in _ATTENTIONS:
+        raise ParameterError(f"attention must be one of {_ATTENTIONS}, not {shorten(attention)}.")
+    arrays: Arrays = {}
+    added: Arrays = {}
+    packed = None
+    for name, values in stored.items():
+        column = columns[name]
+        lengths = stored.get(column.length_column or "")
+        if isinstance(lengths, pa.Array):
+            documents = Ragged.of(lengths)
+            lengths = np.diff(offsets_of(to_numpy(documents.values))[documents.offsets])
+            if column.role == "ids":
+                packed = name, documents
+        if label_masks and column.role in ("label", "multilabel", "number"):
+            added[mask_name(name)] = _is_labelled(values, column)
+        if not isinstance(values, np.ndarray):
+            if column.role == "multilabel":
+                values = multi_hot_rows(name, Ragged.of(values), column)
+            elif _is_padded(column):
+                rows = Ragged.of(values)
+                lengths = rows.lengths if lengths is None else lengths
+                values = _pad(rows, column, int(rows.lengths.max(initial=1)))
+            else:
+                values = carried(values, stack=column.width is not None)
+        if lengths is not None and values.ndim > 1:
+            left = column.pad_side == "left"
+            if trim:
+                keep = int(lengths.max(initial=1))
+                values = np.ascontiguousarray(values[:, -keep:] if left else values[:, :keep])
+            if column.role == "ids" or column.start_id is not None:
+                added[mask_name(name)] = _mask(lengths, values.shape[1], left)
+            if column.start_id is not None:
+                added["decoder_input_ids"] = _shift_right(values, lengths, column)
+        arrays[name] = values
+    arrays = arrays | added | arrays  # A stored column keeps its place, and its name.
+    if packed:
+        _separate_documents(arrays, columns, *packed, attention)
+    elif attention != "padding":
+        raise ParameterError(f"attention={attention!r} is for packed blocks, and these rows are not packed.")
+    for option, names, widen in (("one_hot", one_hot, one_hot_rows), ("embed", embed, embedded_rows)):
+        for name in [names] if isinstance(names, str) else names:
+            if name not in arrays or arrays[name].dtype.kind not in "iu":
+                ids = [key for key in stored if columns[key].role in ("ids", "targets", "label")]
+                raise ParameterError(
+                    f"{option}: {shorten(name)} is not a column of ids, or is named twice. Choose from {ids}."
+                )
+            arrays[name] = widen(name, arrays[name], _origin(name, columns))
+    return arrays
+
+
+def mask_name(name: str) -> str:
+    """
+    >>> mask_name("input_ids"), mask_name("source_ids")
+    ('attention_mask', 'source_mask')
+    """
+    return "attention_mask" if name == "input_ids" else f"{name.removesuffix('_ids')}_mask"
+
+
+def _is_number(type_: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(type_) or pa.types.is_floating(type_))
+
+
+def _is_padded(column: Column) -> bool:
+    meant = column.role in ("ids", "targets", "length") or column.length_column is not None
+    return meant and is_list(column.type) and _is_number(column.type.value_type)
+
+
+def _padding(column: Column) -> int:
+    if column.pad_id is not None:
+        return column.pad_id
+    return IGNORE if column.role == "targets" else 0
+
+
+def _filled(values: pa.Array, blank: float) -> NDArray[Any]:
+    return to_numpy(values.fill_null(blank) if values.null_count else values)
+
+
+def _unpack(array: pa.Array, column: Column) -> Any:
+    if column.role == "number":
+        return to_numpy(array).astype(np.float32, copy=False)
+    if column.role != "other" and _is_number(column.type):
+        return _filled(array, IGNORE if column.role in ("label", "targets") else _padding(column))
+    if column.width is None or not _is_padded(column):
+        return array
+    values = array.flatten()
+    if len(values) == len(array) * column.width:
+        return _filled(values, _padding(column)).reshape(len(array), column.width)
+    return _pad(Ragged.of(array), column, column.width)
+
+
+def _mask(lengths: Ints, width: int, left: bool = False) -> Bools:
+    return _masks(width, left)[lengths]
+
+
+@lru_cache(maxsize=256)
+def _masks(width: int, left: bool) -> Bools:
+    """Row `n` is the mask of length `n`. The rows overlap in memory, and copying one beats comparing."""
+    rising = sliding_window_view(np.arange(2 * width) >= width, width)
+    return rising if left else sliding_window_view(np.arange(2 * width) < width, width)[::-1]
+
+
+def _pad(rows: Ragged, column: Column, width: int) -> NDArray[Any]:
+    values = _filled(rows.values, _padding(column))
+    matrix = np.full((len(rows), width), _padding(column), values.dtype)
+    matrix[_mask(rows.lengths, width, column.pad_side == "left")] = values
+    if rows.valid is not None and column.role == "targets":
+        matrix[~rows.valid] = IGNORE
+    return matrix
+
+
+def _is_labelled(values: Any, column: Column) -> Bools:
+    if column.role == "multilabel":
+        return to_numpy(values.is_valid())
+    return ~np.isnan(values) if column.role == "number" else values != IGNORE
+
+
+def _shift_right(targets: Ints, lengths: Ints, column: Column) -> Ints:
+    pad = max(_padding(column), 0)
+    shifted = np.full_like(targets, pad)
+    shifted[:, 1:] = targets[:, :-1]
+    shifted[shifted < 0] = pad
+    rows = np.flatnonzero(lengths)
+    shifted[rows, -lengths[rows] if column.pad_side == "left" else 0] = column.start_id
+    return shifted
+
+
+def _separate_documents(
+    arrays: Arrays, columns: Mapping[str, Column], name: str, documents: Ragged, attention: Attention
+) -> None:
+    """Add what keeps the documents of a packed block from learning from each other."""
+    ids, mask = arrays[name], arrays[mask_name(name)]
+    lengths = to_numpy(documents.values)
+    positions = np.zeros(ids.shape, np.int32)
+    positions[mask] = ranges(0, lengths)
+    arrays["position_ids"] = positions
+    arrays["labels"] = np.where(positions > 0, arrays.get("labels", ids), np.int32(IGNORE))
+    if attention == "block":
+        rows, width = ids.shape
+        check_size("attention='block'", (rows, 1, width, width))
+        places = np.arange(width, dtype=np.int32)
+        # Padding sees itself: a position that sees nothing would make softmax divide by zero.
+        seen = (places >= (places - positions)[:, None, :, None]) & (places <= places[:, None])
+        arrays[mask_name(name)] = np.where(seen, np.float32(0), np.finfo(np.float32).min)
+    elif attention == "flash":
+        del arrays[mask_name(name)]
+        aligned = [key for key in columns if columns[key].length_column == columns[name].length_column]
+        for key in {*aligned, "position_ids", "labels"} & arrays.keys():
+            arrays[key] = arrays[key][mask][None]
+        for side in "qk":
+            arrays[f"cu_seq_lens_{side}"] = offsets_of(lengths).astype(np.int32)
+            arrays[f"max_length_{side}"] = np.array(lengths.max(initial=0))
+
+
+def _origin(name: str, columns: Mapping[str, Column]) -> Column:
+    """The stored column whose ids an array holds."""
+    for column in columns.values() if name not in columns else ():
+        if (name == "decoder_input_ids" and column.start_id is not None) or (
+            name == "labels" and column.role == "ids"
+        ):
+            return column
+    return columns.get(name, Column(pa.null()))

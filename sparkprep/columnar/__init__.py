@@ -1,0 +1,1 @@
+"""Ragged arrays, hashing, random draws and lookup tables, in Arrow and numpy. Nothing here knows of samples."""

@@ -1,0 +1,1 @@
+"""Our own folder: its manifest, shards and pipeline, and the commit that writes them."""

@@ -1,0 +1,176 @@
+"""`manifest.json`: what a dataset holds. Writing it is the commit."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any
+
+import pyarrow as pa
+
+from sparkprep.accounting.ledger import Ledger
+from sparkprep.accounting.profile import Profile
+from sparkprep.assets.base import Asset
+from sparkprep.dataset.asset_files import AssetStore
+from sparkprep.display import html_block, html_table
+from sparkprep.errors import DatasetError
+from sparkprep.kernels.base import type_name
+from sparkprep.kernels.column import Column
+from sparkprep.storage import Location
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One Parquet file. Its pages carry their own CRCs, so a reader checks just the part that it reads."""
+
+    path: str  # Relative to the dataset.
+    rows: int
+    bytes: int
+    checksum: str  # Of the whole file, as `formats.shards.checksum` gives it.
+    footer_checksum: str  # Of the file's Parquet metadata, with the 8 bytes that follow it.
+
+
+@dataclass(frozen=True)
+class Split:
+    rows: int
+    shards: list[Shard]
+    fingerprint: str
+    ledger: Ledger
+    profile: Profile = field(default_factory=Profile)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    columns: dict[str, Column]
+    splits: dict[str, Split]
+    plan: str | None = None  # The plan's path. None when the pipeline had stages that only Spark can run.
+    task: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    inputs: pa.Schema = field(default_factory=lambda: pa.schema([]))  # The columns that the plan was given.
+    findings: dict[str, Any] = field(default_factory=dict)  # What a task found, such as overlap of splits.
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema({name: column.type for name, column in self.columns.items()})
+
+    def to_pandas(self) -> Any:
+        """A row for each split: its samples, shards and bytes, and its ledger's totals."""
+        import pandas as pd  # The loader and serving start faster without it.
+
+        header, rows = self._by_split()
+        return pd.DataFrame(rows, columns=header).set_index("split")
+
+    def __repr__(self) -> str:
+        task, rows = f"task={self.task!r}, " if self.task else "", {n: s.rows for n, s in self.splits.items()}
+        return f"Manifest({task}splits={rows}, columns={list(self.columns)})"
+
+    def _repr_html_(self) -> str:
+        columns = [
+            [name, type_name(c.type), c.role, c.width, None if c.vocabulary is None else len(c.vocabulary)]
+            for name, c in self.columns.items()
+        ]
+        return html_block(
+            "Manifest",
+            f"of a {self.task} dataset" if self.task else "of a dataset",
+            html_table(*self._by_split()),
+            html_table(["column", "type", "role", "width", "vocabulary"], columns),
+            html_table(["warning"], [[each] for each in self.warnings]) if self.warnings else "",
+        )
+
+    def _by_split(self) -> tuple[list[str], list[list[Any]]]:
+        totals = ["rows_read", "rows_kept", "tokens_read", "tokens_kept", "tokens_unknown"]
+        return ["split", "samples", "shards", "bytes", *totals], [
+            [
+                name,
+                s.rows,
+                len(s.shards),
+                sum(shard.bytes for shard in s.shards),
+                *(s.ledger[t] for t in totals),
+            ]
+            for name, s in self.splits.items()
+        ]
+
+    def to_bytes(self) -> bytes:
+        data = {
+            "format": FORMAT,
+            "versions": self.versions,
+            "task": self.task,
+            "options": self.options,
+            "plan": self.plan,
+            "columns": {name: _describe(column) for name, column in self.columns.items()},
+            "arrow_schema": _encode(self.schema),
+            "input_schema": _encode(self.inputs),
+            "findings": self.findings,
+            "warnings": self.warnings,
+            "splits": {
+                name: asdict(replace(split, profile=Profile())) | {"profile": split.profile.to_dict()}
+                for name, split in self.splits.items()
+            },
+        }
+        # A tally's pairs stay on a line each.
+        return re.sub(r"\[\n +(.*),\n +(\d+)\n +\]", r"[\1, \2]", json.dumps(data, indent=1)).encode()
+
+
+def read_manifest(root: Location, assets: AssetStore | None = None) -> Manifest:
+    """Read a dataset's manifest, with the vocabularies and vectors of its columns."""
+    file = root / MANIFEST
+    if not file.exists():
+        why = (
+            f"it has no {MANIFEST}, so no run finished there" if root.exists() else "there is no such folder"
+        )
+        raise DatasetError(f"{root} is not a dataset: {why}.")
+    try:
+        data = json.loads(file.read().to_pybytes())
+        if data["format"] > FORMAT:
+            raise DatasetError(f"{root} has format {data['format']}, newer than {FORMAT}. Upgrade sparkprep.")
+        return _parse(data, root, assets or AssetStore(root))
+    except DatasetError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError, OSError) as error:
+        raise DatasetError(f"{file} is damaged or not sparkprep's ({error!r}).") from None
+
+
+def _parse(data: dict[str, Any], root: Location, assets: AssetStore) -> Manifest:
+    schema = _decode(data["arrow_schema"])
+    columns = {}
+    for name, facts in data["columns"].items():
+        loaded = {key: assets[facts[key]] for key in ("vocabulary", "vectors") if key in facts}
+        columns[name] = Column(**{**facts, **loaded, "type": schema.field(name).type})
+    splits = {
+        name: Split(
+            split["rows"],
+            [Shard(**shard) for shard in split["shards"]],
+            split["fingerprint"],
+            Ledger.from_dict(split["ledger"]),
+            Profile.from_dict(split["profile"]),
+        )
+        for name, split in data["splits"].items()
+    }
+    paths = [shard.path for split in splits.values() for shard in split.shards]
+    for path in [*paths, data["plan"] or ""]:
+        if path.startswith("/") or ".." in path.split("/"):
+            raise DatasetError(f"{root} names a file outside itself: {path!r}. Write the dataset again.")
+    plain = {key: data[key] for key in ("plan", "task", "options", "versions", "warnings", "findings")}
+    return Manifest(columns, splits, inputs=_decode(data["input_schema"]), **plain)
+
+
+def _encode(schema: pa.Schema) -> str:
+    return base64.b64encode(schema.serialize()).decode()
+
+
+def _decode(text: str) -> pa.Schema:
+    return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text)))
+
+
+def _describe(column: Column) -> dict[str, Any]:
+    facts = {f.name: getattr(column, f.name) for f in fields(column)} | {"type": str(column.type)}
+    return {
+        key: fact.name if isinstance(fact, Asset) else fact for key, fact in facts.items() if fact is not None
+    }

@@ -1,0 +1,72 @@
+"""Where a run's files wait for its commit.
+
+`_staging/owner` names the run that started last. Only that run may go on, so two runs never mix.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from sparkprep.errors import DatasetError
+from sparkprep.storage import Location
+
+STAGING = "_staging"
+OWNER = f"{STAGING}/owner"
+UNSHARED = "On a cluster, write to storage that all machines share."
+
+
+@dataclass(frozen=True)
+class Staging:
+    """One run's folder. It pickles, for the tasks that write there."""
+
+    root: Location
+    run: str
+
+    @property
+    def folder(self) -> str:
+        return f"{STAGING}/{self.run}"
+
+    def is_owner(self) -> bool:
+        try:
+            return bool((self.root / OWNER).read().to_pybytes() == self.run.encode())
+        except FileNotFoundError:
+            return False
+
+    @contextmanager
+    def attempt(self, name: str) -> Iterator[str]:
+        """For a task: the start of its files' paths. If it fails, or outlives its run, they are removed."""
+        with storage_errors(self.root):
+            self._check()
+            try:
+                yield f"{self.folder}/{name}/"
+                self._check()
+            except BaseException:
+                with suppress(OSError):
+                    self.root.filesystem.delete_dir((self.root / f"{self.folder}/{name}").path)
+                    if self.root.is_local and not (self.root / OWNER).exists():
+                        os.rmdir((self.root / self.folder).path)
+                        os.rmdir((self.root / STAGING).path)
+                raise
+
+    def _check(self) -> None:
+        # The driver knows better if its run was taken over, and a finished run hears no error.
+        if not self.is_owner():
+            raise DatasetError(f"An executor does not see what the driver wrote in {self.root}. {UNSHARED}")
+
+
+@contextmanager
+def storage_errors(root: Location) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise storage_error(root, error) from None
+
+
+def storage_error(root: Location, error: OSError) -> DatasetError:
+    cause = os.strerror(error.errno) if error.errno else " ".join(str(error).split())
+    return DatasetError(
+        f"{root} cannot be written ({cause}). Check that it can be reached, its space and its permissions."
+    )

@@ -1,0 +1,1 @@
+"""Plans, and the runner that executes them on Arrow batches. No I/O."""

@@ -1,0 +1,182 @@
+"""CSV and TSV. Every field is a string, and a blank row is not a row."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkprep.columnar.ragged import Ints, from_numpy, to_numpy
+from sparkprep.errors import InputError, shorten
+from sparkprep.formats.csv.fields import Fields, replaced
+from sparkprep.formats.csv.header import Layout, find_layout
+from sparkprep.formats.files.column_names import fold, listed
+from sparkprep.formats.files.lines import blocks, undecodable
+from sparkprep.formats.files.rows import Fault, Rows, strings_schema
+from sparkprep.formats.files.text_file import TextFile
+
+_BROKEN = Fault("broken_quote", "a quoted field does not end at a quote", 'Write a quote inside one as ""')
+_WITNESSES = 100  # Records that must parse after a line for it to be taken as a record's start.
+
+
+@dataclass(frozen=True)
+class Delimited:
+    """Each file has a layout of its own. Its columns are matched with the first file's by name."""
+
+    schema: pa.Schema
+    header: bool = True
+    separator: bytes | None = None
+    tabs: bool = False
+    title: str | None = None  # A warning, if text above the header was passed over.
+
+    @classmethod
+    def of(
+        cls,
+        files: Sequence[TextFile],
+        header: bool = True,
+        separator: bytes | None = None,
+        tabs: bool = False,
+    ) -> Delimited:
+        for file in files:
+            if layout := _checked_layout(file, header, separator, tabs):
+                title = None
+                if layout.titles:
+                    title = f"{file.place(layout.start - 1)} is read as the header, below a title."
+                return cls(strings_schema(layout.names), header, separator, tabs, title)
+        raise InputError(f"{files[0]} is empty: it has neither a header nor a row.")
+
+    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Iterator[Rows]:
+        layout = _checked_layout(file, self.header, self.separator, self.tabs)
+        if layout is None:
+            return
+        positions = self._positions(file, layout, names)
+        start = _record_after(file, layout, start) if start else 0
+        stop = None if stop is None else _record_after(file, layout, stop)
+        if stop is not None and start > stop:
+            raise _inseparable(file, stop)
+        if start == stop:
+            return
+        for offset, fields in _records(file, layout, start):
+            starts = fields.starts + offset
+            wanted = (starts >= layout.start) & ~_repeats_header(fields, layout)
+            if stop is not None:
+                wanted &= starts < stop
+                # This range knows where its records end, so it checks the next range's guess.
+                if len(astride := starts[(starts < stop) & (fields.ends + offset >= stop)]):
+                    raise _inseparable(file, int(astride[0]))
+            records = np.flatnonzero(wanted)
+            columns = {name: _column(fields, layout, records, at) for name, at in positions.items()}
+            yield Rows(columns, starts[records], _faults(file, fields, layout, records))
+            if stop is not None and offset + fields.size >= stop:
+                return
+
+    def _positions(self, file: TextFile, layout: Layout, names: Sequence[str]) -> dict[str, int]:
+        found = {fold(name): position for position, name in enumerate(layout.names)}
+        missing = [name for name in names if fold(name) not in found]
+        if missing:
+            raise InputError(
+                f"{file} has no column {shorten(missing[0])}, unlike the first file. "
+                f"Its columns are {listed(layout.names)}."
+            )
+        return {name: found[fold(name)] for name in names}
+
+
+def _checked_layout(file: TextFile, header: bool, separator: bytes | None, tabs: bool) -> Layout | None:
+    layout = find_layout(file, header, separator, tabs)
+    if layout and (faults := undecodable(file, layout.header, np.array([0]), np.array([len(layout.header)]))):
+        raise InputError(f"{file}: the header is {faults[0].cause}. {faults[0].remedy}, or check --format.")
+    return layout
+
+
+def _records(file: TextFile, layout: Layout, start: int) -> Iterator[tuple[int, Fields]]:
+    held: list[bytes] = []
+    size = waiting = 0  # The bytes held, and those of them that were found to wait for a closing quote.
+    may_end = False
+    for offset, block in blocks(file, start, newline=layout.newline):
+        held.append(block)
+        start, size = offset - size, size + len(block)
+        may_end = may_end or not waiting or b'"' in block.replace(b'""', b"")
+        if may_end and size >= 2 * waiting:  # So that a very long field is not parsed again for each block.
+            fields = Fields.of(b"".join(held), layout.separator, layout.quoting, final=False)
+            yield start, fields
+            start, size = start + fields.size, size - fields.size
+            held, waiting, may_end = [fields.block[fields.size :]] if size else [], size, False
+        if not may_end:
+            file.check_record(start, size, "Look there for a quote that is never closed.")
+    if size:
+        yield start, Fields.of(b"".join(held), layout.separator, layout.quoting)
+
+
+def _record_after(file: TextFile, layout: Layout, position: int) -> int:
+    """The first line from `position` on that starts a run of well-formed records.
+
+    A line may lie inside a quoted field, and only reading from the top could prove otherwise.
+    """
+    offset, block = next(blocks(file, position, newline=layout.newline), (file.size + 1, b""))
+    if layout.quoting and b'"' in block:
+        separator = re.escape(layout.separator)
+        field = rb'(?:"[^"]*(?:""[^"]*)*"|[^"\n%s]*)' % separator
+        record = re.compile(rb"[\r\n]*%s(?:%s%s){%d}\r?\n" % (field, separator, field, layout.width - 1))
+        line, last_quote, is_last = 0, block.rfind(b'"'), offset + len(block) >= file.size
+        while line <= last_quote:
+            end, count = line, 0
+            while count < _WITNESSES and (match := record.match(block, end)):
+                end, count = match.end(), count + 1
+            ends_in_quotes = count and not is_last and block.find(b'"', end) == last_quote
+            if count == _WITNESSES or end == len(block) or ends_in_quotes:
+                return offset + line
+            line = block.index(b"\n", line) + 1
+        if is_last:
+            return offset + line if line < len(block) else file.size + 1
+    return offset
+
+
+def _inseparable(file: TextFile, offset: int) -> InputError:
+    return InputError(
+        f"{file.place(offset)}: quoted fields here hold lines that look like rows, "
+        "so the file cannot be split. Pass --partitions 1."
+    )
+
+
+def _repeats_header(fields: Fields, layout: Layout) -> Ints:
+    """Files that were joined end to end have their headers among the rows."""
+    alike = (fields.ends - fields.starts == len(layout.header)) & (len(layout.names) > 1)
+    data = np.frombuffer(fields.block, np.uint8)
+    rows = np.flatnonzero(alike)
+    differs = data[fields.starts[rows, None] + np.arange(len(layout.header))] != list(layout.header)
+    alike[rows[differs.any(axis=1)]] = False
+    return alike
+
+
+def _column(fields: Fields, layout: Layout, records: Ints, position: int) -> pa.Array:
+    values = fields.column(records, position, layout.is_spaced)
+    if layout.quoting or b'""' not in fields.block:
+        return values
+    # pandas and spreadsheets wrap a TSV field that holds quotes, and double those. Nobody types that.
+    wrapped = pc.match_substring_regex(values.view(pa.binary()), '^"[^"]*(""[^"]*)+"$')
+    rows = np.flatnonzero(to_numpy(wrapped))
+    inner = pc.replace_substring_regex(values.view(pa.binary()).take(from_numpy(rows)), '(?s)^"(.*)"$', r"\1")
+    return replaced(values, rows, pc.replace_substring(inner, '""', '"').view(pa.string()))
+
+
+def _faults(file: TextFile, fields: Fields, layout: Layout, records: Ints) -> dict[int, Fault]:
+    widths, count = fields.widths[records], len(layout.names)
+    wrong = (widths < count) | (widths > layout.width)
+    for position in range(count, layout.width):
+        wrong |= to_numpy(pc.binary_length(pc.ascii_trim_whitespace(fields.column(records, position)))) > 0
+    remedy = (
+        "Quote a field that holds the separator"
+        if layout.quoting
+        else "If fields are quoted, use --format csv"
+    )
+    faults = {
+        row: Fault("wrong_field_count", f"expected {count} fields but found {widths[row]}", remedy)
+        for row in np.flatnonzero(wrong).tolist()
+    }
+    if len(fields.broken):
+        faults |= dict.fromkeys(np.flatnonzero(np.isin(records, fields.broken)).tolist(), _BROKEN)
+    return faults | undecodable(file, fields.block, fields.starts[records], fields.ends[records])

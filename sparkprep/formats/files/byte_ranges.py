@@ -1,0 +1,49 @@
+"""Files cut into byte ranges, and ranges packed into tasks of about equal work."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sparkprep.formats.files.text_file import TextFile
+
+SMALLEST_TASK, LARGEST_TASK = 2 << 20, 128 << 20
+_OPENING = 8 << 10  # Opening a file costs about as much as reading this many bytes.
+
+
+class Split(NamedTuple):
+    file: int  # Its index among the files.
+    start: int
+    stop: int | None  # None is the end of the file.
+
+
+def weight(file: TextFile) -> int:
+    return _OPENING + file.size * (3 if file.compression else 1)
+
+
+def task_count(files: Sequence[TextFile], cores: int) -> int:
+    """Whole rounds of the cores, but fewer tasks when there is too little to share."""
+    total = sum(map(weight, files))
+    rounds = -(-total // (cores * LARGEST_TASK))
+    return max(1, min(cores * rounds, total // SMALLEST_TASK))
+
+
+def plan(files: Sequence[TextFile], tasks: int, divisible: bool = True) -> list[list[Split]]:
+    """At most `tasks` runs of splits. End to end they are the files in order."""
+    share = sum(map(weight, files)) / tasks
+    runs: list[list[Split]] = [[] for _ in range(tasks)]
+    done = 0
+    for index, file in enumerate(files):
+        size = weight(file)
+        pieces = 1
+        if divisible and not file.compression:
+            pieces = max(
+                1, min(file.size, round(size / share) if size > 4 * share else round(4 * size / share))
+            )
+            pieces = 1 if size <= share / 2 or tasks == 1 else pieces
+        for piece in range(pieces):
+            run = runs[min(tasks - 1, int((done + size * (piece + 0.5) / pieces) / share))]
+            start = run.pop().start if run and run[-1].file == index else file.size * piece // pieces
+            run.append(Split(index, start, file.size * (piece + 1) // pieces if piece + 1 < pieces else None))
+        done += size
+    return [run for run in runs if run]

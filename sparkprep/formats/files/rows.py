@@ -1,0 +1,45 @@
+"""What a parser is, and what it returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import pyarrow as pa
+
+from sparkprep.columnar.ragged import Ints
+from sparkprep.formats.files.text_file import TextFile
+
+
+class Fault(NamedTuple):
+    """Why a row is bad."""
+
+    reason: str  # For the ledger.
+    cause: str
+    remedy: str = "Mend it"
+    at: tuple[TextFile, int] | None = None  # The file and offset, if not those of the row.
+
+    def message(self, place: str) -> str:
+        return f"{place}: {self.cause}. {self.remedy}, or pass --on-bad-row skip."
+
+
+@dataclass
+class Rows:
+    """Rows of one file. The values of a row that has a fault mean nothing."""
+
+    columns: dict[str, pa.Array]
+    offsets: Ints
+    faults: dict[int, Fault] = field(default_factory=dict)
+
+
+class Parser(Protocol):
+    @property
+    def schema(self) -> pa.Schema: ...
+
+    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Iterator[Rows]:
+        """At least the named columns of a range's rows. Ranges that tile a file give each row once."""
+
+
+def strings_schema(names: Sequence[str]) -> pa.Schema:
+    return pa.schema([(name, pa.string()) for name in names])

@@ -1,0 +1,128 @@
+"""Which of the listed files are data, in which format, and what their folders say about them."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from urllib.parse import unquote
+
+from sparkprep.errors import InputError, ParameterError
+from sparkprep.formats.files.column_names import listed
+from sparkprep.formats.files.listing import Listing, is_hidden
+from sparkprep.formats.files.text_file import COMPRESSIONS, TextFile
+from sparkprep.storage import Location
+
+_EXTENSIONS = {
+    "text": "txt text",
+    "csv": "csv",
+    "tsv": "tsv tab",
+    "jsonl": "jsonl ndjson json",
+    "parquet": "parquet pq",
+    "orc": "orc",
+    "avro": "avro",
+    "conll": "conll iob iob2 bio",
+    "conllu": "conllu",
+    "packed": "zip tar tgz 7z xz rar xlsx xls ods docx pdf",
+}
+_FORMAT_OF = {f".{extension}": name for name, all_ in _EXTENSIONS.items() for extension in all_.split()}
+_NOTES = re.compile(r"(readme|licen[sc]e|notice)(\.(txt|md|rst))?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    files: list[TextFile]
+    format: str
+    warnings: tuple[str, ...]
+    folder: Location | None  # The one that the files' names start from.
+    is_whole: bool  # Whether these are all its files.
+
+
+def format_of(name: str) -> str | None:
+    """
+    >>> format_of("a.CSV.gz"), format_of("train.en")
+    ('csv', None)
+    """
+    stem, extension = posixpath.splitext(name.lower())
+    return _FORMAT_OF.get(posixpath.splitext(stem)[1] if extension in COMPRESSIONS else extension)
+
+
+def choose(
+    listings: Sequence[Listing], format: str | None, source: str, guesses: Mapping[str, str] | None = None
+) -> Inputs:
+    """A file that was named, or matched by a pattern, is read. A folder gives the files of one format."""
+    root = posixpath.commonpath([f"/{listing.base.path}" for listing in listings])
+    named: list[TextFile] = []
+    found: list[TextFile] = []
+    for listing in listings:
+        prefix = (
+            posixpath.relpath(f"/{listing.base.path}".replace("//", "/"), root) if len(listings) > 1 else "."
+        )
+        files = _visible(listing.files) if listing.is_folder else listing.files
+        if prefix != ".":
+            files = [replace(file, name=f"{prefix}/{file.name}") for file in files]
+        (found if listing.is_folder else named).extend(files)
+    data = [file for file in found if not _NOTES.fullmatch(posixpath.basename(file.name))]
+    kinds = [format_of(file.name) for file in data]
+    given, format = (
+        format,
+        format or _only_format({*kinds, *(format_of(file.name) for file in named)}, source),
+    )
+    if format == "folders":
+        data = [file for file, kind in zip(data, kinds, strict=True) if "/" in file.name and kind != "packed"]
+    elif format in kinds:
+        data = [file for file, kind in zip(data, kinds, strict=True) if kind == format]
+    files = sorted({file.name: file for file in [*named, *data]}.values(), key=lambda file: file.name)
+    if not files:
+        where = "in a folder for each class" if format == "folders" else "to read"
+        raise InputError(f"{source} has no files {where}.")
+    if packed := [file for file in files if format_of(file.name) == "packed"]:
+        raise InputError(
+            f"{packed[0]} is an archive or an office file. Unpack it, or save it as CSV or text."
+        )
+    left = sorted({file.name for file in found} - {file.name for file in files})
+    warnings = [f"{source}: not read as {format}: {listed(left, 3)}."] if left else []
+    if not given and guesses:
+        format = guesses.get(format, format)
+    if not given and format == "text" and not named and len(listings) == 1 and _are_classes(files):
+        format = "folders"
+        warnings.append(
+            f"{source} is read as a folder per class, a row a file. For lines, pass --format text."
+        )
+    folder = listings[0].base if len(listings) == 1 else None
+    return Inputs(files, format, tuple(warnings), folder, is_whole=not (named or left))
+
+
+def partition_values(name: str) -> dict[str, str | None]:
+    """
+    >>> partition_values("month=2024-01/a.csv")
+    {'month': '2024-01'}
+    """
+    pairs = (folder.partition("=") for folder in name.split("/")[:-1])
+    return {
+        unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for key, mark, value in pairs
+        if key and mark
+    }
+
+
+def _visible(files: list[TextFile]) -> list[TextFile]:
+    """Less hidden files, and less the datasets that earlier runs wrote inside this folder."""
+    manifests = [
+        file.name.removesuffix("manifest.json") for file in files if file.name.endswith("/manifest.json")
+    ]
+    outputs = tuple(at for at in manifests if any(file.name.startswith(f"{at}pipeline/") for file in files))
+    return [file for file in files if not is_hidden(file.name) and not file.name.startswith(outputs)]
+
+
+def _only_format(kinds: set[str | None], source: str) -> str:
+    known = sorted(kind for kind in kinds if kind and kind != "packed")
+    if len(known) > 1:
+        raise ParameterError(f"{source} mixes {' and '.join(known)} files. Pass --format, or name the files.")
+    return known[0] if known else "text"
+
+
+def _are_classes(files: list[TextFile]) -> bool:
+    folders = {posixpath.dirname(file.name) for file in files}
+    return len(folders) > 1 and all(folder and "/" not in folder and "=" not in folder for folder in folders)

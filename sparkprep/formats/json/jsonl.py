@@ -1,0 +1,116 @@
+"""JSON objects as rows. The first rows fix the columns; a later value that does not fit is a bad row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+
+from sparkprep.columnar.ragged import whole
+from sparkprep.errors import InputError, shorten
+from sparkprep.formats.files.column_names import distinct
+from sparkprep.formats.files.rows import Fault, Rows
+from sparkprep.formats.files.text_file import TextFile
+from sparkprep.formats.json.records import Records, records
+from sparkprep.formats.json.value_types import MAX_KEYS, Misfit, as_text, by_key, fitter, type_of
+
+SAMPLE_BYTES, SAMPLE_FILES = 2 << 20, 16
+_NOT_OBJECT = Fault("broken_json", "not a JSON object")
+_DECLARE = "Declare the column in the option 'schema', as in 'label string'"
+
+
+@dataclass(frozen=True)
+class JsonLines:
+    schema: pa.Schema
+    keys: dict[str, str]  # Each column's key in the file.
+    verbatim: frozenset[str] = frozenset()  # Keys declared as strings: they take any value, as JSON text.
+    closed: bool = True  # Whether all columns are wanted, so that a new key would be lost.
+
+    @classmethod
+    def of(cls, files: Sequence[TextFile], declared: Mapping[str, pa.DataType] | None = None) -> JsonLines:
+        declared = declared or {}
+        objects, complaint = _sample(files)
+        groups = by_key(objects)
+        if len(groups) > MAX_KEYS:
+            raise InputError(
+                f"{files[0]} has more than the limit of {MAX_KEYS:,} keys. Save an object a row."
+            )
+        types = {key: type_of(values) for key, values in groups.items()} | dict(declared)
+        if not types:
+            raise InputError(complaint or f"{files[0]} is empty: it has no JSON object with a key.")
+        keys = dict(zip(distinct(types), types, strict=True))
+        verbatim = frozenset(key for key, type_ in declared.items() if type_ == pa.string())
+        return cls(pa.schema([(name, types[key]) for name, key in keys.items()]), keys, verbatim)
+
+    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Iterator[Rows]:
+        wanted = pa.schema([(self.keys[name], self.schema.field(name).type) for name in names])
+        for found in records(file, start, stop):
+            columns = self._at_once(found, wanted) or self._one_by_one(found, wanted)
+            yield Rows(dict(zip(names, columns, strict=True)), found.offsets, found.faults)
+
+    def _at_once(self, found: Records, wanted: pa.Schema) -> list[pa.Array] | None:
+        """Arrow's parser, for a block in which every line is one object that fits as it is."""
+        data = np.frombuffer(found.block, np.uint8)
+        if found.faults or (data[found.starts] != ord("{")).any() or (data[found.ends - 1] != ord("}")).any():
+            return None
+        # Arrow treats a new key alike at every depth, and one inside a wanted column must be noticed.
+        nested = any("struct<" in str(type_) for type_ in wanted.types)
+        new_keys = "error" if self.closed else "infer" if nested else "ignore"
+        try:
+            table = pa.json.read_json(
+                pa.BufferReader(found.block),
+                pa.json.ReadOptions(use_threads=False, block_size=len(found.block) + 1),
+                pa.json.ParseOptions(explicit_schema=wanted, unexpected_field_behavior=new_keys),
+            )
+            table.validate(full=True)
+        except (pa.ArrowException, UnicodeError):
+            return None
+        columns = [whole(table.column(key)) for key in wanted.names]
+        fits = [column.type for column in columns] == wanted.types and table.num_rows == len(found.starts)
+        return columns if fits else None
+
+    def _one_by_one(self, found: Records, wanted: pa.Schema) -> list[pa.Array]:
+        fitters = {key.name: as_text if key.name in self.verbatim else fitter(key.type) for key in wanted}
+        columns: dict[str, list[Any]] = {key: [None] * len(found.starts) for key in fitters}
+        known = set(self.keys.values())
+        for row, record in found.values():
+            if type(record) is not dict:
+                found.faults[row] = _NOT_OBJECT
+                continue
+            try:
+                for key, fit in fitters.items():
+                    columns[key][row] = fit(record.get(key))
+                for key in sorted(record.keys() - known) if self.closed else ():
+                    if record[key] is not None:
+                        raise Misfit("unknown_key", "is a key that the first rows do not have")
+            except Misfit as misfit:
+                reason, cause = misfit.args
+                remedy = "Mend it" if reason == "invalid_utf8" else _DECLARE
+                found.faults[row] = Fault(reason, f"{shorten(key)} {cause}", remedy)
+        return [pa.array(columns[key.name], key.type) for key in wanted]
+
+
+def _sample(files: Sequence[TextFile]) -> tuple[list[dict[str, Any]], str | None]:
+    """The first objects, and what is wrong with the first record that is not one."""
+    objects, complaint, size = [], None, 0
+    for number, file in enumerate(files):
+        for found in records(file):
+            for row, value in found.values():
+                if type(value) is dict:
+                    objects.append(value)
+                else:
+                    found.faults[row] = _NOT_OBJECT
+            if found.faults and not complaint and not objects:
+                row, fault = min(found.faults.items())
+                place = file.place(int(found.offsets[row]))
+                complaint = f"{place}: {fault.cause}. {fault.remedy}, or check --format."
+            size += len(found.block)
+            if size >= SAMPLE_BYTES:
+                return objects, complaint
+        if objects and number + 1 >= SAMPLE_FILES:
+            break
+    return objects, complaint

@@ -1,0 +1,1 @@
+"""Many sequences in blocks of one length."""

@@ -1,0 +1,205 @@
+"""Plan a corpus's blocks from the counts of its cells, and fill them a group at a time.
+
+The plan says which stretches of the line of sequences go into which block. Blocks are filled in groups. A group
+is sent every deck, a run of cells, that its stretches touch; it sorts them, and so finds each sequence's place
+in the line. The size of the groups changes no block.
+
+>>> from sparkprep.kernels.packing.shuffle_records import keyed, wrap
+>>> step, ids = Pack(input_col="ids", length=3), pa.list_(pa.int32())
+>>> [parcels] = wrap(step, [keyed(step, pa.record_batch([pa.array([[5], [6, 7]], ids)], ["input_ids"]))])
+>>> layout, routes = lay_out(step, *(to_numpy(parcels[name]) for name in ("cell", "weight", "tokens")), 100)
+>>> sent = pa.RecordBatch.from_pydict(dict(zip(parcels.schema.names, parcels.columns)) | routes)
+>>> layout.fill(0, [sent], pa.schema({"input_ids": ids, "seq_lengths": ids})).to_pylist()
+[{'input_ids': [6, 7, 5], 'seq_lengths': [2, 1]}]
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from sparkprep.columnar.hashing import GOLDEN, mix
+from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, offsets_of, ranges, string_bytes, to_numpy
+from sparkprep.errors import InputError
+from sparkprep.kernels.packing.best_fit import Placements, best_fit
+from sparkprep.kernels.packing.pack import Pack
+from sparkprep.kernels.packing.shuffle_records import CELL_BITS, Rows, cell_lengths, units, unwrap
+
+CHANGED = "SequencePacker: its rows changed between two passes. Save or cache them first."
+
+# Saved datasets depend on these two. Concat scatters the copies of a document over a deck, in so many runs.
+DECK_TOKENS = 1 << 17
+_RUNS = 1 << 12
+
+
+class Line(NamedTuple):
+    """Parts of the line: from `start` to `stop` stand copies of `row`."""
+
+    row: Ints
+    start: Ints
+    stop: Ints
+
+    def at(self, places: Ints) -> Ints:
+        """The part that holds each place."""
+        parts = np.searchsorted(self.start, places, "right") - 1
+        if (parts < 0).any() or (places >= self.stop[parts]).any():
+            raise InputError(CHANGED)
+        return parts
+
+
+class Cut(NamedTuple):
+    """Blocks made of `rows` end to end, less the first `skip` tokens."""
+
+    rows: Ints
+    skip: int
+    lengths: Ints  # Of each sequence,
+    owners: Ints  # and which of `rows` it is from.
+    edges: Ints  # Each block's first sequence, and the end of the last.
+
+
+@dataclass(frozen=True)
+class Layout:
+    step: Pack
+    blocks: int
+    group_blocks: int
+
+    @property
+    def groups(self) -> int:
+        return -(-self.blocks // self.group_blocks)
+
+    def stretches(self) -> tuple[Ints, Ints, Ints]:
+        """What the groups need of the line, as a group, a start and a stop."""
+        raise NotImplementedError
+
+    def cut(self, group: int, rows: Rows, line: Line) -> Cut:
+        raise NotImplementedError
+
+    def order(self, rows: Rows, decks: Ints) -> tuple[Ints, Ints]:
+        """Rows in the line's order, and how many copies of each stand there."""
+        return rows.distinct(decks)
+
+    def fill(self, group: int, parcels: Sequence[pa.RecordBatch], schema: pa.Schema) -> pa.RecordBatch:
+        """One group's blocks, from the parcels that were routed to it, each with its route's columns."""
+        opened, counts = zip(*(unwrap(self.step, batch) for batch in parcels), strict=True)
+        rows, held = Rows.joined(opened), np.concatenate(counts)
+        starts, stops = (
+            np.repeat(np.concatenate([to_numpy(batch[name]) for batch in parcels]), held)
+            for name in ("start", "stop")
+        )
+        cut = self.cut(group, rows, self._line(rows, starts, stops))
+        offsets, taken = offsets_of(cut.lengths)[cut.edges], rows.take(cut.rows)
+        columns = {self.step.length_col: Ragged(from_numpy(cut.lengths.astype(np.int32)), cut.edges)}
+        for name, tokens in zip(self.step.token_cols, taken.tokens, strict=True):
+            values = string_bytes(tokens)[0].view(f"i{schema.field(name).type.value_type.bit_width // 8}")
+            columns[name] = Ragged(from_numpy(values[cut.skip : cut.skip + offsets[-1]]), offsets)
+        for name, kept in zip(self.step.keep_cols, taken.kept, strict=True):
+            columns[name] = Ragged(kept.take(from_numpy(cut.owners)), cut.edges)
+        return pa.RecordBatch.from_arrays(
+            [columns[f.name].to_arrow().cast(f.type) for f in schema], schema=schema
+        )
+
+    def _line(self, rows: Rows, starts: Ints, stops: Ints) -> Line:
+        """`starts` and `stops` are those of each row's deck."""
+        order, copies = self.order(rows, starts)
+        decks, sizes = starts[order], copies * units(self.step, rows.heads)[order]
+        before = offsets_of(sizes)
+        first, last = (before[np.searchsorted(decks, decks, side)] for side in ("left", "right"))
+        if not np.array_equal(last - first, stops[order] - decks):
+            raise InputError(CHANGED)
+        start = decks + before[:-1] - first
+        return Line(order, start, start + sizes)
+
+
+@dataclass(frozen=True)
+class BestFit(Layout):
+    placements: Placements
+
+    def stretches(self) -> tuple[Ints, Ints, Ints]:
+        placed, size = self.placements, self.group_blocks
+        first = placed.block // size
+        spanned = (placed.block + placed.count - 1) // size - first + 1
+        groups = ranges(first, spanned)
+        parts = placed.take(np.repeat(np.arange(len(first)), spanned)).within(
+            groups * size, (groups + 1) * size
+        )
+        return groups, parts.start, parts.stop
+
+    def cut(self, group: int, rows: Rows, line: Line) -> Cut:
+        first = group * self.group_blocks
+        places, blocks = self.placements.within(first, first + self.group_blocks).assign()
+        chosen = line.row[line.at(places)][np.argsort(blocks, kind="stable")]
+        edges = offsets_of(np.bincount(blocks - first))
+        return Cut(chosen, 0, rows.heads["length"][chosen], np.arange(len(chosen)), edges)
+
+
+@dataclass(frozen=True)
+class Concat(Layout):
+    tokens: int
+
+    def stretches(self) -> tuple[Ints, Ints, Ints]:
+        edges = np.minimum(np.arange(self.groups + 1) * self.group_blocks * self.step.length, self.tokens)
+        return np.arange(self.groups), edges[:-1], edges[1:]
+
+    def order(self, rows: Rows, decks: Ints) -> tuple[Ints, Ints]:
+        """Copies side by side would teach a model to repeat itself, so each gets a key of its own."""
+        distinct, copies = rows.distinct(decks)
+        runs = np.minimum(copies, _RUNS)
+        which, number = np.repeat(np.arange(len(runs)), runs), ranges(0, runs)
+        keys = mix(rows.heads["key"][distinct[which]] + number.astype(np.uint64) * GOLDEN)
+        order = np.lexsort([keys, decks[distinct[which]]])
+        return distinct[which[order]], ((copies[which] + number) // runs[which])[order]
+
+    def cut(self, group: int, rows: Rows, line: Line) -> Cut:
+        _, start, stop = (int(each[group]) for each in self.stretches())
+        size = rows.heads["length"][line.row].astype(np.int64)
+        first = np.maximum(start - line.start, 0) // size
+        copies = np.maximum(-((line.start - np.minimum(line.stop, stop)) // size) - first, 0)
+        parts = np.repeat(np.arange(len(size)), copies)
+        begins = line.start[parts] + ranges(first, copies) * size[parts]
+        line.at(np.append([start, stop - 1], (begins + size[parts])[:-1]))  # No deck is missing.
+        blocks = np.append(np.arange(start, stop, self.step.length), stop)
+        edges = np.union1d(begins[1:], blocks)
+        owners = np.searchsorted(begins, edges[:-1], "right") - 1
+        return Cut(
+            line.row[parts], start - int(begins[0]), np.diff(edges), owners, np.searchsorted(edges, blocks)
+        )
+
+
+def lay_out(
+    step: Pack, cells: Ints, weights: Ints, tokens: Ints, group_tokens: int
+) -> tuple[Layout, dict[str, Ints]]:
+    """The layout for rising `cells`, and its routes: a cell, a group that needs it, and its deck's stretch."""
+    decks, total = cells, int(weights.sum())
+    if step.strategy == "concat":
+        decks = cells >> max(0, CELL_BITS - (total // (2 * DECK_TOKENS)).bit_length())
+    edges = _edges(decks)
+    # A group smaller than a deck would hold as much, and the deck would be sent many times.
+    largest = int(np.diff(offsets_of(tokens)[edges]).max(initial=0))
+    group_blocks, line = -(-max(group_tokens, largest) // step.length), offsets_of(weights)
+    layout: Layout
+    if step.strategy == "concat":
+        layout = Concat(step, -(-total // step.length), group_blocks, total)
+    else:
+        lengths = cell_lengths(step, cells)
+        placed = best_fit(lengths[_edges(lengths)[:-1]], np.diff(line[_edges(lengths)]), step.length)
+        layout = BestFit(step, placed.blocks, group_blocks, placed)
+    bounds, (groups, starts, stops) = line[edges], layout.stretches()
+    first = np.searchsorted(bounds, starts, "right") - 1
+    touched = np.searchsorted(bounds, stops) - first
+    groups, sent = np.divmod(
+        np.unique(np.repeat(groups, touched) * len(edges) + ranges(first, touched)), len(edges)
+    )
+    sizes = np.diff(edges)[sent]
+    routes = {"group": groups, "start": bounds[sent], "stop": bounds[sent + 1]}
+    return layout, {"cell": cells[ranges(edges[sent], sizes)]} | {
+        k: np.repeat(v, sizes) for k, v in routes.items()
+    }
+
+
+def _edges(values: Ints) -> Ints:
+    """Where each run of equal values starts, and where the last ends. No value is negative."""
+    return np.flatnonzero(np.diff(values, prepend=-1, append=-1))

@@ -1,0 +1,153 @@
+"""Pack sequences into blocks. With length=6 and eos_id=0, the rows [1, 2], [3, 4, 5] and [6] can become
+
+    best-fit   input_ids [3, 4, 5, 0, 6, 0] [1, 2, 0]     seq_lengths [4, 2] [3]
+    concat     input_ids [1, 2, 0, 3, 4, 5] [0, 6, 0]     seq_lengths [3, 3] [1, 2]
+
+This step needs the whole corpus, so it runs in parts: `Sequences` readies each row, `parcels` sorts and counts
+them, and `layouts` plans the blocks from the counts and fills them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from sparkprep.columnar.ragged import Ragged, from_numpy, offsets_of, to_numpy
+from sparkprep.errors import RowError
+from sparkprep.kernels.base import ANYTHING, IDS, Kernel, Schema
+from sparkprep.kernels.batch import Batch, Flow, Result
+from sparkprep.kernels.column import IGNORE, Column
+from sparkprep.kernels.sequences.shape import checked_labels
+
+STRATEGIES = ("best-fit", "concat")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pack(Kernel):
+    name = "SequencePacker"
+    reads = ("input_col", "label_col", "keep_cols")
+    merges_rows = True
+
+    input_col: str
+    length: int
+    output_col: str = "input_ids"
+    strategy: str = "best-fit"
+    bos_id: int | None = None
+    eos_id: int | None = None
+    pad_id: int | None = None
+    length_col: str = "seq_lengths"
+    label_col: str | None = None
+    label_output_col: str = "labels"
+    keep_cols: Sequence[str] = ()
+    seed: int = 0
+
+    @property
+    def changes_rows(self) -> bool:
+        return True
+
+    @property
+    def token_cols(self) -> list[str]:
+        """The output columns that have an item for each token."""
+        return [self.output_col, *([self.label_output_col] if self.label_col else [])]
+
+    def carries(self, name: str) -> bool:
+        return False
+
+    def sequences(self, serving: bool = False) -> Sequences:
+        return Sequences(**vars(self), serving=serving)
+
+    def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
+        """A request is not packed: each row gives its own sequence."""
+        kept = [name for name in self.keep_cols if name in columns or not unlabelled]
+        step = replace(self, keep_cols=kept).sequences(True) if unlabelled else self
+        return Kernel.bind(step, columns, unlabelled)
+
+    def describe(self, columns: Schema) -> dict[str, Column]:
+        if self.label_col and self.strategy == "concat":
+            self.refuse("'concat' would split rows that have labels, such as conversations. Use 'best-fit'.")
+        self.check_distinct(*self.token_cols, self.length_col, *self.keep_cols)
+        blocks = {
+            name: replace(column, width=self.length, length_column=self.length_col)
+            for name, column in self.sequences().describe(columns).items()
+        }
+        kept = {name: Column(pa.list_(self.expect(columns, name, ANYTHING).type)) for name in self.keep_cols}
+        return blocks | {self.length_col: Column(pa.list_(pa.int32()), "length")} | kept
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sequences(Pack):
+    """The part of packing that needs one row at a time: add BOS and EOS, and drop what is empty.
+
+    >>> step = Sequences(input_col="ids", length=8, eos_id=0)
+    >>> step.run(Batch({"ids": pa.array([[1, 2], [], [3]])}, 3)).columns["input_ids"].to_arrow().to_pylist()
+    [[1, 2, 0], [3, 0]]
+    """
+
+    merges_rows = False
+
+    serving: bool = False
+
+    def carries(self, name: str) -> bool:
+        return name in self.keep_cols
+
+    def describe(self, columns: Schema) -> dict[str, Column]:
+        ids = self.expect(columns, self.input_col, IDS)
+        if ids.width is not None and ids.pad_id is not None:
+            self.refuse(
+                f"column {self.input_col!r} is padded. Set padSide='none' on the stage that makes it."
+            )
+        pads = (self.pad_id, ids.pad_id, getattr(ids.vocabulary, "pad_id", None), 0)
+        pad_id = next(id_ for id_ in pads if id_ is not None)
+        made = {self.output_col: Column(_wide(ids.type), "ids", ids.vocabulary, pad_id=pad_id)}
+        if self.label_col:
+            labels = self.expect(columns, self.label_col, IDS)
+            made[self.label_output_col] = Column(
+                _wide(labels.type), "targets", labels.vocabulary, pad_id=IGNORE
+            )
+        return made
+
+    def run(self, batch: Batch) -> Result:
+        rows = _widened(batch, self.input_col)
+        filled, lengths = rows.lengths > 0, rows.lengths[rows.lengths > 0]
+        ids = _framed(rows, self.bos_id, self.eos_id)
+        flow = Flow(self.input_col, self.output_col, stop=lengths, lead=int(self.bos_id is not None))
+        result = Result(
+            {self.output_col: ids}, [flow], None if filled.all() else 1 * filled, {"empty": ~filled}
+        )
+        result.tallies["lengths"] = (from_numpy(ids.lengths), 1)
+        long = ids.lengths > self.length
+        if self.label_col:
+            if long.any() and not self.serving:
+                raise RowError(
+                    f"{ids.lengths[long][0]:,} tokens do not fit in {self.length:,}, and a row with labels is "
+                    "never split. Cut it first, or raise the length.",
+                    int(np.flatnonzero(filled)[long.argmax()]),
+                )
+            labels = checked_labels(
+                _widened(batch, self.label_col), rows, self.label_col, self.input_col, IGNORE
+            )
+            edges = (None if id_ is None else IGNORE for id_ in (self.bos_id, self.eos_id))
+            result.columns[self.label_output_col] = _framed(labels, *edges)
+        result.notes["rows_split"] = int(long.sum())
+        return result
+
+
+def _wide(type_: pa.DataType) -> pa.DataType:
+    return pa.list_(pa.int64() if type_.value_type == pa.int64() else pa.int32())
+
+
+def _widened(batch: Batch, name: str) -> Ragged:
+    rows = batch.ragged(name)
+    return rows if rows.values.type == pa.int64() else rows.with_values(rows.values.cast(pa.int32()))
+
+
+def _framed(rows: Ragged, first: int | None, last: int | None) -> Ragged:
+    """The rows that are not empty, each between these ids."""
+    values, offsets = to_numpy(rows.values), offsets_of(rows.lengths[rows.lengths > 0])
+    for id_, edge in ((first, slice(None, -1)), (last, slice(1, None))):
+        if id_ is not None:
+            values, offsets = np.insert(values, offsets[edge], id_), offsets + np.arange(len(offsets))
+    return Ragged(from_numpy(values), offsets)

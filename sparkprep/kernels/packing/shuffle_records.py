@@ -1,0 +1,161 @@
+"""Sequences on their way to their blocks.
+
+All of a corpus's sequences stand in one line, in the order of a seeded hash of their content; for best-fit,
+longest first. A cell is a stretch of that line that a sequence can tell from itself alone, so counting each
+cell says where it starts. A parcel is some sequences of one cell as a few binary values, which Spark moves far
+faster than lists. Equal sequences travel once, with their number.
+
+>>> step = Pack(input_col="ids", length=2)
+>>> rows = pa.record_batch([pa.array([[7, 7, 7, 7, 8]], pa.list_(pa.int32()))], ["input_ids"])
+>>> [parcels] = wrap(step, [keyed(step, rows)])
+>>> parcels["weight"].to_pylist(), parcels["tokens"].to_pylist()
+([2, 1], [2, 1])
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from sparkprep.columnar.hashing import hash_rows
+from sparkprep.columnar.ragged import (
+    Ints,
+    Ragged,
+    cuts,
+    from_numpy,
+    offsets_of,
+    ranges,
+    string_bytes,
+    to_numpy,
+)
+from sparkprep.columnar.random import PACKING, streams
+from sparkprep.kernels.packing.pack import Pack
+
+CELL_BITS = 14  # Cells for concat, and for best-fit's sequences that fill a block alone.
+_LENGTH_BITS = 6  # Cells for each shorter length.
+_BATCH_TOKENS = 1 << 20
+
+# `check` is a second hash, so that no two different sequences of a huge corpus pass for copies.
+HEAD = np.dtype([("key", "<u8"), ("copies", "<i8"), ("length", "<i4"), ("check", "<i4")])
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Sequences: a HEAD for each, its ids and its labels as bytes, and its kept columns."""
+
+    heads: NDArray[Any]
+    tokens: list[pa.Array]
+    kept: list[pa.Array]
+
+    @classmethod
+    def joined(cls, parts: Sequence[Rows]) -> Rows:
+        return cls(
+            np.concatenate([part.heads for part in parts]),
+            [pa.concat_arrays(arrays) for arrays in zip(*(part.tokens for part in parts), strict=True)],
+            [pa.concat_arrays(arrays) for arrays in zip(*(part.kept for part in parts), strict=True)],
+        )
+
+    def take(self, rows: Ints) -> Rows:
+        which = from_numpy(rows)
+        return Rows(
+            self.heads[rows], [a.take(which) for a in self.tokens], [a.take(which) for a in self.kept]
+        )
+
+    def distinct(self, stretch: Ints) -> tuple[Ints, Ints]:
+        """One row for each set of equal ones, in the order of `stretch` and then of the keys; and its copies."""
+        heads = self.heads
+        keys = [heads["check"], heads["length"], heads["key"], stretch]
+        order = np.lexsort(keys)
+        firsts = np.flatnonzero(np.logical_or.reduce([_starts(key[order]) for key in keys]))
+        return order[firsts], np.add.reduceat(heads["copies"][order], firsts)
+
+
+def parcel_schema(step: Pack, blocks: pa.Schema) -> pa.Schema:
+    """`weight` is how much of the line a parcel takes; `tokens` is how many it carries."""
+    fields = dict.fromkeys(["cell", "weight", "tokens"], pa.int64()) | {"heads": pa.binary()}
+    fields |= {f"tokens_{place}": pa.binary() for place in range(len(step.token_cols))}
+    return pa.schema(fields | {f"kept_{n}": blocks.field(name).type for n, name in enumerate(step.keep_cols)})
+
+
+def keyed(step: Pack, batch: pa.RecordBatch) -> Rows:
+    """What `Sequences` gave, with its keys. For best-fit, a long row is cut into whole blocks and the rest."""
+    columns, kept = [Ragged.of(batch[name]) for name in step.token_cols], [batch[n] for n in step.keep_cols]
+    offsets, pieces = columns[0].offsets, -(-columns[0].lengths // step.length)
+    if step.strategy == "best-fit" and pieces.max() > 1:
+        parents = np.repeat(np.arange(batch.num_rows), pieces)
+        offsets = np.append(offsets[parents] + ranges(0, pieces) * step.length, offsets[-1])
+        kept = [array.take(from_numpy(parents)) for array in kept]
+    values = [to_numpy(column.values) for column in columns]
+    heads = np.empty(len(offsets) - 1, HEAD)
+    hashes = hash_rows([*(Ragged(column.values, offsets).to_arrow() for column in columns), *kept])
+    heads["key"], heads["copies"], heads["length"] = streams(hashes, step.seed, PACKING), 1, np.diff(offsets)
+    heads["check"] = np.add.reduceat(np.square(values[0]), offsets[:-1], dtype=values[0].dtype)
+    return Rows(heads, [_binary(each, offsets) for each in values], kept)
+
+
+def wrap(step: Pack, parts: Sequence[Rows]) -> Iterator[pa.RecordBatch]:
+    """A parcel for each cell that these rows reach."""
+    every = Rows.joined(parts)
+    cells = _cells(step, every.heads)
+    order, copies = every.distinct(cells)
+    firsts = np.flatnonzero(_starts(cells[order]))
+    edges, carried = np.append(firsts, len(order)), offsets_of(every.heads["length"][order])
+    for start, stop in cuts(carried[edges], _BATCH_TOKENS):
+        span, rows = slice(edges[start], edges[stop]), edges[start : stop + 1] - edges[start]
+        part = every.take(order[span])
+        part.heads["copies"] = copies[span]
+        columns = {
+            "cell": from_numpy(cells[order[firsts[start:stop]]]),
+            "weight": from_numpy(np.add.reduceat(copies[span] * units(step, part.heads), rows[:-1])),
+            "tokens": from_numpy(np.diff(carried[edges[start : stop + 1]])),
+            "heads": _binary(part.heads, rows).cast(pa.binary()),
+        }
+        for place, (data, offsets) in enumerate(map(string_bytes, part.tokens)):
+            columns[f"tokens_{place}"] = _binary(data, offsets[rows]).cast(pa.binary())
+        columns |= {f"kept_{place}": Ragged(array, rows).to_arrow() for place, array in enumerate(part.kept)}
+        yield pa.RecordBatch.from_pydict(columns)
+
+
+def unwrap(step: Pack, parcels: pa.RecordBatch) -> tuple[Rows, Ints]:
+    """The rows in some parcels, and how many each parcel held."""
+    data, edges = string_bytes(parcels["heads"])
+    heads = data.view(HEAD)
+    offsets, tokens = offsets_of(heads["length"]), []
+    for place in range(len(step.token_cols)):
+        values, _ = string_bytes(parcels[f"tokens_{place}"])
+        tokens.append(_binary(values, offsets * (len(values) // offsets[-1])))
+    kept = [parcels[f"kept_{place}"].flatten() for place in range(len(step.keep_cols))]
+    return Rows(heads, tokens, kept), np.diff(edges) // HEAD.itemsize
+
+
+def units(step: Pack, heads: NDArray[Any]) -> Ints:
+    """How much of the line each sequence takes: best-fit counts rows, and concat counts tokens."""
+    return heads["length"].astype(np.int64) if step.strategy == "concat" else np.ones(len(heads), np.int64)
+
+
+def cell_lengths(step: Pack, cells: Ints) -> Ints:
+    """The length of the sequences in each of best-fit's cells."""
+    return step.length - (cells >> CELL_BITS)
+
+
+def _cells(step: Pack, heads: NDArray[Any]) -> Ints:
+    buckets = (heads["key"] >> np.uint64(64 - CELL_BITS)).astype(np.int64)
+    if step.strategy == "concat":
+        return buckets
+    room = step.length - heads["length"].astype(np.int64)
+    return room << CELL_BITS | np.where(room > 0, buckets >> (CELL_BITS - _LENGTH_BITS), buckets)
+
+
+def _starts(values: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.append(True, values[1:] != values[:-1])
+
+
+def _binary(values: NDArray[Any], offsets: Ints) -> pa.Array:
+    """Runs of `values` as binary rows, sharing their memory. Arrow takes those with a copy a row."""
+    buffers = [None, pa.py_buffer(offsets * values.itemsize), pa.py_buffer(values.view(np.uint8))]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)

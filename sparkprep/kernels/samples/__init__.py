@@ -1,0 +1,1 @@
+"""Dense samples: one-hot rows, vectors, and features beside their label."""

@@ -1,0 +1,62 @@
+"""Put features and a label together as one sample.
+
+>>> step = ToSample(input_col="ids", label_col="y")
+>>> step.run(Batch({"ids": pa.array([[7, 8]]), "y": pa.array([1])}, 1)).columns["sample"].to_pylist()
+[{'features': [7.0, 8.0], 'label': 1}]
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkprep.columnar.ragged import Bools, Ragged, is_list
+from sparkprep.kernels.base import ANYTHING, Kernel, Kind, Schema, list_of
+from sparkprep.kernels.batch import Batch, Flow, Result
+from sparkprep.kernels.column import Column
+from sparkprep.kernels.samples.dense import exact, vector_type
+
+_NUMBERS = list_of(pa.types.is_integer, pa.types.is_floating)
+NUMBERS = Kind("word ids", _NUMBERS)
+_FEATURES = Kind("word ids", lambda type_: _NUMBERS(type_) or list_of(_NUMBERS)(type_))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToSample(Kernel):
+    name = "TextFeatureToSample"
+    reads = ("input_col", "label_col")
+
+    input_col: str
+    label_col: str | None = None
+    output_col: str = "sample"
+    dtype: str = "float32"
+
+    def describe(self, columns: Schema) -> dict[str, Column]:
+        nested = is_list(self.expect(columns, self.input_col, _FEATURES).type.value_type)
+        features = vector_type(self.dtype) if nested else vector_type(self.dtype).value_type
+        label = self.expect(columns, self.label_col, ANYTHING).type if self.label_col else pa.float32()
+        return {self.output_col: Column(pa.struct({"features": features, "label": label}))}
+
+    def run(self, batch: Batch) -> Result:
+        rows = batch.ragged(self.input_col)
+        if is_list(rows.values.type):
+            vectors = Ragged.of(rows.values)
+            # By the outer rows, so that an error names the right one.
+            flat = Batch({self.input_col: Ragged(vectors.values, vectors.offsets[rows.offsets])}, batch.size)
+            numbers = exact(flat.ragged(self.input_col), self.dtype).values
+            features = rows.with_values(vectors.with_values(numbers).to_arrow())
+        else:
+            features = exact(rows, self.dtype)
+        label = batch[self.label_col] if self.label_col else pa.nulls(batch.size, pa.float32())
+        if pa.types.is_floating(label.type):
+            label = pc.if_else(pc.is_nan(label), None, label)  # pandas cannot tell NaN from null.
+        flow = Flow(self.input_col, self.output_col, size=rows.lengths)
+        return Result({self.output_col: sample(features.to_arrow(), label, rows.valid)}, [flow])
+
+
+def sample(features: pa.Array, label: pa.Array, valid: Bools | None) -> pa.Array:
+    mask = None if valid is None else pa.array(np.logical_not(valid))
+    return pa.StructArray.from_arrays([features, label], ["features", "label"], mask=mask)

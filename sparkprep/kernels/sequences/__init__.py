@@ -1,0 +1,1 @@
+"""Cutting, padding and shifting sequences of ids."""

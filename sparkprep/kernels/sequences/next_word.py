@@ -1,0 +1,71 @@
+"""Pair each sequence with itself one step on: at each position, the label is the next id.
+
+>>> result = NextWord(input_col="ids", eos_id=9).run(Batch({"ids": pa.array([[1, 2, 3]])}, 1))
+>>> [rows.to_arrow().to_pylist() for rows in result.columns.values()]
+[[[1, 2, 3]], [[2, 3, 9]]]
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, offsets_of, to_numpy
+from sparkprep.kernels.base import IDS, Kernel, Schema
+from sparkprep.kernels.batch import Batch, Flow, Result
+from sparkprep.kernels.column import Column
+
+
+@dataclass(frozen=True, kw_only=True)
+class NextWord(Kernel):
+    name = "TextToLabeledSentence"
+
+    input_col: str
+    data_col: str = "data"
+    label_col: str = "label"
+    bos_id: int | None = None
+    eos_id: int | None = None
+
+    def describe(self, columns: Schema) -> dict[str, Column]:
+        ids = self.expect(columns, self.input_col, IDS)
+        if self.data_col == self.label_col:
+            self.refuse(f"dataCol and labelCol are both {self.data_col!r}. Rename one.")
+        type_ = pa.list_(pa.int64() if ids.type.value_type == pa.int64() else pa.int32())
+        width = ids.width and ids.width - 1 + (self.bos_id is not None) + (self.eos_id is not None)
+        return {
+            self.data_col: Column(type_, "ids", ids.vocabulary, width=width),
+            self.label_col: Column(type_, "targets", ids.vocabulary, width=width),
+        }
+
+    def run(self, batch: Batch) -> Result:
+        rows = batch.ragged(self.input_col)
+        values = to_numpy(rows.values).astype(
+            np.int64 if rows.values.type == pa.int64() else np.int32, copy=False
+        )
+        offsets, present = rows.offsets, np.ones(len(rows), bool) if rows.valid is None else rows.valid
+        for id_, edge in ((self.bos_id, slice(None, -1)), (self.eos_id, slice(1, None))):
+            if id_ is not None:
+                values, offsets = (
+                    np.insert(values, offsets[edge][present], id_),
+                    offsets + offsets_of(present),
+                )
+        filled = offsets[1:] > offsets[:-1]
+
+        def without(places: Ints) -> Ragged:
+            return Ragged(
+                from_numpy(np.delete(values, places[filled])), offsets - offsets_of(filled), rows.valid
+            )
+
+        columns = {self.data_col: without(offsets[1:] - 1), self.label_col: without(offsets[:-1])}
+        # The ledger follows the labels. With no BOS, the first token is kept too, just ahead of them.
+        alone = (rows.lengths == 1) & (self.bos_id is None and self.eos_id is None)
+        flow = Flow(
+            self.input_col,
+            self.label_col,
+            {"no_next_word": rows.offsets[:-1][alone]},
+            stop=rows.lengths - alone,
+            lead=-1 if self.bos_id is None else 0,
+        )
+        return Result(columns, [flow])

@@ -1,0 +1,160 @@
+"""Cut or pad each sequence to one length, and its labels with it.
+
+>>> step = Shape(input_col="ids", output_col="out", length=4)
+>>> step.run(Batch({"ids": pa.array([[7, 8], [1, 2, 3, 4, 5]])}, 2)).columns["out"].to_arrow().to_pylist()
+[[7, 8, 0, 0], [1, 2, 3, 4]]
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, is_string, ranges, to_numpy, with_nulls
+from sparkprep.errors import RowError
+from sparkprep.kernels.base import IDS, TOKENS, Kernel, Schema
+from sparkprep.kernels.batch import Batch, Flow, Result
+from sparkprep.kernels.column import IGNORE, Column
+from sparkprep.kernels.sequences.windows import Windows, window_counts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shape(Kernel):
+    name = "SequenceShaper"
+    reads = ("input_col", "label_col")
+
+    input_col: str
+    output_col: str
+    length: int
+    too_long: str = "keep-head"
+    stride: int = 0
+    pad_id: int = 0
+    pad_side: str = "right"
+    bos_id: int | None = None
+    eos_id: int | None = None
+    start_id: int | None = None
+    length_col: str | None = None
+    label_col: str | None = None
+    label_output_col: str = "labels"
+    label_pad_id: int = IGNORE
+
+    @property
+    def changes_rows(self) -> bool:
+        return self.too_long in ("drop", "window")
+
+    @property
+    def _specials(self) -> int:
+        return (self.bos_id is not None) + (self.eos_id is not None)
+
+    @property
+    def _width(self) -> int | None:
+        return None if self.pad_side == "none" else self.length
+
+    def describe(self, columns: Schema) -> dict[str, Column]:
+        room = self.length - self._specials
+        if room < (self.too_long == "window"):
+            self.refuse(f"length={self.length} leaves no room beside bosId and eosId. Raise it.")
+        if self.stride and (self.too_long != "window" or self.stride >= room):
+            self.refuse(f"stride={self.stride} needs tooLong='window', and must be less than {room}.")
+        self.check_distinct(self.output_col, self.label_col and self.label_output_col, self.length_col)
+        kind = IDS if self._width or self._specials or self.stride else TOKENS
+        described = {self.output_col: self._shaped(self.expect(columns, self.input_col, kind), self.pad_id)}
+        if self.label_col:
+            labels = self._shaped(self.expect(columns, self.label_col, kind), self.label_pad_id)
+            described[self.label_output_col] = replace(labels, role="targets", start_id=None)
+        if self.length_col:
+            described[self.length_col] = Column(pa.int32(), "length")
+        return described
+
+    def _shaped(self, column: Column, pad_id: int) -> Column:
+        if is_string(column.type.value_type):
+            return Column(pa.list_(pa.string()))
+        return replace(
+            column,
+            type=pa.list_(pa.int64() if column.type.value_type == pa.int64() else pa.int32()),
+            role="ids",
+            width=self._width,
+            length_column=self.length_col,
+            pad_id=pad_id,
+            pad_side="left" if self.pad_side == "left" else "right",
+            start_id=self.start_id,
+        )
+
+    def row_bytes(self, batch: Batch) -> Ints | int:
+        if self.too_long != "window":
+            return 8 * (self._width or 0)
+        lengths = batch.ragged(self.input_col).lengths
+        windows = window_counts(lengths, self.length - self._specials, self.stride)
+        return 8 * (windows * self.length if self._width else lengths + windows * self.stride)
+
+    def run(self, batch: Batch) -> Result:
+        rows = _widened(batch.ragged(self.input_col))
+        lengths = rows.lengths
+        windows = Windows.of(lengths, self.length - self._specials, self.too_long, self.stride)
+        prefix, suffix = ([] if id_ is None else [id_] for id_ in (self.bos_id, self.eos_id))
+        left, filled = self.pad_side == "left", windows.size + self._specials
+        flow = Flow(
+            self.input_col,
+            self.output_col,
+            start=windows.start + windows.overlap,
+            stop=windows.start + windows.size,
+            lead=windows.overlap + len(prefix) + (self.length - filled if left else 0),
+            reason="truncated",
+        )
+        flows = [flow]
+        result = Result(
+            {self.output_col: windows.lay(rows, prefix, suffix, self._width, self.pad_id, left)}, flows
+        )
+        if self.label_col:
+            labels, pad = _widened(batch.ragged(self.label_col)), self.label_pad_id
+            labels = checked_labels(labels, rows, self.label_col, self.input_col, pad)
+            result.columns[self.label_output_col] = windows.lay(
+                labels, [pad] * len(prefix), [pad] * len(suffix), self._width, pad, left, self.stride > 0
+            )
+            flows.append(replace(flow, source=self.label_col, target=self.label_output_col, aligned=True))
+        if self.length_col:
+            result.columns[self.length_col] = with_nulls(filled.astype(np.int32), windows.valid(rows))
+        account_for(windows, self.too_long, lengths + self._specials, result)
+        return result
+
+
+def checked_labels(labels: Ragged, rows: Ragged, label_col: str, input_col: str, pad_id: int) -> Ragged:
+    """Check that each token has its label. A row with no labels at all has none to learn."""
+    if rows.valid is not None:
+        valid = rows.valid if labels.valid is None else rows.valid & labels.valid
+        labels = replace(labels.filter(np.repeat(valid, labels.lengths)), valid=valid)
+    wrong = labels.lengths != rows.lengths
+    if labels.valid is not None:
+        wrong &= labels.valid
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise RowError(
+            f"{input_col!r} has {rows.lengths[row]} items but {label_col!r} has "
+            f"{labels.lengths[row]}. Each token needs one label.",
+            row,
+        )
+    if labels.valid is None or is_string(labels.values.type):
+        return labels
+    given = to_numpy(labels.values)
+    values = np.full(len(rows.values), pad_id, given.dtype)
+    values[ranges(rows.offsets[:-1], labels.lengths)] = given
+    return rows.with_values(values)
+
+
+def account_for(windows: Windows, too_long: str, full_lengths: Ints, result: Result) -> None:
+    """Record what cutting did to the rows, and how long they were before it."""
+    result.repeats = windows.repeats
+    result.tallies["lengths"] = (from_numpy(full_lengths), 1)
+    if too_long == "drop":
+        result.dropped["too_long"] = windows.long
+    else:
+        result.notes["rows_split" if too_long == "window" else "rows_cut"] = int(windows.long.sum())
+
+
+def _widened(rows: Ragged) -> Ragged:
+    type_ = rows.values.type
+    if type_ in (pa.int32(), pa.int64(), pa.string()):
+        return rows
+    return rows.with_values(rows.values.cast(pa.string() if is_string(type_) else pa.int32()))

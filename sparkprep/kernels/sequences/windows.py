@@ -1,0 +1,126 @@
+"""Choose the parts of rows that fit a length, and lay them out between special tokens and padding."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from sparkprep.columnar.ragged import Bools, Ints, Ragged, from_numpy, offsets_of, ranges, to_numpy
+from sparkprep.errors import RowError
+
+TOO_LONG = ("keep-head", "keep-tail", "drop", "window", "error")
+MAX_LENGTH = 1 << 24
+MAX_OVERLAP = 1 << 27  # The windows of one row are all made at once.
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Output row `i` holds `size[i]` tokens of input row `parent[i]`, from `start[i]` on.
+
+    >>> windows = Windows.of(np.array([5, 1]), room=3, too_long="window", stride=1)
+    >>> windows.lay(Ragged.of(pa.array([[1, 2, 3, 4, 5], [6]])), suffix=[9], length=4).to_arrow().to_pylist()
+    [[1, 2, 3, 9], [3, 4, 5, 9], [6, 9, 0, 0]]
+    """
+
+    parent: Ints
+    start: Ints
+    size: Ints
+    overlap: Ints  # How many of them the window before holds too.
+    repeats: Ints | None  # Windows of each input row. None: one each.
+    long: Bools  # The input rows that did not fit.
+
+    @classmethod
+    def of(cls, lengths: Ints, room: int, too_long: str, stride: int = 0) -> Windows:
+        """`room` is the length less the special tokens; `stride` is the overlap of neighbouring windows."""
+        long = lengths > room
+        parent, repeats = np.arange(len(lengths)), None
+        start = overlap = np.zeros(len(lengths), np.int64)
+        if too_long == "keep-tail":
+            start = np.maximum(lengths - room, 0)
+        elif too_long == "error" and long.any():
+            raise RowError(
+                f"{lengths[long][0]:,} tokens do not fit in {room:,}. Raise the length, or change tooLong "
+                "(--too-long).",
+                int(long.argmax()),
+            )
+        elif too_long in ("drop", "window") and long.any():
+            repeats = 1 - long if too_long == "drop" else window_counts(lengths, room, stride)
+            if int(repeats.max()) * stride > MAX_OVERLAP:
+                raise RowError(
+                    f"{repeats.max():,} windows that overlap by {stride:,} repeat more than {MAX_OVERLAP:,} "
+                    "tokens of one row. Lower the stride, or split the row.",
+                    int(repeats.argmax()),
+                )
+            parent = np.repeat(parent, repeats)
+            start = ranges(0, repeats) * (room - stride)
+            overlap = stride * (start > 0)
+        return cls(parent, start, np.minimum(lengths[parent] - start, room), overlap, repeats, long)
+
+    def valid(self, rows: Ragged) -> Bools | None:
+        return None if rows.valid is None else rows.valid[self.parent]
+
+    def lay(
+        self,
+        rows: Ragged,
+        prefix: Sequence[int] = (),
+        suffix: Sequence[int] = (),
+        length: int | None = None,
+        pad: int = 0,
+        pad_left: bool = False,
+        hide_overlap: bool = False,
+    ) -> Ragged:
+        """Each window of `rows` between `prefix` and `suffix`, padded if there is a `length`."""
+        valid = self.valid(rows)
+        real = slice(None) if valid is None else valid
+        first, size = (rows.offsets[self.parent] + self.start)[real], self.size[real]
+        filled = size + (len(prefix) + len(suffix))
+        widths = filled if length is None else np.full(len(size), length)
+        offsets = offsets_of(widths)
+        lead = widths - filled if pad_left else 0
+        if length is not None:
+            values = _padded(to_numpy(rows.values), first - len(prefix) - lead, filled, length, pad, pad_left)
+        elif not prefix and not suffix and not hide_overlap:
+            values = rows.values.take(from_numpy(ranges(first, size)))
+        else:
+            source = to_numpy(rows.values)
+            values = np.empty(offsets[-1], source.dtype)
+            values[ranges(offsets[:-1] + len(prefix), size)] = source[ranges(first, size)]
+        begin = offsets[:-1] + lead + len(prefix)
+        for place, id_ in enumerate(prefix, -len(prefix)):
+            values[begin + place] = id_
+        for place, id_ in enumerate(suffix):
+            values[begin + size + place] = id_
+        if hide_overlap:
+            values[ranges(begin, self.overlap[real])] = pad
+        if valid is not None:
+            offsets = offsets[offsets_of(valid)]
+        return Ragged(values if isinstance(values, pa.Array) else from_numpy(values), offsets, valid)
+
+
+def window_counts(lengths: Ints, room: int, stride: int) -> Ints:
+    """How many windows cover each row."""
+    return np.maximum(-((stride - lengths) // (room - stride)), 1)
+
+
+def _padded(
+    values: NDArray[Any], first: Ints, filled: Ints, length: int, pad: int, left: bool
+) -> NDArray[Any]:
+    # Copying whole rows out of sliding views is several times as fast as placing each value.
+    margin = np.zeros(length, values.dtype)
+    matrix = _sliding(np.concatenate([margin, values, margin]), length)[first + length]
+    edge = np.concatenate([margin, ~margin] if left else [~margin, margin])
+    if pad:
+        matrix ^= pad
+    matrix &= _sliding(edge, length)[filled if left else length - filled]
+    if pad:
+        matrix ^= pad
+    return matrix.reshape(-1)
+
+
+def _sliding(values: NDArray[Any], length: int) -> NDArray[Any]:
+    return np.ndarray((len(values) - length + 1, length), values.dtype, values, strides=values.strides * 2)

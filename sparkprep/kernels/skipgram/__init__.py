@@ -1,0 +1,1 @@
+"""Pairs of words, for word2vec."""

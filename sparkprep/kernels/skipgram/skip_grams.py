@@ -1,0 +1,155 @@
+"""Pair each token with those in a window around it, as TensorFlow's SkipGramGenerateCandidates did.
+
+>>> step = SkipGrams(input_col="words", min_skips=1, max_skips=1)
+>>> result = step.run(Batch({"words": pa.array([["a", "b", "c"]])}, 1))
+>>> [pairs.to_pylist() for pairs in result.columns.values()]
+[['a', 'b', 'b', 'c'], ['b', 'a', 'c', 'b']]
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from sparkprep.columnar.hashing import GOLDEN, Hashes, mix
+from sparkprep.columnar.ragged import Ints, Ragged, cuts, from_numpy, is_string, offsets_of, ranges, to_numpy
+from sparkprep.columnar.random import philox, row_keys
+from sparkprep.kernels.base import ANYTHING, TOKENS, Kernel, Schema
+from sparkprep.kernels.batch import Batch, Flow, Result
+from sparkprep.kernels.column import Column
+
+_PAIRS = 1 << 17  # At a time. More would leave the processor's cache.
+_BLOCKS = 1 << 13
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkipGrams(Kernel):
+    name = "SkipGramExploder"
+    reads = ("input_col", "key_col")
+
+    input_col: str
+    token_col: str = "token"
+    context_col: str = "context"
+    min_skips: int = 1
+    max_skips: int = 5
+    start: int = 0
+    limit: int = -1
+    emit_self_as_target: bool = False
+    seed: int = 0
+    key_col: str | None = None
+    pair_key_col: str | None = None
+    keep_cols: Sequence[str] | None = None
+
+    @property
+    def changes_rows(self) -> bool:
+        return True
+
+    def carries(self, name: str) -> bool:
+        return name != self.input_col if self.keep_cols is None else name in self.keep_cols
+
+    def describe(self, columns: Schema) -> dict[str, Column]:
+        for parameter, value in (("minSkips", self.min_skips), ("start", self.start)):
+            if value < 0:
+                self.refuse(f"{parameter}={value} is negative. Use 0 or more.")
+        if self.min_skips > self.max_skips:
+            self.refuse(f"minSkips={self.min_skips} is more than maxSkips={self.max_skips}. Swap them.")
+        if self.token_col == self.context_col:
+            self.refuse(f"tokenCol and contextCol are both {self.token_col!r}. Rename one.")
+        self.check_distinct(self.token_col, self.context_col, self.pair_key_col)
+        tokens = self.expect(columns, self.input_col, TOKENS)
+        for name in [*self.inputs[1:], *(self.keep_cols or ())]:
+            self.expect(columns, name, ANYTHING)
+        item = tokens.type.value_type
+        column = Column(item, "other" if is_string(item) else "ids", tokens.vocabulary, tokens.vectors)
+        key = {self.pair_key_col: Column(pa.int64())} if self.pair_key_col else {}
+        return {self.token_col: column, self.context_col: column, **key}
+
+    def row_bytes(self, batch: Batch) -> Ints:
+        return batch.ragged(self.input_col).lengths * 128
+
+    def run(self, batch: Batch) -> Result:
+        rows, removed = batch.ragged(self.input_col), {}
+        keys = row_keys(batch, self.key_col, [self.input_col])
+        if self.start or self.limit >= 0:
+            place = ranges(-self.start, rows.lengths)
+            inside = (place >= 0) & ((place < self.limit) | (self.limit < 0))
+            removed["outside_range"], rows = np.flatnonzero(~inside), rows.filter(inside)
+        before, after = self._reach(rows, keys)
+        ends = np.zeros(len(before) + 1, np.int64)
+        ends[1:] = before + after + self.emit_self_as_target
+        np.cumsum(ends, out=ends)
+        bare = np.diff(ends[rows.offsets]) == 0
+        if not self.min_skips and not self.emit_self_as_target:
+            alone = _unpaired(before, after)
+            removed["no_pairs"] = np.flatnonzero(inside)[alone] if removed else alone
+        pieces = self._pairs(rows, keys, before, after, ends)
+        flows = [Flow(self.input_col, None, removed)]
+        return replace(next(pieces), flows=flows, dropped={"no_pairs": bare}, more=pieces)
+
+    def _reach(self, rows: Ragged, keys: Hashes) -> tuple[Ints, Ints]:
+        """How many tokens each position is paired with, before it and after it."""
+        lengths = rows.lengths
+        place = np.arange(rows.offsets[-1], dtype=np.int32)
+        place -= np.repeat(rows.offsets[:-1].astype(np.int32), lengths)
+        windows = self._windows(lengths, keys, place) if self.min_skips < self.max_skips else self.min_skips
+        left = np.repeat(lengths.astype(np.int32) - 1, lengths) - place
+        return np.minimum(place, windows, out=place), np.minimum(left, windows, out=left)
+
+    def _windows(self, lengths: Ints, keys: Hashes, place: Ints) -> Ints:
+        """Each position's window. A row's draws come four to a block, from its block 0 on."""
+        counts = (lengths + 3) // 4
+        blocks, block_keys = ranges(0, counts), np.repeat(keys, counts)
+        draws, span = np.empty((len(blocks), 4), np.int32), np.uint32(self.max_skips - self.min_skips + 1)
+        for at in range(0, len(blocks), _BLOCKS):
+            numbers = philox(self.seed, block_keys[at : at + _BLOCKS], blocks[at : at + _BLOCKS])
+            # Numpy divides by a constant much faster than it takes a remainder.
+            draws[at : at + _BLOCKS] = numbers - numbers // span * span + self.min_skips
+        return draws.reshape(-1)[np.repeat(4 * offsets_of(counts)[:-1].astype(np.int32), lengths) + place]
+
+    def _pairs(self, rows: Ragged, keys: Hashes, before: Ints, after: Ints, ends: Ints) -> Iterator[Result]:
+        row_ends, own = ends[rows.offsets], self.emit_self_as_target
+        strings = is_string(rows.values.type)
+        values = None if strings else to_numpy(rows.values)
+        budget = (
+            max(1, _PAIRS * 32 // max(32, rows.values.nbytes // max(1, len(before)))) if strings else _PAIRS
+        )
+        for first, last in cuts(ends, budget):
+            places, counts = np.arange(first, last), np.diff(ends[first : last + 1])
+            # The contexts of a position count up by one, but for a jump at its first and one over itself.
+            paired, begins = np.flatnonzero(counts > 0), ends[first:last] - ends[first]
+            contexts = np.ones(ends[last] - ends[first] + 1, np.int64)
+            left, right = before[first:last][paired], after[first:last][paired]
+            lowest, highest = places[paired] - left, places[paired] + right
+            if not own:
+                contexts[begins[paired] + left] = 2
+                lowest, highest = lowest + (left == 0), highest - (right == 0)
+            lowest[1:] -= highest[:-1]
+            contexts[begins[paired]] = lowest
+            contexts = np.cumsum(contexts[:-1], out=contexts[:-1])
+            if values is None:
+                pairs = [rows.values.take(from_numpy(at)) for at in (np.repeat(places, counts), contexts)]
+            else:
+                pairs = [
+                    from_numpy(np.repeat(values[first:last], counts)),
+                    from_numpy(values.take(contexts, mode="clip")),
+                ]
+            columns = dict(zip((self.token_col, self.context_col), pairs, strict=True))
+            bounds = np.clip(row_ends, ends[first], ends[last])
+            repeats = np.diff(bounds)
+            if self.pair_key_col:
+                numbers = ranges(bounds[:-1] - row_ends[:-1], repeats).view(np.uint64)
+                pair_keys = np.repeat(mix(keys.copy()), repeats) + numbers * GOLDEN
+                columns[self.pair_key_col] = from_numpy(pair_keys.view(np.int64))
+            yield Result(columns, repeats=repeats)
+
+
+def _unpaired(before: Ints, after: Ints) -> Ints:
+    """The positions that drew an empty window and lie in no other's."""
+    places = np.flatnonzero(before + after)
+    size = len(before) + 1
+    opened = np.bincount(places - before[places], minlength=size)
+    closed = np.bincount(places + after[places] + 1, minlength=size)
+    return np.flatnonzero(np.cumsum(opened - closed)[:-1] == 0)

@@ -1,0 +1,82 @@
+"""What an estimator wants counted, and a step that counts it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from sparkprep.columnar.counter import Counter
+from sparkprep.columnar.ragged import Ints, is_list
+from sparkprep.kernels.base import Kernel, Schema
+from sparkprep.kernels.batch import Batch, Result
+from sparkprep.kernels.column import Column
+from sparkprep.kernels.labels.classes import label_rows
+
+MAX_WORDS = 50_000_000
+MAX_LABELS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Count:
+    """The commonest `limit` tokens of these columns, of those that come `min_count` times."""
+
+    stage: str
+    columns: Sequence[str]
+    integers: bool = False
+    min_count: int = 1
+    limit: int | None = None
+    exclude: Sequence[str | int] = ()
+    label_kind: str | None = None  # The columns hold labels of this kind.
+    separator: str = ","
+    held_out: bool = False  # Tokens met only outside the training split come too, with a count of 0.
+
+
+class Counts(NamedTuple):
+    """By falling count; ties by UTF-8 byte order, or by value for integers."""
+
+    tokens: pa.Array
+    counts: Ints
+
+    @classmethod
+    def stand_in(cls, count: Count) -> Counts:
+        """Enough to check a pipeline with, before anything is counted."""
+        return cls(pa.array([2**40] if count.integers else ["0"]), np.ones(1, np.int64))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tally(Kernel):
+    """Counts what passes this point of a plan. Unlike other kernels it has state, so each task makes its own."""
+
+    reads = ("input_cols",)
+    takes_nulls = True
+
+    input_cols: Sequence[str]
+    count: Count
+    counter: Counter = field(default_factory=Counter)
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.count.stage
+
+    @property
+    def changes_rows(self) -> bool:
+        return True  # So that it is never pruned.
+
+    def describe(self, columns: Schema) -> dict[str, Column]:
+        return {}
+
+    def run(self, batch: Batch) -> Result:
+        for name in self.input_cols:
+            if self.count.label_kind:
+                values = label_rows(batch[name], self.count.label_kind, self.count.separator).values
+            elif isinstance(column := batch.columns[name], pa.Array) and not is_list(column.type):
+                values = column.drop_null()
+            else:
+                values = batch.ragged(name, spans=True).values
+            type_ = pa.int64() if self.count.integers else pa.string()
+            self.counter.add(values if values.type == type_ else values.cast(type_))
+        return Result({}, [])

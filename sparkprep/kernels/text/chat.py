@@ -1,0 +1,193 @@
+"""Render conversations with a model's chat template, and label what the assistant says.
+
+input_ids  <|im_start|> user \\n Hi <|im_end|> \\n <|im_start|> assistant \\n Hello <|im_end|> \\n
+labels     -100 …                                                          Hello <|im_end|> -100
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparkprep.columnar.ragged import (
+    Bools,
+    Ints,
+    Ragged,
+    from_numpy,
+    offsets_of,
+    ranges,
+    to_numpy,
+    with_nulls,
+)
+from sparkprep.errors import RowError
+from sparkprep.kernels.base import TEXT, Kernel, Kind, Schema, list_of
+from sparkprep.kernels.batch import Batch, Flow, Result
+from sparkprep.kernels.column import IGNORE, Column
+from sparkprep.kernels.sequences.shape import account_for
+from sparkprep.kernels.sequences.windows import Windows
+from sparkprep.tokenizers.conversations import Malformed, conversation, listed
+from sparkprep.tokenizers.replies import Rendered, find_replies
+from sparkprep.tokenizers.subword_encoding import BYTES_PER_BYTE, MAX_TEXT_BYTES, TOO_BIG, Subwords
+
+
+def _is_message(type_: pa.DataType) -> bool:
+    names = {field.name for field in type_} if pa.types.is_struct(type_) else set()
+    return {"role", "content"} <= names or {"from", "value"} <= names
+
+
+MESSAGES = Kind(
+    "text or lists of messages, each with role and content (or from and value)",
+    lambda type_: TEXT.accepts(type_) or list_of(_is_message)(type_),
+)
+_TOOLS = Kind("lists of tools, or their JSON", lambda t: TEXT.accepts(t) or list_of(pa.types.is_struct)(t))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chat(Kernel):
+    name = "ChatFormatter"
+    reads = ("input_col", "completion_col", "context_col", "system_col", "tools_col")
+
+    input_col: str
+    tokenizer: Subwords
+    output_col: str = "input_ids"
+    label_output_col: str = "labels"
+    length_col: str | None = None
+    completion_col: str | None = None
+    context_col: str | None = None
+    system_col: str | None = None
+    tools_col: str | None = None
+    length: int = 2048
+    too_long: str = "keep-head"
+    pad_side: str = "right"
+    prompts: bool = False  # A text is a user's turn, not JSON. A completion column implies it.
+    add_generation_prompt: bool = False
+
+    @property
+    def changes_rows(self) -> bool:
+        return True
+
+    @property
+    def _width(self) -> int | None:
+        return None if self.pad_side == "none" else self.length
+
+    def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
+        """A request to serve needs no reply, nor any other column but the first."""
+        step = replace(self, prompts=self.prompts or bool(self.completion_col))
+        if unlabelled:
+            others = [name for field in self.reads[1:] if (name := getattr(self, field))]
+            step = replace(step, add_generation_prompt=True, optional_cols=[*self.optional_cols, *others])
+        return Kernel.bind(step, columns, unlabelled)
+
+    def describe(self, columns: Schema) -> dict[str, Column]:
+        for field, kind in zip(self.reads, (MESSAGES, MESSAGES, TEXT, TEXT, _TOOLS), strict=True):
+            if name := getattr(self, field):
+                self.expect(columns, name, kind)
+        if self.context_col and not (self.prompts and TEXT.accepts(columns[self.input_col].type)):
+            self.refuse("contextCol goes after a prompt's text. Set completionCol too, or leave it out.")
+        self.check_distinct(self.output_col, self.label_output_col, self.length_col)
+        _ = self.tokenizer.chat  # A missing or broken template is refused here, before any job.
+        side = "left" if self.pad_side == "left" else "right"
+        ids = Column(pa.list_(pa.int32()), "ids", self.tokenizer, None, self._width, self.length_col)
+        described = {
+            self.output_col: replace(ids, pad_id=self.tokenizer.pad_id, pad_side=side),
+            self.label_output_col: replace(ids, role="targets", pad_id=IGNORE, pad_side=side),
+        }
+        return described | ({self.length_col: Column(pa.int32(), "length")} if self.length_col else {})
+
+    def row_bytes(self, batch: Batch) -> int:
+        size = sum(batch[name].nbytes for name in self.inputs) // max(1, batch.size)
+        return 2 * BYTES_PER_BYTE * size + 8 * (self._width or 0)
+
+    def run(self, batch: Batch) -> Result:
+        rendered, asking, reasons = self._render(batch)
+        ids, labels = self._encode(rendered, reasons)
+        valid = to_numpy(batch[self.input_col].is_valid())
+        lengths, first = ids.lengths, ids.offsets[:-1]
+        if self.too_long == "drop":
+            reasons[(lengths > self.length) & (reasons == "")] = "too_long"
+        cut = Windows.of(lengths, self.length, "keep-head" if self.too_long == "drop" else self.too_long)
+        labels[(first + cut.start)[lengths > 0]] = IGNORE  # Nothing comes before it to predict it from.
+        learnt = np.flatnonzero(labels != IGNORE)
+        edges = np.searchsorted(learnt, [first + cut.start, first + cut.start + cut.size])
+        reasons[(edges[0] == edges[1]) & valid & ~asking & (reasons == "")] = "no_assistant_token"
+
+        keep = reasons == ""
+        kept = np.flatnonzero(keep)
+        windows = Windows(kept, cut.start[kept], cut.size[kept], 0 * kept, 1 * keep, cut.long & keep)
+        ids, left = replace(ids, valid=None if valid.all() else valid), self.pad_side == "left"
+        begin = (self.length - windows.size) * valid[kept] if left else 0
+        flow = Flow(None, self.output_col, start=begin, stop=begin + windows.size)
+        result = Result({}, [flow])
+        for name, rows, pad in (
+            (self.output_col, ids, self.tokenizer.pad_id),
+            (self.label_output_col, ids.with_values(labels), IGNORE),
+        ):
+            result.columns[name] = windows.lay(rows, (), (), self._width, pad, left)
+        if self.length_col:
+            result.columns[self.length_col] = with_nulls(windows.size.astype(np.int32), windows.valid(ids))
+        account_for(windows, self.too_long, lengths[lengths > 0], result)
+        for reason in sorted(set(reasons[~keep])):
+            result.dropped[reason] = reasons == reason
+            flow.lost[reason] = int(lengths[reasons == reason].sum())
+        flow.lost["truncated"] = int((lengths[kept] - windows.size).sum())
+        result.notes["tokens_with_loss"] = int((edges[1] - edges[0])[kept].sum())
+        return result
+
+    def _render(self, batch: Batch) -> tuple[dict[int, Rendered], Bools, Any]:
+        """The rows that render; those that wait for a reply; and why each of the others does not."""
+        rendered, asking, reasons = {}, np.zeros(batch.size, bool), np.full(batch.size, "", object)
+        names = [getattr(self, field) for field in self.reads]
+        columns = [_values(batch[name]) if name else [None] * batch.size for name in names]
+        for row, (given, completion, context, system, tools) in enumerate(zip(*columns, strict=True)):
+            if given is None:
+                continue
+            try:
+                given = given if self.prompts and isinstance(given, str) else listed(given)
+                completion = completion if isinstance(completion, str) else listed(completion)
+                messages = conversation(given, completion, context, system)
+                roles = [message["role"] for message in messages]
+                asking[row] = self.add_generation_prompt and roles[-1] != "assistant"
+                if "assistant" not in roles and not asking[row]:
+                    raise Malformed("no_assistant_turn")
+                rendered[row] = self.tokenizer.chat.render(messages, listed(tools) or None, bool(asking[row]))
+            except Malformed as error:
+                reasons[row] = error.args[0]
+            except RecursionError:
+                reasons[row] = "json_too_deep"
+            if row in rendered and rendered[row].size > MAX_TEXT_BYTES:
+                raise RowError(TOO_BIG, row)
+        return rendered, asking, reasons
+
+    def _encode(self, rendered: dict[int, Rendered], reasons: Any) -> tuple[Ragged, Ints]:
+        """Every row's ids, none for a row that did not render, and their labels end to end."""
+        lengths, groups = np.zeros(len(reasons), np.int64), []
+        for aliased in {each.aliased for each in rendered.values()}:
+            rows = np.array([row for row, each in rendered.items() if each.aliased == aliased])
+            chats = [rendered[row] for row in rows]
+            encode = partial(self.tokenizer.chat.encode, aliased=aliased)
+            ids, labelled, forged = find_replies(chats, encode, self.tokenizer.chat.control_ids)
+            reasons[rows[forged]] = "control_token"
+            lengths[rows] = ids.lengths
+            groups.append((rows, to_numpy(ids.values), labelled))
+        offsets = offsets_of(lengths)
+        every, labels = np.empty((2, offsets[-1]), np.int32)
+        for rows, values, labelled in groups:
+            places = ranges(offsets[rows], lengths[rows])
+            every[places], labels[places] = values, np.where(labelled, values, IGNORE)
+        return Ragged(from_numpy(every), offsets), labels
+
+
+def _values(column: pa.Array) -> list[Any]:
+    try:
+        return column.to_pylist()
+    except UnicodeDecodeError:
+        for row, value in enumerate(column):
+            try:
+                value.as_py()
+            except UnicodeDecodeError:
+                raise RowError("the text is not valid UTF-8. Read it with its own encoding.", row) from None
+        raise

@@ -1,0 +1,90 @@
+"""Split prose into sentences. A line break is a space; a blank line ends a sentence.
+
+>>> step = SplitSentences(input_col="text", output_col="sentence")
+>>> batch = Batch({"text": pa.array(["Mr. Dick flew\\na kite. It fell."])}, 1)
+>>> step.run(batch).columns["sentence"].to_pylist()
+['Mr. Dick flew a kite.', 'It fell.']
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkprep.columnar.ragged import Ints, Ragged, string_bytes, to_numpy
+from sparkprep.columnar.spans import Words
+from sparkprep.kernels.base import TEXT, Kernel, Schema
+from sparkprep.kernels.batch import Batch, Result
+from sparkprep.kernels.column import Column
+from sparkprep.kernels.text.tokenize import check_utf8, split
+
+ABBREVIATIONS = (
+    *("mr", "mrs", "ms", "messrs", "mme", "mlle", "dr", "prof", "rev", "hon", "st", "sr", "jr", "mt"),
+    *("capt", "col", "gen", "lt", "lieut", "maj", "sgt", "gov", "sen", "vs", "viz", "cf", "approx"),
+)
+_BEFORE_NUMBERS = ("no", "nos", "vol", "p", "pp", "fig", "ch", "art", "sec")
+_MONTHS = ("jan", "feb", "mar", "apr", "jun", "jul", "aug", "sep", "sept", "oct", "nov", "dec")
+_CLOSERS = "\"'”’»)\\]_*」』）"
+_OPENERS = "\"'“‘«([_*"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitSentences(Kernel):
+    name = "SentenceSplitter"
+
+    input_col: str
+    output_col: str
+    abbreviations: Sequence[str] = ABBREVIATIONS
+
+    @property
+    def changes_rows(self) -> bool:
+        return True
+
+    def describe(self, columns: Schema) -> dict[str, Column]:
+        self.expect(columns, self.input_col, TEXT)
+        return {self.output_col: Column(pa.string())}
+
+    def row_bytes(self, batch: Batch) -> Ints:
+        return np.diff(string_bytes(batch[self.input_col])[1]) * 16
+
+    def run(self, batch: Batch) -> Result:
+        text = batch[self.input_col]
+        if (string_bytes(text)[0] >= 0xE3).any():
+            check_utf8(text)
+            text = pc.replace_substring_regex(
+                text, f"[。！？]+[{_CLOSERS}]*", "\\0\n\n"
+            )  # No space follows these.
+        rows = split(text)
+        words: Words = rows.values
+        opens = np.zeros(len(words) + 1, bool)
+        opens[rows.offsets] = True
+        opens[self._after_stops(words)] = True
+        gaps = np.searchsorted(words.starts, np.flatnonzero(words.data == ord("\n")))
+        opens[gaps[1:][gaps[1:] == gaps[:-1]]] = True
+        bounds = np.flatnonzero(opens)
+        sentences = pc.binary_join(Ragged(words, bounds).to_arrow(), " ")
+        repeats = np.diff(np.searchsorted(bounds, rows.offsets))
+        return Result({self.output_col: sentences}, [], repeats, {"empty_text": repeats == 0})
+
+    def _after_stops(self, words: Words) -> Ints:
+        """The words that follow the end of a sentence."""
+        last = words.data[(words.starts + words.lengths - 1)[:-1]]
+        places = np.flatnonzero(((last | 32) - 97 >= 26) & (last != ord(",")))
+        word, following = words.take(places).to_arrow(), words.take(places + 1).to_arrow()
+        bare = pc.utf8_ltrim(word, _OPENERS)
+
+        def matches(strings: pa.Array, pattern: str) -> Ints:
+            return to_numpy(pc.match_substring_regex(strings, pattern))
+
+        def among(stems: Sequence[str]) -> Ints:
+            dotted = pa.array([f"{stem.lower().rstrip('.')}." for stem in stems], pa.string())
+            return to_numpy(pc.is_in(pc.utf8_lower(bare), dotted))
+
+        ends = matches(word, f"[.!?…।؟][{_CLOSERS}]*$") & ~matches(following, r"^\pP*\p{Ll}")
+        ends &= ~among(self.abbreviations) & ~(among(_BEFORE_NUMBERS + _MONTHS) & matches(following, r"^\d"))
+        initials = matches(bare, r"^(\p{Lu}\.|(\pL\.){2,})$") & ~matches(bare, r"^I\.$")
+        return places[ends & ~initials] + 1

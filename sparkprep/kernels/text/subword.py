@@ -1,0 +1,222 @@
+"""Encode texts, pairs of texts or lists of words with a pretrained tokenizer; cut, frame and pad them.
+
+With BERT's tokenizer and length=6, the words ["Tokenize", "it"] tagged [3, 0] become
+
+    input_ids  [CLS]  To   ##ken  ##ize  it  [SEP]
+    labels     -100   3    -100   -100   0   -100
+    word_ids   -1     0    0      0      1   -1
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from sparkprep.columnar.ragged import (
+    Ints,
+    Ragged,
+    is_list,
+    offsets_of,
+    ranges,
+    string_bytes,
+    to_numpy,
+    with_nulls,
+)
+from sparkprep.kernels.base import IDS, TEXT, WORDS, Kernel, Kind, Schema
+from sparkprep.kernels.batch import Batch, Flow, Result
+from sparkprep.kernels.column import IGNORE, Column
+from sparkprep.kernels.sequences.shape import account_for, checked_labels
+from sparkprep.kernels.sequences.windows import Windows
+from sparkprep.tokenizers.subword_encoding import (
+    BYTES_PER_BYTE,
+    Frame,
+    Subwords,
+    encode_texts,
+    encode_words,
+    join_pair,
+    longest_first,
+)
+
+NO_WORD = -1
+_INPUT = Kind("text or words", lambda type_: TEXT.accepts(type_) or WORDS.accepts(type_))
+_INTS = pa.list_(pa.int32())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subword(Kernel):
+    name = "SubwordTokenizer"
+    reads = ("input_col", "pair_col", "label_col")
+
+    input_col: str
+    output_col: str
+    tokenizer: Subwords
+    add_special_tokens: bool = True
+    split_special_tokens: bool = False
+    length: int | None = None
+    too_long: str = "keep-head"
+    stride: int = 0
+    pad_side: str = "right"
+    length_col: str | None = None
+    pair_col: str | None = None
+    type_ids_col: str | None = None
+    label_col: str | None = None
+    label_output_col: str = "labels"
+    label_pad_id: int = IGNORE
+    word_ids_col: str | None = None
+    word_starts_col: str | None = None
+    word_count_col: str | None = None
+
+    @property
+    def changes_rows(self) -> bool:
+        return self.length is not None and self.too_long in ("drop", "window")
+
+    @property
+    def _width(self) -> int | None:
+        return None if self.pad_side == "none" else self.length
+
+    @property
+    def _frame(self) -> Frame:
+        frame: Frame = self.tokenizer.frame(bool(self.pair_col))
+        if not self.add_special_tokens:
+            return replace(frame, ids=[[]] * len(frame.ids), types=[[]] * len(frame.ids))
+        return frame
+
+    def describe(self, columns: Schema) -> dict[str, Column]:
+        self._check(columns)
+        beside = Column(
+            _INTS,
+            width=self._width,
+            length_column=self.length_col,
+            pad_side="left" if self.pad_side == "left" else "right",
+        )
+        ids = replace(beside, role="ids", vocabulary=self.tokenizer, pad_id=self.tokenizer.pad_id)
+        tags = self.expect(columns, self.label_col, IDS).vocabulary if self.label_col else None
+        made = [
+            (self.output_col, ids),
+            (self.type_ids_col, replace(beside, pad_id=0)),
+            (
+                self.label_col and self.label_output_col,
+                replace(beside, role="targets", vocabulary=tags, pad_id=self.label_pad_id),
+            ),
+            (self.length_col, Column(pa.int32(), "length")),
+            (self.word_ids_col, replace(beside, pad_id=NO_WORD)),
+            (self.word_starts_col, replace(beside, pad_id=0)),
+            (self.word_count_col, Column(pa.int32())),
+        ]
+        self.check_distinct(*(name for name, _ in made))
+        return {name: column for name, column in made if name}
+
+    def _check(self, columns: Schema) -> None:
+        words = is_list(self.expect(columns, self.input_col, TEXT if self.pair_col else _INPUT).type)
+        if not words and (self.label_col or self.word_ids_col or self.word_starts_col or self.word_count_col):
+            self.refuse(
+                f"labels and word ids need a list of words, but column {self.input_col!r} holds text. Put a "
+                "WordTokenizer before this stage."
+            )
+        if self.pair_col:
+            self.expect(columns, self.pair_col, TEXT)
+            if self.too_long == "window":
+                self.refuse("a pair cannot go on in further windows. Choose another tooLong (--too-long).")
+        room = (self.length or 0) - self._frame.size
+        if self.length is None and (self.too_long != "keep-head" or self.stride):
+            self.refuse("tooLong and stride need a length. Set one.")
+        if self.length is not None and room < 1:
+            self.refuse(f"length={self.length} leaves no room beside the special tokens. Raise it.")
+        if self.stride and (self.too_long != "window" or self.stride >= room):
+            self.refuse(f"stride={self.stride} needs tooLong='window', and must be less than {room}.")
+
+    def row_bytes(self, batch: Batch) -> Ints:
+        texts = [name for name in (self.input_col, self.pair_col) if name]
+        size = sum(np.diff(_text_offsets(batch, name)) for name in texts)
+        # A long stride copies each token into many windows.
+        copies = self.length // max(1, self.length - self._frame.size - self.stride) if self.length else 1
+        return np.asarray(size) * (BYTES_PER_BYTE * copies) + 16 * (self._width or 0)
+
+    def run(self, batch: Batch) -> Result:
+        frame, words, counts = self._frame, None, None
+        if is_list(batch[self.input_col].type):
+            words = batch.ragged(self.input_col)
+            rows, counts = encode_words(self.tokenizer, words, self.split_special_tokens)
+        else:
+            rows = encode_texts(self.tokenizer, batch[self.input_col], self.split_special_tokens)
+        lengths, sides = rows.lengths, [rows]
+        if self.pair_col:
+            sides.append(encode_texts(self.tokenizer, batch[self.pair_col], self.split_special_tokens))
+            lengths = (lengths + sides[1].lengths) * (True if rows.valid is None else rows.valid)
+        room = int(lengths.max(initial=0)) if self.length is None else self.length - frame.size
+        windows = placed = Windows.of(lengths, room, self.too_long, self.stride)
+        sizes = [windows.size]
+        if self.pair_col:
+            kept = longest_first(sides[0].lengths, sides[1].lengths, room)
+            rows = join_pair(sides, kept, frame.ids[1], self.too_long == "keep-tail")
+            placed = replace(windows, start=0 * windows.start, size=rows.lengths[windows.parent])
+            sizes = [size[windows.parent] for size in kept]
+
+        left, filled, valid = self.pad_side == "left", windows.size + frame.size, windows.valid(rows)
+        prefix, suffix, width = frame.ids[0], frame.ids[-1], self._width
+        untouched = self.length is None and not prefix and not suffix
+        ids = rows if untouched else placed.lay(rows, prefix, suffix, width, self.tokenizer.pad_id, left)
+        begin = len(prefix) + (width - filled if left and width else 0)
+        lost = int(lengths.sum() - (windows.size - windows.overlap).sum())
+        flow = Flow(None, self.output_col, start=begin + windows.overlap, stop=begin + windows.size)
+        flow.lost["too_long" if self.too_long == "drop" else "truncated"] = lost
+        if valid is not None:
+            flow.start, flow.stop = flow.start * valid, (begin + windows.size) * valid
+        if self.pair_col and self.tokenizer.unknown_id is not None:  # Its tokens are not in one run.
+            unknown = np.flatnonzero(to_numpy(rows.values) == self.tokenizer.unknown_id)
+            flow.unknown = np.diff(np.searchsorted(unknown, rows.offsets))[windows.parent]
+        result = Result({self.output_col: ids}, [flow])
+        if self.type_ids_col:
+            types = frame.type_ids(sizes)
+            every = Windows.of(filled, int(filled.max(initial=0)), "keep-head")
+            result.columns[self.type_ids_col] = every.lay(replace(types, valid=valid), (), (), width, 0, left)
+        if self.length_col:
+            result.columns[self.length_col] = with_nulls(filled.astype(np.int32), valid)
+        if words is not None and counts is not None:
+            self._align(batch, words, counts, rows, windows, result)
+        if self.length is not None:
+            account_for(windows, self.too_long, lengths + frame.size, result)
+        return result
+
+    def _align(
+        self, batch: Batch, words: Ragged, counts: Ints, rows: Ragged, windows: Windows, result: Result
+    ) -> None:
+        """Add the columns that tie pieces to words. A word's label is in the first window that has it."""
+        before, after = (len(ids) for ids in self._frame.ids)
+        spelled = counts > 0
+        firsts = offsets_of(counts)[:-1][spelled]
+
+        def lay(values: Ints, pad: int, once: bool) -> Ragged:
+            pieces, left = rows.with_values(values.astype(np.int32, copy=False)), self.pad_side == "left"
+            return windows.lay(pieces, [pad] * before, [pad] * after, self._width, pad, left, once)
+
+        def on_first_pieces(values: Ints | int, pad: int) -> Ragged:
+            pieces = np.full(len(rows.values), pad, np.int32)
+            pieces[firsts] = values
+            return lay(pieces, pad, once=True)
+
+        if self.label_col:
+            given = batch.ragged(self.label_col)
+            labels = checked_labels(given, words, self.label_col, self.input_col, self.label_pad_id)
+            tags = to_numpy(labels.values)[spelled]
+            result.columns[self.label_output_col] = on_first_pieces(tags, self.label_pad_id)
+        if self.word_ids_col:
+            result.columns[self.word_ids_col] = lay(
+                np.repeat(ranges(0, words.lengths), counts), NO_WORD, False
+            )
+        if self.word_starts_col:
+            result.columns[self.word_starts_col] = on_first_pieces(1, 0)
+        if self.word_count_col:
+            number = words.lengths.astype(np.int32)[windows.parent]
+            result.columns[self.word_count_col] = with_nulls(number, windows.valid(rows))
+        result.notes["words_without_pieces"] = int((~spelled).sum())
+
+
+def _text_offsets(batch: Batch, name: str) -> Ints:
+    """Where each row starts among the bytes of a column of text or of words."""
+    if not is_list(batch[name].type):
+        return string_bytes(batch[name])[1]
+    words = Ragged.of(batch[name])
+    return string_bytes(words.values)[1][words.offsets]

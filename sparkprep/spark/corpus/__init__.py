@@ -1,0 +1,1 @@
+"""Running a pipeline over a whole corpus."""

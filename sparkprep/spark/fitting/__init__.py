@@ -1,0 +1,1 @@
+"""Fitting estimators, in as few passes as their order allows."""

@@ -1,0 +1,108 @@
+"""From a request to a feed: what is at these paths, and who reads it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from sparkprep.errors import ParameterError, shorten
+from sparkprep.formats.files import lakes
+from sparkprep.formats.files.column_names import OWN, fold
+from sparkprep.formats.files.listing import Listing, list_path
+from sparkprep.formats.files.rows import Parser
+from sparkprep.formats.files.selection import Inputs, choose, format_of, partition_values
+from sparkprep.formats.files.text_file import TextFile, changed
+from sparkprep.formats.reading import Reading
+from sparkprep.formats.text.plain import Documents, Lines, line_end_warnings
+from sparkprep.spark.reading import binary_files, spark_parsers, spark_sources
+from sparkprep.spark.reading.ranges import range_feed
+from sparkprep.spark.reading.request import Request
+from sparkprep.spark.row_source import Feed
+from sparkprep.storage import Location
+
+PARSED = ("text", "folders", "csv", "tsv", "jsonl", "conll", "conllu", "tfjs")
+COLUMNAR = ("parquet", "orc", "avro")
+ParserFor = Callable[[str, Sequence[TextFile]], Parser]
+
+
+def open_feed(request: Request, parser_for: ParserFor, guesses: Mapping[str, str] | None = None) -> Feed:
+    """`parser_for` gets the format, and files whose heads it can read. `guesses` overrule extensions."""
+    if request.paths[0].startswith("table:"):
+        return spark_sources.as_feed(request, spark_sources.table(request))
+    if request.format and request.format not in PARSED + COLUMNAR:
+        return spark_sources.as_feed(request, spark_sources.load(request, request.format, request.paths))
+    listings = list_paths(request)
+    if lake := _table_format(request, listings):
+        return spark_sources.as_feed(request, spark_sources.load(request, lake, [listings[0].base.for_spark]))
+    inputs = choose(listings, request.format, str(request), guesses)
+    if inputs.format in COLUMNAR:
+        feed = spark_sources.as_feed(request, spark_sources.load_files(request, inputs, inputs.format))
+    else:
+        feed = _parsed(request, inputs, parser_for)
+    if inputs.format in COLUMNAR or request.io == "spark":
+        feed = replace(feed, check_unchanged=partial(_check_unchanged, request, inputs))
+    return replace(feed, warnings=inputs.warnings + feed.warnings)
+
+
+def _check_unchanged(request: Request, inputs: Inputs) -> None:
+    """Spark's readers take a file as they find it, in each pass anew. Files added since are not read."""
+    now = {f.location.path: (f.size, f.modified) for each in list_paths(request) for f in each.files}
+    for file in inputs.files:
+        if now.get(file.location.path) != (file.size, file.modified):
+            raise changed(file)
+
+
+def list_paths(request: Request) -> list[Listing]:
+    return [
+        binary_files.list_url(request, path)
+        if request.io == "spark" and binary_files.is_url(path)
+        else list_path(path, request.encoding)
+        for path in request.paths
+    ]
+
+
+def _table_format(request: Request, listings: Sequence[Listing]) -> str | None:
+    seen: dict[str, list[str]] = {}
+
+    def look(folder: Location) -> list[str]:
+        names_in = lakes.names_in if folder.filesystem else partial(binary_files.names_in, request)
+        if folder.path not in seen:
+            seen[folder.path] = names_in(folder)
+        return seen[folder.path]
+
+    for listing in listings:
+        kinds = {request.format, *(format_of(file.name) for file in listing.files)}
+        if (listing.has_hidden or kinds & set(COLUMNAR)) and (kind := lakes.table_format(listing, look)):
+            if request.format or len(listings) > 1:
+                raise lakes.refusal(kind, listing.base)
+            return kind
+    return None
+
+
+def _parsed(request: Request, inputs: Inputs, parser_for: ParserFor) -> Feed:
+    files, by_spark = inputs.files, request.io == "spark"
+    options = [name for name in request.options if (name, inputs.format) != ("schema", "jsonl")]
+    if options and not (by_spark and inputs.format in spark_parsers.FORMATS):
+        hint = "Pass --io spark to use it" if inputs.format in spark_parsers.FORMATS else "Leave it out"
+        raise ParameterError(f"The option {shorten(options[0])} is for Spark's own readers. {hint}.")
+    needs_heads = by_spark and inputs.format not in ("text", "folders", "conllu")
+    heads = binary_files.heads(request, files) if needs_heads else files
+    parser = parser_for(inputs.format, heads)
+    names = parser.schema.names + ["label"] * (inputs.format == "folders")
+    taken = {*map(fold, names), *OWN}
+    from_paths = dict.fromkeys(key for file in files for key in partition_values(file.name))
+    reading = Reading(parser, names + [key for key in from_paths if fold(key) not in taken], request.skip)
+    is_large = max(file.size for file in files) > binary_files.MAX_FILE_BYTES
+    feed: Feed
+    if not by_spark:
+        feed = range_feed(request, files, reading)
+    elif (
+        (options or is_large) and inputs.format in spark_parsers.FORMATS and not isinstance(parser, Documents)
+    ):
+        feed = spark_parsers.native_feed(request, inputs, parser, heads[0])
+    else:
+        feed = binary_files.fetched_feed(request, files, reading)
+    titles = (title,) if (title := getattr(parser, "title", None)) else ()
+    endings = line_end_warnings(files[0]) if isinstance(parser, Lines) and not by_spark else ()
+    return replace(feed, warnings=feed.warnings + titles + endings)

@@ -1,0 +1,107 @@
+"""Our own parsers as a feed: Spark hands out task numbers, and each task reads its byte ranges."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from sparkprep.formats.files.byte_ranges import Split, plan, task_count
+from sparkprep.formats.files.text_file import TextFile
+from sparkprep.formats.json.jsonl import JsonLines
+from sparkprep.formats.json.records import is_json_lines
+from sparkprep.formats.reading import Reading
+from sparkprep.formats.text.plain import Documents
+from sparkprep.spark.reading.request import Request
+from sparkprep.spark.row_source import Batches, Feed
+
+LARGE_FILE_BYTES = 32 << 20
+Ranges = Iterator[tuple[TextFile, int, int | None]]
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A feed's `read`: from the frame's batches to byte ranges, and from those to rows."""
+
+    ranges: Callable[[Batches], Ranges]
+    reading: Reading
+
+    def __call__(self, batches: Batches) -> Batches:
+        return self.reading.batches(self.ranges(batches))
+
+
+class FileFeed(Feed):
+    def select(self, names: Sequence[str]) -> Feed:
+        """Columns that are not wanted are not parsed, so nothing in them can fail."""
+        if not isinstance(self.read, Scan):
+            return super().select(names)
+        reading = self.read.reading.select([name for name in self.read.reading.names if name in names])
+        return replace(
+            self, read=replace(self.read, reading=reading), schema=from_arrow_schema(reading.schema)
+        )
+
+
+def range_feed(request: Request, files: list[TextFile], reading: Reading) -> FileFeed:
+    divisible = not isinstance(reading.parser, Documents)
+    tasks = plan(files, request.partitions or task_count(files, cores(request.spark)), divisible)
+    warnings = unsplit_warnings(files, isinstance(reading.parser, JsonLines)) if divisible else ()
+    return task_feed(request.spark, files, tasks, reading, warnings)
+
+
+def task_feed(
+    spark: SparkSession,
+    files: Sequence[TextFile],
+    tasks: list[list[Split]],
+    reading: Reading,
+    warnings: tuple[str, ...],
+) -> FileFeed:
+    def locate(name: str, offset: int) -> str:
+        return next((file.place(offset) for file in files if file.name == name), name)
+
+    schema = from_arrow_schema(reading.schema)
+    scan = Scan(task_ranges(files, tasks), reading)
+    return FileFeed(task_frame(spark, len(tasks)), schema, scan, locate, warnings, len(tasks))
+
+
+def task_frame(spark: SparkSession, count: int) -> DataFrame:
+    return spark.range(0, count, 1, count)
+
+
+def task_ranges(files: Sequence[TextFile], tasks: list[list[Split]]) -> Callable[[Batches], Ranges]:
+    def ranges(batches: Batches) -> Ranges:
+        for batch in batches:
+            for number in batch.column(0).to_pylist():
+                yield from ((files[index], start, stop) for index, start, stop in tasks[number])
+
+    return ranges
+
+
+def cores(spark: SparkSession) -> int:
+    """As far as the settings tell. The DataFrame API has no way to ask a cluster."""
+
+    def setting(name: str) -> str:
+        return spark.conf.get(name, None) or ""
+
+    if local := re.fullmatch(r"local(?:\[(\*|\d+).*)?", setting("spark.master")):
+        return (os.cpu_count() or 1) if local[1] == "*" else int(local[1] or 1)
+    fixed = int(setting("spark.executor.instances") or 0) * int(setting("spark.executor.cores") or 1)
+    return int(setting("spark.default.parallelism") or setting("spark.cores.max") or fixed or 64)
+
+
+def unsplit_warnings(files: Sequence[TextFile], is_json: bool = False) -> tuple[str, ...]:
+    file = max(files, key=lambda file: file.size)
+    if file.size < LARGE_FILE_BYTES:
+        return ()
+    if file.compression:
+        cause, remedy = "is compressed", "Decompress it, or save it as several files"
+    elif not file.is_seekable():
+        cause, remedy = "is not in UTF-8", "Save it as UTF-8"
+    elif is_json and not is_json_lines(file):
+        cause, remedy = "is not JSON Lines", "Save it with an object a line"
+    else:
+        return ()
+    return (f"{file} ({file.size >> 20:,} MiB) {cause}, so it cannot be split: one core reads it. {remedy}.",)

@@ -1,0 +1,85 @@
+"""`read`: rows of named columns, from files or from a table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pyspark.sql import SparkSession
+from pyspark.sql.types import StructType
+
+from sparkprep.errors import ParameterError, shorten
+from sparkprep.formats.files.column_names import OWN, resolve_column
+from sparkprep.spark.reading.opening import open_feed
+from sparkprep.spark.reading.parsers import parser_for
+from sparkprep.spark.reading.request import Paths, Request, check_choice, for_users
+from sparkprep.spark.reading.spark_sources import filtered
+from sparkprep.spark.row_source import Feed, column
+
+
+def read_feed(
+    spark: SparkSession,
+    path: Paths,
+    *,
+    format: str | None = None,
+    columns: Sequence[str | int] | None = None,
+    header: bool = True,
+    separator: str | None = None,
+    encoding: str = "utf-8",
+    on_bad_row: str = "error",
+    unit: str = "line",
+    where: str | None = None,
+    io: str = "arrow",
+    partitions: int | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Feed:
+    """Read a file, folder or glob, a list of those, or `table:db.name`.
+
+    Args:
+        format: csv, tsv, jsonl, parquet, text, folders (a folder per class) or any Spark source.
+            By default the files' names decide.
+        columns: The columns to keep, by name or by position from 0. All, by default.
+        header: Whether CSV and TSV files have one. Without it, columns are `_c0`, `_c1` and so on.
+        separator: Between the fields of CSV and TSV. By default the first lines decide.
+        encoding: Of files that have no byte-order mark.
+        on_bad_row: "error" stops at a bad row with its file and line; "skip" counts it in the ledger.
+        unit: A row of plain text is a "line" or a "file".
+        where: A SQL condition. It may use columns that are not kept.
+        io: "spark" has Spark open the files, with Hadoop's file systems and credentials.
+        partitions: How many tasks read. By default, enough for the cores.
+        options: For the Spark source. For JSON, "schema" declares columns: "label string, score double".
+    """
+    request = Request.of(spark, path, format, encoding, on_bad_row, io, partitions, options)
+    check_choice("unit", unit, ("line", "file"))
+    feed = open_feed(
+        request, partial(parser_for, request, header=header, separator=_byte(separator), unit=unit)
+    )
+    if columns is None:
+        return filtered(feed, where, request)
+    wanted = [columns] if isinstance(columns, str | int) else columns
+    names = list(dict.fromkeys(resolve_column(feed.schema.names, each, request) for each in wanted))
+    return _in_order(filtered(feed, where, request, names).select(names), names)
+
+
+read = for_users(read_feed)
+
+
+def _byte(separator: str | None) -> bytes | None:
+    if separator is None:
+        return None
+    byte = {"\\t": "\t", "tab": "\t"}.get(separator, separator).encode()
+    if len(byte) != 1 or byte in b'"\r\n':
+        raise ParameterError(f"separator must be one ASCII character, such as ';', not {shorten(separator)}.")
+    return byte
+
+
+def _in_order(feed: Feed, names: Sequence[str]) -> Feed:
+    order = [name for name in names if name not in OWN] + [name for name in OWN if name in feed.schema.names]
+    if order == feed.schema.names:
+        return feed
+    schema = StructType([feed.schema[name] for name in order])
+    if feed.read is None:
+        return replace(feed, frame=feed.frame.select(*map(column, order)), schema=schema)
+    return feed.then(lambda batches: (batch.select(order) for batch in batches), schema)

@@ -1,0 +1,134 @@
+"""Tables, Parquet and every other source that Spark reads itself."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
+
+from sparkprep.errors import InputError, ParameterError, SparkPrepError, shorten
+from sparkprep.formats.files.column_names import OWN, fold, listed
+from sparkprep.formats.files.lakes import MARKS
+from sparkprep.formats.files.selection import Inputs
+from sparkprep.formats.files.text_file import TextFile
+from sparkprep.spark.reading.request import Request
+from sparkprep.spark.row_source import SKIPPED, Feed, column
+from sparkprep.storage import Location
+
+
+def gist(error: Exception) -> str:
+    """The one sentence of a Spark error that a user needs."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
+    causes = [line for line in lines if line.startswith("Caused by: ")]
+    line = lines[0]
+    if line.startswith("An error occurred while calling") and len(lines) > 1:
+        line = causes[-1] if causes else lines[1]
+    line = re.sub(r"^(Caused by)?:? ?([\w.$]+(Exception|Error): )*(\[[A-Z_.]+\] )?", "", line)
+    return re.split(r" SQLSTATE|; line \d|\. (?=[A-Z])", line)[0][:300].rstrip(".;")
+
+
+@contextmanager
+def briefly(source: object, format: str | None = None) -> Iterator[None]:
+    """Spark's refusal to open a source, as one line. Its class differs between Py4J and Connect."""
+    try:
+        yield
+    except SparkPrepError:
+        raise
+    except Exception as error:
+        if not type(error).__module__.startswith(("pyspark", "py4j")):
+            raise
+        if not re.search("DATA_SOURCE_NOT_FOUND|Failed to find (the )?data source", str(error)):
+            raise InputError(f"{source}: Spark cannot read this ({gist(error)}).") from None
+        if format in MARKS:
+            raise InputError(
+                f"{source} is a table in the {format.title()} format, and this Spark session has no {format} "
+                "source. Add its package to the session: read as plain files, deleted rows would come back."
+            ) from None
+        raise ParameterError(
+            f"format {shorten(format)} is neither csv, tsv, jsonl, parquet, text or folders, "
+            "nor a source that this Spark session has. Check the name, or add its package."
+        ) from None
+
+
+def literal(location: Location) -> str:
+    """A path that Spark will not take for a pattern."""
+    return re.sub(r"([*?\[\]{}\\])", r"\\\1", location.for_spark)
+
+
+def table(request: Request) -> DataFrame:
+    name = request.paths[0].removeprefix("table:")
+    if len(request.paths) > 1:
+        raise ParameterError(f"{request}: a table is read alone. Join several in a view.")
+    with briefly(request.paths[0], request.format):
+        frame = request.spark.read.options(**request.options).table(name)
+        frame.schema  # noqa: B018  Spark Connect looks for the table only now.
+    return frame
+
+
+def load(
+    request: Request, format: str, paths: Sequence[str], schema: StructType | None = None, **defaults: str
+) -> DataFrame:
+    options = defaults | request.options
+    given = options.pop("schema", None)
+    with briefly(request, format):
+        reader = request.spark.read.format(format).options(**options)
+        frame = reader.load(paths[0] if len(paths) == 1 else list(paths), schema=schema or given)
+        frame.schema  # noqa: B018
+    return frame
+
+
+def load_files(
+    request: Request, inputs: Inputs, format: str, schema: StructType | None = None, **defaults: str
+) -> DataFrame:
+    """Spark reads the files that we chose, and finds partition columns in the folders above them."""
+    refuse_hidden(inputs.files)
+    paths = [literal(file.location) for file in inputs.files]
+    if inputs.folder and all("=" in part for file in inputs.files for part in file.name.split("/")[:-1]):
+        if inputs.is_whole:
+            paths = [literal(inputs.folder)]
+        else:
+            defaults["basePath"] = inputs.folder.for_spark
+    return load(request, format, paths, schema, **defaults)
+
+
+def refuse_hidden(files: Sequence[TextFile]) -> None:
+    for file in files:
+        if file.name.rpartition("/")[2].startswith(("_", ".")):
+            raise InputError(
+                f"{file}: Spark passes over a name that starts with _ or a dot. Rename the file."
+            )
+
+
+def as_feed(request: Request, frame: DataFrame) -> Feed:
+    return Feed.of(frame.repartition(request.partitions) if request.partitions else frame)
+
+
+def filtered(feed: Feed, where: str | None, source: object, needed: Sequence[str] | None = None) -> Feed:
+    """Bad rows pass the filter: nothing is known of their values, and the ledger must count them."""
+    if not where:
+        return feed
+    names = [name for name in feed.schema.names if name not in OWN]
+    if needed is not None and feed.read is not None:
+        # Spark cannot prune what Python parses. A column that the condition uses is at least spelled in it.
+        feed = feed.select(
+            [*needed, *(name for name in names if fold(name) in fold(where).replace("``", "`"))]
+        )
+
+    def keep(frame: DataFrame) -> DataFrame:
+        wanted = frame.where(where)
+        wanted.schema  # noqa: B018
+        if SKIPPED not in frame.columns:
+            return wanted
+        return frame.where(column(SKIPPED).isNotNull() | F.expr(where))
+
+    try:
+        return feed.through(keep)
+    except PySparkException as error:
+        raise ParameterError(
+            f"where {shorten(where)}: {gist(error)}. {source} has the columns {listed(names)}."
+        ) from None

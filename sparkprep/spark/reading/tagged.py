@@ -1,0 +1,117 @@
+"""`read_tagged`: sentences as a list of tokens and a list of tags."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pyspark.sql import SparkSession
+from pyspark.sql.types import ArrayType, IntegralType, NullType, StringType, StructField, StructType
+
+from sparkprep.errors import ParameterError, shorten
+from sparkprep.formats.files.column_names import OWN, fold, listed, resolve_column
+from sparkprep.formats.files.rows import Parser
+from sparkprep.formats.files.text_file import TextFile
+from sparkprep.formats.json.tfjs import is_tfjs
+from sparkprep.formats.text.conll import is_conllu
+from sparkprep.formats.text.sentences import Sentences
+from sparkprep.spark.reading.opening import open_feed
+from sparkprep.spark.reading.parsers import parser_for
+from sparkprep.spark.reading.request import Paths, Request, for_users
+from sparkprep.spark.reading.spark_sources import filtered
+from sparkprep.spark.row_source import FILE, OFFSET, SKIPPED, Feed
+
+_TOKEN_NAMES = ("tokens", "words", "form", "_c0")
+_TAG_NAMES = ("tags", "ner_tags", "labels", "upos", "pos_tags")
+
+
+def read_tagged_feed(
+    spark: SparkSession,
+    path: Paths,
+    *,
+    format: str | None = None,
+    token_col: str | int | None = None,
+    tag_col: str | int | None = None,
+    label_col: str | int | None = None,
+    keep: Sequence[str | int] = (),
+    where: str | None = None,
+    encoding: str = "utf-8",
+    on_bad_row: str = "error",
+    io: str = "arrow",
+    partitions: int | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Feed:
+    """Read tagged sentences as `tokens` and `tags`, which is null for untagged input.
+
+    Args:
+        format: conll, conllu, tfjs, or jsonl, parquet or any Spark source with a list in each column.
+        token_col: By default the first column of CoNLL, FORM of CoNLL-U, else `tokens` or `words`.
+        tag_col: By default the last column of CoNLL, UPOS of CoNLL-U, else `tags`, `ner_tags` or `labels`.
+        label_col: A label of the whole sentence, given as `label`. By default, the intent of tfjs.
+        keep: Other columns to carry along.
+
+    The other arguments are those of `read`. `where` uses the input's own column names.
+    """
+    request = Request.of(spark, path, format, encoding, on_bad_row, io, partitions, options)
+    parsed = []
+
+    def tagged_parser(found: str, files: Sequence[TextFile]) -> Parser:
+        first = next((file for file in files if file.size), files[0])
+        if found == "jsonl" and is_tfjs(first):
+            found = "tfjs"
+        if found == "conll" and not request.format and is_conllu(first):
+            found = "conllu"
+        parsed.append(found)
+        return parser_for(request, found, files)
+
+    feed = open_feed(request, tagged_parser, guesses={"text": "conll", "tsv": "conll"})
+    names = [name for name in feed.schema.names if name not in OWN]
+    lists = [name for name in names if isinstance(feed.schema[name].dataType, ArrayType)]
+    tokens = _list_column(feed, token_col, _TOKEN_NAMES, "token_col", request)
+    others = [name for name in lists if name != tokens]
+    kept = [resolve_column(names, each, request) for each in ([keep] if isinstance(keep, str) else keep)]
+    tags = None
+    if tag_col is not None or set(others) - set(kept):
+        usual = others[-1:] if parsed == ["conll"] else _TAG_NAMES
+        tags = _list_column(feed, tag_col, usual, "tag_col", request)
+    label_col = "label" if label_col is None and parsed == ["tfjs"] else label_col
+    carried = {} if label_col is None else {"label": resolve_column(names, label_col, request)}
+    for name in dict.fromkeys(kept):
+        if fold(name) in ("tokens", "tags", *carried):
+            raise ParameterError(
+                f"The kept column {shorten(name)} has a name that the reader gives. Rename it."
+            )
+        carried[name] = name
+    needed = [tokens, *([tags] if tags else []), *carried.values()]
+    feed = filtered(feed, where, request, needed).select(needed)
+    carried |= {name: name for name in (FILE, OFFSET) if name in feed.schema.names}
+    fields = [StructField(name, ArrayType(StringType())) for name in ("tokens", "tags")]
+    fields += [StructField(name, feed.schema[given].dataType) for name, given in carried.items()]
+    sentences = Sentences(tokens, tags, carried, request.skip, str(request), feed.locate)
+    return feed.then(sentences, StructType(fields).add(SKIPPED, StringType()))
+
+
+read_tagged = for_users(read_tagged_feed)
+
+
+def _list_column(
+    feed: Feed, wanted: str | int | None, usual: Sequence[str], parameter: str, source: object
+) -> str:
+    names = [name for name in feed.schema.names if name not in OWN]
+    if wanted is None:
+        wanted = next((name for each in usual for name in names if fold(name) == each), None)
+    if wanted is None:
+        option = "--" + parameter.replace("_", "-")
+        raise ParameterError(f"{source} has the columns {listed(names)}. Choose one with {option}.")
+    if str(wanted) in map(str, range(-len(names), 0)):
+        wanted = names[int(wanted)]
+    name = resolve_column(names, wanted, source)
+    type_ = feed.schema[name].dataType
+    if not (
+        isinstance(type_, ArrayType) and isinstance(type_.elementType, StringType | IntegralType | NullType)
+    ):
+        raise ParameterError(
+            f"{source}: column {shorten(name)} holds {type_.simpleString()}, but {parameter} needs a list of "
+            "strings or integers. For a word a line, pass --format conll."
+        )
+    return name

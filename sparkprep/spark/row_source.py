@@ -1,0 +1,94 @@
+"""Rows on their way into Python.
+
+A reader's rows are born in a Python worker. Sending them to the JVM and back for the next step costs more
+than parsing them, so a `Feed` keeps the reading as a function that later work is fused onto.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
+
+from sparkprep.spark.session.shipping import shipped
+from sparkprep.spark.session.start import use_own_python
+
+Batches = Iterator[pa.RecordBatch]
+BatchFunction = Callable[[Batches], Batches]
+
+# Columns that readers add beside the user's.
+FILE = "_file"  # string: the file's name, relative to the input
+OFFSET = "_offset"  # long: the row's place in that file; unique there, and the same under any split size
+SKIPPED = "_skipped"  # string: why the row is bad, as a reason for the ledger; null for a good row
+
+
+def column(name: str) -> Column:
+    """The column of exactly this name. `F.col` would take a dot in it for a struct's field."""
+    return F.col("`" + name.replace("`", "``") + "`")
+
+
+def mapped(frame: DataFrame, function: BatchFunction, schema: StructType) -> DataFrame:
+    """`mapInArrow`, which itself fails on a dot or a backquote in a column's name."""
+    use_own_python(spark := frame.sparkSession)
+    names, work = frame.columns, shipped(function, spark)
+    if not set(".`") & set("".join(names)):
+        return frame.mapInArrow(work, schema)
+    return frame.toDF(*(f"_{place}" for place in range(len(names)))).mapInArrow(
+        lambda batches: work(pa.RecordBatch.from_arrays(batch.columns, names) for batch in batches), schema
+    )
+
+
+@dataclass(frozen=True)
+class Feed:
+    """The rows that `read` makes of each partition of `frame`, or `frame`'s own when there is no `read`."""
+
+    frame: DataFrame
+    schema: StructType
+    read: BatchFunction | None = None
+    locate: Callable[[str, int], str] | None = None  # (FILE, OFFSET) to "a.csv, line 8"; runs on executors.
+    warnings: tuple[str, ...] = ()
+    tasks: float = math.inf  # How many partitions `frame` has, if that is known.
+    check_unchanged: Callable[[], None] | None = None  # For files that Spark reads; runs on the driver.
+
+    @classmethod
+    def of(cls, rows: DataFrame | Feed) -> Feed:
+        """A DataFrame as a feed: the feed that made it, if it came straight from a reader."""
+        if isinstance(rows, Feed):
+            return rows
+        return vars(rows).get("_sparkprep_feed") or cls(rows, rows.schema)
+
+    def then(self, function: BatchFunction, schema: StructType | None = None) -> Feed:
+        """Fuse more work on. `function` is pickled, so it must not refer to a DataFrame."""
+        read = self.read
+        fused = function if read is None else lambda batches: function(read(batches))
+        return replace(self, read=fused, schema=self.schema if schema is None else schema)
+
+    def select(self, names: Sequence[str]) -> Feed:
+        """Keep these columns and the reader's own, so that Spark reads and sends no others."""
+        kept = [name for name in self.schema.names if name in names or name in (FILE, OFFSET, SKIPPED)]
+        schema = StructType([self.schema[name] for name in kept])
+        if self.read is None:
+            return replace(self, frame=self.frame.select(*map(column, kept)), schema=schema)
+        return self.then(lambda batches: (batch.select(kept) for batch in batches), schema)
+
+    def rows(self) -> DataFrame:
+        """Every row as a DataFrame, skipped ones included."""
+        return self.frame if self.read is None else mapped(self.frame, self.read, self.schema)
+
+    def through(self, function: Callable[[DataFrame], DataFrame]) -> Feed:
+        """Apply something that only Spark can do. This ends the fusing."""
+        frame = function(self.rows())
+        return replace(self, frame=frame, schema=frame.schema, read=None, tasks=math.inf)
+
+    def for_user(self) -> DataFrame:
+        """The good rows. Given this very DataFrame, `write` and `audit` still count the skipped ones."""
+        frame = self.rows()
+        if SKIPPED in self.schema.names:
+            frame = frame.where(column(SKIPPED).isNull()).drop(SKIPPED)
+        vars(frame)["_sparkprep_feed"] = self
+        return frame

@@ -1,0 +1,1 @@
+"""Starting Spark, and getting code to its workers and errors back from them."""

@@ -1,0 +1,91 @@
+"""Get code and large assets to executors that do not have them."""
+
+from __future__ import annotations
+
+import io
+import os
+import pickle
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import pyarrow as pa
+from pyspark import cloudpickle
+
+from sparkprep.assets.base import Asset
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Spark Connect refuses a plan past 128 MiB, and a plan holds a closure for each stage.
+ARTIFACT_BYTES = 8 << 20
+
+# What is imported beyond Spark's own needs. Executors render chat templates.
+EXECUTOR_PACKAGES = ("sparkprep", "jinja2", "markupsafe")
+DRIVER_PACKAGES = (*EXECUTOR_PACKAGES, "click", "rich", *["tomli"] * (sys.version_info < (3, 11)))
+
+
+def is_connect(spark: Any) -> bool:
+    return "connect" in type(spark).__module__
+
+
+def write_bundle(path: str | os.PathLike[str], packages: Sequence[str]) -> None:
+    """Zip these packages, as `--py-files` takes them. Compiled parts cannot load from there, and stay out."""
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for package in packages:
+            folder = Path(import_module(package).__path__[0])
+            for file in sorted(folder.rglob("*")):
+                if "__pycache__" not in file.parts and file.suffix not in (".so", ".pyd"):
+                    archive.write(file, file.relative_to(folder.parent))
+
+
+def shipped(function: F, spark: Any) -> F:
+    """`function`, for a UDF. Over Spark Connect, its large assets are uploaded once and travel by name.
+
+    Classic Spark needs no help: it broadcasts a large closure, so each executor fetches it once a job.
+    """
+    if not is_connect(spark):
+        return function
+    uploaded = vars(spark).setdefault("_sparkprep_uploaded", set())
+
+    class Pickler(cloudpickle.CloudPickler):
+        def persistent_id(self, value: Any) -> tuple[type[Asset], str] | None:
+            if not isinstance(value, Asset) or value.table.nbytes < ARTIFACT_BYTES:
+                return None
+            if (name := f"{value.name}.arrow") not in uploaded:
+                with tempfile.TemporaryDirectory() as folder:
+                    Path(folder, name).write_bytes(value.data)
+                    spark.addArtifact(os.path.join(folder, name), file=True)
+                uploaded.add(name)
+            return type(value), name  # Unpickling the class imports it, which registers its kind.
+
+    pickled = io.BytesIO()
+    Pickler(pickled).dump(function)
+    return cast(F, _Shipped(pickled.getvalue()))
+
+
+@dataclass(frozen=True)
+class _Shipped:
+    pickled: bytes
+
+    def __call__(self, batches: Any) -> Any:
+        return _Unpickler(io.BytesIO(self.pickled)).load()(batches)
+
+
+class _Unpickler(pickle.Unpickler):
+    def persistent_load(self, sent: tuple[type[Asset], str]) -> Asset:
+        from pyspark import SparkFiles
+
+        return _mapped(SparkFiles.get(sent[1]))
+
+
+@lru_cache(maxsize=8)
+def _mapped(path: str) -> Asset:
+    """The workers of an executor share the file's pages."""
+    with pa.memory_map(path) as file:
+        return Asset.from_bytes(file.read_buffer())

@@ -1,0 +1,1 @@
+"""Writing samples as a dataset."""

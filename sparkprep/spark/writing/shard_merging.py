@@ -1,0 +1,94 @@
+"""Merge small shards. Each task writes its own, so many tiny partitions, or a small held-out split, leave many."""
+
+from __future__ import annotations
+
+import json
+import logging
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from functools import partial
+
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from sparkprep.accounting.outcome import Outcome
+from sparkprep.dataset.manifest import Shard
+from sparkprep.dataset.shards import SHARD_BYTES, ShardReader, ShardWriter
+from sparkprep.dataset.staging import Staging
+from sparkprep.spark.reading.ranges import cores, task_frame
+from sparkprep.spark.row_source import Batches
+from sparkprep.spark.session.failures import plain_errors
+from sparkprep.spark.session.worker import start_task
+
+log = logging.getLogger("sparkprep")
+
+SMALL_BYTES = SHARD_BYTES // 8
+FEW = 8
+
+
+def groups(sizes: Sequence[int], cores: int) -> list[list[int]]:
+    """Which shards to join, by their places. A small shard for each core is not worth a second pass.
+
+    >>> groups([1 << 20] * 8, cores=2)
+    []
+    >>> groups([200 << 20, *[20 << 20] * 10], cores=2)
+    [[1, 2, 3, 4, 5], [6, 7, 8, 9, 10]]
+    """
+    small = [place for place, size in enumerate(sizes) if size < SMALL_BYTES]
+    if len(small) <= max(FEW, cores):
+        return []
+    total = sum(sizes[place] for place in small)
+    count = max(1, -(-total // SHARD_BYTES), min(cores, total // SMALL_BYTES))
+    found: list[list[int]] = [[] for _ in range(count)]
+    done = 0
+    for place in small:
+        found[done * count // total].append(place)
+        done += sizes[place]
+    return [group for group in found if len(group) > 1]
+
+
+def merge_small(
+    spark: SparkSession, outcomes: Mapping[str, Outcome], schemas: Mapping[str, pa.Schema], staging: Staging
+) -> None:
+    """Replace the outcomes' small shards. Merged ones take the place of their first member."""
+    available = cores(spark)
+    tasks = [
+        (split, group)
+        for split, outcome in outcomes.items()
+        for group in groups([shard["bytes"] for shard in outcome.shards], available)
+    ]
+    if not tasks:
+        return
+    log.info("Merging small shards")
+    work = [(schemas[split], [Shard(**outcomes[split].shards[n]) for n in group]) for split, group in tasks]
+    frame = task_frame(spark, len(tasks)).mapInArrow(
+        partial(_merge, work, staging), "task long, shards string"
+    )
+    with plain_errors():
+        merged = {row.task: json.loads(row.shards) for row in frame.collect()}
+    places = {split: [[shard] for shard in outcome.shards] for split, outcome in outcomes.items()}
+    for number, (split, group) in enumerate(tasks):
+        for place in group:
+            places[split][place] = merged[number] if place == group[0] else []
+    for split, outcome in outcomes.items():
+        outcome.shards = [shard for shards in places[split] for shard in shards]
+
+
+def _merge(work: Sequence[tuple[pa.Schema, list[Shard]]], staging: Staging, batches: Batches) -> Batches:
+    start_task()
+    for task in (number for batch in batches for number in batch.column(0).to_pylist()):
+        schema, shards = work[task]
+        with (
+            staging.attempt(f"merged-{task}-{uuid.uuid4().hex[:12]}") as prefix,
+            # Groups are sized already, and one that runs a little over must not leave a sliver.
+            ShardWriter(staging.root, f"{prefix}part", 2 * SHARD_BYTES) as writer,
+        ):
+            for shard in shards:
+                reader = ShardReader(staging.root, shard, schema)
+                count = len(reader.groups())
+                for start in range(0, count, 64):
+                    for batch in reader.read(range(start, min(count, start + 64))).to_batches():
+                        writer.write(batch)
+            written = json.dumps([*map(asdict, writer.close())])
+        yield pa.RecordBatch.from_pylist([{"task": task, "shards": written}])

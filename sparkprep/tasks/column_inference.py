@@ -1,0 +1,101 @@
+"""Find the columns that a task takes: the ones named, or else the obvious ones."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sparkprep.errors import ParameterError, shorten
+from sparkprep.tasks.options import flag
+
+TEXT_NAMES = (
+    "text",
+    "sentence",
+    "review",
+    "body",
+    "content",
+    "document",
+    "message",
+    "comment",
+    "utterance",
+    "tweet",
+)
+LABEL_NAMES = ("label", "labels", "category", "class", "intent", "sentiment", "topic", "target")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Columns by their part in a task. A label that an input lacks is None."""
+
+    text: list[str]
+    labels: list[str | None] = field(default_factory=list)
+    other: list[str] = field(default_factory=list)
+    types: dict[str, str] = field(default_factory=dict)  # As Spark spells them.
+
+    @property
+    def names(self) -> list[str | None]:
+        return [*self.text, *self.labels, *self.other]
+
+
+@dataclass
+class Header:
+    """One input's columns and their types. `chosen` notes what was picked without being named."""
+
+    source: str
+    types: dict[str, str]
+    from_reader: bool
+    needs_labels: bool
+    chosen: dict[str, str] = field(default_factory=dict)
+
+    def named(self, wanted: str) -> str:
+        from sparkprep.formats.files.column_names import resolve_column
+
+        return resolve_column(list(self.types), wanted, self.source)
+
+    def find(self, option: str, wanted: str | None, usual: Sequence[str], rest: Sequence[str] = ()) -> str:
+        """The column named; else the one with a usual name; else the only one of `rest`."""
+        from sparkprep.formats.files.column_names import fold, listed
+
+        if wanted is not None:
+            return self.named(wanted)
+        known = [name for name in self.types if fold(name) in usual]
+        found = [name for name in known if fold(name) == usual[0]] or known or list(rest)
+        if len(found) != 1:
+            raise ParameterError(
+                f"{self.source} has the columns {listed(list(self.types))}. Choose with {flag(option)}."
+            )
+        if not known and (data := next((name for name in self.types if _looks_like_data(name)), None)):
+            raise ParameterError(
+                f"{self.source}: the column name {shorten(data)} looks like data. Pass --no-header, or name the "
+                f"column with {flag(option)}."
+            )
+        if len(self.types) > 1:
+            self.chosen[option] = found[0]
+        return found[0]
+
+    def label(
+        self, option: str, wanted: str | None, usual: Sequence[str], rest: Sequence[str] = ()
+    ) -> str | None:
+        """Like `find`, but rows that are only to be predicted may have none."""
+        try:
+            return self.find(option, wanted, usual, rest if self.needs_labels else ())
+        except ParameterError:
+            if self.needs_labels:
+                raise
+            return None
+
+    def texts(self, wanted: Sequence[str], besides: Sequence[str] = ()) -> list[str]:
+        if wanted:
+            return [self.named(name) for name in wanted]
+        rest = [name for name, type_ in self.types.items() if type_ == "string" and name not in besides]
+        return [self.find("text_col", None, TEXT_NAMES, rest)]
+
+    def inputs(self, text: list[str], labels: Sequence[str | None] = (), other: Sequence[str] = ()) -> Inputs:
+        return Inputs(
+            text, [*labels], [*other], {name: self.types[name] for name in [*text, *labels, *other] if name}
+        )
+
+
+def _looks_like_data(name: str) -> bool:
+    return bool(re.search(r"\S+ \S+ \S+|[.!?。]$", name))

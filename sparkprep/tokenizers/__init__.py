@@ -1,0 +1,1 @@
+"""Pretrained tokenizers and their chat templates."""

@@ -1,0 +1,38 @@
+from random import Random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from sparkprep.columnar.lookup import Lookup
+from sparkprep.columnar.ragged import whole
+from sparkprep.kernels.text.tokenize import split
+from tests.kernels.support import SEEDS, layouts
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_words_that_differ_in_one_byte_or_in_length_are_never_confused(seed):
+    near = {"a" * size for size in range(42)}
+    near |= {
+        "a" * at + odd + "a" * (size - at) for size in range(41) for at in range(size + 1) for odd in "\0b"
+    }
+    words = Random(seed).sample(sorted(near), len(near))
+    ids = {word: 3 * place for place, word in enumerate(words[: seed**3])}
+    lookup = Lookup(pa.array(list(ids), pa.string()), np.array(list(ids.values()), int))
+    for array in layouts(words, pa.string()):
+        assert lookup(whole(array)).tolist() == [ids.get(word, -1) for word in words]
+    spans = split(pa.array([" ".join(words)])).values
+    assert lookup(spans).tolist() == [ids.get(word, -1) for word in words if word]
+
+
+def test_a_table_larger_than_a_chunk_finds_every_word():
+    words = pa.array([f"w{number}" for number in range(80_000)])
+    assert Lookup(words[:70_000], np.arange(70_000))(words).tolist() == [*range(70_000), *[-1] * 10_000]
+
+
+def test_item_ids_use_all_64_bits_and_any_width():
+    keys = [0, -1, 2**63 - 1, -(2**63), 2**53 + 1]
+    lookup = Lookup(pa.array(keys), np.arange(5))
+    assert lookup(pa.array([*keys, 2**53, 2**32])).tolist() == [0, 1, 2, 3, 4, -1, -1]
+    assert lookup(pa.array([-1, 0, 5], pa.int16())).tolist() == [1, 0, -1]
+    assert lookup(pa.array([], pa.int64())).tolist() == []

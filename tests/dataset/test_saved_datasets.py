@@ -1,0 +1,34 @@
+"""Datasets that a release wrote open, whole, in every later one. Never write these fixtures again."""
+
+from pathlib import Path
+
+import pytest
+
+import sparkprep as sp
+from sparkprep.dataset.manifest import FORMAT
+from sparkprep.loader import verify
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+SAVED = sorted(FIXTURES.glob("format-*/*"))
+
+
+def test_each_format_has_a_fixture():
+    assert {path.parent.name for path in SAVED} == {f"format-{number + 1}" for number in range(FORMAT)}
+
+
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}-{path.name}")
+def test_it_is_whole_and_its_pipeline_gives_its_samples_again(path):
+    assert verify(path) == []
+    data, pipeline = sp.load(path), sp.load_pipeline(path)
+    (batch,) = data.batches(100, shuffle=False)
+    kept = data.to_pandas().drop_duplicates("id")
+    request = {name: kept[name].tolist() for name in data.manifest.inputs.names if name in kept}
+    if path.name == "classify":  # It keeps no text.
+        request |= {
+            "body": ["Lost my card", "my parcel is late again", "my card"],
+            "topic": ["card", "post", "card"],
+        }
+    served = pipeline.transform(request)
+    assert sorted(served) == sorted(batch)
+    for name, values in batch.items():
+        assert repr(served[name].tolist()) == repr(values.tolist()), name

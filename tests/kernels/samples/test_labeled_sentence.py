@@ -1,0 +1,79 @@
+from random import Random
+
+import pyarrow as pa
+import pytest
+
+from sparkprep.errors import InputError, ParameterError
+from sparkprep.kernels.samples.labeled_sentence import LabeledSentence
+from tests.kernels.support import layouts, run
+
+IDS = pa.list_(pa.int32())
+
+
+def one_hot_sample(data, label, size, data_length, label_length):
+    data_length, label_length = data_length or len(data), label_length or len(label)
+    padded = data + [0 if label_length == 1 else label[-1]] * (data_length - len(data))
+    return {
+        "features": [[int(place == id_) for place in range(size)] for id_ in padded],
+        "label": [id_ + 1 for id_ in label + [data[0]] * (label_length - len(label))],
+    }
+
+
+def samples(data, label, **options):
+    return run(LabeledSentence(**options), data=data, label=label)["sample"]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_one_hot_samples_equal_a_loop(seed):
+    rng = Random(seed)
+    fixed = {"fix_data_length": rng.choice([None, 4, 6]), "fix_label_length": rng.choice([None, 1, 4])}
+    data = [rng.choices(range(5), k=rng.randint(1, 4)) for _ in range(8)]
+    label = [rng.choices(range(5), k=rng.randint(1, fixed["fix_label_length"] or 3)) for _ in data]
+    expected = [one_hot_sample(*pair, 5, *fixed.values()) for pair in zip(data, label, strict=True)]
+    for array in layouts([None, *data, [1]], IDS):
+        assert samples(array, [[1], *label, None], vocab_length=5, **fixed) == [None, *expected, None]
+
+
+def test_index_mode_shifts_nothing_and_keeps_the_head():
+    found = samples([[4.0, 5.0, 6.0]], [[5, 6, 7]], one_hot=False, fix_data_length=2, fix_label_length=1)
+    assert found == [{"features": [4, 5], "label": [5]}]
+
+
+def test_options_give_what_pytorch_wants():
+    options = {"label_base": 0, "pad_id": 0, "label_pad_id": -100, "label_dtype": "int64", "dtype": "int8"}
+    found = samples([[1], []], [[0], []], vocab_length=2, fix_data_length=2, fix_label_length=2, **options)
+    assert found == [
+        {"features": [[0, 1], [1, 0]], "label": [0, -100]},
+        {"features": [[1, 0], [1, 0]], "label": [-100, -100]},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        ([4], {}, "id 4 is outside vocabLength=4"),
+        ([-1], {}, "id -1 is outside vocabLength=4"),
+        ([-100], {}, "id -100 is outside vocabLength=4"),
+        ([], {}, "is empty, so it gives no id to pad with"),
+        ([1, 1, 1], {"fix_data_length": 2}, "has 3 ids, but fixDataLength=2"),
+        ([1], {"one_hot": False, "fix_data_length": 2}, "has 1 ids, but fixDataLength=2"),
+        ([2**24 + 1], {"one_hot": False}, "16777217 cannot be held exactly as float32"),
+        ([1.5], {}, "1.5 cannot be held exactly"),
+    ],
+)
+def test_a_bad_row_names_the_value_and_the_parameter(data, options, message):
+    with pytest.raises(InputError, match=f"row 1: LabeledSentenceToSample: .*{message}"):
+        samples([[1, 1], data], [[1], [1]], vocab_length=4, **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "needs vocabLength"),
+        ({"vocab_length": 4, "pad_id": 4}, "padId=4 is outside"),
+        ({"vocab_length": 50_000, "fix_data_length": 1000}, "takes 191 MiB"),
+    ],
+)
+def test_bad_options_are_refused_before_any_row(options, message):
+    with pytest.raises(ParameterError, match=message):
+        samples([[1]], [[1]], **options)

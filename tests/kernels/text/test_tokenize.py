@@ -1,0 +1,100 @@
+import sys
+import unicodedata
+from random import Random
+
+import pyarrow as pa
+import pytest
+
+from sparkprep.columnar.characters import MARK, SPACE, SYMBOL, WORD, classes
+from sparkprep.errors import InputError
+from sparkprep.kernels.text import tokenize
+from sparkprep.kernels.text.tokenize import Tokenize
+from tests.kernels.support import SEEDS, layouts, run
+
+ASCII = "abZ9_  \t\n\x1c\0'.@[`{"
+ALPHABETS = [ASCII, ASCII + "éß×÷«’\xa0\x85\u2028", ASCII + "ÉЖकि\u0301\u0301中。\u3000😀\U0001f3fd\u200d"]
+
+
+def kind(character):
+    category = unicodedata.category(character)
+    if character.isspace():
+        return SPACE
+    if category[0] == "M" or character in "\xad\u200c\u200d" or "\U0001f3fb" <= character <= "\U0001f3ff":
+        return MARK
+    return SYMBOL if character != "_" and (category[0] in "PS" or category in ("Cc", "Cf")) else WORD
+
+
+def split_at_punctuation(text):
+    tokens = []
+    for chunk in text.split():
+        last = None
+        for character in chunk:
+            this = kind(character)
+            if last is not None and (this == MARK or this == last == WORD):
+                tokens[-1] += character
+            else:
+                tokens.append(character)
+                last = SYMBOL if this == SYMBOL else WORD
+    return tokens
+
+
+LOOPS = {"whitespace": str.split, "punctuation": split_at_punctuation, "char": list}
+
+
+def tokens(text, **options):
+    return run(Tokenize(input_col="text", output_col="words", **options), text=text)["words"]
+
+
+@pytest.mark.parametrize("mode", LOOPS)
+@pytest.mark.parametrize("lowercase", [False, True])
+def test_tokens_equal_a_loop(mode, lowercase):
+    for seed in range(30):
+        rng = Random(seed)
+        texts = ["".join(rng.choices(ALPHABETS[seed % 3], k=rng.randint(0, 14))) for _ in range(12)]
+        expected = [LOOPS[mode](text.lower() if lowercase else text) for text in texts]
+        for array in layouts([None, *texts], pa.string()):
+            assert tokens(array, mode=mode, lowercase=lowercase) == [None, *expected]
+
+
+@pytest.mark.parametrize("mode", LOOPS)
+def test_a_huge_row_gives_the_same_tokens(mode, monkeypatch):
+    monkeypatch.setattr(tokenize, "_HUGE", 7)
+    texts = ["".join(Random(seed).choices(ALPHABETS[2], k=40)) for seed in SEEDS]
+    assert tokens(texts, mode=mode) == [LOOPS[mode](text) for text in texts]
+
+
+def test_whitespace_is_what_python_splits_on_and_gives_no_empty_token():
+    spaces = [chr(code) for code in range(sys.maxunicode + 1) if chr(code).isspace()]
+    assert [chr(code) for code in (classes() == SPACE).nonzero()[0]] == spaces
+    assert tokens([f"{space}a{space}{space}b{space}" for space in spaces]) == [["a", "b"]] * len(spaces)
+
+
+def test_the_table_of_characters_agrees_with_unicode():
+    # Later versions of Unicode add characters, so only those that the oldest one had are compared.
+    known = [chr(code) for code in range(0x10000) if unicodedata.ucd_3_2_0.category(chr(code)) != "Cn"]
+    table = classes()
+    assert [character for character in known if table[ord(character)] != kind(character)] == []
+
+
+def test_combining_marks_stay_in_their_word():
+    assert tokens(["हिन्दी भाषा।", "น้ำดื่ม, ที่นี่"], mode="punctuation") == [
+        ["हिन्दी", "भाषा", "।"],
+        ["น้ำดื่ม", ",", "ที่นี่"],
+    ]
+
+
+def test_lowercasing_is_arrows_whatever_else_is_in_the_batch():
+    assert tokens(["ΟΔΟΣ İ"], lowercase=True) == [["οδοσ", "i"]]
+    text = "".join(map(chr, [*range(0xC0), *range(0xE0, 0x100), *range(0x2000, 0x2100)]))
+    assert tokens([text], lowercase=True) == tokens([text, "Ж"], lowercase=True)[:1]
+
+
+@pytest.mark.parametrize("mode", LOOPS)
+def test_null_and_empty_texts_keep_their_rows(mode):
+    assert tokens(pa.array([None, ""], pa.string()), mode=mode) == [None, []]
+
+
+@pytest.mark.parametrize("raw", [[b"ok", b"caf\xe9"], [b"", b"\xc3", b"\xa9"], [None, b"\xed\xa0\x80"]])
+def test_invalid_utf8_names_its_row(raw):
+    with pytest.raises(InputError, match="row 1: WordTokenizer: the text is not valid UTF-8"):
+        tokens(pa.array(raw).view(pa.string()))
