@@ -7,9 +7,11 @@ text must give the same tokens on every cluster.
 from functools import cache
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from sparkprep.columnar.ragged import Ints
+from sparkprep.errors import RowError
 
 WORD, SPACE, SYMBOL, MARK = range(4)
 
@@ -104,3 +106,15 @@ def beyond_ascii(data: NDArray[np.uint8]) -> tuple[Ints, Ints, Ints]:
     for step in range(1, int(sizes.max(initial=0))):
         codes = np.where(sizes > step, (codes << 6) | (data.take(places + step, mode="clip") & 0x3F), codes)
     return places, sizes, codes
+
+
+def check_utf8(text: pa.Array) -> None:
+    """Spark passes on whatever bytes a file held."""
+    try:
+        text.validate(full=True)
+    except pa.ArrowInvalid:
+        raw = [value or b"" for value in text.cast(pa.large_binary()).to_pylist()]
+        row = next(row for row, value in enumerate(raw) if value.decode(errors="ignore").encode() != value)
+        raise RowError(
+            "the text is not valid UTF-8. Read it with its own encoding (often cp1252).", row
+        ) from None

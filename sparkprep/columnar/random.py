@@ -2,37 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from sparkprep.columnar.hashing import GOLDEN, Hashes, hash_rows, mix
-from sparkprep.columnar.ragged import Ints, to_numpy
-from sparkprep.errors import RowError
-from sparkprep.kernels.batch import Batch
+from sparkprep.columnar.hashing import GOLDEN, Hashes, mix
+from sparkprep.columnar.ragged import Ints
 
 # Each use of randomness has a stream of its own. Saved datasets depend on these numbers.
 SUBSAMPLING, NEGATIVES, SPLITTING, PACKING = range(1, 5)
 
 _LOW, _HALF = np.uint64(0xFFFFFFFF), np.uint64(32)
-
-
-def row_keys(batch: Batch, key_col: str | None, inputs: Sequence[str]) -> Hashes:
-    """An integer key as it is, the hash of any other, or with no key column the hash of the inputs."""
-    if key_col is None:
-        return hash_rows([batch[name] for name in inputs])
-    keys = batch[key_col]
-    if keys.null_count:
-        raise RowError(
-            f"the key {key_col!r} is null. Give every row a key.", int(to_numpy(keys.is_null()).argmax())
-        )
-    return (
-        to_numpy(keys).astype(np.int64).view(np.uint64)
-        if pa.types.is_integer(keys.type)
-        else hash_rows([keys])
-    )
 
 
 def streams(keys: Hashes, seed: int, use: int) -> Hashes:

@@ -4,12 +4,10 @@ import re
 
 import pyarrow as pa
 
-from sparkprep.assets import (
-    vocabulary,  # noqa: F401 (they register their kinds)
-)
 from sparkprep.assets.base import Asset
 from sparkprep.errors import DatasetError
 from sparkprep.storage import Location
+from sparkprep.tokenizers import pretrained  # noqa: F401 (it registers its kind, as the other assets do)
 
 
 def asset_path(name: str) -> str:

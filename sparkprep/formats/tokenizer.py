@@ -14,7 +14,7 @@ import pyarrow as pa
 from sparkprep.errors import ParameterError, SparkPrepError, shorten
 from sparkprep.tokenizers.encoder import Library, extra
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
-from sparkprep.tokenizers.subword_encoding import Frame
+from sparkprep.tokenizers.special_tokens import Frame
 
 _DEFINITION, _TEMPLATE = "tokenizer.json", "chat_template.jinja"
 _SETTINGS = ("config.json", "special_tokens_map.json", "tokenizer_config.json")  # The later ones prevail.

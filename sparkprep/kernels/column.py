@@ -3,32 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Literal
 
 import pyarrow as pa
 
-from sparkprep.columnar.lookup import Lookup
-from sparkprep.columnar.ragged import Ints
+from sparkprep.assets.vectors import Vectors
+from sparkprep.assets.vocabulary import Vocabulary
 
 IGNORE = -100  # The label that PyTorch's and Hugging Face's losses skip.
 
 Role = Literal["ids", "targets", "label", "multilabel", "number", "length", "other"]
-
-
-class Lexicon(Protocol):
-    """What kernels need of a `Vocabulary`."""
-
-    @property
-    def words(self) -> pa.Array: ...
-    @property
-    def word_ids(self) -> Ints: ...
-    @property
-    def counts(self) -> Ints: ...
-    @property
-    def lookup(self) -> Lookup: ...
-    @property
-    def unknown_id(self) -> int | None: ...
-    def __len__(self) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -47,8 +31,8 @@ class Column:
 
     type: pa.DataType
     role: Role = "other"
-    vocabulary: Any = None  # The Vocabulary that the ids belong to.
-    vectors: Any = None  # Pretrained Vectors for those ids.
+    vocabulary: Vocabulary | None = None  # The one that the ids belong to.
+    vectors: Vectors | None = None  # Pretrained vectors for those ids.
     width: int | None = None  # The length of every row, if they share one.
     length_column: str | None = None
     pad_id: int | None = None

@@ -56,7 +56,7 @@ def balances(manifest: Manifest) -> list[Balance]:
             for split, each in manifest.splits.items()
             if (tally := each.profile.tallies.get("labels", {}).get(source))
         }
-        if counts:
+        if counts and column.vocabulary is not None:
             found.append(
                 Balance(name, "tag" if column.role == "targets" else "label", column.vocabulary, counts)
             )

@@ -166,8 +166,9 @@ def _spelling(manifest: Manifest, column: Column) -> str:
 
 
 def _spelled(column: Column, id_: Any) -> str:
-    known = column.vocabulary is not None and isinstance(id_, int) and 0 <= id_ < len(column.vocabulary)
-    token = column.vocabulary.decode(id_) if known else None
+    if column.vocabulary is None or not isinstance(id_, int) or not 0 <= id_ < len(column.vocabulary):
+        return str(id_)
+    token = column.vocabulary.decode(id_)
     return str(id_ if token is None else token)
 
 

@@ -1,7 +1,7 @@
 """Rows on their way into Python.
 
 A reader's rows are born in a Python worker. Sending them to the JVM and back for the next step costs more
-than parsing them, so a `Feed` keeps the reading as a function that later work is fused onto.
+than parsing them, so a `RowSource` keeps the reading as a function that later work is fused onto.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ def mapped(frame: DataFrame, function: BatchFunction, schema: StructType) -> Dat
 
 
 @dataclass(frozen=True)
-class Feed:
+class RowSource:
     """The rows that `read` makes of each partition of `frame`, or `frame`'s own when there is no `read`."""
 
     frame: DataFrame
@@ -56,19 +56,19 @@ class Feed:
     check_unchanged: Callable[[], None] | None = None  # For files that Spark reads; runs on the driver.
 
     @classmethod
-    def of(cls, rows: DataFrame | Feed) -> Feed:
-        """A DataFrame as a feed: the feed that made it, if it came straight from a reader."""
-        if isinstance(rows, Feed):
+    def of(cls, rows: DataFrame | RowSource) -> RowSource:
+        """A DataFrame as a source: the source that made it, if it came straight from a reader."""
+        if isinstance(rows, RowSource):
             return rows
-        return vars(rows).get("_sparkprep_feed") or cls(rows, rows.schema)
+        return vars(rows).get("_sparkprep_source") or cls(rows, rows.schema)
 
-    def then(self, function: BatchFunction, schema: StructType | None = None) -> Feed:
+    def then(self, function: BatchFunction, schema: StructType | None = None) -> RowSource:
         """Fuse more work on. `function` is pickled, so it must not refer to a DataFrame."""
         read = self.read
         fused = function if read is None else lambda batches: function(read(batches))
         return replace(self, read=fused, schema=self.schema if schema is None else schema)
 
-    def select(self, names: Sequence[str]) -> Feed:
+    def select(self, names: Sequence[str]) -> RowSource:
         """Keep these columns and the reader's own, so that Spark reads and sends no others."""
         kept = [name for name in self.schema.names if name in names or name in (FILE, OFFSET, SKIPPED)]
         schema = StructType([self.schema[name] for name in kept])
@@ -80,7 +80,7 @@ class Feed:
         """Every row as a DataFrame, skipped ones included."""
         return self.frame if self.read is None else mapped(self.frame, self.read, self.schema)
 
-    def through(self, function: Callable[[DataFrame], DataFrame]) -> Feed:
+    def through(self, function: Callable[[DataFrame], DataFrame]) -> RowSource:
         """Apply something that only Spark can do. This ends the fusing."""
         frame = function(self.rows())
         return replace(self, frame=frame, schema=frame.schema, read=None, tasks=math.inf)
@@ -90,5 +90,5 @@ class Feed:
         frame = self.rows()
         if SKIPPED in self.schema.names:
             frame = frame.where(column(SKIPPED).isNull()).drop(SKIPPED)
-        vars(frame)["_sparkprep_feed"] = self
+        vars(frame)["_sparkprep_source"] = self
         return frame

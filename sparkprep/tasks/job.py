@@ -98,7 +98,7 @@ def _fitted(recipe: Recipe, data: Any, original: Original | None, sources: Sourc
     if getattr(recipe, "pack", None):
         stages[-1].setKeepCols(sources.kept)
     for part in sources.parts:
-        check(stages, columns_of(part.feed.schema))
+        check(stages, columns_of(part.source.schema))
     stages = fit_stages(stages, sources.parts)
     # A drop is this run's choice. Saved, it would make the pipeline differ from the one that it came from.
     dropping = [
@@ -151,7 +151,7 @@ def _repeats(recipe: Recipe, sources: Sources) -> tuple[dict[str, Any], list[str
     if len(sources.parts) > 1 or recipe.split_by or recipe.split_col or conflicts:
         log.info("Comparing texts")
         findings = find_repeats(sources.parts, sources.inputs, conflicts)
-    if recipe.keyed and not sources.inputs.other and FILE not in main.feed.schema.names:
+    if recipe.keyed and not sources.inputs.other and FILE not in main.source.schema.names:
         warnings = duplication_warning(main, sources.inputs)
     return findings, warnings
 

@@ -16,7 +16,7 @@ from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, Options, setting
 
 if TYPE_CHECKING:
-    from sparkprep.spark.row_source import Feed
+    from sparkprep.spark.row_source import RowSource
 
 MODES = ("punctuation", "whitespace", "char")
 KEY = "_key"
@@ -32,10 +32,10 @@ class Recipe(Options):
     def fetch(self) -> None:
         """Load what the stages need, so that a wrong name shows before Spark starts."""
 
-    def read(self, spark: Any, path: Any, split: str) -> Feed:
-        from sparkprep.spark.reading import read_feed
+    def read(self, spark: Any, path: Any, split: str) -> RowSource:
+        from sparkprep.spark.reading import read_source
 
-        return read_feed(spark, path, header=self.header, separator=self.separator, **self.reading())
+        return read_source(spark, path, header=self.header, separator=self.separator, **self.reading())
 
     def reading(self) -> dict[str, Any]:
         """The arguments that readers share."""

@@ -57,7 +57,7 @@ class Original:
         ledger = self.manifest.splits["train"].ledger
         unknown = ledger.tokens_unknown + ledger.tokens_dropped.get("unknown_word", 0)
         added = {
-            name: len(new.columns[name].vocabulary) - len(column.vocabulary)
+            name: len(new.columns[name].vocabulary or ()) - len(column.vocabulary)
             for name, column in self.manifest.columns.items()
             if column.vocabulary is not None and name in new.columns
         }

@@ -100,7 +100,7 @@ def _hashed(part: Part, inputs: Inputs, splits: Sequence[str], labels: bool) -> 
                     [from_numpy(hashes), from_numpy(marks), label, example], _SCHEMA.names
                 )
 
-    return part.select([*text, *labelled]).feed.then(hashed, _SCHEMA).rows()
+    return part.select([*text, *labelled]).source.then(hashed, _SCHEMA).rows()
 
 
 def _start(text: pa.Array) -> pa.Array:

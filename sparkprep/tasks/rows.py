@@ -21,33 +21,38 @@ from sparkprep.kernels.curation.text_identity import is_blank
 from sparkprep.spark.columns import arrow_schema, columns_of
 from sparkprep.spark.corpus.parts import skipped
 from sparkprep.spark.row_locations import by_file
-from sparkprep.spark.row_source import FILE, OFFSET, SKIPPED, Batches, Feed, column
+from sparkprep.spark.row_source import FILE, OFFSET, SKIPPED, Batches, RowSource, column
 from sparkprep.tasks.recipe import KEY
 
 
-def with_column(feed: Feed, name: str, type_: DataType, make: Callable[[pa.RecordBatch], pa.Array]) -> Feed:
+def with_column(
+    row_source: RowSource, name: str, type_: DataType, make: Callable[[pa.RecordBatch], pa.Array]
+) -> RowSource:
     """Add or replace a column, inside the reader's task."""
-    others = [field for field in feed.schema if field.name != name]
+    others = [field for field in row_source.schema if field.name != name]
     names = [field.name for field in others]
 
     def add(batches: Batches) -> Batches:
         for batch in batches:
             yield pa.RecordBatch.from_arrays([*map(batch.column, names), make(batch)], [*names, name])
 
-    return feed.then(add, StructType([*others, StructField(name, type_)]))
+    return row_source.then(add, StructType([*others, StructField(name, type_)]))
 
 
-def arranged(feed: Feed, sources: Mapping[str, str | DataType]) -> Feed:
-    """The columns that `sources` names, each from a column of the feed, or else all null of a type."""
-    feed = feed.select([source for source in sources.values() if isinstance(source, str)])
-    sources = {**sources, **{name: name for name in (FILE, OFFSET, SKIPPED) if name in feed.schema.names}}
+def arranged(row_source: RowSource, sources: Mapping[str, str | DataType]) -> RowSource:
+    """The columns that `sources` names, each from a column of the row_source, or else all null of a type."""
+    row_source = row_source.select([source for source in sources.values() if isinstance(source, str)])
+    sources = {
+        **sources,
+        **{name: name for name in (FILE, OFFSET, SKIPPED) if name in row_source.schema.names},
+    }
     if all(name == source for name, source in sources.items()):
-        return feed
-    types = {name: feed.schema[s].dataType if isinstance(s, str) else s for name, s in sources.items()}
+        return row_source
+    types = {name: row_source.schema[s].dataType if isinstance(s, str) else s for name, s in sources.items()}
     schema = StructType([StructField(name, type_) for name, type_ in types.items()])
-    if feed.read is None:
+    if row_source.read is None:
         values = [column(s) if isinstance(s, str) else F.lit(None).cast(s) for s in sources.values()]
-        return replace(feed, frame=feed.frame.select(*values).toDF(*sources), schema=schema)
+        return replace(row_source, frame=row_source.frame.select(*values).toDF(*sources), schema=schema)
     fields = list(zip(arrow_schema(schema), sources.values(), strict=True))
 
     def arrange(batches: Batches) -> Batches:
@@ -55,10 +60,10 @@ def arranged(feed: Feed, sources: Mapping[str, str | DataType]) -> Feed:
             arrays = [batch[s] if isinstance(s, str) else pa.nulls(batch.num_rows, f.type) for f, s in fields]
             yield pa.RecordBatch.from_arrays(arrays, [field.name for field, _ in fields])
 
-    return feed.then(arrange, schema)
+    return row_source.then(arrange, schema)
 
 
-def without_blanks(feed: Feed, text: Sequence[str]) -> Feed:
+def without_blanks(row_source: RowSource, text: Sequence[str]) -> RowSource:
     def reasons(batch: pa.RecordBatch) -> pa.Array:
         blank = np.logical_and.reduce([is_blank(batch[name]) for name in text])
         given = pa.nulls(batch.num_rows, pa.string()) if (found := skipped(batch)) is None else found
@@ -68,21 +73,21 @@ def without_blanks(feed: Feed, text: Sequence[str]) -> Feed:
         ours = pa.array([None, "empty_text", "null_text"]).take(from_numpy(blank.astype(np.int8) + null))
         return pc.coalesce(given.cast(pa.string()), ours)
 
-    return with_column(feed, SKIPPED, StringType(), reasons)
+    return with_column(row_source, SKIPPED, StringType(), reasons)
 
 
-def keyed(feed: Feed) -> Feed:
+def keyed(row_source: RowSource) -> RowSource:
     def keys(batch: pa.RecordBatch) -> pa.Array:
         files = batch[FILE].dictionary_encode()
         names = hash_rows([files.dictionary]).view(np.int64)[to_numpy(files.indices)]
         return from_numpy(hash_rows([from_numpy(names), batch[OFFSET]]).view(np.int64))
 
-    return with_column(feed, KEY, LongType(), keys) if FILE in feed.schema.names else feed
+    return with_column(row_source, KEY, LongType(), keys) if FILE in row_source.schema.names else row_source
 
 
-def deduplicated(feed: Feed, alike: Sequence[str]) -> Feed:
+def deduplicated(row_source: RowSource, alike: Sequence[str]) -> RowSource:
     """Of rows that are equal in these columns, the first in the files stays, or the least by its other values."""
-    names = feed.schema.names
+    names = row_source.schema.names
 
     def mark(frame: DataFrame) -> DataFrame:
         reason = column(SKIPPED) if SKIPPED in names else F.lit(None).cast("string")
@@ -95,12 +100,16 @@ def deduplicated(feed: Feed, alike: Sequence[str]) -> Feed:
         place = F.row_number().over(Window.partitionBy(key, "_spread").orderBy(*order))
         return frame.withColumn(SKIPPED, F.coalesce(reason, F.when(place > 1, "duplicate"))).drop("_spread")
 
-    return feed.through(mark)
+    return row_source.through(mark)
 
 
-def refined(feed: Feed, step: Kernel) -> Feed:
+def refined(row_source: RowSource, step: Kernel) -> RowSource:
     """Replace each good row by those that `step` makes of it, with its output in place of its input."""
-    plan, names, locate = Plan.of([step], columns_of(feed.schema)), feed.schema.names, feed.locate
+    plan, names, locate = (
+        Plan.of([step], columns_of(row_source.schema)),
+        row_source.schema.names,
+        row_source.locate,
+    )
     plan = plan.select([next(iter(plan.made[0])) if name == step.inputs[0] else name for name in names])
 
     def refine(batches: Batches) -> Batches:
@@ -110,4 +119,4 @@ def refined(feed: Feed, step: Kernel) -> Feed:
                 yield pa.RecordBatch.from_arrays(runner.to_arrow(piece).columns, names)
             yield batch.filter(batch[SKIPPED].is_valid())
 
-    return feed.then(refine)
+    return row_source.then(refine)

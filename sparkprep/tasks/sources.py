@@ -13,7 +13,7 @@ from sparkprep.errors import ParameterError
 from sparkprep.formats.files.column_names import OWN
 from sparkprep.spark.corpus.parts import Part, parts_of
 from sparkprep.spark.reading.spark_sources import filtered
-from sparkprep.spark.row_source import Feed
+from sparkprep.spark.row_source import RowSource
 from sparkprep.spark.session.start import session
 from sparkprep.tasks import rows, splitting
 from sparkprep.tasks.column_inference import Header, Inputs
@@ -49,7 +49,7 @@ def open_sources(recipe: Recipe, data: Any, inputs: Inputs | None) -> Sources:
     )
     sources = None
     for split in sorted(named, key=lambda name: name != "train"):
-        feed, header = _open(recipe, spark, named[split], split, needs_labels=inputs is None)
+        row_source, header = _open(recipe, spark, named[split], split, needs_labels=inputs is None)
         found = recipe.inputs(header)
         kept = [header.named(name) for name in recipe.keep_col]
         if sources is None:
@@ -61,24 +61,25 @@ def open_sources(recipe: Recipe, data: Any, inputs: Inputs | None) -> Sources:
         if split == "train" and (group := recipe.split_by or recipe.split_col):
             columns[splitting.GROUP] = header.named(group)
         if None in found.labels:
-            feed = replace(
-                feed, warnings=(*feed.warnings, f"{header.source} has no labels, so its rows have none.")
+            row_source = replace(
+                row_source,
+                warnings=(*row_source.warnings, f"{header.source} has no labels, so its rows have none."),
             )
-        sources.parts.append(_prepared(recipe, rows.arranged(feed, columns), split, sources.inputs))
+        sources.parts.append(_prepared(recipe, rows.arranged(row_source, columns), split, sources.inputs))
     assert sources
     return sources
 
 
-def _open(recipe: Recipe, spark: Any, data: Any, split: str, needs_labels: bool) -> tuple[Feed, Header]:
+def _open(recipe: Recipe, spark: Any, data: Any, split: str, needs_labels: bool) -> tuple[RowSource, Header]:
     if from_reader := is_path(data):
-        feed, source = recipe.read(spark, data, split), str(data)
+        row_source, source = recipe.read(spark, data, split), str(data)
     else:
         source = "The DataFrame" if split == "train" else f"The DataFrame of {split}"
-        feed = filtered(parts_of({split: data})[0].feed, recipe.where, source)
+        row_source = filtered(parts_of({split: data})[0].source, recipe.where, source)
         if partitions := recipe.partitions:
-            feed = feed.through(lambda frame: frame.repartition(partitions))
-    types = {each.name: each.dataType.simpleString() for each in feed.schema if each.name not in OWN}
-    return feed, Header(source, types, from_reader, needs_labels)
+            row_source = row_source.through(lambda frame: frame.repartition(partitions))
+    types = {each.name: each.dataType.simpleString() for each in row_source.schema if each.name not in OWN}
+    return row_source, Header(source, types, from_reader, needs_labels)
 
 
 def _columns(header: Header, found: Inputs, wanted: Inputs) -> dict[str, str | DataType]:
@@ -114,24 +115,24 @@ def _check_kept(recipe: Recipe, sources: Sources) -> None:
             )
 
 
-def _prepared(recipe: Recipe, feed: Feed, split: str, inputs: Inputs) -> Part:
+def _prepared(recipe: Recipe, row_source: RowSource, split: str, inputs: Inputs) -> Part:
     if recipe.preview:
-        feed = feed.through(
+        row_source = row_source.through(
             lambda frame: frame.sparkSession.createDataFrame(frame.take(PREVIEW_ROWS), frame.schema).coalesce(
                 1
             )
         )
     if not recipe.keeps_empty_text:
-        feed = rows.without_blanks(feed, inputs.text)
+        row_source = rows.without_blanks(row_source, inputs.text)
     if recipe.dedupe:
-        feed = rows.deduplicated(feed, [name for name in inputs.text + inputs.labels if name])
+        row_source = rows.deduplicated(row_source, [name for name in inputs.text + inputs.labels if name])
     if recipe.keyed and not inputs.other:
-        feed = rows.keyed(feed)
+        row_source = rows.keyed(row_source)
     shares = [share if isinstance(share, float) else 0 for share in (recipe.validation, recipe.test)]
     if split == "train" and recipe.split_col:
-        return splitting.by_column(feed, recipe.split_col)
+        return splitting.by_column(row_source, recipe.split_col)
     if split != "train" or not any(shares):
-        return Part(feed, (split,))
+        return Part(row_source, (split,))
     if not recipe.split_by and (stage := recipe.before_splitting(inputs)):
-        feed = rows.refined(feed, stage.step())
-    return splitting.by_fraction(feed, inputs.text, recipe.seed, *shares)
+        row_source = rows.refined(row_source, stage.step())
+    return splitting.by_fraction(row_source, inputs.text, recipe.seed, *shares)

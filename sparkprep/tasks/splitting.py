@@ -15,7 +15,7 @@ from sparkprep.errors import InputError, RowError, shorten
 from sparkprep.kernels.curation.text_identity import splits_of, text_hashes
 from sparkprep.kernels.labels.classes import canonical
 from sparkprep.spark.corpus.parts import SPLIT, Part, skipped
-from sparkprep.spark.row_source import FILE, OFFSET, Feed
+from sparkprep.spark.row_source import FILE, OFFSET, RowSource
 from sparkprep.tasks.rows import with_column
 
 NAMES = ("train", "validation", "test")
@@ -32,9 +32,9 @@ _SPELLINGS = {
 }
 
 
-def by_fraction(feed: Feed, text: Sequence[str], seed: int, validation: float, test: float) -> Part:
+def by_fraction(source: RowSource, text: Sequence[str], seed: int, validation: float, test: float) -> Part:
     names = tuple(name for name, share in zip(NAMES, (1, validation, test), strict=True) if share)
-    places, locate = np.array([0, 1, len(names) - 1], np.int8), feed.locate
+    places, locate = np.array([0, 1, len(names) - 1], np.int8), source.locate
 
     def split(batch: pa.RecordBatch) -> pa.Array:
         groups = (
@@ -50,11 +50,11 @@ def by_fraction(feed: Feed, text: Sequence[str], seed: int, validation: float, t
                 raise InputError(f"{_place(batch, error.row, locate)}{error}") from None
         return from_numpy(places[splits_of(hashes, seed, validation, test)] * _good(batch))
 
-    return Part(with_column(feed, SPLIT, ByteType(), split), names)
+    return Part(with_column(source, SPLIT, ByteType(), split), names)
 
 
-def by_column(feed: Feed, name: str) -> Part:
-    locate = feed.locate
+def by_column(source: RowSource, name: str) -> Part:
+    locate = source.locate
 
     def split(batch: pa.RecordBatch) -> pa.Array:
         spelled = pc.utf8_lower(canonical(batch[GROUP]))
@@ -67,7 +67,7 @@ def by_column(feed: Feed, name: str) -> Part:
             )
         return from_numpy(np.array([*_SPELLINGS.values(), 0], np.int8)[found])
 
-    return Part(with_column(feed, SPLIT, ByteType(), split), NAMES)
+    return Part(with_column(source, SPLIT, ByteType(), split), NAMES)
 
 
 def _good(batch: pa.RecordBatch) -> np.ndarray:

@@ -8,23 +8,21 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import cached_property
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
 
+from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.columnar.ragged import Ragged, to_numpy
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.tokenizers.conversations import Malformed, Message
 from sparkprep.tokenizers.encoder import Encoder, extra
 from sparkprep.tokenizers.replies import Rendered
-
-if TYPE_CHECKING:
-    from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 
 # Noncharacters: Unicode sets them aside for a program's own use.
 _REPLY, _ASK, _GUARD, _ALIAS = "\ufdd0", "\ufdd1", "\ufdd2", "\ufdd3"
@@ -32,8 +30,10 @@ _UNUSABLE = re.compile("[\ufdd0-\ufdd3\ud800-\udfff]")
 
 
 class ChatTemplate:
-    def __init__(self, tokenizer: PretrainedTokenizer) -> None:
-        self._tokenizer, facts = tokenizer, tokenizer.facts
+    def __init__(self, vocabulary: Vocabulary, definition: str, encode: Callable[[pa.Array], Ragged]) -> None:
+        """The arguments are those of one `PretrainedTokenizer`: itself, its JSON and its `encode`."""
+        self._vocabulary, self._definition, self._encode = vocabulary, definition, encode
+        facts = vocabulary.facts
         if not facts["chat_template"]:
             raise ParameterError(
                 "ChatFormatter: this tokenizer has no chat template. Name an instruction-tuned model, such "
@@ -77,7 +77,7 @@ class ChatTemplate:
     def encode(self, texts: pa.Array, aliased: bool) -> Ragged:
         """The ids of rendered texts."""
         if not aliased:
-            return self._tokenizer.encode(texts)
+            return self._encode(texts)
         rows = self._alias_encoder(texts)
         return rows.with_values(self._meanings[to_numpy(rows.values)])
 
@@ -107,13 +107,13 @@ class ChatTemplate:
 
         # Some models do not mark the tokens between turns as special.
         boundaries = [*self._added.findall(between), *self._added.findall(opening)[:1]]
-        controls = sorted({*self._tokenizer.special_tokens, *boundaries})
+        controls = sorted({*self._vocabulary.special_tokens, *boundaries})
         self._aliases = {token: f"{_ALIAS}{number}{_ALIAS}" for number, token in enumerate(controls)}
         self._spelled = re.compile(_any_of(controls))
         self._before_spelled = re.compile(f"(?={_any_of(controls)})")
         # Any text can give the unknown id, so its token marks no place.
-        placing = [token for token in controls if self._tokenizer[token] != self._tokenizer.unknown_id]
-        self.control_ids = np.array([self._tokenizer[token] for token in placing], np.int32)
+        placing = [token for token in controls if self._vocabulary[token] != self._vocabulary.unknown_id]
+        self.control_ids = np.array([self._vocabulary[token] for token in placing], np.int32)
         self._anchors = re.compile(_any_of(placing)), re.compile(_any_of(self._aliases[t] for t in placing))
         self._unguarded = re.compile(f"(?<!{_GUARD})(?:{_any_of(controls)})")
 
@@ -163,16 +163,16 @@ class ChatTemplate:
     def _meanings(self) -> Any:
         """The model's id for each of the alias encoder's."""
         stand_ins = list(map(self._alias_encoder.library.tokenizer.token_to_id, self._aliases.values()))
-        meanings = np.arange(max(len(self._tokenizer), *stand_ins, 0) + 1, dtype=np.int32)
-        meanings[stand_ins] = [self._tokenizer[token] for token in self._aliases]
+        meanings = np.arange(max(len(self._vocabulary), *stand_ins, 0) + 1, dtype=np.int32)
+        meanings[stand_ins] = [self._vocabulary[token] for token in self._aliases]
         return meanings
 
     @cached_property
     def _alias_encoder(self) -> Encoder:
         """It reads control tokens as text, and their aliases as tokens."""
-        flags = self._tokenizer.facts["added"]
+        flags = self._vocabulary.facts["added"]
         added = {alias: flags[token] for token, alias in self._aliases.items()}
-        return Encoder(self._tokenizer.definition, list(self._aliases), added)
+        return Encoder(self._definition, list(self._aliases), added)
 
 
 def _environment(day: str | None) -> Any:

@@ -14,7 +14,7 @@ from sparkprep.columnar.ragged import Ints, Ragged
 from sparkprep.errors import ParameterError
 from sparkprep.tokenizers.chat_template import ChatTemplate
 from sparkprep.tokenizers.encoder import Encoder
-from sparkprep.tokenizers.subword_encoding import Frame
+from sparkprep.tokenizers.special_tokens import Frame
 
 
 class PretrainedTokenizer(Vocabulary):
@@ -84,7 +84,7 @@ class PretrainedTokenizer(Vocabulary):
 
     @cached_property
     def chat(self) -> ChatTemplate:
-        return ChatTemplate(self)
+        return ChatTemplate(self, self.definition, self.encode)
 
     def with_chat_template(self, template: str | None) -> PretrainedTokenizer:
         # A template that prints the date gets today's for good, so that all rows and all runs agree.

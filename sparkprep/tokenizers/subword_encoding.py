@@ -1,15 +1,14 @@
-"""The parts of subword encoding: texts and words to pieces, and pieces between special tokens."""
+"""Encode texts, lists of words and pairs of texts as subwords."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkprep.columnar.characters import check_utf8
 from sparkprep.columnar.ragged import (
     Ints,
     Ragged,
@@ -21,42 +20,11 @@ from sparkprep.columnar.ragged import (
     validity,
 )
 from sparkprep.errors import RowError
-from sparkprep.kernels.text.tokenize import check_utf8
-
-Subwords = Any  # A `PretrainedTokenizer`.
+from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 
 MAX_TEXT_BYTES = 16 << 20  # `tokenizers` 0.2x needs over a hundred times a text's size.
 TOO_BIG = "the text is over 16 MiB, too much to tokenize at once. Split it into shorter rows."
 BYTES_PER_BYTE = 16  # For `row_bytes`: about a megabyte of text at a time.
-
-
-@dataclass(frozen=True)
-class Frame:
-    """The special tokens before, between and after the texts of a sample, and everyone's type ids.
-
-    BERT's pair is `Frame(ids=[[101], [102], [102]], types=[[0], [0], [1]], text_types=[0, 1])`.
-    """
-
-    ids: Sequence[Sequence[int]]
-    types: Sequence[Sequence[int]]
-    text_types: Sequence[int]
-
-    @property
-    def size(self) -> int:
-        return sum(map(len, self.ids))
-
-    def type_ids(self, sizes: Sequence[Ints]) -> Ragged:
-        """
-        >>> Frame([[101], [102]], [[0], [1]], [0]).type_ids([np.array([2])]).to_arrow().to_pylist()
-        [[0, 0, 0, 1]]
-        """
-        ones = np.ones_like(sizes[0])
-        runs = [(type_, ones) for type_ in self.types[0]]
-        for text_type, size, after in zip(self.text_types, sizes, self.types[1:], strict=True):
-            runs += [(text_type, size), *((type_, ones) for type_ in after)]
-        counts = np.stack([count for _, count in runs], axis=1)
-        values = np.tile(np.array([type_ for type_, _ in runs], np.int32), len(ones))
-        return Ragged(from_numpy(np.repeat(values, counts.reshape(-1))), offsets_of(counts.sum(axis=1)))
 
 
 def check_text(texts: pa.Array) -> None:
@@ -66,13 +34,13 @@ def check_text(texts: pa.Array) -> None:
     check_utf8(texts)
 
 
-def encode_texts(tokenizer: Subwords, texts: pa.Array, literal: bool) -> Ragged:
+def encode_texts(tokenizer: PretrainedTokenizer, texts: pa.Array, literal: bool) -> Ragged:
     check_text(texts)
     rows = tokenizer.encode(texts, literal)
     return Ragged(rows.values, rows.offsets, validity(texts))
 
 
-def encode_words(tokenizer: Subwords, words: Ragged, literal: bool) -> tuple[Ragged, Ints]:
+def encode_words(tokenizer: PretrainedTokenizer, words: Ragged, literal: bool) -> tuple[Ragged, Ints]:
     """Each row's pieces, and how many each word gave. A word that comes again is encoded once."""
     try:
         check_text(words.values)

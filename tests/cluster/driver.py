@@ -14,7 +14,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import sparkprep as sp
-from sparkprep.spark.row_source import Feed
+from sparkprep.spark.row_source import RowSource
 from sparkprep.spark.session.start import session
 
 
@@ -58,7 +58,7 @@ def paused_write(gate, source, output, pipeline):
                     time.sleep(0.05)
             yield batch.slice(batch.num_rows - 1)
 
-    rows = Feed.of(sp.read(session(), source, partitions=4)).then(pausing).for_user()
+    rows = RowSource.of(sp.read(session(), source, partitions=4)).then(pausing).for_user()
     try:
         sp.tasks.lm(rows, output, pipeline=pipeline, overwrite=True)
     except sp.SparkPrepError as error:

@@ -12,7 +12,7 @@ from sparkprep.kernels.text.tokenize import split
 def test_counts_equal_a_loop_through_learning_and_draining(form, monkeypatch):
     for name, small in (("_COMMON", 50), ("_WAITING_BYTES", 400), ("_CHUNK", 70)):
         monkeypatch.setattr(counter_module, name, small)
-    rng, counter = Random(0), count.Counter()
+    rng, counter = Random(0), counter_module.Counter()
     counter._learn_at = 50
     expected, found, drains = collections.Counter(), collections.Counter(), 0
     for last in [False] * 60 + [True]:
@@ -29,6 +29,6 @@ def test_counts_equal_a_loop_through_learning_and_draining(form, monkeypatch):
 
 
 def test_no_tokens_give_no_counts():
-    counter = count.Counter()
+    counter = counter_module.Counter()
     counter.add(pa.array([], pa.string()))
     assert counter.drain().num_rows == counter.drain().num_rows == 0

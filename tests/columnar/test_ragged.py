@@ -67,7 +67,7 @@ def test_cuts_cover_every_row_once_and_only_a_lone_row_passes_the_budget(seed):
 
 def test_words_are_copied_out_in_chunks(monkeypatch):
     monkeypatch.setattr(spans, "_CHUNK", 5)
-    assert words.Words.of(pa.array(WORDS)).take(np.arange(1, 12, 2)).to_arrow().to_pylist() == WORDS[1::2]
+    assert spans.Words.of(pa.array(WORDS)).take(np.arange(1, 12, 2)).to_arrow().to_pylist() == WORDS[1::2]
 
 
 def test_a_null_inside_a_list_names_its_row():

@@ -13,12 +13,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.columnar.lookup import MISSING, Lookup
 from sparkprep.columnar.ragged import Ragged, from_numpy, is_list, is_string, offsets_of, to_numpy
 from sparkprep.errors import RowError, shorten
 from sparkprep.kernels.base import Kernel, Kind, Schema, list_of
 from sparkprep.kernels.batch import Batch, Result
-from sparkprep.kernels.column import IGNORE, Column, Lexicon
+from sparkprep.kernels.column import IGNORE, Column
 
 
 def _is_label(type_: pa.DataType) -> bool:
@@ -41,7 +42,7 @@ class IndexLabels(Kernel):
 
     input_col: str
     output_col: str
-    vocabulary: Lexicon
+    vocabulary: Vocabulary
     kind: str = "class"
     separator: str = ","
     handle_unknown: str = "error"

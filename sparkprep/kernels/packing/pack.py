@@ -3,7 +3,7 @@
     best-fit   input_ids [3, 4, 5, 0, 6, 0] [1, 2, 0]     seq_lengths [4, 2] [3]
     concat     input_ids [1, 2, 0, 3, 4, 5] [0, 6, 0]     seq_lengths [3, 3] [1, 2]
 
-This step needs the whole corpus, so it runs in parts: `Sequences` readies each row, `parcels` sorts and counts
+This step needs the whole corpus, so it runs in parts: `Sequences` readies each row, `shuffle_records` sorts and counts
 them, and `layouts` plans the blocks from the counts and fills them.
 """
 

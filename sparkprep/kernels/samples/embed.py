@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
+from sparkprep.assets.vectors import Vectors
 from sparkprep.columnar.ragged import Ints
 from sparkprep.kernels.base import IDS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Result
@@ -15,16 +12,10 @@ from sparkprep.kernels.column import Column
 from sparkprep.kernels.samples.dense import check_ids, oversize, vector_rows, vector_type
 
 
-class Matrix(Protocol):
-    @property
-    def matrix(self) -> NDArray[np.float32]: ...
-
-
 @dataclass(frozen=True, kw_only=True)
 class Embed(Kernel):
     """
     >>> import pyarrow as pa
-    >>> from sparkprep import Vectors
     >>> step = Embed(input_col="ids", output_col="x", vectors=Vectors([[0, 0], [1, 2]]))
     >>> step.run(Batch({"ids": pa.array([[1, 0]])}, 1)).columns["x"].to_arrow().to_pylist()
     [[[1.0, 2.0], [0.0, 0.0]]]
@@ -34,7 +25,7 @@ class Embed(Kernel):
 
     input_col: str
     output_col: str
-    vectors: Matrix
+    vectors: Vectors
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         ids = self.expect(columns, self.input_col, IDS)

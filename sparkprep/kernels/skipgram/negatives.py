@@ -8,13 +8,15 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.columnar.hashing import GOLDEN, mix
 from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, is_string, offsets_of, to_numpy, validity
-from sparkprep.columnar.random import NEGATIVES, row_keys, streams
+from sparkprep.columnar.random import NEGATIVES, streams
 from sparkprep.errors import RowError
 from sparkprep.kernels.base import ANYTHING, Kernel, Kind, Schema
 from sparkprep.kernels.batch import Batch, Result
-from sparkprep.kernels.column import Column, Lexicon
+from sparkprep.kernels.column import Column
+from sparkprep.kernels.skipgram.row_keys import row_keys
 
 WORD = Kind("one word or id a row", lambda type_: is_string(type_) or pa.types.is_integer(type_))
 
@@ -22,7 +24,6 @@ WORD = Kind("one word or id a row", lambda type_: is_string(type_) or pa.types.i
 @dataclass(frozen=True, kw_only=True)
 class Negatives(Kernel):
     """
-    >>> from sparkprep import Vocabulary
     >>> step = Negatives(vocabulary=Vocabulary(["a", "b"], counts=[9, 1]), token_col=None, count=3)
     >>> step.run(Batch({"context": pa.array(["a"])}, 1)).columns["negatives"].to_arrow().to_pylist()
     [['b', 'b', 'b']]
@@ -34,7 +35,7 @@ class Negatives(Kernel):
     input_col: str = "context"
     token_col: str | None = "token"
     output_col: str = "negatives"
-    vocabulary: Lexicon
+    vocabulary: Vocabulary
     indexed: bool = False  # The column holds the vocabulary's ids, not its tokens.
     count: int = 5
     seed: int = 0

@@ -16,10 +16,11 @@ import pyarrow as pa
 
 from sparkprep.columnar.hashing import GOLDEN, Hashes, mix
 from sparkprep.columnar.ragged import Ints, Ragged, cuts, from_numpy, is_string, offsets_of, ranges, to_numpy
-from sparkprep.columnar.random import philox, row_keys
+from sparkprep.columnar.random import philox
 from sparkprep.kernels.base import ANYTHING, TOKENS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import Column
+from sparkprep.kernels.skipgram.row_keys import row_keys
 
 _PAIRS = 1 << 17  # At a time. More would leave the processor's cache.
 _BLOCKS = 1 << 13

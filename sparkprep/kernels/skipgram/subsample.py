@@ -7,12 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
+from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.columnar.hashing import GOLDEN, Hashes, mix
 from sparkprep.columnar.ragged import Bools, Ints, to_numpy
-from sparkprep.columnar.random import SUBSAMPLING, row_keys, streams
+from sparkprep.columnar.random import SUBSAMPLING, streams
 from sparkprep.kernels.base import ANYTHING, IDS, TOKENS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
-from sparkprep.kernels.column import Column, Lexicon
+from sparkprep.kernels.column import Column
+from sparkprep.kernels.skipgram.row_keys import row_keys
 
 _CHUNK = 1 << 15  # Draws at a time, so that the temporaries stay in the processor's cache.
 
@@ -34,7 +36,7 @@ class Subsample(Kernel):
 
     input_col: str
     output_col: str
-    vocabulary: Lexicon
+    vocabulary: Vocabulary
     indexed: bool = False  # The column holds the vocabulary's ids, not its tokens.
     threshold: float = 1e-3
     seed: int = 0

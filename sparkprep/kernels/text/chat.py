@@ -30,8 +30,9 @@ from sparkprep.kernels.column import IGNORE, Column
 from sparkprep.kernels.sequences.shape import account_for
 from sparkprep.kernels.sequences.windows import Windows
 from sparkprep.tokenizers.conversations import Malformed, conversation, listed
+from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 from sparkprep.tokenizers.replies import Rendered, find_replies
-from sparkprep.tokenizers.subword_encoding import BYTES_PER_BYTE, MAX_TEXT_BYTES, TOO_BIG, Subwords
+from sparkprep.tokenizers.subword_encoding import BYTES_PER_BYTE, MAX_TEXT_BYTES, TOO_BIG
 
 
 def _is_message(type_: pa.DataType) -> bool:
@@ -52,7 +53,7 @@ class Chat(Kernel):
     reads = ("input_col", "completion_col", "context_col", "system_col", "tools_col")
 
     input_col: str
-    tokenizer: Subwords
+    tokenizer: PretrainedTokenizer
     output_col: str = "input_ids"
     label_output_col: str = "labels"
     length_col: str | None = None

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.columnar.lookup import MISSING
 from sparkprep.columnar.ragged import as_arrow, from_numpy
 from sparkprep.errors import RowError, shorten
 from sparkprep.kernels.base import TOKENS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
-from sparkprep.kernels.column import Column, Lexicon
+from sparkprep.kernels.column import Column
 
 _SAMPLE = 5000  # Unknown words that a batch shows to the report.
 
@@ -20,7 +21,6 @@ _SAMPLE = 5000  # Unknown words that a batch shows to the report.
 @dataclass(frozen=True, kw_only=True)
 class Index(Kernel):
     """
-    >>> from sparkprep import Vocabulary
     >>> vocabulary = Vocabulary(["a"], special_tokens=["<UNK>"])
     >>> step = Index(input_col="words", output_col="ids", vocabulary=vocabulary)
     >>> step.run(Batch({"words": pa.array([["a", "z"]])}, 1)).columns["ids"].to_arrow().to_pylist()
@@ -31,7 +31,7 @@ class Index(Kernel):
 
     input_col: str
     output_col: str
-    vocabulary: Lexicon
+    vocabulary: Vocabulary
     handle_unknown: str = "unk"
 
     def describe(self, columns: Schema) -> dict[str, Column]:

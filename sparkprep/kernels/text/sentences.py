@@ -15,12 +15,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkprep.columnar.characters import check_utf8
 from sparkprep.columnar.ragged import Ints, Ragged, string_bytes, to_numpy
 from sparkprep.columnar.spans import Words
 from sparkprep.kernels.base import TEXT, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.text.tokenize import check_utf8, split
+from sparkprep.kernels.text.tokenize import split
 
 ABBREVIATIONS = (
     *("mr", "mrs", "ms", "messrs", "mme", "mlle", "dr", "prof", "rev", "hon", "st", "sr", "jr", "mt"),

@@ -29,10 +29,10 @@ from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import IGNORE, Column
 from sparkprep.kernels.sequences.shape import account_for, checked_labels
 from sparkprep.kernels.sequences.windows import Windows
+from sparkprep.tokenizers.pretrained import PretrainedTokenizer
+from sparkprep.tokenizers.special_tokens import Frame
 from sparkprep.tokenizers.subword_encoding import (
     BYTES_PER_BYTE,
-    Frame,
-    Subwords,
     encode_texts,
     encode_words,
     join_pair,
@@ -51,7 +51,7 @@ class Subword(Kernel):
 
     input_col: str
     output_col: str
-    tokenizer: Subwords
+    tokenizer: PretrainedTokenizer
     add_special_tokens: bool = True
     split_special_tokens: bool = False
     length: int | None = None
@@ -78,7 +78,7 @@ class Subword(Kernel):
 
     @property
     def _frame(self) -> Frame:
-        frame: Frame = self.tokenizer.frame(bool(self.pair_col))
+        frame = self.tokenizer.frame(bool(self.pair_col))
         if not self.add_special_tokens:
             return replace(frame, ids=[[]] * len(frame.ids), types=[[]] * len(frame.ids))
         return frame

@@ -14,10 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sparkprep.columnar.characters import MARK, SPACE, SYMBOL, WORD, beyond_ascii, classes
+from sparkprep.columnar.characters import MARK, SPACE, SYMBOL, WORD, beyond_ascii, check_utf8, classes
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, ranges, string_bytes, validity
 from sparkprep.columnar.spans import Words
-from sparkprep.errors import RowError
 from sparkprep.kernels.base import TEXT, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import Column
@@ -80,18 +79,6 @@ def _places(mask: Bools) -> Ints:
         return np.flatnonzero(mask)
     parts = range(0, len(mask), _HUGE)
     return np.concatenate([(np.flatnonzero(mask[at : at + _HUGE]) + at).astype(np.int32) for at in parts])
-
-
-def check_utf8(text: pa.Array) -> None:
-    """Spark passes on whatever bytes a file held."""
-    try:
-        text.validate(full=True)
-    except pa.ArrowInvalid:
-        raw = [value or b"" for value in text.cast(pa.large_binary()).to_pylist()]
-        row = next(row for row, value in enumerate(raw) if value.decode(errors="ignore").encode() != value)
-        raise RowError(
-            "the text is not valid UTF-8. Read it with its own encoding (often cp1252).", row
-        ) from None
 
 
 def _decode(text: pa.Array, lowercase: bool) -> tuple[Bytes, Ints, Wide | None]:

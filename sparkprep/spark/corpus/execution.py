@@ -26,7 +26,7 @@ from sparkprep.spark.columns import schema_of
 from sparkprep.spark.corpus.parts import Part, by_split, skipped
 from sparkprep.spark.reading.ranges import cores
 from sparkprep.spark.row_locations import Locate, by_file
-from sparkprep.spark.row_source import Batches, Feed
+from sparkprep.spark.row_source import Batches, RowSource
 from sparkprep.spark.session.failures import plain_errors
 from sparkprep.spark.session.worker import start_task
 
@@ -135,15 +135,15 @@ def execute(work: Sequence[tuple[Part, Plan]], target: Staging | None, drop_null
     """Run each part through its plan. With no `target`, nothing is written."""
 
     def reported(part: Part, plan: Plan) -> DataFrame:
-        feed, task = prepared(part, plan, drop_nulls)
+        source, task = prepared(part, plan, drop_nulls)
 
         def run(batches: Batches) -> Batches:
             outcomes: Outcomes = {}
             return records(task.samples(batches, outcomes), outcomes, target)
 
-        return feed.then(run, RECORDS).rows()
+        return source.then(run, RECORDS).rows()
 
-    tasks = sum(part.feed.tasks for part, _ in work)
+    tasks = sum(part.source.tasks for part, _ in work)
     return collect([reported(part, plan) for part, plan in work], blank_outcomes(work), tasks)
 
 
@@ -157,14 +157,14 @@ def blank_outcomes(work: Sequence[tuple[Part, Plan]]) -> Outcomes:
 
 def sample_frame(part: Part, plan: Plan, split: str) -> DataFrame:
     """One split's samples as a DataFrame, for Spark to write."""
-    feed, task = prepared(part, plan, True)
+    source, task = prepared(part, plan, True)
 
     def run(batches: Batches) -> Batches:
         start_task()
         own = (rows for batch in batches for name, rows in by_split(batch, task.splits) if name == split)
         return (batch for _, batch in task.samples(own, {}))
 
-    return feed.then(run, schema_of(plan.columns)).rows()
+    return source.then(run, schema_of(plan.columns)).rows()
 
 
 @dataclass(frozen=True)
@@ -180,6 +180,6 @@ class Fused:
         return next(sample_frame(part, plan, split) for part, plan in self.work if split in part.splits)
 
 
-def prepared(part: Part, plan: Plan, drop_nulls: bool = True) -> tuple[Feed, Work]:
-    feed = part.select(plan.inputs or part.feed.schema.names[:1]).feed
-    return feed, Work(plan, part.splits, feed.locate, drop_nulls)
+def prepared(part: Part, plan: Plan, drop_nulls: bool = True) -> tuple[RowSource, Work]:
+    source = part.select(plan.inputs or part.source.schema.names[:1]).source
+    return source, Work(plan, part.splits, source.locate, drop_nulls)

@@ -48,7 +48,7 @@ from sparkprep.spark.corpus.execution import (
 from sparkprep.spark.corpus.parts import Part
 from sparkprep.spark.fitting.counts import to_arrow
 from sparkprep.spark.reading.ranges import cores
-from sparkprep.spark.row_source import Batches, Feed
+from sparkprep.spark.row_source import Batches, RowSource
 from sparkprep.spark.session.failures import plain_errors
 from sparkprep.spark.session.worker import start_task
 
@@ -71,7 +71,7 @@ def transform(frame: DataFrame, step: Kernel) -> DataFrame:
         raise ParameterError(
             "SequencePacker: a stream has no end to plan on. Pack each batch in foreachBatch."
         )
-    return Packing([(Part(Feed(frame, frame.schema), ("train",)), plan)]).frame("train")
+    return Packing([(Part(RowSource(frame, frame.schema), ("train",)), plan)]).frame("train")
 
 
 def is_packed(work: Sequence[tuple[Part, Plan]]) -> bool:
@@ -95,13 +95,13 @@ class Packing:
         self._work, self._parcels = work, parcels
         self._plans = {split: plan for part, plan in work for split in part.splits}
         self.outcomes = blank_outcomes(work)
-        reporting = sum(part.feed.tasks for part, _ in work)
+        reporting = sum(part.source.tasks for part, _ in work)
         counts = _counts(_parcels(work, counts_only=True) if parcels is None else parcels, reporting)
         for record in counts["record"].drop_null().to_pylist():
             for split, outcome in json.loads(record).items():
                 self.outcomes[split].merge(Outcome.from_dict(outcome))
         counts = counts.filter(pc.is_null(counts["record"]))
-        self._cores = cores(work[0][0].feed.frame.sparkSession)
+        self._cores = cores(work[0][0].source.frame.sparkSession)
         size = int(np.clip((pc.sum(counts["tokens"]).as_py() or 0) // (8 * self._cores), *GROUP_TOKENS))
         self._layouts: dict[str, Layout] = {}
         self._routes: dict[str, pa.RecordBatch] = {}
@@ -176,12 +176,12 @@ def _parcels(work: Sequence[tuple[Part, Plan]], counts_only: bool = False) -> Da
     for part, plan in work:
         step = _packer(plan)
         rows = Plan.of([*plan.steps[:-1], step.sequences()], plan.given)
-        feed, task = prepared(part, rows)
+        source, task = prepared(part, rows)
         fields = parcel_schema(step, pa.schema({name: each.type for name, each in plan.made[-1].items()}))
         schema = pa.schema([("split", pa.int64()), ("record", pa.string()), *fields])
         if counts_only:
             schema = pa.schema(map(schema.field, _COUNTS))
-        frames.append(feed.then(_Wrapping(task, step, splits, schema), from_arrow_schema(schema)).rows())
+        frames.append(source.then(_Wrapping(task, step, splits, schema), from_arrow_schema(schema)).rows())
     return reduce(lambda left, right: left.union(right), frames)
 
 

@@ -13,38 +13,38 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
 from sparkprep.errors import ParameterError, shorten
-from sparkprep.spark.row_source import SKIPPED, Feed, column
+from sparkprep.spark.row_source import SKIPPED, RowSource, column
 
 SPLIT = "_split"  # tinyint: the place of a row's split among its part's.
 
 
 @dataclass(frozen=True)
 class Part:
-    """A feed of one split; or of several, told apart by the column SPLIT, so that it is read once."""
+    """A source of one split; or of several, told apart by the column SPLIT, so that it is read once."""
 
-    feed: Feed
+    source: RowSource
     splits: tuple[str, ...]
 
     def select(self, names: Sequence[str]) -> Part:
-        return replace(self, feed=self.feed.select([*names, SPLIT]))
+        return replace(self, source=self.source.select([*names, SPLIT]))
 
     def transformed(self, stages: Sequence[Any]) -> Part:
         """The good rows, through these stages' own `transform`."""
         if not stages:
             return self
-        frame = self.feed.for_user()
+        frame = self.source.for_user()
         frame = reduce(lambda rows, stage: stage.transform(rows), stages, frame)
-        return replace(self, feed=Feed(frame, frame.schema, locate=self.feed.locate))
+        return replace(self, source=RowSource(frame, frame.schema, locate=self.source.locate))
 
     def frame(self, split: str) -> DataFrame:
         """The good rows of one split."""
-        frame = self.feed.for_user()
+        frame = self.source.for_user()
         if len(self.splits) == 1:
             return frame
         return frame.where(column(SPLIT) == self.splits.index(split)).drop(SPLIT)
 
 
-Data = DataFrame | Feed | Mapping[str, DataFrame | Feed] | Sequence[Part]
+Data = DataFrame | RowSource | Mapping[str, DataFrame | RowSource] | Sequence[Part]
 
 
 def parts_of(data: Data) -> list[Part]:
@@ -56,11 +56,11 @@ def parts_of(data: Data) -> list[Part]:
     for name, rows in named.items():
         if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z0-9][\w-]*", name)) or name == "pipeline":
             raise ParameterError(f"{shorten(name)} cannot name a split's folder. Use a name such as 'test'.")
-        if not isinstance(rows, Feed) and not hasattr(rows, "mapInArrow"):
+        if not isinstance(rows, RowSource) and not hasattr(rows, "mapInArrow"):
             raise ParameterError(f"Split {name!r} is a {type(rows).__name__}. Give a Spark DataFrame.")
         if getattr(rows, "isStreaming", False):
             raise ParameterError("A stream has no end to fit on or commit. Use model.transform on it.")
-    return [Part(Feed.of(rows), (name,)) for name, rows in named.items()]  # type: ignore[arg-type]
+    return [Part(RowSource.of(rows), (name,)) for name, rows in named.items()]  # type: ignore[arg-type]
 
 
 def training_split(parts: Sequence[Part]) -> str:

@@ -45,7 +45,7 @@ def segments(model: Any, parts: Sequence[Part], columns: Sequence[str] | None) -
             steps[-1].refuse(
                 f"it must be the last stage, but {type(foreign[0]).__name__} follows it. Change their order."
             )
-        plans = [Plan.of(steps, columns_of(part.feed.schema)) for part in parts]
+        plans = [Plan.of(steps, columns_of(part.source.schema)) for part in parts]
         if not foreign and columns is None:
             columns = [name for name in plans[0].columns if name not in (FILE, OFFSET, SKIPPED, SPLIT)]
         plans = [plan.select([]) if foreign else plan.select(columns or []).pruned() for plan in plans]

@@ -89,7 +89,7 @@ def _most(wanted: Count) -> int:
 
 def _partial(part: Part, steps: Sequence[Kernel], train: str) -> DataFrame | None:
     """Each task's counts, or None if nothing of this part is counted."""
-    given, plans = columns_of(part.feed.schema), {}
+    given, plans = columns_of(part.source.schema), {}
     for split in part.splits:
         counted = [
             place
@@ -107,10 +107,10 @@ def _partial(part: Part, steps: Sequence[Kernel], train: str) -> DataFrame | Non
             plans[split] = Plan.of(ours, given).select([]).pruned()
     if not plans:
         return None
-    feed = part.select([name for plan in plans.values() for name in plan.inputs]).feed
+    source = part.select([name for plan in plans.values() for name in plan.inputs]).source
     numbers = [step.count for step in steps if isinstance(step, Tally)]
-    counting = _Counting(plans, part.splits, train, numbers, feed.locate)
-    return feed.then(counting, from_arrow_schema(_SCHEMA)).rows()
+    counting = _Counting(plans, part.splits, train, numbers, source.locate)
+    return source.then(counting, from_arrow_schema(_SCHEMA)).rows()
 
 
 def _counts_held_out(tally: Tally, same_input: bool) -> bool:

@@ -46,7 +46,7 @@ def fit_stages(stages: list[Any], data: Data) -> list[Any]:
     start = 0
     while any(isinstance(stage, Estimator) for stage in stages[start:]):
         stop = next((n for n in range(start, len(stages)) if not _is_ours(stages[n])), len(stages))
-        given = columns_of(_training(parts).feed.schema)
+        given = columns_of(_training(parts).source.schema)
         check(stages[start:stop], given)
         while any(isinstance(stage, Counting) for stage in stages[start:stop]):
             stages[start:stop] = _one_pass(stages[start:stop], given, parts)

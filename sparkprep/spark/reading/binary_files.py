@@ -17,7 +17,7 @@ from sparkprep.formats.files.listing import Listing, parent
 from sparkprep.formats.files.text_file import TextFile, changed
 from sparkprep.formats.json.jsonl import SAMPLE_BYTES, SAMPLE_FILES
 from sparkprep.formats.reading import Reading
-from sparkprep.spark.reading.ranges import FileFeed, Ranges, Scan
+from sparkprep.spark.reading.ranges import FileSource, Ranges, Scan
 from sparkprep.spark.reading.request import Request
 from sparkprep.spark.reading.spark_sources import briefly, literal, refuse_hidden
 from sparkprep.spark.row_source import Batches
@@ -130,19 +130,19 @@ def _first_lines(request: Request, file: TextFile) -> TextFile:
     return replace(file, name="", size=len(content), content=content)
 
 
-def fetched_feed(request: Request, files: Sequence[TextFile], reading: Reading) -> FileFeed:
+def fetched_source(request: Request, files: Sequence[TextFile], reading: Reading) -> FileSource:
     known = by_path(files)
 
     def ranges(batches: Batches) -> Ranges:
         for row in each_row(batches):
             yield filled(known[inner(row["path"])], row), 0, None
 
-    return scan_feed(request, contents(request, files), Scan(ranges, reading))
+    return scan_source(request, contents(request, files), Scan(ranges, reading))
 
 
-def scan_feed(request: Request, frame: DataFrame, scan: Scan) -> FileFeed:
+def scan_source(request: Request, frame: DataFrame, scan: Scan) -> FileSource:
     frame = frame.repartition(request.partitions) if request.partitions else frame
-    return FileFeed(frame, from_arrow_schema(scan.reading.schema), scan, "{}, byte {}".format)
+    return FileSource(frame, from_arrow_schema(scan.reading.schema), scan, "{}, byte {}".format)
 
 
 def _modified() -> Any:

@@ -1,4 +1,4 @@
-"""From a request to a feed: what is at these paths, and who reads it."""
+"""From a request to a source: what is at these paths, and who reads it."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from sparkprep.formats.files.text_file import TextFile, changed
 from sparkprep.formats.reading import Reading
 from sparkprep.formats.text.plain import Documents, Lines, line_end_warnings
 from sparkprep.spark.reading import binary_files, spark_parsers, spark_sources
-from sparkprep.spark.reading.ranges import range_feed
+from sparkprep.spark.reading.ranges import range_source
 from sparkprep.spark.reading.request import Request
-from sparkprep.spark.row_source import Feed
+from sparkprep.spark.row_source import RowSource
 from sparkprep.storage import Location
 
 PARSED = ("text", "folders", "csv", "tsv", "jsonl", "conll", "conllu", "tfjs")
@@ -26,23 +26,27 @@ COLUMNAR = ("parquet", "orc", "avro")
 ParserFor = Callable[[str, Sequence[TextFile]], Parser]
 
 
-def open_feed(request: Request, parser_for: ParserFor, guesses: Mapping[str, str] | None = None) -> Feed:
+def open_source(
+    request: Request, parser_for: ParserFor, guesses: Mapping[str, str] | None = None
+) -> RowSource:
     """`parser_for` gets the format, and files whose heads it can read. `guesses` overrule extensions."""
     if request.paths[0].startswith("table:"):
-        return spark_sources.as_feed(request, spark_sources.table(request))
+        return spark_sources.as_source(request, spark_sources.table(request))
     if request.format and request.format not in PARSED + COLUMNAR:
-        return spark_sources.as_feed(request, spark_sources.load(request, request.format, request.paths))
+        return spark_sources.as_source(request, spark_sources.load(request, request.format, request.paths))
     listings = list_paths(request)
     if lake := _table_format(request, listings):
-        return spark_sources.as_feed(request, spark_sources.load(request, lake, [listings[0].base.for_spark]))
+        return spark_sources.as_source(
+            request, spark_sources.load(request, lake, [listings[0].base.for_spark])
+        )
     inputs = choose(listings, request.format, str(request), guesses)
     if inputs.format in COLUMNAR:
-        feed = spark_sources.as_feed(request, spark_sources.load_files(request, inputs, inputs.format))
+        source = spark_sources.as_source(request, spark_sources.load_files(request, inputs, inputs.format))
     else:
-        feed = _parsed(request, inputs, parser_for)
+        source = _parsed(request, inputs, parser_for)
     if inputs.format in COLUMNAR or request.io == "spark":
-        feed = replace(feed, check_unchanged=partial(_check_unchanged, request, inputs))
-    return replace(feed, warnings=inputs.warnings + feed.warnings)
+        source = replace(source, check_unchanged=partial(_check_unchanged, request, inputs))
+    return replace(source, warnings=inputs.warnings + source.warnings)
 
 
 def _check_unchanged(request: Request, inputs: Inputs) -> None:
@@ -80,7 +84,7 @@ def _table_format(request: Request, listings: Sequence[Listing]) -> str | None:
     return None
 
 
-def _parsed(request: Request, inputs: Inputs, parser_for: ParserFor) -> Feed:
+def _parsed(request: Request, inputs: Inputs, parser_for: ParserFor) -> RowSource:
     files, by_spark = inputs.files, request.io == "spark"
     options = [name for name in request.options if (name, inputs.format) != ("schema", "jsonl")]
     if options and not (by_spark and inputs.format in spark_parsers.FORMATS):
@@ -94,15 +98,15 @@ def _parsed(request: Request, inputs: Inputs, parser_for: ParserFor) -> Feed:
     from_paths = dict.fromkeys(key for file in files for key in partition_values(file.name))
     reading = Reading(parser, names + [key for key in from_paths if fold(key) not in taken], request.skip)
     is_large = max(file.size for file in files) > binary_files.MAX_FILE_BYTES
-    feed: Feed
+    source: RowSource
     if not by_spark:
-        feed = range_feed(request, files, reading)
+        source = range_source(request, files, reading)
     elif (
         (options or is_large) and inputs.format in spark_parsers.FORMATS and not isinstance(parser, Documents)
     ):
-        feed = spark_parsers.native_feed(request, inputs, parser, heads[0])
+        source = spark_parsers.native_source(request, inputs, parser, heads[0])
     else:
-        feed = binary_files.fetched_feed(request, files, reading)
+        source = binary_files.fetched_source(request, files, reading)
     titles = (title,) if (title := getattr(parser, "title", None)) else ()
     endings = line_end_warnings(files[0]) if isinstance(parser, Lines) and not by_spark else ()
-    return replace(feed, warnings=feed.warnings + titles + endings)
+    return replace(source, warnings=source.warnings + titles + endings)

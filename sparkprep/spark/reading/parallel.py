@@ -25,19 +25,19 @@ from sparkprep.spark.reading.ranges import (
     Ranges,
     Scan,
     cores,
-    task_feed,
     task_frame,
     task_ranges,
+    task_source,
     unsplit_warnings,
 )
 from sparkprep.spark.reading.request import Paths, Request, for_users
-from sparkprep.spark.row_source import Batches, Feed
+from sparkprep.spark.row_source import Batches, RowSource
 from sparkprep.spark.session.failures import plain_errors
 
 DRIVER_COUNTS_BYTES = 128 << 20  # Up to here, counting local files takes less than starting a job.
 
 
-def read_parallel_feed(
+def read_parallel_source(
     spark: SparkSession,
     source: Paths,
     target: Paths,
@@ -46,7 +46,7 @@ def read_parallel_feed(
     on_bad_row: str = "error",
     io: str = "arrow",
     partitions: int | None = None,
-) -> Feed:
+) -> RowSource:
     """Pair the lines of two files as `source` and `target`. Sets of files are matched in order of name.
 
     The other arguments are those of `read`. Different line counts are an error, raised here.
@@ -61,15 +61,17 @@ def read_parallel_feed(
             "Each source file needs one target file."
         )
     reading = Reading(Parallel(), Parallel.schema.names, request.skip)
-    feed = (_by_spark if io == "spark" else _by_range)(request, ours.files, theirs.files, reading)
+    row_source = (_by_spark if io == "spark" else _by_range)(request, ours.files, theirs.files, reading)
     endings = () if io == "spark" else line_end_warnings(ours.files[0])
-    return replace(feed, warnings=ours.warnings + theirs.warnings + feed.warnings + endings)
+    return replace(row_source, warnings=ours.warnings + theirs.warnings + row_source.warnings + endings)
 
 
-read_parallel = for_users(read_parallel_feed)
+read_parallel = for_users(read_parallel_source)
 
 
-def _by_range(request: Request, sources: list[TextFile], targets: list[TextFile], reading: Reading) -> Feed:
+def _by_range(
+    request: Request, sources: list[TextFile], targets: list[TextFile], reading: Reading
+) -> RowSource:
     both = [*sources, *targets]
     pairs, tasks = pair_up(
         sources, targets, plan(sources, request.partitions or task_count(both, cores(request.spark)))
@@ -78,10 +80,12 @@ def _by_range(request: Request, sources: list[TextFile], targets: list[TextFile]
         counts = [count_lines(pairs[index], start, stop) for task in tasks for index, start, stop in task]
     else:
         counts = _counted(task_frame(request.spark, len(tasks)), task_ranges(pairs, tasks))
-    return task_feed(request.spark, aligned(pairs, counts), tasks, reading, unsplit_warnings(both))
+    return task_source(request.spark, aligned(pairs, counts), tasks, reading, unsplit_warnings(both))
 
 
-def _by_spark(request: Request, sources: list[TextFile], targets: list[TextFile], reading: Reading) -> Feed:
+def _by_spark(
+    request: Request, sources: list[TextFile], targets: list[TextFile], reading: Reading
+) -> RowSource:
     pairs = [Pair(**vars(source), target=target) for source, target in zip(sources, targets, strict=True)]
     frames = []
     for files, prefix in ((sources, ""), (targets, "target_")):
@@ -111,7 +115,7 @@ def _by_spark(request: Request, sources: list[TextFile], targets: list[TextFile]
     order = sorted(range(len(pairs)), key=lambda index: pairs[index].name)
     for index, pair in zip(order, aligned([pairs[i] for i in order], _counted(joined, ranges)), strict=True):
         pairs[index] = pair
-    return binary_files.scan_feed(request, joined, Scan(ranges, reading))
+    return binary_files.scan_source(request, joined, Scan(ranges, reading))
 
 
 def _counted(frame: DataFrame, ranges: Callable[[Batches], Ranges]) -> list[tuple[Count, Count]]:

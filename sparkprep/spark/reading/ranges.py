@@ -1,4 +1,4 @@
-"""Our own parsers as a feed: Spark hands out task numbers, and each task reads its byte ranges."""
+"""Our own parsers as a source: Spark hands out task numbers, and each task reads its byte ranges."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from sparkprep.formats.json.records import is_json_lines
 from sparkprep.formats.reading import Reading
 from sparkprep.formats.text.plain import Documents
 from sparkprep.spark.reading.request import Request
-from sparkprep.spark.row_source import Batches, Feed
+from sparkprep.spark.row_source import Batches, RowSource
 
 LARGE_FILE_BYTES = 32 << 20
 Ranges = Iterator[tuple[TextFile, int, int | None]]
@@ -25,7 +25,7 @@ Ranges = Iterator[tuple[TextFile, int, int | None]]
 
 @dataclass(frozen=True)
 class Scan:
-    """A feed's `read`: from the frame's batches to byte ranges, and from those to rows."""
+    """A source's `read`: from the frame's batches to byte ranges, and from those to rows."""
 
     ranges: Callable[[Batches], Ranges]
     reading: Reading
@@ -34,8 +34,8 @@ class Scan:
         return self.reading.batches(self.ranges(batches))
 
 
-class FileFeed(Feed):
-    def select(self, names: Sequence[str]) -> Feed:
+class FileSource(RowSource):
+    def select(self, names: Sequence[str]) -> RowSource:
         """Columns that are not wanted are not parsed, so nothing in them can fail."""
         if not isinstance(self.read, Scan):
             return super().select(names)
@@ -45,26 +45,26 @@ class FileFeed(Feed):
         )
 
 
-def range_feed(request: Request, files: list[TextFile], reading: Reading) -> FileFeed:
+def range_source(request: Request, files: list[TextFile], reading: Reading) -> FileSource:
     divisible = not isinstance(reading.parser, Documents)
     tasks = plan(files, request.partitions or task_count(files, cores(request.spark)), divisible)
     warnings = unsplit_warnings(files, isinstance(reading.parser, JsonLines)) if divisible else ()
-    return task_feed(request.spark, files, tasks, reading, warnings)
+    return task_source(request.spark, files, tasks, reading, warnings)
 
 
-def task_feed(
+def task_source(
     spark: SparkSession,
     files: Sequence[TextFile],
     tasks: list[list[Split]],
     reading: Reading,
     warnings: tuple[str, ...],
-) -> FileFeed:
+) -> FileSource:
     def locate(name: str, offset: int) -> str:
         return next((file.place(offset) for file in files if file.name == name), name)
 
     schema = from_arrow_schema(reading.schema)
     scan = Scan(task_ranges(files, tasks), reading)
-    return FileFeed(task_frame(spark, len(tasks)), schema, scan, locate, warnings, len(tasks))
+    return FileSource(task_frame(spark, len(tasks)), schema, scan, locate, warnings, len(tasks))
 
 
 def task_frame(spark: SparkSession, count: int) -> DataFrame:

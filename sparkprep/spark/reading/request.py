@@ -13,7 +13,7 @@ from typing import Any, ParamSpec
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkprep.errors import ParameterError, shorten
-from sparkprep.spark.row_source import Feed
+from sparkprep.spark.row_source import RowSource
 from sparkprep.storage import PathLike
 
 Arguments = ParamSpec("Arguments")
@@ -69,16 +69,16 @@ def check_choice(name: str, value: object, allowed: Sequence[str]) -> None:
         raise ParameterError(f"{name} must be {' or '.join(map(repr, allowed))}, not {shorten(value)}.")
 
 
-def for_users(make_feed: Callable[Arguments, Feed]) -> Callable[Arguments, DataFrame]:
+def for_users(make_source: Callable[Arguments, RowSource]) -> Callable[Arguments, DataFrame]:
     """The same reader, giving a DataFrame of the good rows."""
 
     def reader(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> DataFrame:
-        feed = make_feed(*arguments, **keywords)
-        for warning in feed.warnings:
+        source = make_source(*arguments, **keywords)
+        for warning in source.warnings:
             warnings.warn(warning, stacklevel=2)
-        return feed.for_user()
+        return source.for_user()
 
-    reader.__name__ = reader.__qualname__ = make_feed.__name__.removesuffix("_feed")
-    reader.__doc__, reader.__module__ = make_feed.__doc__, make_feed.__module__
-    vars(reader)["__signature__"] = inspect.signature(make_feed).replace(return_annotation="DataFrame")
+    reader.__name__ = reader.__qualname__ = make_source.__name__.removesuffix("_source")
+    reader.__doc__, reader.__module__ = make_source.__doc__, make_source.__module__
+    vars(reader)["__signature__"] = inspect.signature(make_source).replace(return_annotation="DataFrame")
     return reader

@@ -12,14 +12,14 @@ from pyspark.sql.types import StructType
 
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.formats.files.column_names import OWN, resolve_column
-from sparkprep.spark.reading.opening import open_feed
+from sparkprep.spark.reading.opening import open_source
 from sparkprep.spark.reading.parsers import parser_for
 from sparkprep.spark.reading.request import Paths, Request, check_choice, for_users
 from sparkprep.spark.reading.spark_sources import filtered
-from sparkprep.spark.row_source import Feed, column
+from sparkprep.spark.row_source import RowSource, column
 
 
-def read_feed(
+def read_source(
     spark: SparkSession,
     path: Paths,
     *,
@@ -34,7 +34,7 @@ def read_feed(
     io: str = "arrow",
     partitions: int | None = None,
     options: Mapping[str, Any] | None = None,
-) -> Feed:
+) -> RowSource:
     """Read a file, folder or glob, a list of those, or `table:db.name`.
 
     Args:
@@ -53,17 +53,17 @@ def read_feed(
     """
     request = Request.of(spark, path, format, encoding, on_bad_row, io, partitions, options)
     check_choice("unit", unit, ("line", "file"))
-    feed = open_feed(
+    source = open_source(
         request, partial(parser_for, request, header=header, separator=_byte(separator), unit=unit)
     )
     if columns is None:
-        return filtered(feed, where, request)
+        return filtered(source, where, request)
     wanted = [columns] if isinstance(columns, str | int) else columns
-    names = list(dict.fromkeys(resolve_column(feed.schema.names, each, request) for each in wanted))
-    return _in_order(filtered(feed, where, request, names).select(names), names)
+    names = list(dict.fromkeys(resolve_column(source.schema.names, each, request) for each in wanted))
+    return _in_order(filtered(source, where, request, names).select(names), names)
 
 
-read = for_users(read_feed)
+read = for_users(read_source)
 
 
 def _byte(separator: str | None) -> bytes | None:
@@ -75,11 +75,13 @@ def _byte(separator: str | None) -> bytes | None:
     return byte
 
 
-def _in_order(feed: Feed, names: Sequence[str]) -> Feed:
-    order = [name for name in names if name not in OWN] + [name for name in OWN if name in feed.schema.names]
-    if order == feed.schema.names:
-        return feed
-    schema = StructType([feed.schema[name] for name in order])
-    if feed.read is None:
-        return replace(feed, frame=feed.frame.select(*map(column, order)), schema=schema)
-    return feed.then(lambda batches: (batch.select(order) for batch in batches), schema)
+def _in_order(source: RowSource, names: Sequence[str]) -> RowSource:
+    order = [name for name in names if name not in OWN] + [
+        name for name in OWN if name in source.schema.names
+    ]
+    if order == source.schema.names:
+        return source
+    schema = StructType([source.schema[name] for name in order])
+    if source.read is None:
+        return replace(source, frame=source.frame.select(*map(column, order)), schema=schema)
+    return source.then(lambda batches: (batch.select(order) for batch in batches), schema)

@@ -21,13 +21,13 @@ from sparkprep.formats.json.records import is_json_lines
 from sparkprep.formats.reading import reasons, without
 from sparkprep.spark.reading.request import Request
 from sparkprep.spark.reading.spark_sources import load_files
-from sparkprep.spark.row_source import SKIPPED, Batches, Feed, column
+from sparkprep.spark.row_source import SKIPPED, Batches, RowSource, column
 
 FORMATS = ("text", "csv", "tsv", "jsonl")
 _CORRUPT, _PATH = "_sparkprep_corrupt", "_sparkprep_path"
 
 
-def native_feed(request: Request, inputs: Inputs, parser: Parser, head: TextFile) -> Feed:
+def native_source(request: Request, inputs: Inputs, parser: Parser, head: TextFile) -> RowSource:
     if inputs.format == "text":
         frame, fault = _text(request, inputs), None
     elif isinstance(parser, Delimited):
@@ -67,7 +67,7 @@ def native_feed(request: Request, inputs: Inputs, parser: Parser, head: TextFile
             yield pa.RecordBatch.from_arrays(columns, [*names, SKIPPED])
 
     warning = f"{request} is parsed by Spark, so its rows have no file and offset, and errors no line number."
-    return Feed(frame, schema, check, warnings=(warning,))
+    return RowSource(frame, schema, check, warnings=(warning,))
 
 
 def _text(request: Request, inputs: Inputs) -> DataFrame:

@@ -17,7 +17,7 @@ from sparkprep.formats.files.lakes import MARKS
 from sparkprep.formats.files.selection import Inputs
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.spark.reading.request import Request
-from sparkprep.spark.row_source import SKIPPED, Feed, column
+from sparkprep.spark.row_source import SKIPPED, RowSource, column
 from sparkprep.storage import Location
 
 
@@ -33,7 +33,7 @@ def gist(error: Exception) -> str:
 
 
 @contextmanager
-def briefly(source: object, format: str | None = None) -> Iterator[None]:
+def briefly(origin: object, format: str | None = None) -> Iterator[None]:
     """Spark's refusal to open a source, as one line. Its class differs between Py4J and Connect."""
     try:
         yield
@@ -43,10 +43,10 @@ def briefly(source: object, format: str | None = None) -> Iterator[None]:
         if not type(error).__module__.startswith(("pyspark", "py4j")):
             raise
         if not re.search("DATA_SOURCE_NOT_FOUND|Failed to find (the )?data source", str(error)):
-            raise InputError(f"{source}: Spark cannot read this ({gist(error)}).") from None
+            raise InputError(f"{origin}: Spark cannot read this ({gist(error)}).") from None
         if format in MARKS:
             raise InputError(
-                f"{source} is a table in the {format.title()} format, and this Spark session has no {format} "
+                f"{origin} is a table in the {format.title()} format, and this Spark session has no {format} "
                 "source. Add its package to the session: read as plain files, deleted rows would come back."
             ) from None
         raise ParameterError(
@@ -104,18 +104,20 @@ def refuse_hidden(files: Sequence[TextFile]) -> None:
             )
 
 
-def as_feed(request: Request, frame: DataFrame) -> Feed:
-    return Feed.of(frame.repartition(request.partitions) if request.partitions else frame)
+def as_source(request: Request, frame: DataFrame) -> RowSource:
+    return RowSource.of(frame.repartition(request.partitions) if request.partitions else frame)
 
 
-def filtered(feed: Feed, where: str | None, source: object, needed: Sequence[str] | None = None) -> Feed:
+def filtered(
+    source: RowSource, where: str | None, origin: object, needed: Sequence[str] | None = None
+) -> RowSource:
     """Bad rows pass the filter: nothing is known of their values, and the ledger must count them."""
     if not where:
-        return feed
-    names = [name for name in feed.schema.names if name not in OWN]
-    if needed is not None and feed.read is not None:
+        return source
+    names = [name for name in source.schema.names if name not in OWN]
+    if needed is not None and source.read is not None:
         # Spark cannot prune what Python parses. A column that the condition uses is at least spelled in it.
-        feed = feed.select(
+        source = source.select(
             [*needed, *(name for name in names if fold(name) in fold(where).replace("``", "`"))]
         )
 
@@ -127,8 +129,8 @@ def filtered(feed: Feed, where: str | None, source: object, needed: Sequence[str
         return frame.where(column(SKIPPED).isNotNull() | F.expr(where))
 
     try:
-        return feed.through(keep)
+        return source.through(keep)
     except PySparkException as error:
         raise ParameterError(
-            f"where {shorten(where)}: {gist(error)}. {source} has the columns {listed(names)}."
+            f"where {shorten(where)}: {gist(error)}. {origin} has the columns {listed(names)}."
         ) from None

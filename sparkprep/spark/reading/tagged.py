@@ -15,17 +15,17 @@ from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.json.tfjs import is_tfjs
 from sparkprep.formats.text.conll import is_conllu
 from sparkprep.formats.text.sentences import Sentences
-from sparkprep.spark.reading.opening import open_feed
+from sparkprep.spark.reading.opening import open_source
 from sparkprep.spark.reading.parsers import parser_for
 from sparkprep.spark.reading.request import Paths, Request, for_users
 from sparkprep.spark.reading.spark_sources import filtered
-from sparkprep.spark.row_source import FILE, OFFSET, SKIPPED, Feed
+from sparkprep.spark.row_source import FILE, OFFSET, SKIPPED, RowSource
 
 _TOKEN_NAMES = ("tokens", "words", "form", "_c0")
 _TAG_NAMES = ("tags", "ner_tags", "labels", "upos", "pos_tags")
 
 
-def read_tagged_feed(
+def read_tagged_source(
     spark: SparkSession,
     path: Paths,
     *,
@@ -40,7 +40,7 @@ def read_tagged_feed(
     io: str = "arrow",
     partitions: int | None = None,
     options: Mapping[str, Any] | None = None,
-) -> Feed:
+) -> RowSource:
     """Read tagged sentences as `tokens` and `tags`, which is null for untagged input.
 
     Args:
@@ -64,16 +64,16 @@ def read_tagged_feed(
         parsed.append(found)
         return parser_for(request, found, files)
 
-    feed = open_feed(request, tagged_parser, guesses={"text": "conll", "tsv": "conll"})
-    names = [name for name in feed.schema.names if name not in OWN]
-    lists = [name for name in names if isinstance(feed.schema[name].dataType, ArrayType)]
-    tokens = _list_column(feed, token_col, _TOKEN_NAMES, "token_col", request)
+    source = open_source(request, tagged_parser, guesses={"text": "conll", "tsv": "conll"})
+    names = [name for name in source.schema.names if name not in OWN]
+    lists = [name for name in names if isinstance(source.schema[name].dataType, ArrayType)]
+    tokens = _list_column(source, token_col, _TOKEN_NAMES, "token_col", request)
     others = [name for name in lists if name != tokens]
     kept = [resolve_column(names, each, request) for each in ([keep] if isinstance(keep, str) else keep)]
     tags = None
     if tag_col is not None or set(others) - set(kept):
         usual = others[-1:] if parsed == ["conll"] else _TAG_NAMES
-        tags = _list_column(feed, tag_col, usual, "tag_col", request)
+        tags = _list_column(source, tag_col, usual, "tag_col", request)
     label_col = "label" if label_col is None and parsed == ["tfjs"] else label_col
     carried = {} if label_col is None else {"label": resolve_column(names, label_col, request)}
     for name in dict.fromkeys(kept):
@@ -83,35 +83,35 @@ def read_tagged_feed(
             )
         carried[name] = name
     needed = [tokens, *([tags] if tags else []), *carried.values()]
-    feed = filtered(feed, where, request, needed).select(needed)
-    carried |= {name: name for name in (FILE, OFFSET) if name in feed.schema.names}
+    source = filtered(source, where, request, needed).select(needed)
+    carried |= {name: name for name in (FILE, OFFSET) if name in source.schema.names}
     fields = [StructField(name, ArrayType(StringType())) for name in ("tokens", "tags")]
-    fields += [StructField(name, feed.schema[given].dataType) for name, given in carried.items()]
-    sentences = Sentences(tokens, tags, carried, request.skip, str(request), feed.locate)
-    return feed.then(sentences, StructType(fields).add(SKIPPED, StringType()))
+    fields += [StructField(name, source.schema[given].dataType) for name, given in carried.items()]
+    sentences = Sentences(tokens, tags, carried, request.skip, str(request), source.locate)
+    return source.then(sentences, StructType(fields).add(SKIPPED, StringType()))
 
 
-read_tagged = for_users(read_tagged_feed)
+read_tagged = for_users(read_tagged_source)
 
 
 def _list_column(
-    feed: Feed, wanted: str | int | None, usual: Sequence[str], parameter: str, source: object
+    source: RowSource, wanted: str | int | None, usual: Sequence[str], parameter: str, origin: object
 ) -> str:
-    names = [name for name in feed.schema.names if name not in OWN]
+    names = [name for name in source.schema.names if name not in OWN]
     if wanted is None:
         wanted = next((name for each in usual for name in names if fold(name) == each), None)
     if wanted is None:
         option = "--" + parameter.replace("_", "-")
-        raise ParameterError(f"{source} has the columns {listed(names)}. Choose one with {option}.")
+        raise ParameterError(f"{origin} has the columns {listed(names)}. Choose one with {option}.")
     if str(wanted) in map(str, range(-len(names), 0)):
         wanted = names[int(wanted)]
-    name = resolve_column(names, wanted, source)
-    type_ = feed.schema[name].dataType
+    name = resolve_column(names, wanted, origin)
+    type_ = source.schema[name].dataType
     if not (
         isinstance(type_, ArrayType) and isinstance(type_.elementType, StringType | IntegralType | NullType)
     ):
         raise ParameterError(
-            f"{source}: column {shorten(name)} holds {type_.simpleString()}, but {parameter} needs a list of "
+            f"{origin}: column {shorten(name)} holds {type_.simpleString()}, but {parameter} needs a list of "
             "strings or integers. For a word a line, pass --format conll."
         )
     return name

@@ -14,6 +14,7 @@ from pyarrow import fs
 
 from sparkprep import __version__
 from sparkprep.accounting.ledger import Ledger
+from sparkprep.assets.base import Asset
 from sparkprep.assets.vectors import Vectors
 from sparkprep.dataset.asset_files import asset_path
 from sparkprep.dataset.commit import Output, output_location
@@ -91,7 +92,7 @@ class Job:
         self._columns = _stored(self._segments[-1], vectors or {})
         self.files: dict[str, bytes | pa.Buffer] = {}
         self._plan = None
-        assets = [
+        assets: list[Asset] = [
             asset for c in self._columns.values() for asset in (c.vocabulary, c.vectors) if asset is not None
         ]
         if len(self._segments) == 1:
@@ -126,14 +127,14 @@ class Job:
             for name, o in outcomes.items()
         }
         part, plan = self._work[0]
-        versions = {"sparkprep": __version__, "spark": part.feed.frame.sparkSession.version}
+        versions = {"sparkprep": __version__, "spark": part.source.frame.sparkSession.version}
         return Manifest(
             self._columns,
             splits,
             self._plan,
             versions=versions | {name: version(name) for name in ("pyarrow", "numpy")},
             warnings=list(
-                dict.fromkeys(each for part, _ in self._segments[0].work for each in part.feed.warnings)
+                dict.fromkeys(each for part, _ in self._segments[0].work for each in part.source.warnings)
             ),
             inputs=pa.schema({name: plan.given[name].type for name in plan.inputs}),
         )
@@ -146,13 +147,13 @@ class Job:
                 return write_with_spark(frames, plans, run.execute(None), target)
             outcomes = run.execute(target)
         schemas = {split: plan.schema for split, plan in plans.items()}
-        merge_small(self._work[0][0].feed.frame.sparkSession, outcomes, schemas, target)
+        merge_small(self._work[0][0].source.frame.sparkSession, outcomes, schemas, target)
         return outcomes
 
     def _check_inputs(self) -> None:
         for part, _ in self._segments[0].work:
-            if part.feed.check_unchanged:
-                part.feed.check_unchanged()
+            if part.source.check_unchanged:
+                part.source.check_unchanged()
 
     def _running(self) -> AbstractContextManager[Fused | Packing]:
         return packing(self._work) if is_packed(self._work) else nullcontext(Fused(self._work))

@@ -12,7 +12,7 @@ from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
 from sparkprep.tasks.recipe import Recipe, Shaped
 
 if TYPE_CHECKING:
-    from sparkprep.spark.row_source import Feed
+    from sparkprep.spark.row_source import RowSource
 
 MESSAGES = ("messages", "conversations", "conversation")
 PROMPTS = ("prompt", "instruction", "question")
@@ -53,20 +53,20 @@ class Chat(Recipe):
     def fetch(self) -> None:
         _ = self._model.chat
 
-    def read(self, spark: Any, path: Any, split: str) -> Feed:
-        feed = super().read(spark, path, split)
-        if feed.read is None or any(option.startswith("schema=") for option in self.option):
-            return feed
+    def read(self, spark: Any, path: Any, split: str) -> RowSource:
+        source = super().read(spark, path, split)
+        if source.read is None or any(option.startswith("schema=") for option in self.option):
+            return source
         # Messages vary in shape, and a struct would hold only that of the first rows. JSON text holds any.
         wanted = {*MESSAGES, "tools", str(self.messages_col).lower()} - {
             name.lower() for name in self.keep_col
         }
         nested = [
-            f.name for f in feed.schema if f.name.lower() in wanted and f.dataType.typeName() == "array"
+            f.name for f in source.schema if f.name.lower() in wanted and f.dataType.typeName() == "array"
         ]
         schema = ", ".join(f"`{name}` string" for name in nested if name not in (self.where or ""))
         exact = replace(self, option=[*self.option, f"schema={schema}"])
-        return Recipe.read(exact, spark, path, split) if schema else feed
+        return Recipe.read(exact, spark, path, split) if schema else source
 
     def inputs(self, header: Header) -> Inputs:
         def found(usual: tuple[str, ...]) -> list[str]:

@@ -11,7 +11,7 @@ from sparkprep.tasks.recipe import Text
 from sparkprep.tasks.recipes.subwords import Subwords
 
 if TYPE_CHECKING:
-    from sparkprep.spark.row_source import Feed
+    from sparkprep.spark.row_source import RowSource
 
 SPECIAL_TOKENS = ("<PAD>", "<UNK>", "<STR>", "<EOS>")
 SIDES = ("source", "target")
@@ -43,19 +43,19 @@ class Seq2Seq(Subwords, Text):
         PIPELINE, "Drop pairs with one side over this many times as long as the other.", at_least=1
     )
 
-    def read(self, spark: Any, path: Any, split: str) -> Feed:
-        from sparkprep.spark.reading import read_parallel_feed
+    def read(self, spark: Any, path: Any, split: str) -> RowSource:
+        from sparkprep.spark.reading import read_parallel_source
         from sparkprep.spark.reading.spark_sources import filtered
 
         if (target := getattr(self, self._target_option(split))) is None:
-            feed = super().read(spark, path, split)
-            if [name for name in feed.schema.names if not name.startswith("_")] == ["text"]:
+            source = super().read(spark, path, split)
+            if [name for name in source.schema.names if not name.startswith("_")] == ["text"]:
                 raise ParameterError(
                     f"{path} has one side only. Name the other with {flag(self._target_option(split))}."
                 )
-            return feed
+            return source
         shared = {name: getattr(self, name) for name in ("encoding", "on_bad_row", "io", "partitions")}
-        return filtered(read_parallel_feed(spark, path, target, **shared), self.where, path)
+        return filtered(read_parallel_source(spark, path, target, **shared), self.where, path)
 
     def inputs(self, header: Header) -> Inputs:
         texts = [name for name, type_ in header.types.items() if type_ == "string" and name.lower() != "id"]

@@ -11,7 +11,7 @@ from sparkprep.tasks.recipe import MODES, Embedded
 from sparkprep.tasks.recipes.subwords import Subwords
 
 if TYPE_CHECKING:
-    from sparkprep.spark.row_source import Feed
+    from sparkprep.spark.row_source import RowSource
 
 ALIGNMENT = {"wordIdsCol": "word_ids", "wordStartsCol": "word_starts", "wordCountCol": "word_count"}
 
@@ -51,13 +51,13 @@ class Tag(Subwords, Embedded):
         tags = given.get("tags")
         return super().checked({**given, "tags": ",".join(tags) if isinstance(tags, list | tuple) else tags})
 
-    def read(self, spark: Any, path: Any, split: str) -> Feed:
-        from sparkprep.spark.reading import read_tagged_feed
+    def read(self, spark: Any, path: Any, split: str) -> RowSource:
+        from sparkprep.spark.reading import read_tagged_source
 
         columns = {name: getattr(self, name) for name in ("token_col", "tag_col", "label_col")}
         carried = [*self.keep_col, *filter(None, [self.split_by, self.split_col] * (split == "train"))]
         keep = [name for name in carried if name != "tokens"]
-        return read_tagged_feed(spark, path, keep=keep, **columns, **self.reading())
+        return read_tagged_source(spark, path, keep=keep, **columns, **self.reading())
 
     def inputs(self, header: Header) -> Inputs:
         if header.from_reader:

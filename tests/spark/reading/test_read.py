@@ -6,8 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from sparkprep.errors import InputError, ParameterError
-from sparkprep.spark.reading import read, read_feed, read_parallel_feed, read_tagged, read_tagged_feed
-from sparkprep.spark.row_source import Feed
+from sparkprep.spark.reading import read, read_parallel_source, read_source, read_tagged, read_tagged_source
+from sparkprep.spark.row_source import RowSource
 from sparkprep.spark.session.failures import plain_errors
 from tests.formats.text_support import save
 
@@ -15,45 +15,45 @@ CSV = 'id,Text ,label\n1,"two\nlines",a\n2,null,\n3,too,many,fields\n4,"a ""b"""
 CSV_ROWS = [("1", "two\nlines", "a", None), ("2", "null", "", None), ("4", 'a "b"', "b", None)]
 
 
-def rows_of(feed):
+def rows_of(source):
     with plain_errors():
-        return [tuple(row) for row in feed.rows().collect()]
+        return [tuple(row) for row in source.rows().collect()]
 
 
-def test_building_a_feed_starts_no_job_and_a_small_file_is_one_task(spark, tmp_path):
+def test_building_a_source_starts_no_job_and_a_small_file_is_one_task(spark, tmp_path):
     save(tmp_path / "a.csv", CSV)
     tracker = spark.sparkContext.statusTracker()
     before = set(tracker.getJobIdsForGroup())
-    feed = read_feed(spark, tmp_path / "a.csv", columns=["LABEL", 1])
+    source = read_source(spark, tmp_path / "a.csv", columns=["LABEL", 1])
     assert set(tracker.getJobIdsForGroup()) <= before
-    assert feed.schema.names == ["label", "Text", "_file", "_offset", "_skipped"]
-    assert feed.frame.rdd.getNumPartitions() == 1
-    assert feed.locate("a.csv", CSV.index("2,null")) == f"{tmp_path}/a.csv, line 4"
+    assert source.schema.names == ["label", "Text", "_file", "_offset", "_skipped"]
+    assert source.frame.rdd.getNumPartitions() == 1
+    assert source.locate("a.csv", CSV.index("2,null")) == f"{tmp_path}/a.csv, line 4"
 
 
 def test_any_partitioning_and_either_io_give_the_same_rows(spark, tmp_path):
     save(tmp_path / "in/month=1/c[1] %20é.csv", CSV)
     save(tmp_path / "in/month=2/b.csv.gz", gzip.compress(CSV.encode("utf-16")))
     save(tmp_path / "in/month=2/empty.csv", "")
-    whole = rows_of(read_feed(spark, tmp_path / "in", on_bad_row="skip"))
+    whole = rows_of(read_source(spark, tmp_path / "in", on_bad_row="skip"))
     assert whole[0] == ("1", "two\nlines", "a", "1", "month=1/c[1] %20é.csv", 15, None)
     assert [row[-1] for row in whole] == [None, None, "wrong_field_count", None] * 2
-    assert rows_of(read_feed(spark, tmp_path / "in", on_bad_row="skip", partitions=4)) == whole
-    by_spark = rows_of(read_feed(spark, f"file://{tmp_path}/in", on_bad_row="skip", io="spark"))
+    assert rows_of(read_source(spark, tmp_path / "in", on_bad_row="skip", partitions=4)) == whole
+    by_spark = rows_of(read_source(spark, f"file://{tmp_path}/in", on_bad_row="skip", io="spark"))
     assert sorted(by_spark, key=lambda row: row[-3:-1]) == whole
 
 
 def test_a_bad_row_stops_the_job_with_its_place(spark, tmp_path):
     save(tmp_path / "a.csv", CSV)
     with pytest.raises(InputError, match=r"a\.csv, line 5: expected 3 fields but found 4"):
-        rows_of(read_feed(spark, tmp_path / "a.csv", columns=["id"]))
+        rows_of(read_source(spark, tmp_path / "a.csv", columns=["id"]))
 
 
 def test_where_may_use_other_columns_and_hides_no_bad_row_from_the_ledger(spark, tmp_path):
     save(tmp_path / "a.csv", CSV)
     frame = read(spark, tmp_path / "a.csv", columns=["id"], where="Label = 'b'", on_bad_row="skip")
     assert frame.columns == ["id", "_file", "_offset"]
-    assert [(row[0], row[-1]) for row in rows_of(Feed.of(frame))] == [
+    assert [(row[0], row[-1]) for row in rows_of(RowSource.of(frame))] == [
         (None, "wrong_field_count"),
         ("4", None),
     ]
@@ -63,7 +63,7 @@ def test_where_may_use_other_columns_and_hides_no_bad_row_from_the_ledger(spark,
 def test_a_folder_per_class_gives_a_row_a_file(spark, tmp_path, io):
     save(tmp_path / "pos/1.txt", "good\r\nfilm")
     save(tmp_path / "neg/1.txt", "")
-    rows = sorted(row[:3] for row in rows_of(read_feed(spark, tmp_path, io=io)))
+    rows = sorted(row[:3] for row in rows_of(read_source(spark, tmp_path, io=io)))
     assert rows == [("", "neg", "neg/1.txt"), ("good\nfilm", "pos", "pos/1.txt")]
 
 
@@ -86,7 +86,7 @@ def test_files_too_large_to_fetch_are_parsed_by_spark_to_the_same_rows(spark, tm
     }
     for name, (content, expected) in cases.items():
         save(tmp_path / name, content)
-        assert rows_of(read_feed(spark, tmp_path / name, io="spark", on_bad_row="skip")) == expected
+        assert rows_of(read_source(spark, tmp_path / name, io="spark", on_bad_row="skip")) == expected
 
 
 def test_tables_and_columnar_files_have_partition_columns_and_pushed_filters(spark, tmp_path):
@@ -142,8 +142,8 @@ def test_deleted_rows_of_a_real_delta_table_do_not_come_back(spark, tmp_path):
 
 def test_text_with_only_carriage_returns_gets_a_warning(spark, tmp_path):
     save(tmp_path / "a.txt", "one\rtwo\r")
-    assert "CR alone" in read_feed(spark, tmp_path / "a.txt").warnings[0]
-    assert "CR alone" in read_parallel_feed(spark, tmp_path / "a.txt", tmp_path / "a.txt").warnings[0]
+    assert "CR alone" in read_source(spark, tmp_path / "a.txt").warnings[0]
+    assert "CR alone" in read_parallel_source(spark, tmp_path / "a.txt", tmp_path / "a.txt").warnings[0]
 
 
 def test_a_large_gzip_file_gets_a_warning(spark, tmp_path, monkeypatch):
@@ -156,10 +156,10 @@ def test_a_large_gzip_file_gets_a_warning(spark, tmp_path, monkeypatch):
 @pytest.mark.parametrize("io", ["arrow", "spark"])
 def test_an_input_that_changes_between_passes_is_an_error(spark, tmp_path, io):
     save(tmp_path / "a.txt", "one\n")
-    feed = read_feed(spark, tmp_path / "a.txt", io=io)
+    source = read_source(spark, tmp_path / "a.txt", io=io)
     save(tmp_path / "a.txt", "one\ntwo\n")
     with pytest.raises(InputError, match=r"a\.txt changed"):
-        rows_of(feed)
+        rows_of(source)
 
 
 @pytest.mark.parametrize("io", ["arrow", "spark"])
@@ -168,9 +168,9 @@ def test_parallel_files_are_counted_and_paired_by_the_executors(spark, tmp_path,
     pairs = [(f"{number}", "x" * (number * 7 % 50)) for number in range(200)]
     for side, name in enumerate(["a.en", "a.de"]):
         save(tmp_path / name, "".join(pair[side] + "\n" for pair in pairs) + "\n\n" * (not side))
-    feed = read_parallel_feed(spark, tmp_path / "a.en", tmp_path / "a.de", io=io, partitions=5)
-    assert io == "spark" or feed.frame.rdd.getNumPartitions() == 5
-    assert [row[:2] for row in rows_of(feed)] == pairs
+    source = read_parallel_source(spark, tmp_path / "a.en", tmp_path / "a.de", io=io, partitions=5)
+    assert io == "spark" or source.frame.rdd.getNumPartitions() == 5
+    assert [row[:2] for row in rows_of(source)] == pairs
 
 
 def test_sets_of_parallel_files_are_matched_by_name_whatever_their_compression(spark, tmp_path):
@@ -178,8 +178,8 @@ def test_sets_of_parallel_files_are_matched_by_name_whatever_their_compression(s
     save(tmp_path / "en/2.txt.gz", gzip.compress(b"c\nd"))
     save(tmp_path / "de/1.txt.gz", gzip.compress(b"A\rB\r\nempty\r\n"))
     save(tmp_path / "de/2.txt", b"\xff\nD\n")
-    feed = read_parallel_feed(spark, tmp_path / "en", tmp_path / "de", on_bad_row="skip", partitions=2)
-    found = [row[-1] or row[:2] for row in rows_of(feed)]
+    source = read_parallel_source(spark, tmp_path / "en", tmp_path / "de", on_bad_row="skip", partitions=2)
+    found = [row[-1] or row[:2] for row in rows_of(source)]
     assert found == [("a\u2028b", "A\rB"), ("", "empty"), "invalid_utf8", ("d", "D")]
 
 
@@ -187,7 +187,7 @@ def test_parallel_files_that_differ_are_refused_when_the_feed_is_built(spark, tm
     save(tmp_path / "a.en", "a\nb\n")
     save(tmp_path / "a.de", "a\n")
     with pytest.raises(InputError, match=r"a\.de has 1 line but .*a\.en has 2"):
-        read_parallel_feed(spark, tmp_path / "a.en", tmp_path / "a.de")
+        read_parallel_source(spark, tmp_path / "a.en", tmp_path / "a.de")
 
 
 def test_every_tagged_format_gives_tokens_and_tags(spark, tmp_path):
@@ -219,9 +219,9 @@ def test_tagged_sentences_are_whole_when_tasks_cut_them(spark, tmp_path, name):
         line, top, between = "{0}\t{1}\t_\tO" + "\t_" * 6 + "\n", "# newdoc\n", "\n1-2\tdu" + "\t_" * 8 + "\n"
     blocks = ("".join(line.format(*each) for each in enumerate(words, 1)) for words in sentences)
     save(tmp_path / name, "\ufeff" + top + between.join(blocks).rstrip())
-    feed = read_tagged_feed(spark, tmp_path / name, partitions=5)
-    assert feed.frame.rdd.getNumPartitions() == 5
-    assert [row[:2] for row in rows_of(feed)] == [(words, ["O"] * len(words)) for words in sentences]
+    source = read_tagged_source(spark, tmp_path / name, partitions=5)
+    assert source.frame.rdd.getNumPartitions() == 5
+    assert [row[:2] for row in rows_of(source)] == [(words, ["O"] * len(words)) for words in sentences]
 
 
 def test_tagged_sentences_come_through_spark_and_from_a_table_under_a_condition(spark, tmp_path):
@@ -242,9 +242,9 @@ def test_lists_of_different_lengths_name_the_row_or_are_skipped(spark, tmp_path)
     columns = {"id": [7, 8], "tokens": [["a"], ["b", "c"]], "tags": [[0], [1]]}
     pq.write_table(pa.table(columns), tmp_path / "a.parquet")
     save(tmp_path / "a.jsonl", "\n".join(map(json.dumps, pa.table(columns).to_pylist())))
-    feed = read_tagged_feed(spark, tmp_path / "a.parquet", keep=["id"], on_bad_row="skip")
-    assert rows_of(feed) == [(["a"], ["0"], 7, None), (None, None, 8, "length_mismatch")]
+    source = read_tagged_source(spark, tmp_path / "a.parquet", keep=["id"], on_bad_row="skip")
+    assert rows_of(source) == [(["a"], ["0"], 7, None), (None, None, 8, "length_mismatch")]
     with pytest.raises(InputError, match=r"a\.jsonl, line 2: 2 tokens but 1 tags"):
-        rows_of(read_tagged_feed(spark, tmp_path / "a.jsonl"))
+        rows_of(read_tagged_source(spark, tmp_path / "a.jsonl"))
     with pytest.raises(ParameterError, match="'id' holds bigint, but tag_col needs a list"):
-        read_tagged_feed(spark, tmp_path / "a.jsonl", tag_col="id")
+        read_tagged_source(spark, tmp_path / "a.jsonl", tag_col="id")
