@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import MISSING, dataclass
+from dataclasses import MISSING, dataclass, field
 from functools import partial
 from numbers import Integral, Real
 from types import NoneType, UnionType
@@ -13,6 +13,11 @@ from sparkprep.errors import ParameterError, shorten
 
 REQUIRED: Any = MISSING
 _WORDS = {bool: "True or False", int: "a whole number", float: "a number", str: "a string"}
+
+
+def setting(help: str, default: Any = REQUIRED, **limits: Any) -> Any:
+    """Declare a kernel's field, and with it the stage's parameter. `limits` are those of `Rule`."""
+    return field(default=default, metadata={"help": help, "limits": limits})
 
 
 @dataclass(frozen=True)

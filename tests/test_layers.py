@@ -1,6 +1,7 @@
-"""Imports run one way, and only the upper layers reach pyspark."""
+"""Imports run one way, only the upper layers reach pyspark, and no folder grows past a dozen files."""
 
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -10,33 +11,63 @@ import sparkprep
 PACKAGE = Path(sparkprep.__file__).parent
 LAYERS = [
     "errors",
-    "display options storage",
-    "columnar assets tokenizers kernels accounting engine collate formats dataset",
-    "loader serving report spark",
+    "display options redaction",
+    "storage",
+    "columnar",
+    "assets",
+    "tokenizers",
+    "kernels",
+    "accounting",
+    "engine",
+    "collate",
+    "formats",
+    "dataset",
+    "loader serving report",
+    "spark",
     "tasks testing",
     "cli",
     "__main__",
 ]
 HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer.split()}
+MODULES = {
+    ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in PACKAGE.rglob("*.py")
+}
 
 
-def imported(folder):
-    for file in [*PACKAGE.glob(f"{folder}.py"), *PACKAGE.glob(f"{folder}/**/*.py")]:
-        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                start = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                yield from ((file.name, (start + alias.name).split(".")) for alias in node.names)
+def imported(module):
+    """Every module that this one imports: at its top, in a function, or only for its types."""
+    for node in ast.walk(ast.parse(MODULES[module].read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{module} has a relative import"
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in MODULES else node.module for name in names)
+
+
+def part_of(module):
+    return module.split(".")[1]
 
 
 def test_every_part_has_a_layer():
-    parts = {path.stem for path in PACKAGE.iterdir()} - {"__init__", "__pycache__", "py"}
-    assert parts == set(HEIGHT)
+    assert {part_of(module) for module in MODULES if "." in module} <= set(HEIGHT)
 
 
 @pytest.mark.parametrize("part", HEIGHT)
 def test_imports_point_down(part):
-    for file, (package, *inner) in imported(part):
-        if package == "sparkprep" and inner:
-            other = sparkprep._MODULE_OF.get(inner[0], inner[0]).partition(".")[0]
-            assert other == part or HEIGHT.get(other, -1) < HEIGHT[part], (file, inner)
-        assert package != "pyspark" or part in ("spark", "tasks", "testing", "cli"), file
+    for module in (module for module in MODULES if "." in module and part_of(module) == part):
+        for other in imported(module):
+            if other.startswith("sparkprep."):
+                assert part_of(other) == part or HEIGHT[part_of(other)] < HEIGHT[part], (module, other)
+            assert not other.startswith("pyspark") or HEIGHT[part] >= HEIGHT["spark"], module
+
+
+def test_no_import_cycle():
+    TopologicalSorter({module: set(imported(module)) for module in MODULES}).prepare()
+
+
+def test_a_folder_holds_a_dozen_modules_at_most():
+    folders = [file.parent for file in MODULES.values() if file.stem != "__init__"]
+    crowded = {folder.name for folder in folders if folders.count(folder) > 12}
+    assert crowded == {"stages"}  # Saved models name these modules, so they cannot move.

@@ -32,7 +32,8 @@ class Stage(Persistent, Transformer):
             Stage.registry[cls.kernel.name] = cls
             for field in dataclasses.fields(cls.kernel):
                 if field.name not in cls.assets and not hasattr(cls, name := camel_case(field.name)):
-                    setattr(cls, name, option(f"The kernel's {field.name}.", field.default))
+                    doc = field.metadata.get("help", f"The kernel's {field.name}.")
+                    setattr(cls, name, option(doc, field.default, **field.metadata.get("limits", {})))
                     getattr(cls, name).attach(cls, name, get_type_hints(cls.kernel)[field.name])
         super().__init_subclass__()
 
