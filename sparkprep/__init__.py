@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "errors": ["SparkPrepError", "ParameterError", "InputError", "DatasetError"],
+    "options": ["setting"],
     "assets.vocabulary": ["Vocabulary"],
     "assets.vectors": ["Vectors"],
     "formats.vocabulary.files": ["read_vocabulary", "write_vocabulary"],

@@ -1,13 +1,13 @@
-"""The allowed values of a stage's parameter or a task's option."""
+"""Declare a stage's parameter or a task's option, with its help, its default and its allowed values."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import MISSING, dataclass, field
+from dataclasses import MISSING, dataclass, field, fields
 from functools import partial
 from numbers import Integral, Real
 from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Any, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 from sparkprep.errors import ParameterError, shorten
 
@@ -15,9 +15,47 @@ REQUIRED: Any = MISSING
 _WORDS = {bool: "True or False", int: "a whole number", float: "a number", str: "a string"}
 
 
-def setting(help: str, default: Any = REQUIRED, **limits: Any) -> Any:
-    """Declare a kernel's field, and with it the stage's parameter. `limits` are those of `Rule`."""
-    return field(default=default, metadata={"help": help, "limits": limits})
+def setting(
+    help: str, default: Any = REQUIRED, *, group: str = "", value: str | None = None, **limits: Any
+) -> Any:
+    """Declare a kernel's field, and with it the stage's parameter: `setting("Length of every row.", at_least=1)`.
+
+    `limits` are `at_least`, `at_most` and `one_of`. A task's option also has a `group` and a `value`, for --help.
+    """
+    return field(default=default, metadata={"help": help, "group": group, "value": value, "limits": limits})
+
+
+class Setting(NamedTuple):
+    name: str
+    help: str
+    group: str
+    default: Any
+    rule: Rule
+    value: str | None  # What the value is called in --help.
+
+    @property
+    def flag(self) -> str:
+        return flag(self.name)
+
+    @property
+    def repeats(self) -> bool:
+        return any(get_origin(kind) for kind in self.rule.kinds)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def settings_of(owner: type) -> list[Setting]:
+    """Each field of a dataclass. One that `setting` did not declare has no help."""
+    types, found = get_type_hints(owner), []
+    for each in fields(owner):
+        said = each.metadata.get
+        rule = Rule(types[each.name], **said("limits", {}))
+        found.append(
+            Setting(each.name, said("help", ""), said("group", ""), each.default, rule, said("value"))
+        )
+    return found
 
 
 @dataclass(frozen=True)

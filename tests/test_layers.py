@@ -11,7 +11,7 @@ import sparkprep
 PACKAGE = Path(sparkprep.__file__).parent
 LAYERS = [
     "errors",
-    "display options redaction",
+    "choices display options redaction",
     "storage",
     "columnar",
     "assets",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 import re
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from pyspark.ml.param import Param, Params
 
 from sparkprep.assets.base import Asset
 from sparkprep.errors import ParameterError, shorten
-from sparkprep.options import REQUIRED, Rule
+from sparkprep.options import REQUIRED, Rule, settings_of
 
 T = TypeVar("T")
 P = TypeVar("P", bound="Parameters")
@@ -75,6 +76,23 @@ class Parameters(Params):
                 for name, default in defaults.items()
             ]
         )
+
+    @classmethod
+    def declare(cls, kernel: type, plain_fields: bool = True) -> None:
+        """Give the class an option or an asset for each of the kernel's fields that it lacks."""
+        names = {field.name for field in dataclasses.fields(kernel)} - set(cls.assets)
+        lacking = {name for name in names if not hasattr(cls, camel_case(name))}
+        for each in settings_of(kernel) if lacking else []:
+            if each.name not in lacking:
+                continue
+            if isinstance(kind := each.rule.kinds[0], type) and Asset in kind.__mro__:
+                cls.assets = cls.assets | {each.name: kind}
+            elif each.help or plain_fields:
+                name, limits = camel_case(each.name), vars(each.rule).copy()
+                default = list(each.default) if isinstance(each.default, tuple) else each.default
+                type_ = limits.pop("type")
+                setattr(cls, name, Option(each.help or f"The kernel's {each.name}.", default, limits))
+                getattr(cls, name).attach(cls, name, type_)
 
     @classmethod
     def options(cls) -> dict[str, Option[Any]]:

@@ -8,10 +8,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
-from typing import Any, NamedTuple, TypeVar, get_origin, get_type_hints
+from typing import Any, TypeVar
 
+from sparkprep import options
+from sparkprep.choices import UNKNOWN_LABELS
 from sparkprep.errors import ParameterError, shorten
-from sparkprep.options import Rule
+from sparkprep.options import Setting, settings_of
+from sparkprep.options import flag as flag
 
 T = TypeVar("T", bound="Options")
 
@@ -19,31 +22,9 @@ T = TypeVar("T", bound="Options")
 COLUMNS, PIPELINE, SPLITS, INPUT, RUN = GROUPS = ("Columns", "Samples", "Splits", "Input", "Run")
 
 
-class Setting(NamedTuple):
-    name: str
-    help: str
-    group: str
-    default: Any
-    rule: Rule
-    value: str | None  # What the value is called in --help.
-
-    @property
-    def flag(self) -> str:
-        return flag(self.name)
-
-    @property
-    def repeats(self) -> bool:
-        return any(get_origin(kind) for kind in self.rule.kinds)
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
 def setting(group: str, help: str, default: Any = None, value: str | None = None, **limits: Any) -> Any:
-    return dataclasses.field(
-        default=default, metadata={"group": group, "help": help, "value": value, "limits": limits}
-    )
+    """As a kernel's, but no task's option is required."""
+    return options.setting(help, default, group=group, value=value, **limits)
 
 
 def changed(owner: type[Options], name: str, default: Any) -> Any:
@@ -84,9 +65,7 @@ class Options:
 
     pipeline: str | None = setting(RUN, "Use this dataset's pipeline, frozen, and fit nothing.", None, "OLD")
     extend: bool = setting(RUN, "With --pipeline: give new words and labels ids after the old ones.", False)
-    new_labels: str = setting(
-        RUN, "What becomes of a row with a new label.", "error", one_of=("error", "drop")
-    )
+    new_labels: str = setting(RUN, "What becomes of a row with a new label.", "error", one_of=UNKNOWN_LABELS)
     preview: bool = setting(RUN, "Try the first rows, show samples and findings, and write nothing.", False)
     overwrite: bool = setting(RUN, "Replace a dataset at OUTPUT, once the new one is whole.", False)
     partitions: int | None = setting(
@@ -133,12 +112,7 @@ class Options:
 
 @cache
 def _settings(cls: type[Options]) -> dict[str, Setting]:
-    types = get_type_hints(cls)
-    found = [
-        Setting(f.name, m["help"], m["group"], f.default, Rule(types[f.name], **m["limits"]), m["value"])
-        for f in dataclasses.fields(cls)
-        if (m := f.metadata)
-    ]
+    found = [each for each in settings_of(cls) if each.help]
     common = Options.__dataclass_fields__
     return {
         each.name: each for each in sorted(found, key=lambda s: (GROUPS.index(s.group), s.name in common))

@@ -15,6 +15,7 @@ import pyarrow as pa  # noqa: F401 (for the example)
 from sparkprep.kernels.base import TOKENS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
+from sparkprep.options import setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,9 +23,9 @@ class LengthRatio(Kernel):
     name = "LengthRatioFilter"
     reads = ("input_col", "other_col")
 
-    input_col: str
-    other_col: str
-    max_ratio: float
+    input_col: str = setting("Column of one side's words or ids.")
+    other_col: str = setting("Column of the other side's.")
+    max_ratio: float = setting("The longer side's length over the shorter's, at most.", at_least=1)
 
     @property
     def changes_rows(self) -> bool:

@@ -14,12 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.assets.vocabulary import Vocabulary
+from sparkprep.choices import UNKNOWN_LABELS
 from sparkprep.columnar.lookup import MISSING, Lookup
 from sparkprep.columnar.ragged import Ragged, from_numpy, is_list, is_string, offsets_of, to_numpy
 from sparkprep.errors import RowError, shorten
 from sparkprep.kernels.base import Kernel, Kind, Schema, list_of
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import IGNORE, Column
+from sparkprep.options import setting
 
 
 def _is_label(type_: pa.DataType) -> bool:
@@ -40,12 +42,14 @@ class IndexLabels(Kernel):
     takes_nulls = True
     in_place = True
 
-    input_col: str
-    output_col: str
+    input_col: str = setting("Column of labels: strings, numbers or booleans.")
+    output_col: str = setting("Column of ids to add. It may be the input column.")
     vocabulary: Vocabulary
-    kind: str = "class"
-    separator: str = ","
-    handle_unknown: str = "error"
+    kind: str = setting(
+        "One class a row, several classes a row, or a tag for each token.", "class", one_of=tuple(KINDS)
+    )
+    separator: str = setting("What parts several classes in one string.", ",")
+    handle_unknown: str = setting("What becomes of a row with a new label.", "error", one_of=UNKNOWN_LABELS)
 
     @property
     def changes_rows(self) -> bool:

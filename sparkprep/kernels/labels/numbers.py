@@ -19,6 +19,7 @@ from sparkprep.kernels.base import Kernel, Kind, Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.labels.classes import KINDS, canonical
+from sparkprep.options import setting
 
 _NUMBERS = Kind("numbers", lambda type_: KINDS["class"].accepts(type_) or pa.types.is_decimal(type_))
 
@@ -29,8 +30,8 @@ class ParseNumber(Kernel):
     takes_nulls = True
     in_place = True
 
-    input_col: str
-    output_col: str
+    input_col: str = setting("Column of numbers, or of text that spells them.")
+    output_col: str = setting("Column to add. It may be the input column.")
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         self.expect(columns, self.input_col, _NUMBERS)

@@ -15,14 +15,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from sparkprep.choices import INT32, PACK_STRATEGIES
 from sparkprep.columnar.ragged import Ragged, from_numpy, offsets_of, to_numpy
 from sparkprep.errors import RowError
 from sparkprep.kernels.base import ANYTHING, IDS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import IGNORE, Column
 from sparkprep.kernels.sequences.shape import checked_labels
-
-STRATEGIES = ("best-fit", "concat")
+from sparkprep.kernels.sequences.windows import MAX_LENGTH
+from sparkprep.options import setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,18 +32,22 @@ class Pack(Kernel):
     reads = ("input_col", "label_col", "keep_cols")
     merges_rows = True
 
-    input_col: str
-    length: int
-    output_col: str = "input_ids"
-    strategy: str = "best-fit"
-    bos_id: int | None = None
-    eos_id: int | None = None
-    pad_id: int | None = None
-    length_col: str = "seq_lengths"
-    label_col: str | None = None
-    label_output_col: str = "labels"
-    keep_cols: Sequence[str] = ()
-    seed: int = 0
+    input_col: str = setting("Column of ids, without padding.")
+    length: int = setting("Most tokens in a block.", at_least=1, at_most=MAX_LENGTH)
+    output_col: str = setting("Column of each block's ids.", "input_ids")
+    strategy: str = setting(
+        "'best-fit' keeps whole each row that fits a block; 'concat' joins the rows and cuts anywhere.",
+        "best-fit",
+        one_of=PACK_STRATEGIES,
+    )
+    bos_id: int | None = setting("Id to put before each row.", None, **INT32)
+    eos_id: int | None = setting("Id to put after each row.", None, **INT32)
+    pad_id: int | None = setting("Id that the loader pads with. None: the input's, or 0.", None, **INT32)
+    length_col: str = setting("Column of the lengths of each block's sequences.", "seq_lengths")
+    label_col: str | None = setting("Column of a label for each id. Such rows are never split.", None)
+    label_output_col: str = setting("Column of each block's labels.", "labels")
+    keep_cols: Sequence[str] = setting("Columns to keep, as lists with an item for each sequence.", ())
+    seed: int = setting("Decides which rows share a block.", 0)
 
     @property
     def changes_rows(self) -> bool:

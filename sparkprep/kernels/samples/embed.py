@@ -10,6 +10,7 @@ from sparkprep.kernels.base import IDS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.samples.dense import check_ids, oversize, vector_rows, vector_type
+from sparkprep.options import setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,8 +24,8 @@ class Embed(Kernel):
 
     name = "EmbeddingLookup"
 
-    input_col: str
-    output_col: str
+    input_col: str = setting("Column of ids.")
+    output_col: str = setting("Column of vectors to add.")
     vectors: Vectors
 
     def describe(self, columns: Schema) -> dict[str, Column]:

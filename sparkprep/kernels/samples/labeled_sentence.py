@@ -17,9 +17,11 @@ from sparkprep.errors import RowError
 from sparkprep.kernels.base import Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import IGNORE, Column
-from sparkprep.kernels.samples.dense import exact, oversize, vector_type
+from sparkprep.kernels.samples.dense import DTYPES, exact, oversize, vector_type
 from sparkprep.kernels.samples.one_hot import one_hot
 from sparkprep.kernels.samples.sample import NUMBERS, sample
+from sparkprep.kernels.sequences.windows import MAX_LENGTH
+from sparkprep.options import setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,18 +29,32 @@ class LabeledSentence(Kernel):
     name = "LabeledSentenceToSample"
     reads = ("data_col", "label_col")
 
-    data_col: str = "data"
-    label_col: str = "label"
-    output_col: str = "sample"
-    one_hot: bool = True
-    vocab_length: int = 0
-    fix_data_length: int | None = None
-    fix_label_length: int | None = None
-    label_base: int = 1
-    pad_id: int | None = None
-    label_pad_id: int | None = None
-    dtype: str = "float32"
-    label_dtype: str | None = None
+    data_col: str = setting("Column of input ids.", "data")
+    label_col: str = setting("Column of ids to predict.", "label")
+    output_col: str = setting("Column of samples to add.", "sample")
+    one_hot: bool = setting("Whether features are one-hot vectors or ids.", True)
+    vocab_length: int | None = setting(
+        "Length of each vector. By default, the size of the column's vocabulary.", None, at_least=1
+    )
+    fix_data_length: int | None = setting(
+        "Positions in the features. By default, the row's own.", None, at_least=1, at_most=MAX_LENGTH
+    )
+    fix_label_length: int | None = setting(
+        "Positions in the label. By default, the row's own.", None, at_least=1, at_most=MAX_LENGTH
+    )
+    label_base: int = setting("What one-hot mode adds to labels.", 1, at_least=0, at_most=1)
+    pad_id: int | None = setting(
+        "Id that pads the data; -100 gives zero vectors. By default the last label in one-hot mode, "
+        "and short rows are an error in index mode.",
+        None,
+    )
+    label_pad_id: int | None = setting(
+        "Value that pads the label. By default the first data id plus labelBase in one-hot mode, and short "
+        "rows are an error in index mode.",
+        None,
+    )
+    dtype: str = setting("Type of the features.", "float32", one_of=DTYPES)
+    label_dtype: str | None = setting("Type of the label. By default, dtype.", None, one_of=DTYPES)
 
     def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
         if not self.vocab_length and self.data_col in columns:
@@ -62,7 +78,7 @@ class LabeledSentence(Kernel):
 
     def row_bytes(self, batch: Batch) -> Ints | int:
         positions = self.fix_data_length or batch.ragged(self.data_col).lengths
-        return positions * (self.vocab_length * np.dtype(self.dtype).itemsize if self.one_hot else 32)
+        return positions * ((self.vocab_length or 0) * np.dtype(self.dtype).itemsize if self.one_hot else 32)
 
     def run(self, batch: Batch) -> Result:
         data, label = (exact(batch.ragged(name), "int64") for name in (self.data_col, self.label_col))
@@ -80,6 +96,7 @@ class LabeledSentence(Kernel):
         flow = Flow(self.data_col, self.output_col, size=features.lengths, reason="truncated")
         flows = [flow, replace(flow, source=self.label_col, size=targets.lengths, aligned=True)]
         if self.one_hot:
+            assert self.vocab_length
             features = one_hot(features, self.vocab_length, self.dtype, "vocabLength", self.pad_id == IGNORE)
         else:
             features = exact(features, self.dtype)

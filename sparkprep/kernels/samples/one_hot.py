@@ -15,17 +15,20 @@ from sparkprep.columnar.ragged import Ints, Ragged
 from sparkprep.kernels.base import IDS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.samples.dense import check_ids, oversize, vector_rows, vector_type
+from sparkprep.kernels.samples.dense import DTYPES, check_ids, oversize, vector_rows, vector_type
+from sparkprep.options import setting
 
 
 @dataclass(frozen=True, kw_only=True)
 class OneHot(Kernel):
     name = "SequenceOneHotEncoder"
 
-    input_col: str
-    output_col: str
-    size: int = 0
-    dtype: str = "float32"
+    input_col: str = setting("Column of ids.")
+    output_col: str = setting("Column of vectors to add.")
+    size: int | None = setting(
+        "Length of each vector. By default, the size of the column's vocabulary.", None, at_least=1
+    )
+    dtype: str = setting("Type of the vectors' values.", "float32", one_of=DTYPES)
 
     def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
         if not self.size and self.input_col in columns:
@@ -43,9 +46,11 @@ class OneHot(Kernel):
         return {self.output_col: Column(vector_type(self.dtype))}
 
     def row_bytes(self, batch: Batch) -> Ints:
+        assert self.size
         return batch.ragged(self.input_col).lengths * (self.size * np.dtype(self.dtype).itemsize)
 
     def run(self, batch: Batch) -> Result:
+        assert self.size
         return Result({self.output_col: one_hot(batch.ragged(self.input_col), self.size, self.dtype, "size")})
 
 

@@ -17,7 +17,8 @@ from sparkprep.columnar.ragged import Bools, Ragged, is_list
 from sparkprep.kernels.base import ANYTHING, Kernel, Kind, Schema, list_of
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.samples.dense import exact, vector_type
+from sparkprep.kernels.samples.dense import DTYPES, exact, vector_type
+from sparkprep.options import setting
 
 _NUMBERS = list_of(pa.types.is_integer, pa.types.is_floating)
 NUMBERS = Kind("word ids", _NUMBERS)
@@ -29,10 +30,10 @@ class ToSample(Kernel):
     name = "TextFeatureToSample"
     reads = ("input_col", "label_col")
 
-    input_col: str
-    label_col: str | None = None
-    output_col: str = "sample"
-    dtype: str = "float32"
+    input_col: str = setting("Column of ids, or of vectors.")
+    label_col: str | None = setting("Column of labels.", None)
+    output_col: str = setting("Column of samples to add.", "sample")
+    dtype: str = setting("Type of the features.", "float32", one_of=DTYPES)
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         nested = is_list(self.expect(columns, self.input_col, _FEATURES).type.value_type)

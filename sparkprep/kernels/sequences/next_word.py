@@ -12,21 +12,23 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from sparkprep.assets.vocabulary import MAX_ID
 from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, offsets_of, to_numpy
 from sparkprep.kernels.base import IDS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import Column
+from sparkprep.options import setting
 
 
 @dataclass(frozen=True, kw_only=True)
 class NextWord(Kernel):
     name = "TextToLabeledSentence"
 
-    input_col: str
-    data_col: str = "data"
-    label_col: str = "label"
-    bos_id: int | None = None
-    eos_id: int | None = None
+    input_col: str = setting("Column of ids.")
+    data_col: str = setting("Column to add of all ids but the last.", "data")
+    label_col: str = setting("Column to add of all ids but the first.", "label")
+    bos_id: int | None = setting("Id to put before each row first.", None, at_least=0, at_most=MAX_ID)
+    eos_id: int | None = setting("Id to put after each row first.", None, at_least=0, at_most=MAX_ID)
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         ids = self.expect(columns, self.input_col, IDS)

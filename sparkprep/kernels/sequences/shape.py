@@ -12,12 +12,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from sparkprep.choices import INT32, PAD_SIDES, TOO_LONG
 from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, is_string, ranges, to_numpy, with_nulls
 from sparkprep.errors import RowError
 from sparkprep.kernels.base import IDS, TOKENS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import IGNORE, Column
-from sparkprep.kernels.sequences.windows import Windows, window_counts
+from sparkprep.kernels.sequences.windows import MAX_LENGTH, Windows, window_counts
+from sparkprep.options import setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,20 +27,22 @@ class Shape(Kernel):
     name = "SequenceShaper"
     reads = ("input_col", "label_col")
 
-    input_col: str
-    output_col: str
-    length: int
-    too_long: str = "keep-head"
-    stride: int = 0
-    pad_id: int = 0
-    pad_side: str = "right"
-    bos_id: int | None = None
-    eos_id: int | None = None
-    start_id: int | None = None
-    length_col: str | None = None
-    label_col: str | None = None
-    label_output_col: str = "labels"
-    label_pad_id: int = IGNORE
+    input_col: str = setting("Column of ids. With padSide='none' it may hold words.")
+    output_col: str = setting("Column to add.")
+    length: int = setting("Length of every row, BOS and EOS included.", at_least=1, at_most=MAX_LENGTH)
+    too_long: str = setting("What becomes of a longer row.", "keep-head", one_of=TOO_LONG)
+    stride: int = setting("Tokens that neighbouring windows share.", 0, at_least=0)
+    pad_id: int = setting("Id that fills short rows.", 0, **INT32)
+    pad_side: str = setting("Where padding goes.", "right", one_of=PAD_SIDES)
+    bos_id: int | None = setting("Id to put before each row.", None, **INT32)
+    eos_id: int | None = setting("Id to put after each row.", None, **INT32)
+    start_id: int | None = setting(
+        "Marks a translation target: the loader starts decoder_input_ids with this id.", None, **INT32
+    )
+    length_col: str | None = setting("Column to add of each row's length before padding.", None)
+    label_col: str | None = setting("Column of a label for each token, shaped alike.", None)
+    label_output_col: str = setting("Column to add of those labels.", "labels")
+    label_pad_id: int = setting("Label of padding, BOS, EOS and overlap.", IGNORE, **INT32)
 
     @property
     def changes_rows(self) -> bool:

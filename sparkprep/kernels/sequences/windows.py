@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, from_numpy, offsets_of, ranges, to_numpy
 from sparkprep.errors import RowError
 
-TOO_LONG = ("keep-head", "keep-tail", "drop", "window", "error")
 MAX_LENGTH = 1 << 24
 MAX_OVERLAP = 1 << 27  # The windows of one row are all made at once.
 

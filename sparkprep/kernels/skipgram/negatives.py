@@ -17,6 +17,7 @@ from sparkprep.kernels.base import ANYTHING, Kernel, Kind, Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.skipgram.row_keys import row_keys
+from sparkprep.options import setting
 
 WORD = Kind("one word or id a row", lambda type_: is_string(type_) or pa.types.is_integer(type_))
 
@@ -32,14 +33,16 @@ class Negatives(Kernel):
     name = "NegativeSampler"
     reads = ("input_col", "token_col", "key_col")
 
-    input_col: str = "context"
-    token_col: str | None = "token"
-    output_col: str = "negatives"
+    input_col: str = setting("Column of each pair's true context.", "context")
+    token_col: str | None = setting("Column of each pair's token, part of the key.", "token")
+    output_col: str = setting("Column of negatives to add.", "negatives")
     vocabulary: Vocabulary
-    indexed: bool = False  # The column holds the vocabulary's ids, not its tokens.
-    count: int = 5
-    seed: int = 0
-    key_col: str | None = None
+    indexed: bool = setting(
+        "Whether the column holds the ids of a vocabulary given to this stage, not its tokens.", False
+    )
+    count: int = setting("Negatives for each pair.", 5, at_least=1, at_most=10_000)
+    seed: int = setting("Seed of the draws.", 0)
+    key_col: str | None = setting("Column of each row's key. Without one, equal rows draw alike.", None)
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         context = self.expect(columns, self.input_col, WORD)

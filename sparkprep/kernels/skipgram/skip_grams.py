@@ -21,6 +21,7 @@ from sparkprep.kernels.base import ANYTHING, TOKENS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.skipgram.row_keys import row_keys
+from sparkprep.options import setting
 
 _PAIRS = 1 << 17  # At a time. More would leave the processor's cache.
 _BLOCKS = 1 << 13
@@ -31,18 +32,20 @@ class SkipGrams(Kernel):
     name = "SkipGramExploder"
     reads = ("input_col", "key_col")
 
-    input_col: str
-    token_col: str = "token"
-    context_col: str = "context"
-    min_skips: int = 1
-    max_skips: int = 5
-    start: int = 0
-    limit: int = -1
-    emit_self_as_target: bool = False
-    seed: int = 0
-    key_col: str | None = None
-    pair_key_col: str | None = None
-    keep_cols: Sequence[str] | None = None
+    input_col: str = setting("Column of words or integer ids. The pairs keep their type.")
+    token_col: str = setting("Column to add of the tokens.", "token")
+    context_col: str = setting("Column to add of the tokens near them.", "context")
+    min_skips: int = setting("Smallest window, on each side.", 1, at_least=0, at_most=2**31 - 1)
+    max_skips: int = setting("Largest window, on each side.", 5, at_least=0, at_most=2**31 - 1)
+    start: int = setting("First position to use.", 0, at_least=0, at_most=2**31 - 1)
+    limit: int = setting("How many positions to use. Negative: to the end.", -1)
+    emit_self_as_target: bool = setting("Whether a token is paired with itself too.", False)
+    seed: int = setting("Seed of the windows: TensorFlow's seed.", 0)
+    key_col: str | None = setting(
+        "Column of each row's key: TensorFlow's seed2. Without one, equal rows draw alike.", None
+    )
+    pair_key_col: str | None = setting("Column to add of a key for each pair, for a NegativeSampler.", None)
+    keep_cols: Sequence[str] | None = setting("Columns to carry. By default, all others.", None)
 
     @property
     def changes_rows(self) -> bool:

@@ -15,6 +15,7 @@ from sparkprep.kernels.base import ANYTHING, IDS, TOKENS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.skipgram.row_keys import row_keys
+from sparkprep.options import setting
 
 _CHUNK = 1 << 15  # Draws at a time, so that the temporaries stay in the processor's cache.
 
@@ -34,13 +35,17 @@ class Subsample(Kernel):
     name = "FrequentWordSubsampler"
     reads = ("input_col", "key_col")
 
-    input_col: str
-    output_col: str
+    input_col: str = setting("Column of words or ids.")
+    output_col: str = setting("Column to add of those that are kept.")
     vocabulary: Vocabulary
-    indexed: bool = False  # The column holds the vocabulary's ids, not its tokens.
-    threshold: float = 1e-3
-    seed: int = 0
-    key_col: str | None = None
+    indexed: bool = setting(
+        "Whether the column holds the ids of a vocabulary given to this stage, not its tokens.", False
+    )
+    threshold: float = setting(
+        "Share of the corpus above which a word is thinned; 0 keeps all.", 1e-3, at_least=0, at_most=1
+    )
+    seed: int = setting("Seed of the draws.", 0)
+    key_col: str | None = setting("Column of each row's key. Without one, equal rows draw alike.", None)
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         if self.key_col:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sparkprep.choices import PAD_SIDES, TOO_LONG_NO_WINDOW
 from sparkprep.columnar.ragged import (
     Bools,
     Ints,
@@ -28,7 +29,8 @@ from sparkprep.kernels.base import TEXT, Kernel, Kind, Schema, list_of
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import IGNORE, Column
 from sparkprep.kernels.sequences.shape import account_for
-from sparkprep.kernels.sequences.windows import Windows
+from sparkprep.kernels.sequences.windows import MAX_LENGTH, Windows
+from sparkprep.options import setting
 from sparkprep.tokenizers.conversations import Malformed, conversation, listed
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 from sparkprep.tokenizers.replies import Rendered, find_replies
@@ -52,20 +54,22 @@ class Chat(Kernel):
     name = "ChatFormatter"
     reads = ("input_col", "completion_col", "context_col", "system_col", "tools_col")
 
-    input_col: str
+    input_col: str = setting("Column of messages, as lists or JSON; with completionCol, of prompts.")
     tokenizer: PretrainedTokenizer
-    output_col: str = "input_ids"
-    label_output_col: str = "labels"
-    length_col: str | None = None
-    completion_col: str | None = None
-    context_col: str | None = None
-    system_col: str | None = None
-    tools_col: str | None = None
-    length: int = 2048
-    too_long: str = "keep-head"
-    pad_side: str = "right"
-    prompts: bool = False  # A text is a user's turn, not JSON. A completion column implies it.
-    add_generation_prompt: bool = False
+    output_col: str = setting("Column of ids to add.", "input_ids")
+    label_output_col: str = setting("Column to add of a label for each id.", "labels")
+    length_col: str | None = setting("Column to add of each row's length before padding.", None)
+    completion_col: str | None = setting("Column of the reply: text or messages.", None)
+    context_col: str | None = setting("Column of text to follow the prompt: Alpaca's input.", None)
+    system_col: str | None = setting("Column of a system message, for rows without one.", None)
+    tools_col: str | None = setting("Column of the tools on offer, as lists or JSON.", None)
+    length: int = setting("Length of every row.", 2048, at_least=2, at_most=MAX_LENGTH)
+    too_long: str = setting("What becomes of a longer row.", "keep-head", one_of=TOO_LONG_NO_WINDOW)
+    pad_side: str = setting("Where padding goes.", "right", one_of=PAD_SIDES)
+    prompts: bool = setting("Whether text in inputCol is a prompt even with no completionCol.", False)
+    add_generation_prompt: bool = setting(
+        "Whether to keep a conversation that waits for a reply, and open that reply.", False
+    )
 
     @property
     def changes_rows(self) -> bool:

@@ -8,12 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from sparkprep.assets.vocabulary import Vocabulary
+from sparkprep.choices import UNKNOWN_WORDS
 from sparkprep.columnar.lookup import MISSING
 from sparkprep.columnar.ragged import as_arrow, from_numpy
 from sparkprep.errors import RowError, shorten
 from sparkprep.kernels.base import TOKENS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import Column
+from sparkprep.options import setting
 
 _SAMPLE = 5000  # Unknown words that a batch shows to the report.
 
@@ -29,10 +31,12 @@ class Index(Kernel):
 
     name = "WordIndexer"
 
-    input_col: str
-    output_col: str
+    input_col: str = setting("Column of words, or of integer item ids.")
+    output_col: str = setting("Column of ids to add.")
     vocabulary: Vocabulary
-    handle_unknown: str = "unk"
+    handle_unknown: str = setting(
+        "What becomes of a word outside the vocabulary.", "unk", one_of=UNKNOWN_WORDS
+    )
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         tokens = self.expect(columns, self.input_col, TOKENS)

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from sparkprep.kernels.base import TEXT, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
+from sparkprep.options import setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,9 +25,9 @@ class Join(Kernel):
     reads = ("input_cols",)
     takes_nulls = True
 
-    input_cols: Sequence[str]
-    output_col: str
-    separator: str = " "
+    input_cols: Sequence[str] = setting("Columns of text.")
+    output_col: str = setting("Column of text to add.")
+    separator: str = setting("What stands between two fields that are not empty.", " ")
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         if not self.input_cols:

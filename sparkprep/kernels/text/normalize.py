@@ -11,7 +11,6 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,18 +20,21 @@ from sparkprep.columnar.ragged import to_numpy
 from sparkprep.kernels.base import WORDS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import Column
+from sparkprep.options import setting
 
 
 @dataclass(frozen=True, kw_only=True)
 class Normalize(Kernel):
     name = "TokenNormalizer"
 
-    input_col: str
-    output_col: str
-    form: Any = None
-    lowercase: bool = False
-    keep: str | None = None
-    stop_words: Sequence[str] = ()
+    input_col: str = setting("Column of words.")
+    output_col: str = setting("Column of cleaned words to add.")
+    form: str | None = setting("Unicode form.", None, one_of=("NFC", "NFKC", "NFD", "NFKD"))
+    lowercase: bool = setting("Whether to lowercase, after the form.", False)
+    keep: str | None = setting(
+        r"Characters to keep, as the inside of an RE2 character class such as 'a-z0-9' or '\pL'.", None
+    )
+    stop_words: Sequence[str] = setting("Words to remove. They are cleaned like the others.", ())
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         self.expect(columns, self.input_col, WORDS)

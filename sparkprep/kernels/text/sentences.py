@@ -22,6 +22,7 @@ from sparkprep.kernels.base import TEXT, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.text.tokenize import split
+from sparkprep.options import setting
 
 ABBREVIATIONS = (
     *("mr", "mrs", "ms", "messrs", "mme", "mlle", "dr", "prof", "rev", "hon", "st", "sr", "jr", "mt"),
@@ -37,9 +38,9 @@ _OPENERS = "\"'“‘«([_*"
 class SplitSentences(Kernel):
     name = "SentenceSplitter"
 
-    input_col: str
-    output_col: str
-    abbreviations: Sequence[str] = ABBREVIATIONS
+    input_col: str = setting("Column of prose.")
+    output_col: str = setting("Column of sentences to add.")
+    abbreviations: Sequence[str] = setting("Words whose full stop ends no sentence.", ABBREVIATIONS)
 
     @property
     def changes_rows(self) -> bool:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from sparkprep.choices import INT32, PAD_SIDES, TOO_LONG
 from sparkprep.columnar.ragged import (
     Ints,
     Ragged,
@@ -28,7 +29,8 @@ from sparkprep.kernels.base import IDS, TEXT, WORDS, Kernel, Kind, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import IGNORE, Column
 from sparkprep.kernels.sequences.shape import account_for, checked_labels
-from sparkprep.kernels.sequences.windows import Windows
+from sparkprep.kernels.sequences.windows import MAX_LENGTH, Windows
+from sparkprep.options import setting
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 from sparkprep.tokenizers.special_tokens import Frame
 from sparkprep.tokenizers.subword_encoding import (
@@ -49,24 +51,29 @@ class Subword(Kernel):
     name = "SubwordTokenizer"
     reads = ("input_col", "pair_col", "label_col")
 
-    input_col: str
-    output_col: str
+    input_col: str = setting("Column of text, or of lists of words.")
+    output_col: str = setting("Column of ids to add.")
     tokenizer: PretrainedTokenizer
-    add_special_tokens: bool = True
-    split_special_tokens: bool = False
-    length: int | None = None
-    too_long: str = "keep-head"
-    stride: int = 0
-    pad_side: str = "right"
-    length_col: str | None = None
-    pair_col: str | None = None
-    type_ids_col: str | None = None
-    label_col: str | None = None
-    label_output_col: str = "labels"
-    label_pad_id: int = IGNORE
-    word_ids_col: str | None = None
-    word_starts_col: str | None = None
-    word_count_col: str | None = None
+    add_special_tokens: bool = setting("Whether to add the model's [CLS], [SEP] and the like.", True)
+    split_special_tokens: bool = setting("Whether a special token that a text spells stays text.", False)
+    length: int | None = setting(
+        "Length of every row, special tokens included. None neither cuts nor pads.",
+        None,
+        at_least=1,
+        at_most=MAX_LENGTH,
+    )
+    too_long: str = setting("What becomes of a longer row.", "keep-head", one_of=TOO_LONG)
+    stride: int = setting("Pieces that neighbouring windows share.", 0, at_least=0)
+    pad_side: str = setting("Where padding goes.", "right", one_of=PAD_SIDES)
+    length_col: str | None = setting("Column to add of each row's length before padding.", None)
+    pair_col: str | None = setting("Column of each row's second text.", None)
+    type_ids_col: str | None = setting("Column to add of token type ids.", None)
+    label_col: str | None = setting("Column of a tag id for each word, for its first piece.", None)
+    label_output_col: str = setting("Column to add of a label for each id.", "labels")
+    label_pad_id: int = setting("Label of every other position.", IGNORE, **INT32)
+    word_ids_col: str | None = setting("Column to add of each piece's word, or -1.", None)
+    word_starts_col: str | None = setting("Column to add that is 1 where a word's tag belongs.", None)
+    word_count_col: str | None = setting("Column to add of the input row's number of words.", None)
 
     @property
     def changes_rows(self) -> bool:

@@ -14,12 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from sparkprep.choices import SPLIT_MODES
 from sparkprep.columnar.characters import MARK, SPACE, SYMBOL, WORD, beyond_ascii, check_utf8, classes
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, ranges, string_bytes, validity
 from sparkprep.columnar.spans import Words
 from sparkprep.kernels.base import TEXT, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import Column
+from sparkprep.options import setting
 
 Bytes = NDArray[np.uint8]
 Wide = tuple[Ints, Ints, Ints]
@@ -30,10 +32,15 @@ _HUGE = 1 << 22  # Bytes. The runner cuts batches well below this, so only a sin
 class Tokenize(Kernel):
     name = "WordTokenizer"
 
-    input_col: str
-    output_col: str
-    mode: str = "whitespace"
-    lowercase: bool = False
+    input_col: str = setting("Column of text.")
+    output_col: str = setting("Column of words to add.")
+    mode: str = setting(
+        "'whitespace' splits as str.split() does; 'punctuation' also makes each symbol a token; 'char' "
+        "makes each character one.",
+        "whitespace",
+        one_of=SPLIT_MODES,
+    )
+    lowercase: bool = setting("Whether to lowercase the text first.", False)
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         self.expect(columns, self.input_col, TEXT)

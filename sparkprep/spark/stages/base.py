@@ -1,7 +1,7 @@
 """A stage is a thin shell around a kernel."""
 
 import dataclasses
-from typing import Any, ClassVar, get_type_hints
+from typing import Any, ClassVar
 
 from pyspark.ml import Estimator, Model, Transformer
 from pyspark.sql import DataFrame
@@ -17,7 +17,7 @@ from sparkprep.spark.transport import transform
 class Stage(Persistent, Transformer):
     """The base of every Transformer. Set `kernel`; each of its fields is the option of the same name.
 
-    A field that the stage does not declare gets an option of the field's own type and default.
+    The field's `setting` gives the option its help, default and limits, unless the stage declares its own.
     """
 
     kernel: ClassVar[type[Kernel]]
@@ -30,11 +30,7 @@ class Stage(Persistent, Transformer):
     def __init_subclass__(cls) -> None:
         if "kernel" in vars(cls):
             Stage.registry[cls.kernel.name] = cls
-            for field in dataclasses.fields(cls.kernel):
-                if field.name not in cls.assets and not hasattr(cls, name := camel_case(field.name)):
-                    doc = field.metadata.get("help", f"The kernel's {field.name}.")
-                    setattr(cls, name, option(doc, field.default, **field.metadata.get("limits", {})))
-                    getattr(cls, name).attach(cls, name, get_type_hints(cls.kernel)[field.name])
+            cls.declare(cls.kernel)
         super().__init_subclass__()
 
     def step(self) -> Kernel:
@@ -66,6 +62,11 @@ class Counting(Persistent, Estimator[Any]):
     model: ClassVar[type[Fitted]]
 
     optionalCols: Option[list[str]] = option("Input columns that the model's rows may lack.", default=[])
+
+    def __init_subclass__(cls) -> None:
+        if "model" in vars(cls) and hasattr(cls.model, "kernel"):
+            cls.declare(cls.model.kernel, plain_fields=False)  # A plain field may be something to learn.
+        super().__init_subclass__()
 
     def wants(self, columns: Schema) -> Count | None:
         """Check the input columns and say what to count: None when no rows need be read."""

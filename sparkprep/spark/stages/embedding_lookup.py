@@ -1,6 +1,4 @@
-from sparkprep.assets.vectors import Vectors
 from sparkprep.kernels.samples.embed import Embed
-from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 
 
@@ -11,8 +9,3 @@ class EmbeddingLookup(Stage):
     """
 
     kernel = Embed
-    assets = {"vectors": Vectors}  # noqa: RUF012
-    vectors: Vectors
-
-    inputCol: Option[str] = option("Column of ids.")
-    outputCol: Option[str] = option("Column of vectors to add.")

@@ -9,26 +9,10 @@ from sparkprep.columnar.ragged import is_list, is_string, to_numpy
 from sparkprep.kernels.base import Schema, expect
 from sparkprep.kernels.labels.classes import KINDS, IndexLabels
 from sparkprep.kernels.tally import Count, Counts
-from sparkprep.spark.params import Option, Parameters, option
 from sparkprep.spark.stages.base import Counting, Fitted
 
 
-class _Shared(Parameters):
-    assets = {"vocabulary": Vocabulary}  # noqa: RUF012
-    vocabulary: Vocabulary
-
-    inputCol: Option[str] = option("Column of labels: strings, numbers or booleans.")
-    outputCol: Option[str] = option("Column of ids to add. It may be the input column.")
-    kind: Option[str] = option(
-        "One class a row, several classes a row, or a tag for each token.", default="class", one_of=[*KINDS]
-    )
-    separator: Option[str] = option("What parts several classes in one string.", default=",")
-    handleUnknown: Option[str] = option(
-        "What becomes of a row with a new label.", default="error", one_of=["error", "drop"]
-    )
-
-
-class LabelIndexerModel(_Shared, Fitted):
+class LabelIndexerModel(Fitted):
     """Replace labels with their ids in `vocabulary`. Rows without the column pass, for prediction.
 
     With the vocabulary ham, spam, "spam" becomes 1 and null becomes -100.
@@ -37,7 +21,7 @@ class LabelIndexerModel(_Shared, Fitted):
     kernel = IndexLabels
 
 
-class LabelIndexer(_Shared, Counting):
+class LabelIndexer(Counting):
     """Number labels in sorted order, so that their ids do not depend on how often they come.
 
     "spam", "ham" and "spam" give ham, spam; "10" and "9" give 9, 10. Given a `vocabulary`, it keeps those
@@ -45,6 +29,7 @@ class LabelIndexer(_Shared, Counting):
     """
 
     model = LabelIndexerModel
+    vocabulary: Vocabulary | None
 
     def wants(self, columns: Schema) -> Count:
         options = self.values()

@@ -1,5 +1,4 @@
 from sparkprep.kernels.curation.length_ratio import LengthRatio
-from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 
 
@@ -10,7 +9,3 @@ class LengthRatioFilter(Stage):
     """
 
     kernel = LengthRatio
-
-    inputCol: Option[str] = option("Column of one side's words or ids.")
-    otherCol: Option[str] = option("Column of the other side's.")
-    maxRatio: Option[float] = option("The longer side's length over the shorter's, at most.", at_least=1)

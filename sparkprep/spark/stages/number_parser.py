@@ -1,5 +1,4 @@
 from sparkprep.kernels.labels.numbers import ParseNumber
-from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 
 
@@ -10,6 +9,3 @@ class NumberParser(Stage):
     """
 
     kernel = ParseNumber
-
-    inputCol: Option[str] = option("Column of numbers, or of text that spells them.")
-    outputCol: Option[str] = option("Column to add. It may be the input column.")

@@ -4,7 +4,6 @@ import os
 from typing import Any, TypeVar
 
 from sparkprep.formats.tokenizer import read_tokenizer
-from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 
@@ -17,12 +16,7 @@ class Pretrained(Stage):
     It is fetched when it is set, on the driver, and from then on travels and is saved with the stage.
     """
 
-    assets = {"tokenizer": PretrainedTokenizer}  # noqa: RUF012
     tokenizer: PretrainedTokenizer
-
-    padSide: Option[str] = option("Where padding goes.", default="right", one_of=["right", "left", "none"])
-    lengthCol: Option[str | None] = option("Column to add of each row's length before padding.", default=None)
-    labelOutputCol: Option[str] = option("Column to add of a label for each id.", default="labels")
 
     def setParams(self: P, **values: Any) -> P:
         if isinstance(values.get("tokenizer"), str | os.PathLike):

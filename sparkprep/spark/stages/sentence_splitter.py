@@ -1,5 +1,4 @@
-from sparkprep.kernels.text.sentences import ABBREVIATIONS, SplitSentences
-from sparkprep.spark.params import Option, option
+from sparkprep.kernels.text.sentences import SplitSentences
 from sparkprep.spark.stages.base import Stage
 
 
@@ -10,9 +9,3 @@ class SentenceSplitter(Stage):
     """
 
     kernel = SplitSentences
-
-    inputCol: Option[str] = option("Column of prose.")
-    outputCol: Option[str] = option("Column of sentences to add.")
-    abbreviations: Option[list[str]] = option(
-        "Words whose full stop ends no sentence.", default=list(ABBREVIATIONS)
-    )

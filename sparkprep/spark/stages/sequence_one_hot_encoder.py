@@ -1,6 +1,4 @@
-from sparkprep.kernels.samples.dense import DTYPES
 from sparkprep.kernels.samples.one_hot import OneHot
-from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 
 
@@ -11,10 +9,3 @@ class SequenceOneHotEncoder(Stage):
     """
 
     kernel = OneHot
-
-    inputCol: Option[str] = option("Column of ids.")
-    outputCol: Option[str] = option("Column of vectors to add.")
-    size: Option[int | None] = option(
-        "Length of each vector. By default, the size of the column's vocabulary.", default=None, at_least=1
-    )
-    dtype: Option[str] = option("Type of the vectors' values.", default="float32", one_of=DTYPES)

@@ -1,6 +1,4 @@
-from sparkprep.kernels.samples.dense import DTYPES
 from sparkprep.kernels.samples.sample import ToSample
-from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 
 
@@ -11,8 +9,3 @@ class TextFeatureToSample(Stage):
     """
 
     kernel = ToSample
-
-    inputCol: Option[str] = option("Column of ids, or of vectors.")
-    labelCol: Option[str | None] = option("Column of labels.", default=None)
-    outputCol: Option[str] = option("Column of samples to add.", default="sample")
-    dtype: Option[str] = option("Type of the features.", default="float32", one_of=DTYPES)

@@ -1,5 +1,4 @@
 from sparkprep.kernels.text.join import Join
-from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 
 
@@ -10,7 +9,3 @@ class TextJoiner(Stage):
     """
 
     kernel = Join
-
-    inputCols: Option[list[str]] = option("Columns of text.")
-    outputCol: Option[str] = option("Column of text to add.")
-    separator: Option[str] = option("What stands between two fields that are not empty.", default=" ")

@@ -8,27 +8,14 @@ from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.columnar.ragged import is_list
 from sparkprep.kernels.base import Kind, Schema, expect
 from sparkprep.kernels.tally import Count, Counts
-from sparkprep.spark.params import Option, Parameters, option
 from sparkprep.spark.stages.base import Counting
 
 
-class Weighted(Parameters):
-    assets = {"vocabulary": Vocabulary}  # noqa: RUF012
-    vocabulary: Vocabulary
-
-    seed: Option[int] = option("Seed of the draws.", default=0)
-    keyCol: Option[str | None] = option(
-        "Column of each row's key. Without one, equal rows draw alike.", default=None
-    )
-    indexed: Option[bool] = option(
-        "Whether the column holds the ids of a vocabulary given to this stage, not its tokens.", default=False
-    )
-
-
-class WeightedEstimator(Weighted, Counting):
+class WeightedEstimator(Counting):
     """Takes its counts from a given `vocabulary`, else from the `WordIndexer` that made the ids, else counts."""
 
     takes: ClassVar[Kind]
+    vocabulary: Vocabulary | None
 
     def wants(self, columns: Schema) -> Count | None:
         name, stage = self.values()["input_col"], type(self).__name__

@@ -11,14 +11,8 @@ from sparkprep.spark.stages.base import Counting, Fitted
 
 
 class _Shared(Parameters):
-    assets = {"vocabulary": Vocabulary}  # noqa: RUF012
-    vocabulary: Vocabulary
+    """How the vocabulary is learned. The model keeps these too, as a record."""
 
-    inputCol: Option[str] = option("Column of words, or of integer item ids.")
-    outputCol: Option[str] = option("Column of ids to add.")
-    handleUnknown: Option[str] = option(
-        "What becomes of a word outside the vocabulary.", default="unk", one_of=["unk", "drop", "error"]
-    )
     minCount: Option[int] = option("Keep words that come at least this often.", default=1, at_least=1)
     maxWords: Option[int | None] = option(
         "Keep at most this many words, special tokens not counted.", default=None, at_least=1
@@ -60,6 +54,7 @@ class WordIndexer(_Shared, Counting):
     """
 
     model = WordIndexerModel
+    vocabulary: Vocabulary | None
 
     countCols: Option[list[str]] = option("More columns to count, for a shared vocabulary.", default=[])
 

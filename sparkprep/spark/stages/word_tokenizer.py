@@ -1,5 +1,4 @@
 from sparkprep.kernels.text.tokenize import Tokenize
-from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 
 
@@ -10,13 +9,3 @@ class WordTokenizer(Stage):
     """
 
     kernel = Tokenize
-
-    inputCol: Option[str] = option("Column of text.")
-    outputCol: Option[str] = option("Column of words to add.")
-    mode: Option[str] = option(
-        "'whitespace' splits as str.split() does; 'punctuation' also makes each symbol a token; 'char' "
-        "makes each character one.",
-        default="whitespace",
-        one_of=["whitespace", "punctuation", "char"],
-    )
-    lowercase: Option[bool] = option("Whether to lowercase the text first.", default=False)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import sparkprep
+from sparkprep.choices import PACK_STRATEGIES
 from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import PIPELINE, changed, setting
@@ -32,7 +33,7 @@ class Lm(Subwords, OneText):
     pack: str | None = setting(
         PIPELINE,
         "Fill blocks of --length with many texts: each whole if it fits, or end to end.",
-        one_of=("best-fit", "concat"),
+        one_of=PACK_STRATEGIES,
     )
 
     def __post_init__(self) -> None:
