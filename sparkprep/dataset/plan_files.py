@@ -7,6 +7,7 @@ import hashlib
 import json
 import pkgutil
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -47,12 +48,35 @@ def read_pipeline(root: Location) -> tuple[Manifest, list[Kernel]]:
             f"{root} was written by a pipeline with stages that are not sparkprep's, so it holds no plan. "
             "Keep that pipeline with model.save, and run it in Spark."
         )
-    file = root / manifest.plan
-    if not file.exists() or _path(data := file.read().to_pybytes()) != manifest.plan:
+    return manifest, [_step(each, assets, root) for each in _described(root, manifest.plan)]
+
+
+def plan_meaning(root: Location, plan: str) -> list[dict[str, Any]]:
+    """The plan's steps less the options that have their defaults, so that a kernel may gain a field."""
+    steps = _described(root, plan)
+    for step in steps:
+        defaults = _defaults(Kernel.registry.get(step["kernel"], Kernel))
+        step["options"] = {n: v for n, v in step["options"].items() if n not in defaults or v != defaults[n]}
+    return steps
+
+
+def _defaults(kernel: type[Kernel]) -> dict[str, Any]:
+    """As they would read back from a plan."""
+    defaults = {}
+    for field in dataclasses.fields(kernel):
+        value = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+        with suppress(TypeError):  # It has no default, or an asset.
+            defaults[field.name] = json.loads(json.dumps(value))
+    return defaults
+
+
+def _described(root: Location, plan: str) -> list[dict[str, Any]]:
+    file = root / plan
+    if not file.exists() or _path(data := file.read().to_pybytes()) != plan:
         raise DatasetError(f"{file} is missing or was altered. Copy the dataset again.")
     for module in pkgutil.walk_packages(kernels.__path__, f"{kernels.__name__}."):
         import_module(module.name)  # Ours register as they are defined.
-    return manifest, [_step(each, assets, root) for each in json.loads(data)["steps"]]
+    return json.loads(data)["steps"]
 
 
 def _path(data: bytes) -> str:

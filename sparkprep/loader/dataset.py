@@ -16,6 +16,7 @@ from sparkprep.assets.vectors import Vectors
 from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.collate.arrays import Attention, to_arrays
 from sparkprep.dataset.manifest import Manifest, read_manifest
+from sparkprep.dataset.plan_files import plan_meaning
 from sparkprep.dataset.shards import nullable
 from sparkprep.display import visible
 from sparkprep.errors import DatasetError, ParameterError, shorten
@@ -54,7 +55,7 @@ class Dataset:
         for root, manifest in parts:
             if split not in manifest.splits:
                 raise DatasetError(f"{root} has no split {shorten(split)}. It has {list(manifest.splits)}.")
-            if difference := _difference(self.manifest, manifest):
+            if difference := _difference(first, self.manifest, root, manifest):
                 raise DatasetError(
                     f"{first} and {root} cannot be read as one: {difference}."
                     f" Prepare {root} with --pipeline {first} and the same kept columns."
@@ -208,14 +209,20 @@ def _integer(name: str, value: Any, at_least: int | None = None, caller: str = "
     return int(value)
 
 
-def _difference(first: Manifest, other: Manifest) -> str | None:
+def _difference(first_root: Location, first: Manifest, other_root: Location, other: Manifest) -> str | None:
     if list(first.columns) != list(other.columns):
         return f"their columns are {list(first.columns)} and {list(other.columns)}"
     for name, column in first.columns.items():
         for fact, value in vars(column).items():
             if value is not (theirs := getattr(other.columns[name], fact)) and value != theirs:
                 return f"the {fact} of column {name!r} differs"
-    return None if first.plan == other.plan else "their pipelines differ"
+    if first.plan == other.plan or (
+        first.plan
+        and other.plan
+        and plan_meaning(first_root, first.plan) == plan_meaning(other_root, other.plan)
+    ):
+        return None
+    return "their pipelines differ"
 
 
 def _describe(column: Column) -> str:

@@ -80,7 +80,7 @@ def test_datasets_that_share_a_pipeline_are_read_as_one(classified, write):
 def test_datasets_with_other_pipelines_are_refused(classified, write):
     january = classified(5, plan=PLAN)
     for other, why in [
-        (classified(5, plan="pipeline/plan-2.json"), "their pipelines differ"),
+        (classified(5, plan=None), "their pipelines differ"),
         (classified(5, plan=PLAN, words=99), "the vocabulary of column 'input_ids' differs"),
         (write(pa.table({"id": [1]}), {"id": Column(pa.int64())}, plan=PLAN), "their columns are"),
     ]:
