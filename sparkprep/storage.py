@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,16 +11,9 @@ import pyarrow as pa
 from pyarrow import fs
 
 from sparkprep.errors import ParameterError
+from sparkprep.redaction import redacted
 
 PathLike = str | os.PathLike[str]
-
-
-def redacted(path: str) -> str:
-    """
-    >>> redacted("s3://key:secret@bucket/a")
-    's3://bucket/a'
-    """
-    return re.sub(r"(?<=://)[^/@:]*:[^/@]*@", "", path)
 
 
 @dataclass(frozen=True)
@@ -41,11 +33,12 @@ class Location:
             return cls(filesystem, shown.rstrip("/"), shown)
         if "://" not in shown:
             return cls(fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(shown)), shown)
+        uri = shown.replace("s3a://", "s3://", 1)  # Hadoop's name for S3 is s3a.
         try:
-            # Hadoop's name for S3 is s3a.
-            filesystem, inner = fs.FileSystem.from_uri(shown.replace("s3a://", "s3://", 1))
+            filesystem, inner = fs.FileSystem.from_uri(uri)
         except (pa.ArrowException, OSError) as error:
-            raise ParameterError(redacted(f"{shown}: pyarrow cannot open this location ({error}).")) from None
+            cause = str(error).replace(uri, redacted(uri))
+            raise ParameterError(f"{redacted(shown)}: pyarrow cannot open this location ({cause}).") from None
         return cls(filesystem, inner.rstrip("/"), shown)
 
     def __truediv__(self, name: str) -> Location:

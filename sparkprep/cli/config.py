@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from sparkprep.dataset.manifest import MANIFEST
-from sparkprep.errors import ParameterError
+from sparkprep.errors import ParameterError, shorten
+from sparkprep.redaction import PAIRS, is_masked, redacted
 from sparkprep.storage import Location
 from sparkprep.tasks.recipe import Recipe
 
@@ -17,7 +19,26 @@ else:
     import tomli as tomllib
 
 
-def read_config(path: str, recipe: type[Recipe]) -> dict[str, Any]:
+def read_config(path: str, recipe: type[Recipe], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The file's options, with those `given` on the command line in their place. None may be masked."""
+    saved = _options(path, recipe)
+    options = saved | dict(given)
+    if PAIRS in given and isinstance(saved.get(PAIRS), list) and is_masked(saved[PAIRS]):
+        # Giving the password again must not lose the URL beside it.
+        pairs = {str(pair).partition("=")[0]: pair for pair in (*saved[PAIRS], *given[PAIRS])}
+        options[PAIRS] = list(pairs.values())
+    for name, value in options.items():
+        again = given.get(name, ())
+        for each in value if isinstance(value, list) else [value]:
+            if name != "where" and value is not again and each not in again and is_masked(each):
+                raise ParameterError(
+                    f"--config {redacted(path)} has a masked value, {shorten(each)}. "
+                    f"Give --{name.replace('_', '-')} again on the command line, with the real value."
+                )
+    return options
+
+
+def _options(path: str, recipe: type[Recipe]) -> dict[str, Any]:
     """A TOML or JSON table of options, spelled with - or _; or a dataset, whose manifest has its run's."""
     file = Location.of(path)
     file = file if file.info().is_file or not file.exists() else file / MANIFEST
@@ -31,7 +52,7 @@ def read_config(path: str, recipe: type[Recipe]) -> dict[str, Any]:
     if "splits" in options and "versions" in options:
         if options.get("task") != recipe.name:
             raise ParameterError(
-                f"--config {path} is not a dataset of {recipe.name}. Name the task that made it."
+                f"--config {redacted(path)} is not a dataset of {recipe.name}. Name the task that made it."
             )
         options = {
             name: value for name, value in options["options"].items() if name not in ("input", "overwrite")

@@ -108,7 +108,7 @@ def _run(
     from sparkprep.spark.session.start import session
     from sparkprep.tasks.job import Preview, planned
 
-    options = (read_config(config, recipe) if config else {}) | given
+    options = read_config(config, recipe, given) if config else given
     run = planned(recipe, input, output, options)  # Most mistakes show before Spark starts.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that staged files are removed.
     with showing_progress() as watch:

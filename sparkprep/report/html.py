@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from functools import cache
 from itertools import accumulate
@@ -14,6 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.display import visible
 from sparkprep.kernels.base import type_name
+from sparkprep.redaction import recorded
 from sparkprep.report import charts
 from sparkprep.report.findings import chosen, findings
 from sparkprep.report.labels import balances
@@ -24,7 +24,6 @@ from sparkprep.report.words import unknown_tokens, unknown_words, vocabularies
 
 SAMPLES = 5  # Of each split,
 _TOKENS = 400  # or fewer, once they have this many tokens.
-_SECRET = re.compile(r"password|secret|credential|(access|auth|sas)[._-]?(key|token)", re.IGNORECASE)
 
 
 def page(manifest: Manifest, samples: Mapping[str, pa.Table]) -> str:
@@ -52,8 +51,8 @@ def page(manifest: Manifest, samples: Mapping[str, pa.Table]) -> str:
             samples=decoded,
             marks={token.kind for token in tokens} | {"loss" for token in tokens if token.loss},
             options={
-                name: _masked(value)
-                for name, value in manifest.options.items()
+                name: _listed(value)
+                for name, value in recorded(manifest.options).items()  # Older manifests mask less.
                 if value not in (None, [], {}, ())
             },
         )
@@ -89,15 +88,11 @@ def _printed(value: Any) -> Any:
     return f"{value:,}" if isinstance(value, int) else visible(value)
 
 
-def _masked(value: Any) -> str:
-    """An option without its passwords: a report is passed around more than a dataset.
-
-    >>> _masked(["s3://me:pw@bucket/a", {"user": "me", "password": "pw"}, "jdbc:x://h?password=pw&ssl=true"])
-    's3://***@bucket/a, user=me, password=***, jdbc:x://h?password=***'
+def _listed(value: Any) -> str:
+    """
+    >>> _listed(["a.csv", {"test": "b.csv"}])
+    'a.csv, test=b.csv'
     """
     if isinstance(value, Mapping):
         value = [f"{name}={item}" for name, item in value.items()]
-    if isinstance(value, list | tuple):
-        return ", ".join(map(_masked, value))
-    text = re.sub(r"://[^/@\s]*:[^@\s]*@", "://***@", str(value))
-    return re.sub(rf"(?is)((?:{_SECRET.pattern})[\w.-]*=).*", r"\1***", text)
+    return ", ".join(map(_listed, value)) if isinstance(value, list | tuple) else str(value)

@@ -11,13 +11,13 @@ import pyarrow as pa
 from sparkprep.dataset.commit import REPORT
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.display import visible
+from sparkprep.redaction import redacted
 from sparkprep.report.findings import chosen, findings
 from sparkprep.report.labels import balances
 from sparkprep.report.lengths import block_length, lengths, packing_fill, total_ledger
 from sparkprep.report.samples import Line, Token, decode
 from sparkprep.report.wording import counted, percent
 from sparkprep.report.words import unknown_tokens, vocabularies
-from sparkprep.storage import redacted
 
 _FINDINGS = 4  # With a report to turn to, notes are left out beyond this many findings.
 

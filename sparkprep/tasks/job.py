@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -11,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sparkprep import report
+from sparkprep import redaction, report
 from sparkprep.accounting.ledger import Ledger
 from sparkprep.dataset.commit import Output, check_output, output_location
 from sparkprep.dataset.manifest import MANIFEST, Manifest
@@ -175,11 +174,8 @@ def _recorded(recipe: Recipe, data: Any) -> dict[str, Any]:
         if isinstance(value, list | tuple):
             return [plain(each) for each in value]
         if is_path(value):
-            text = re.sub(r"(?<=://)[^/@]*@", "", str(value))
-            return re.sub(
-                r"(?i)([\w.]*(password|pwd|secret|token|key|credential)[\w.]*=)[^&;]*", r"\1***", text
-            )
+            return str(value)
         return value if value is None or isinstance(value, int | float) else "a DataFrame"
 
     options = {name: getattr(recipe, name) for name in recipe.settings()} | {"input": data}
-    return {name: value if name == "where" else plain(value) for name, value in options.items()}
+    return redaction.recorded({name: plain(value) for name, value in options.items()})

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from sparkprep.errors import ParameterError
-from sparkprep.storage import redacted
+from sparkprep.redaction import redacted
 
 _TYPICAL = ("manifest.json", "report.html", "train/part-00000-0.parquet", "pipeline/plan-0.json")
 

@@ -22,7 +22,7 @@ class Parsed(HTMLParser):
     def __init__(self, html):
         super().__init__()
         self.tags, self.attributes, self.text = set(), set(), ""
-        self.source(html)
+        self.feed(html)
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
