@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,8 @@ import pyarrow as pa
 import sparkprep
 from sparkprep.collate.arrays import mask_name, to_arrays
 from sparkprep.errors import ParameterError
+from sparkprep.kernels.base import TOKENS
+from sparkprep.kernels.column import Column
 
 
 @dataclass
@@ -95,13 +97,45 @@ def writes_what_transform_gives(subject: Subject) -> None:
 
 
 def accounts_for_every_row_and_token(subject: Subject) -> None:
-    ledger = subject.dataset.ledger
-    (step,) = ledger.steps
+    ledger, step = subject.dataset.ledger, subject.model.step()
+    (counts,) = ledger.steps
     for unit in ("rows", "tokens"):
         read, kept, dropped = (ledger[f"{unit}_{part}"] for part in ("read", "kept", "dropped"))
         _expect(read == kept + sum(dropped.values()), f"{unit} do not balance: {ledger}")
-        _expect(step[f"{unit}_added"] >= 0, f"the step loses {unit} without a reason: {step}")
-    _expect(step.rows_out == len(subject.dataset), "the ledger's rows are not the dataset's")
+        _expect(counts[f"{unit}_added"] >= 0, f"the step loses {unit} without a reason: {counts}")
+
+    # What a step added is the remainder of its balance, so only the real rows and tokens can refute it.
+    given, written = subject.rows.collect(), subject.dataset.to_arrow()
+    _expect(ledger.rows_read == len(given), f"the ledger reads {ledger.rows_read} of {len(given)} rows")
+    _expect(counts.rows_out == len(written), "the ledger's rows are not the dataset's")
+    said, gone = sum(counts.rows_dropped.values()), len(given) - ledger.rows_kept
+    _expect(said == gone, f"the step says that it dropped {said} rows, but {gone} gave no sample")
+
+    inputs = {field.name: Column(field.type) for field in subject.dataset.manifest.inputs}
+    made = {
+        name: column
+        for name, column in step.describe(inputs).items()
+        if name in written.column_names and TOKENS.accepts(column.type)
+    }
+    tokens = [_tokens(written[name].to_pylist()) for name in made]
+    roles = {column.role for column in made.values()}
+    if made and counts.tokens_out and (counts.tokens_added or "ids" in roles):
+        sizes = [each.total() for each in tokens]
+        ahead = len(written) * ("targets" in roles)  # A language model's first input is in no label.
+        _expect(
+            any(0 <= counts.tokens_out - size <= ahead for size in (*sizes, sum(sizes))),
+            f"the ledger has {counts.tokens_out} tokens out, but {list(made)} hold {sizes}",
+        )
+    if len(made) == len(step.inputs) == 1 and ledger.tokens_read:
+        (source,), (column,), (out,) = step.inputs, made.values(), tokens
+        if TOKENS.accepts(inputs[source].type) and column.pad_id is None and column.width is None:
+            read = _tokens(row[source] for row in given)
+            _expect(  # A step that only selects among its tokens keeps just those that come out.
+                not (out and out <= read)
+                or (ledger.tokens_read, ledger.tokens_kept) == (read.total(), out.total()),
+                f"the ledger keeps {ledger.tokens_kept} of {ledger.tokens_read} tokens, "
+                f"but {out.total()} of {read.total()} came out",
+            )
 
 
 def serves_what_it_writes(subject: Subject) -> None:
@@ -150,6 +184,10 @@ def _expect(holds: bool, otherwise: str) -> None:
 
 def _bag(frame: Any) -> Counter[str]:
     return Counter(repr(sorted(row.asDict(True).items())) for row in frame.collect())
+
+
+def _tokens(rows: Iterable[list[Any] | None]) -> Counter[Any]:
+    return Counter(token for row in rows for token in row or ())
 
 
 def _null_row(rows: Any, name: str) -> Any:
