@@ -1,10 +1,11 @@
 """Turn raw text into training samples on Apache Spark.
 
-Names are imported on first use, so that loading and serving never import pyspark.
+Names are imported on first use, so that loading and serving never import pyspark. Type checkers read
+`_api.pyi`: after a change to the exports or to an option, run `python scripts/stubs.py`.
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
@@ -53,16 +54,24 @@ _EXPORTS = {
     "spark.stages.word_tokenizer": ["WordTokenizer"],
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
-__all__ = [*_MODULE_OF, "tasks"]
+_SUBMODULES = ["tasks", "loader", "testing"]
 
+if TYPE_CHECKING:
+    from sparkprep._api import *  # noqa: F403
+else:
+    __all__ = [*_MODULE_OF, "tasks"]  # noqa: F405
+    try:
+        import lazy_loader
 
-def __getattr__(name: str) -> Any:
-    if name in ("tasks", "loader", "testing"):
-        return import_module(f"{__name__}.{name}")
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+        __getattr__ = lazy_loader.attach(__name__, _SUBMODULES, _EXPORTS)[0]
+    except ModuleNotFoundError:  # An executor or a server may have a bare copy of this package.
 
+        def __getattr__(name: str) -> object:
+            if name in _SUBMODULES:
+                return import_module(f"{__name__}.{name}")
+            if name not in _MODULE_OF:
+                raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+            return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
 
-def __dir__() -> list[str]:
-    return sorted(__all__)
+    def __dir__() -> list[str]:
+        return sorted(__all__)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, dataclass, field, fields
-from functools import partial
+from functools import partial, reduce
 from numbers import Integral, Real
+from operator import or_
 from types import NoneType, UnionType
-from typing import Any, NamedTuple, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 from sparkprep.errors import ParameterError, shorten
 
@@ -51,7 +52,7 @@ def settings_of(owner: type) -> list[Setting]:
     types, found = get_type_hints(owner), []
     for each in fields(owner):
         said = each.metadata.get
-        rule = Rule(types[each.name], **said("limits", {}))
+        rule = Rule.of(types[each.name], **said("limits", {}))
         found.append(
             Setting(each.name, said("help", ""), said("group", ""), each.default, rule, said("value"))
         )
@@ -71,6 +72,19 @@ class Rule:
     at_least: float | None = None
     at_most: float | None = None
     one_of: tuple[Any, ...] = ()
+
+    @classmethod
+    def of(cls, type_: Any, **limits: Any) -> Rule:
+        """As `Rule`, for a type that may spell its choices as a `Literal`.
+
+        >>> print(Rule.of(Literal["left", "right"] | None))
+        one of 'left', 'right'
+        """
+        kinds = cls(type_).kinds
+        if choices := [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]:
+            type_ = reduce(or_, [str if get_origin(kind) is Literal else kind for kind in kinds])
+            limits["one_of"] = tuple(choices)
+        return cls(type_, **limits)
 
     @property
     def kinds(self) -> tuple[Any, ...]:

@@ -7,7 +7,7 @@ import inspect
 import re
 from collections.abc import Sequence
 from difflib import get_close_matches
-from typing import Any, ClassVar, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, get_args
 
 from pyspark.ml.param import Param, Params
 
@@ -27,7 +27,7 @@ class Option(Param[T]):
         self.default, self.limits = default, limits
 
     def attach(self, owner: type, name: str, type_: Any) -> None:
-        self.name, self.rule = name, Rule(type_, **self.limits)
+        self.name, self.rule = name, Rule.of(type_, **self.limits)
         title = name[0].upper() + name[1:]
 
         def get(stage: Parameters) -> Any:
@@ -108,6 +108,10 @@ class Parameters(Params):
         self._setDefault(**{n: o.default for n, o in self.options().items() if o.default is not REQUIRED})
         vars(self).update(dict.fromkeys(self.assets))
         self.setParams(**values)
+
+    if TYPE_CHECKING:  # Options, getters and setters are made with the class, where no checker sees them.
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def setParams(self: P, **values: Any) -> P:
         stage = type(self).__name__

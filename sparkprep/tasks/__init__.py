@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sparkprep.tasks.recipe import Recipe
 from sparkprep.tasks.recipes import RECIPES
@@ -31,9 +31,12 @@ def _function(recipe: type[Recipe]) -> Callable[..., Any]:
     return task
 
 
-classify = _function(RECIPES["classify"])
-lm = _function(RECIPES["lm"])
-skipgram = _function(RECIPES["skipgram"])
-seq2seq = _function(RECIPES["seq2seq"])
-tag = _function(RECIPES["tag"])
-chat = _function(RECIPES["chat"])
+if TYPE_CHECKING:
+    from sparkprep.tasks._api import *  # noqa: F403
+else:
+    classify = _function(RECIPES["classify"])
+    lm = _function(RECIPES["lm"])
+    skipgram = _function(RECIPES["skipgram"])
+    seq2seq = _function(RECIPES["seq2seq"])
+    tag = _function(RECIPES["tag"])
+    chat = _function(RECIPES["chat"])

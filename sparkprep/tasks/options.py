@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from sparkprep import options
-from sparkprep.choices import UNKNOWN_LABELS
+from sparkprep.choices import UnknownLabel
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.options import Setting, settings_of
 from sparkprep.options import flag as flag
@@ -65,7 +65,7 @@ class Options:
 
     pipeline: str | None = setting(RUN, "Use this dataset's pipeline, frozen, and fit nothing.", None, "OLD")
     extend: bool = setting(RUN, "With --pipeline: give new words and labels ids after the old ones.", False)
-    new_labels: str = setting(RUN, "What becomes of a row with a new label.", "error", one_of=UNKNOWN_LABELS)
+    new_labels: UnknownLabel = setting(RUN, "What becomes of a row with a new label.", "error")
     preview: bool = setting(RUN, "Try the first rows, show samples and findings, and write nothing.", False)
     overwrite: bool = setting(RUN, "Replace a dataset at OUTPUT, once the new one is whole.", False)
     partitions: int | None = setting(

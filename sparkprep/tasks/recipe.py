@@ -8,10 +8,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
 import sparkprep
-from sparkprep.choices import TOO_LONG, UNKNOWN_WORDS
+from sparkprep.choices import SplitMode, TooLong, UnknownWord
 from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, Options, setting
@@ -19,7 +19,7 @@ from sparkprep.tasks.options import COLUMNS, PIPELINE, Options, setting
 if TYPE_CHECKING:
     from sparkprep.spark.row_source import RowSource
 
-MODES = ("punctuation", "whitespace", "char")
+MODES = get_args(SplitMode)
 KEY = "_key"
 
 
@@ -76,7 +76,7 @@ class Words(Recipe):
     lowercase: bool = setting(PIPELINE, "Lowercase the text.", False)
     min_count: int = setting(PIPELINE, "Keep words that come at least this often.", 1, at_least=1)
     max_words: int | None = setting(PIPELINE, "Keep at most this many words.", at_least=1)
-    unknown: str = setting(PIPELINE, "What becomes of other words.", "unk", one_of=UNKNOWN_WORDS)
+    unknown: UnknownWord = setting(PIPELINE, "What becomes of other words.", "unk")
 
     @property
     def fits_words(self) -> bool:
@@ -128,7 +128,7 @@ class Shaped(Recipe):
         at_least=1,
         one_of=("auto",),
     )
-    too_long: str = setting(PIPELINE, "What becomes of a longer row.", "keep-head", one_of=TOO_LONG)
+    too_long: TooLong = setting(PIPELINE, "What becomes of a longer row.", "keep-head")
     stride: int = setting(PIPELINE, "With --too-long window: tokens that neighbours share.", 0, at_least=0)
 
     def shaper(self, ids: str, output: str, **options: Any) -> Any:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.assets.vocabulary import Vocabulary
-from sparkprep.choices import UNKNOWN_LABELS
+from sparkprep.choices import UnknownLabel
 from sparkprep.columnar.lookup import MISSING, Lookup
 from sparkprep.columnar.ragged import Ragged, from_numpy, is_list, is_string, offsets_of, to_numpy
 from sparkprep.errors import RowError, shorten
@@ -49,7 +49,7 @@ class IndexLabels(Kernel):
         "One class a row, several classes a row, or a tag for each token.", "class", one_of=tuple(KINDS)
     )
     separator: str = setting("What parts several classes in one string.", ",")
-    handle_unknown: str = setting("What becomes of a row with a new label.", "error", one_of=UNKNOWN_LABELS)
+    handle_unknown: UnknownLabel = setting("What becomes of a row with a new label.", "error")
 
     @property
     def changes_rows(self) -> bool:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from sparkprep.choices import INT32, PAD_SIDES, TOO_LONG
+from sparkprep.choices import INT32, PadSide, TooLong
 from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, is_string, ranges, to_numpy, with_nulls
 from sparkprep.errors import RowError
 from sparkprep.kernels.base import IDS, TOKENS, Kernel, Schema
@@ -30,10 +30,10 @@ class Shape(Kernel):
     input_col: str = setting("Column of ids. With padSide='none' it may hold words.")
     output_col: str = setting("Column to add.")
     length: int = setting("Length of every row, BOS and EOS included.", at_least=1, at_most=MAX_LENGTH)
-    too_long: str = setting("What becomes of a longer row.", "keep-head", one_of=TOO_LONG)
+    too_long: TooLong = setting("What becomes of a longer row.", "keep-head")
     stride: int = setting("Tokens that neighbouring windows share.", 0, at_least=0)
     pad_id: int = setting("Id that fills short rows.", 0, **INT32)
-    pad_side: str = setting("Where padding goes.", "right", one_of=PAD_SIDES)
+    pad_side: PadSide = setting("Where padding goes.", "right")
     bos_id: int | None = setting("Id to put before each row.", None, **INT32)
     eos_id: int | None = setting("Id to put after each row.", None, **INT32)
     start_id: int | None = setting(

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparkprep.choices import PAD_SIDES, TOO_LONG_NO_WINDOW
+from sparkprep.choices import PadSide, TooLongNoWindow
 from sparkprep.columnar.ragged import (
     Bools,
     Ints,
@@ -64,8 +64,8 @@ class Chat(Kernel):
     system_col: str | None = setting("Column of a system message, for rows without one.", None)
     tools_col: str | None = setting("Column of the tools on offer, as lists or JSON.", None)
     length: int = setting("Length of every row.", 2048, at_least=2, at_most=MAX_LENGTH)
-    too_long: str = setting("What becomes of a longer row.", "keep-head", one_of=TOO_LONG_NO_WINDOW)
-    pad_side: str = setting("Where padding goes.", "right", one_of=PAD_SIDES)
+    too_long: TooLongNoWindow = setting("What becomes of a longer row.", "keep-head")
+    pad_side: PadSide = setting("Where padding goes.", "right")
     prompts: bool = setting("Whether text in inputCol is a prompt even with no completionCol.", False)
     add_generation_prompt: bool = setting(
         "Whether to keep a conversation that waits for a reply, and open that reply.", False

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkprep.assets.vocabulary import Vocabulary
-from sparkprep.choices import UNKNOWN_WORDS
+from sparkprep.choices import UnknownWord
 from sparkprep.columnar.lookup import MISSING
 from sparkprep.columnar.ragged import as_arrow, from_numpy
 from sparkprep.errors import RowError, shorten
@@ -34,9 +34,7 @@ class Index(Kernel):
     input_col: str = setting("Column of words, or of integer item ids.")
     output_col: str = setting("Column of ids to add.")
     vocabulary: Vocabulary
-    handle_unknown: str = setting(
-        "What becomes of a word outside the vocabulary.", "unk", one_of=UNKNOWN_WORDS
-    )
+    handle_unknown: UnknownWord = setting("What becomes of a word outside the vocabulary.", "unk")
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         tokens = self.expect(columns, self.input_col, TOKENS)

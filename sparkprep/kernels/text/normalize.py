@@ -11,6 +11,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +30,7 @@ class Normalize(Kernel):
 
     input_col: str = setting("Column of words.")
     output_col: str = setting("Column of cleaned words to add.")
-    form: str | None = setting("Unicode form.", None, one_of=("NFC", "NFKC", "NFD", "NFKD"))
+    form: Literal["NFC", "NFKC", "NFD", "NFKD"] | None = setting("Unicode form.", None)
     lowercase: bool = setting("Whether to lowercase, after the form.", False)
     keep: str | None = setting(
         r"Characters to keep, as the inside of an RE2 character class such as 'a-z0-9' or '\pL'.", None

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from sparkprep.choices import INT32, PAD_SIDES, TOO_LONG
+from sparkprep.choices import INT32, PadSide, TooLong
 from sparkprep.columnar.ragged import (
     Ints,
     Ragged,
@@ -62,9 +62,9 @@ class Subword(Kernel):
         at_least=1,
         at_most=MAX_LENGTH,
     )
-    too_long: str = setting("What becomes of a longer row.", "keep-head", one_of=TOO_LONG)
+    too_long: TooLong = setting("What becomes of a longer row.", "keep-head")
     stride: int = setting("Pieces that neighbouring windows share.", 0, at_least=0)
-    pad_side: str = setting("Where padding goes.", "right", one_of=PAD_SIDES)
+    pad_side: PadSide = setting("Where padding goes.", "right")
     length_col: str | None = setting("Column to add of each row's length before padding.", None)
     pair_col: str | None = setting("Column of each row's second text.", None)
     type_ids_col: str | None = setting("Column to add of token type ids.", None)

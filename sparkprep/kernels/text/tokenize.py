@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sparkprep.choices import SPLIT_MODES
+from sparkprep.choices import SplitMode
 from sparkprep.columnar.characters import MARK, SPACE, SYMBOL, WORD, beyond_ascii, check_utf8, classes
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, ranges, string_bytes, validity
 from sparkprep.columnar.spans import Words
@@ -34,11 +34,10 @@ class Tokenize(Kernel):
 
     input_col: str = setting("Column of text.")
     output_col: str = setting("Column of words to add.")
-    mode: str = setting(
+    mode: SplitMode = setting(
         "'whitespace' splits as str.split() does; 'punctuation' also makes each symbol a token; 'char' "
         "makes each character one.",
         "whitespace",
-        one_of=SPLIT_MODES,
     )
     lowercase: bool = setting("Whether to lowercase the text first.", False)
 

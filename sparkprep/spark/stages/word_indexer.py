@@ -1,5 +1,5 @@
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from sparkprep.assets.vocabulary import SPECIAL_TOKENS, Vocabulary
 from sparkprep.columnar.ragged import is_string
@@ -8,6 +8,8 @@ from sparkprep.kernels.tally import Count, Counts
 from sparkprep.kernels.text.index import Index
 from sparkprep.spark.params import Option, Parameters, option
 from sparkprep.spark.stages.base import Counting, Fitted
+
+M = TypeVar("M", bound="WordIndexerModel")
 
 
 class _Shared(Parameters):
@@ -31,8 +33,8 @@ class WordIndexerModel(_Shared, Fitted):
 
     @classmethod
     def from_vocabulary(
-        cls, tokens: Vocabulary | Iterable[Any] | Mapping[Any, int], **values: Any
-    ) -> "WordIndexerModel":
+        cls: type[M], tokens: Vocabulary | Iterable[Any] | Mapping[Any, int], **values: Any
+    ) -> M:
         """A model of these tokens: a `Vocabulary`, a list in the order of ids, or a dict of ids.
 
         Special tokens that a list or dict lacks are added, as `Vocabulary` describes.

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import sparkprep
-from sparkprep.choices import TOO_LONG_NO_WINDOW
+from sparkprep.choices import TooLongNoWindow
 from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
@@ -36,9 +36,7 @@ class Chat(Recipe):
     tokenizer: str | None = setting(PIPELINE, "A Hugging Face model's name or folder.", None, "MODEL")
     chat_template: str | None = setting(PIPELINE, "A Jinja template in place of the model's.", None, "FILE")
     length: int | str = changed(Shaped, "length", 2048)
-    too_long: str = setting(
-        PIPELINE, "What becomes of a longer conversation.", "keep-head", one_of=TOO_LONG_NO_WINDOW
-    )
+    too_long: TooLongNoWindow = setting(PIPELINE, "What becomes of a longer conversation.", "keep-head")
     pack: bool = setting(PIPELINE, "Fill blocks of --length with many conversations, splitting none.", False)
 
     def __post_init__(self) -> None:

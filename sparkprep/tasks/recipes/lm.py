@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import sparkprep
-from sparkprep.choices import PACK_STRATEGIES
+from sparkprep.choices import PackStrategy, TooLong
 from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import PIPELINE, changed, setting
@@ -22,7 +22,7 @@ class Lm(Subwords, OneText):
     name = "lm"
     example = "sparkprep lm books/ out --unit sentence --lowercase --max-words 20000 --length 64"
 
-    too_long: str = changed(Shaped, "too_long", "window")
+    too_long: TooLong = changed(Shaped, "too_long", "window")
     unit: str = setting(
         PIPELINE,
         "What BOS and EOS enclose: a line or row, a sentence, or a whole text file.",
@@ -30,10 +30,8 @@ class Lm(Subwords, OneText):
         one_of=("line", "sentence", "document"),
     )
 
-    pack: str | None = setting(
-        PIPELINE,
-        "Fill blocks of --length with many texts: each whole if it fits, or end to end.",
-        one_of=PACK_STRATEGIES,
+    pack: PackStrategy | None = setting(
+        PIPELINE, "Fill blocks of --length with many texts: each whole if it fits, or end to end."
     )
 
     def __post_init__(self) -> None:

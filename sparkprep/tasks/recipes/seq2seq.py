@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import sparkprep
-from sparkprep.choices import TOO_LONG_NO_WINDOW
+from sparkprep.choices import TooLongNoWindow
 from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, INPUT, PIPELINE, SPLITS, changed, flag, setting
@@ -34,7 +34,7 @@ class Seq2Seq(Subwords, Text):
     )
     target_col: str | None = setting(COLUMNS, "Column of target text.", None, "NAME")
     tokenizer: str = changed(Subwords, "tokenizer", "whitespace")
-    too_long: str = setting(PIPELINE, "What becomes of a longer pair.", "drop", one_of=TOO_LONG_NO_WINDOW)
+    too_long: TooLongNoWindow = setting(PIPELINE, "What becomes of a longer pair.", "drop")
     source_vocab: str | None = setting(PIPELINE, "Source words, as lines of `word count`.", None, "FILE")
     target_vocab: str | None = setting(PIPELINE, "Target words, as lines of `word count`.", None, "FILE")
     shared_vocab: bool = setting(PIPELINE, "Fit one vocabulary for both sides.", False)

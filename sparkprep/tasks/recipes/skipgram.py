@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import sparkprep
+from sparkprep.choices import UnknownWord
 from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
@@ -23,7 +24,7 @@ class SkipGram(OneText):
         COLUMNS, "Column that keys the draws. By default, file and offset.", None, "NAME"
     )
     min_count: int = changed(Words, "min_count", 5)
-    unknown: str = changed(Words, "unknown", "drop")
+    unknown: UnknownWord = changed(Words, "unknown", "drop")
     unit: str = setting(
         PIPELINE,
         "What no pair crosses: a line or row, or a whole text file.",

@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from sparkprep.choices import PACK_STRATEGIES as STRATEGIES
 from sparkprep.engine.plan import Plan
 from sparkprep.errors import InputError, ParameterError
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.packing import layouts
-from sparkprep.kernels.packing.pack import STRATEGIES, Pack
+from sparkprep.kernels.packing.pack import Pack
 from sparkprep.kernels.sequences.shape import Shape
 from tests.kernels.packing.support import blocks_by_loop, pack, parcels_of, pieces, planned, routed, sequences
 

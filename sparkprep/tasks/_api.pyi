@@ -1,0 +1,276 @@
+# Written by scripts/stubs.py. Change the code, and run that.
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypedDict, overload
+
+from pyspark.ml import Estimator, Transformer
+from pyspark.sql import DataFrame
+from typing_extensions import Unpack
+
+from sparkprep.loader import Dataset
+from sparkprep.storage import PathLike
+from sparkprep.tasks.job import Preview
+
+_Input: TypeAlias = DataFrame | PathLike | Sequence[PathLike]
+_Data: TypeAlias = _Input | Mapping[str, _Input]
+
+__all__ = ['classify', 'lm', 'skipgram', 'seq2seq', 'tag', 'chat']
+
+class _ClassifyKeywords(TypedDict, total=False):
+    before: Sequence[Transformer | Estimator[Any]]
+    text_col: str | int | Sequence[str | int] | None
+    label_col: str | int | None
+    pair_col: str | int | None
+    keep_col: str | int | Sequence[str | int] | None
+    lowercase: bool | None
+    min_count: int | None
+    max_words: int | None
+    unknown: Literal['unk', 'drop', 'error'] | None
+    tokenizer: str | PathLike | None
+    vectors: str | PathLike | None
+    pad_vector: Literal['zeros', 'ones'] | None
+    length: int | Literal['auto'] | None
+    too_long: Literal['keep-head', 'keep-tail', 'drop', 'window', 'error'] | None
+    stride: int | None
+    label_type: Literal['class', 'multi', 'number'] | None
+    label_separator: str | None
+    seed: int | None
+    validation: float | _Input | None
+    test: float | _Input | None
+    split_by: str | int | None
+    split_col: str | int | None
+    dedupe: bool | None
+    format: str | None
+    encoding: str | None
+    header: bool | None
+    separator: str | None
+    on_bad_row: Literal['error', 'skip'] | None
+    where: str | None
+    option: Sequence[str] | Mapping[str, object] | None
+    pipeline: str | PathLike | None
+    extend: bool | None
+    new_labels: Literal['error', 'drop'] | None
+    overwrite: bool | None
+    partitions: int | None
+    io: Literal['arrow', 'spark'] | None
+
+@overload
+def classify(data: _Data, output: PathLike | None = ..., *, preview: Literal[True], **options: Unpack[_ClassifyKeywords]) -> Preview: ...
+@overload
+def classify(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **options: Unpack[_ClassifyKeywords]) -> Dataset: ...
+@overload
+def classify(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_ClassifyKeywords]) -> Dataset | Preview: ...
+
+class _LmKeywords(TypedDict, total=False):
+    before: Sequence[Transformer | Estimator[Any]]
+    text_col: str | int | Sequence[str | int] | None
+    keep_col: str | int | Sequence[str | int] | None
+    lowercase: bool | None
+    min_count: int | None
+    max_words: int | None
+    unknown: Literal['unk', 'drop', 'error'] | None
+    tokenizer: str | PathLike | None
+    length: int | Literal['auto'] | None
+    too_long: Literal['keep-head', 'keep-tail', 'drop', 'window', 'error'] | None
+    stride: int | None
+    unit: Literal['line', 'sentence', 'document'] | None
+    pack: Literal['best-fit', 'concat'] | None
+    seed: int | None
+    validation: float | _Input | None
+    test: float | _Input | None
+    split_by: str | int | None
+    split_col: str | int | None
+    dedupe: bool | None
+    format: str | None
+    encoding: str | None
+    header: bool | None
+    separator: str | None
+    on_bad_row: Literal['error', 'skip'] | None
+    where: str | None
+    option: Sequence[str] | Mapping[str, object] | None
+    pipeline: str | PathLike | None
+    extend: bool | None
+    new_labels: Literal['error', 'drop'] | None
+    overwrite: bool | None
+    partitions: int | None
+    io: Literal['arrow', 'spark'] | None
+
+@overload
+def lm(data: _Data, output: PathLike | None = ..., *, preview: Literal[True], **options: Unpack[_LmKeywords]) -> Preview: ...
+@overload
+def lm(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **options: Unpack[_LmKeywords]) -> Dataset: ...
+@overload
+def lm(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_LmKeywords]) -> Dataset | Preview: ...
+
+class _SkipGramKeywords(TypedDict, total=False):
+    before: Sequence[Transformer | Estimator[Any]]
+    text_col: str | int | Sequence[str | int] | None
+    tokens_col: str | int | None
+    key_col: str | int | None
+    keep_col: str | int | Sequence[str | int] | None
+    lowercase: bool | None
+    min_count: int | None
+    max_words: int | None
+    unknown: Literal['unk', 'drop', 'error'] | None
+    tokenizer: str | None
+    unit: Literal['line', 'document'] | None
+    min_skips: int | None
+    max_skips: int | None
+    subsample: float | None
+    negatives: int | None
+    seed: int | None
+    validation: float | _Input | None
+    test: float | _Input | None
+    split_by: str | int | None
+    split_col: str | int | None
+    dedupe: bool | None
+    format: str | None
+    encoding: str | None
+    header: bool | None
+    separator: str | None
+    on_bad_row: Literal['error', 'skip'] | None
+    where: str | None
+    option: Sequence[str] | Mapping[str, object] | None
+    pipeline: str | PathLike | None
+    extend: bool | None
+    new_labels: Literal['error', 'drop'] | None
+    overwrite: bool | None
+    partitions: int | None
+    io: Literal['arrow', 'spark'] | None
+
+@overload
+def skipgram(data: _Data, output: PathLike | None = ..., *, preview: Literal[True], **options: Unpack[_SkipGramKeywords]) -> Preview: ...
+@overload
+def skipgram(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **options: Unpack[_SkipGramKeywords]) -> Dataset: ...
+@overload
+def skipgram(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_SkipGramKeywords]) -> Dataset | Preview: ...
+
+class _Seq2SeqKeywords(TypedDict, total=False):
+    before: Sequence[Transformer | Estimator[Any]]
+    source_col: str | int | None
+    target_col: str | int | None
+    keep_col: str | int | Sequence[str | int] | None
+    lowercase: bool | None
+    min_count: int | None
+    max_words: int | None
+    unknown: Literal['unk', 'drop', 'error'] | None
+    tokenizer: str | PathLike | None
+    length: int | Literal['auto'] | None
+    too_long: Literal['keep-head', 'keep-tail', 'drop', 'error'] | None
+    stride: int | None
+    source_vocab: str | PathLike | None
+    target_vocab: str | PathLike | None
+    shared_vocab: bool | None
+    max_ratio: float | None
+    seed: int | None
+    validation_target: str | PathLike | None
+    test_target: str | PathLike | None
+    validation: float | _Input | None
+    test: float | _Input | None
+    split_by: str | int | None
+    split_col: str | int | None
+    dedupe: bool | None
+    target: str | PathLike | None
+    format: str | None
+    encoding: str | None
+    header: bool | None
+    separator: str | None
+    on_bad_row: Literal['error', 'skip'] | None
+    where: str | None
+    option: Sequence[str] | Mapping[str, object] | None
+    pipeline: str | PathLike | None
+    extend: bool | None
+    new_labels: Literal['error', 'drop'] | None
+    overwrite: bool | None
+    partitions: int | None
+    io: Literal['arrow', 'spark'] | None
+
+@overload
+def seq2seq(data: _Data, output: PathLike | None = ..., *, preview: Literal[True], **options: Unpack[_Seq2SeqKeywords]) -> Preview: ...
+@overload
+def seq2seq(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **options: Unpack[_Seq2SeqKeywords]) -> Dataset: ...
+@overload
+def seq2seq(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_Seq2SeqKeywords]) -> Dataset | Preview: ...
+
+class _TagKeywords(TypedDict, total=False):
+    before: Sequence[Transformer | Estimator[Any]]
+    token_col: str | int | None
+    tag_col: str | int | None
+    label_col: str | int | None
+    keep_col: str | int | Sequence[str | int] | None
+    lowercase: bool | None
+    min_count: int | None
+    max_words: int | None
+    unknown: Literal['unk', 'drop', 'error'] | None
+    vectors: str | PathLike | None
+    pad_vector: Literal['zeros', 'ones'] | None
+    length: int | Literal['auto'] | None
+    too_long: Literal['keep-head', 'keep-tail', 'drop', 'window', 'error'] | None
+    stride: int | None
+    tokenizer: str | PathLike | None
+    tags: str | None
+    pad_tag: str | None
+    seed: int | None
+    validation: float | _Input | None
+    test: float | _Input | None
+    split_by: str | int | None
+    split_col: str | int | None
+    dedupe: bool | None
+    format: str | None
+    encoding: str | None
+    header: bool | None
+    separator: str | None
+    on_bad_row: Literal['error', 'skip'] | None
+    where: str | None
+    option: Sequence[str] | Mapping[str, object] | None
+    pipeline: str | PathLike | None
+    extend: bool | None
+    new_labels: Literal['error', 'drop'] | None
+    overwrite: bool | None
+    partitions: int | None
+    io: Literal['arrow', 'spark'] | None
+
+@overload
+def tag(data: _Data, output: PathLike | None = ..., *, preview: Literal[True], **options: Unpack[_TagKeywords]) -> Preview: ...
+@overload
+def tag(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **options: Unpack[_TagKeywords]) -> Dataset: ...
+@overload
+def tag(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_TagKeywords]) -> Dataset | Preview: ...
+
+class _ChatKeywords(TypedDict, total=False):
+    before: Sequence[Transformer | Estimator[Any]]
+    messages_col: str | int | None
+    prompt_col: str | int | None
+    context_col: str | int | None
+    completion_col: str | int | None
+    keep_col: str | int | Sequence[str | int] | None
+    tokenizer: str | PathLike | None
+    chat_template: str | PathLike | None
+    length: int | Literal['auto'] | None
+    too_long: Literal['keep-head', 'keep-tail', 'drop', 'error'] | None
+    pack: bool | None
+    seed: int | None
+    validation: float | _Input | None
+    test: float | _Input | None
+    split_by: str | int | None
+    split_col: str | int | None
+    dedupe: bool | None
+    format: str | None
+    encoding: str | None
+    header: bool | None
+    separator: str | None
+    on_bad_row: Literal['error', 'skip'] | None
+    where: str | None
+    option: Sequence[str] | Mapping[str, object] | None
+    pipeline: str | PathLike | None
+    extend: bool | None
+    new_labels: Literal['error', 'drop'] | None
+    overwrite: bool | None
+    partitions: int | None
+    io: Literal['arrow', 'spark'] | None
+
+@overload
+def chat(data: _Data, output: PathLike | None = ..., *, preview: Literal[True], **options: Unpack[_ChatKeywords]) -> Preview: ...
+@overload
+def chat(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **options: Unpack[_ChatKeywords]) -> Dataset: ...
+@overload
+def chat(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_ChatKeywords]) -> Dataset | Preview: ...
