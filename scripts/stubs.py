@@ -100,6 +100,7 @@ def _stage(name: str, stage: type[Parameters]) -> Iterator[str]:
     yield from (f"    {key}: Option[{_type(each.rule, 'list')}]" for key, each in options.items())
     yield f"    def __init__(self, **values: Unpack[_{name}Keywords]) -> None: ..."
     yield f"    def setParams(self, **values: Unpack[_{name}Keywords]) -> Self: ..."
+    yield "    @classmethod\n    def load(cls, path: str) -> Self: ..."
     for key, each in options.items():
         title = key[0].upper() + key[1:]
         yield f"    def get{title}(self) -> {_type(each.rule, 'list')}: ..."

@@ -161,6 +161,7 @@ def saves_and_loads(subject: Subject) -> None:
     model = subject.model
     model.write().overwrite().save(f"{subject.folder}/stage")
     _expect(type(model).load(f"{subject.folder}/stage").step() == model.step(), "it loads as another step")
+    again: Any
     (again,) = sparkprep.load_spark_pipeline(subject.dataset.paths[0]).stages
     _expect(again.step() == model.step(), "a dataset's pipeline loads as another step")
 

@@ -73,7 +73,7 @@ def _extending(model: Any, recipe: Any) -> Any:
         values |= {"minCount": recipe.min_count, "maxWords": recipe.max_words}
         values |= {"specialTokens": list(model.vocabulary.special_tokens)}
         values["countCols"] = [others[model.getInputCol()]] if getattr(recipe, "shared_vocab", False) else []
-        estimator = sparkprep.WordIndexer(vocabulary=model.vocabulary, **values)
+        estimator: Any = sparkprep.WordIndexer(vocabulary=model.vocabulary, **values)
     elif isinstance(model, sparkprep.LabelIndexerModel):
         estimator = sparkprep.LabelIndexer(vocabulary=model.vocabulary, **values)
     elif isinstance(model, sparkprep.FrequentWordSubsamplerModel):

@@ -20,7 +20,7 @@ from sparkprep.spark.stages.base import Counting, Stage
 log = logging.getLogger("sparkprep")
 
 
-def fit(pipeline: Pipeline, data: Data) -> PipelineModel:
+def fit(pipeline: Pipeline | Sequence[Any], data: Data) -> PipelineModel:
     """The `PipelineModel` that `pipeline.fit` gives, with the steps before each estimator fused into its count.
 
     Estimators that do not depend on each other share a pass. Given a dict of splits, words are counted in

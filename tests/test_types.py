@@ -1,0 +1,131 @@
+"""What a type checker makes of the public names, in the wheel and from outside the checkout."""
+
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+OPENING = """\
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa  # type: ignore
+from pyspark.ml import Pipeline, PipelineModel
+from pyspark.ml.tuning import ParamGridBuilder
+from pyspark.sql import DataFrame, SparkSession
+from typing_extensions import assert_type
+
+import sparkprep
+from sparkprep import Dataset, WordIndexer, tasks
+from sparkprep.tasks.job import Preview
+
+spark: SparkSession
+df: DataFrame
+flag: bool
+"""
+RIGHT = """
+assert_type(sparkprep.load("out"), Dataset)
+assert_type(sparkprep.read(spark, "rows.csv"), DataFrame)
+indexer = WordIndexer(inputCol="words", outputCol="ids", maxWords=None, specialTokens=("<PAD>", "<UNK>"))
+assert_type(indexer.fit(df), sparkprep.WordIndexerModel)
+assert_type(indexer.fit(df, {indexer.minCount: 2}).vocabulary, sparkprep.Vocabulary)
+assert_type(indexer.fit(df).transform(df), DataFrame)
+assert_type(indexer.setMinCount(2).setParams(handleUnknown="drop").copy().getMaxWords(), int | None)
+assert_type(indexer.getSpecialTokens(), list[str])
+assert_type(WordIndexer.load("saved"), WordIndexer)
+assert_type(sparkprep.WordIndexerModel.from_vocabulary(["a"]), sparkprep.WordIndexerModel)
+ParamGridBuilder().addGrid(indexer.minCount, [1, 2])
+assert_type(sparkprep.fit(Pipeline(stages=[sparkprep.WordTokenizer(mode="char"), indexer]), df), PipelineModel)
+stages: list[sparkprep.Stage] = [sparkprep.SubwordTokenizer(tokenizer=Path("bert")), sparkprep.TextJoiner()]
+
+assert_type(sparkprep.tasks.classify(df, "out", text_col="text", label_col=0, length="auto"), Dataset)
+assert_type(tasks.lm({"train": df, "test": "test.txt"}, Path("out"), pack="concat", length=None), Dataset)
+assert_type(tasks.tag(["a.conll", "b.conll"], preview=True, validation=0.1), Preview)
+assert_type(tasks.skipgram("text", "out", preview=flag, validation=df), Dataset | Preview)
+tasks.seq2seq("train.de", "out", target=Path("train.en"), before=[sparkprep.TextJoiner(), indexer])
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaskDigits(sparkprep.Kernel):
+    name = "DigitMasker"
+
+    input_col: str = sparkprep.setting("Column of text.")
+    mask: str = "0"
+
+    def describe(self, columns: Any) -> dict[str, sparkprep.Column]:
+        return {"masked": sparkprep.Column(pa.string())}
+
+
+class DigitMasker(sparkprep.Stage):
+    kernel = MaskDigits
+
+    mask: sparkprep.Option[str] = sparkprep.option("What stands for a digit.", default="#")
+
+
+DigitMasker(inputCol="text").setMask("*").getInputCol()
+sparkprep.testing.check_stage(DigitMasker(inputCol="text"), df)
+"""
+WRONG = """
+sparkprep.WordIndexer(minCount="x")
+sparkprep.WordIndexer(mincount=2)
+sparkprep.WordIndexer().setMinCount("x")
+sparkprep.WordIndexer().setParams(minCount="x")
+sparkprep.WordIndexer().getMinCount().upper()
+sparkprep.WordIndexer().getMinCont()
+sparkprep.WordIndexer(vocabulary=["a"])
+sparkprep.SequenceShaper(tooLong="cut")
+sparkprep.WordIndexr
+sparkprep.load("out").batchez(8)
+sparkprep.tasks.classify(df, "out", lenght=3)
+sparkprep.tasks.classify(df, "out", length="long")
+sparkprep.tasks.classify(df, "out", before=["stage"])
+sparkprep.tasks.classify(df, preview=True).batches(8)
+sparkprep.tasks.classify(df)
+sparkprep.tasks.clasify
+"""
+
+
+def test_the_stubs_are_up_to_date():
+    for path, text in runpy.run_path(str(ROOT / "scripts" / "stubs.py"))["stubs"]().items():
+        assert path.read_text("utf-8") == text, "Run python scripts/stubs.py."
+
+
+@pytest.mark.parametrize("blocked", [[], ["lazy_loader"]], ids=["with lazy_loader", "without"])
+def test_names_load_on_first_use(blocked):
+    program = f"""
+import sys
+sys.modules.update(dict.fromkeys({blocked}))
+import sparkprep
+assert "numpy" not in sys.modules and "WordIndexer" in dir(sparkprep) and not hasattr(sparkprep, "WordIndexr")
+assert sparkprep.load is sparkprep.loader.load and "pyspark" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=ROOT)
+
+
+@pytest.mark.slow
+def test_mypy_passes_right_programs_and_fails_each_wrong_line(tmp_path, monkeypatch):
+    pytest.importorskip("mypy")
+    source, site = tmp_path / "source", tmp_path / "site"
+    shutil.copytree(ROOT / "sparkprep", source / "sparkprep")
+    for name in ("setup.cfg", "pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
+    subprocess.run([sys.executable, "-c", build], check=True, cwd=source, capture_output=True)
+    shutil.unpack_archive(next(source.glob("dist/*.whl")), site, "zip")
+    (tmp_path / "right.py").write_text(OPENING + RIGHT)
+    (tmp_path / "wrong.py").write_text(OPENING + WRONG)
+    monkeypatch.setenv("PYTHONPATH", str(site))
+
+    command = [sys.executable, "-m", "mypy", "right.py", "wrong.py"]
+    said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+
+    lines = (OPENING + WRONG).splitlines()
+    expected = {("wrong.py", str(lines.index(line) + 1)) for line in WRONG.strip().splitlines()}
+    assert set(re.findall(r"^(.+?):(\d+): error", said, re.M)) == expected, said
