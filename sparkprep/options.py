@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from functools import partial, reduce
+from math import inf
 from numbers import Integral, Real
 from operator import or_
 from types import NoneType, UnionType
@@ -131,8 +132,8 @@ class Rule:
         if kind is str and self.one_of:
             return "one of " * (len(self.one_of) > 1) + ", ".join(map(repr, self.one_of))
         words = _WORDS.get(kind, getattr(kind, "__name__", str(kind)))
-        if kind not in (int, float) or self.at_least is None:
+        if kind not in (int, float) or self.at_least in (None, -inf):
             return words
-        if self.at_most is None:
+        if self.at_most in (None, inf):
             return f"{words} of at least {self.at_least:,}"
         return f"{words} from {self.at_least:,} to {self.at_most:,}"

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from sparkprep.spark.session.shipping import EXECUTOR_PACKAGES, write_bundle
+
 ROOT = Path(__file__).resolve().parent.parent
 
 OPENING = """\
@@ -107,6 +109,18 @@ assert "numpy" not in sys.modules and "WordIndexer" in dir(sparkprep) and not ha
 assert sparkprep.load is sparkprep.loader.load and "pyspark" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True, cwd=ROOT)
+
+
+def test_names_load_from_the_bundle(tmp_path):
+    write_bundle(bundle := tmp_path / "bundle.zip", EXECUTOR_PACKAGES)
+    program = f"""
+import sys
+sys.path.insert(0, {str(bundle)!r})
+import sparkprep
+assert sparkprep.setting and sparkprep.tasks.classify
+assert all("bundle.zip" in sys.modules[name].__file__ for name in ("sparkprep", "lazy_loader"))
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=tmp_path)
 
 
 @pytest.mark.slow

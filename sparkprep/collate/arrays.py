@@ -14,7 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -26,12 +26,13 @@ from sparkprep.collate.one_hot import check_size, embedded_rows, multi_hot_rows,
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, is_list, offsets_of, ranges, to_numpy, whole
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.kernels.column import IGNORE, Column
+from sparkprep.options import Rule
 
 Arrays = dict[str, NDArray[Any]]
 Stored = dict[str, Any]  # By column: numpy where every row has one shape, else Arrow.
 Attention = Literal["padding", "block", "flash"]
 
-_ATTENTIONS = get_args(Attention)
+_ATTENTION = Rule.of(Attention)
 
 
 def to_arrays(data: pa.RecordBatch | pa.Table, columns: Mapping[str, Column], **options: Any) -> Arrays:
@@ -68,8 +69,7 @@ def expand(
                     one row with no padding, beside FlashAttention's cumulative lengths.
     label_masks     Add `<name>_mask` for each label, multilabel and number: which rows have one.
     """
-    if attention not in _ATTENTIONS:
-        raise ParameterError(f"attention must be one of {_ATTENTIONS}, not {shorten(attention)}.")
+    _ATTENTION.check("attention", attention)
     arrays: Arrays = {}
     added: Arrays = {}
     packed = None

@@ -17,6 +17,7 @@ from sparkprep.errors import InputError, ParameterError, shorten
 from sparkprep.formats.files.lines import blocks, cut, spans, undecodable
 from sparkprep.formats.files.selection import format_of
 from sparkprep.formats.files.text_file import TextFile
+from sparkprep.options import Rule
 from sparkprep.storage import Location, PathLike
 
 
@@ -45,8 +46,7 @@ class Lines:
 
 
 def check_options(caller: str, max_words: int | None, special_tokens: Sequence[str]) -> None:
-    if max_words is not None and not (isinstance(max_words, int | np.integer) and max_words >= 1):
-        raise ParameterError(f"{caller}: max_words must be None or at least 1, not {shorten(max_words)}.")
+    Rule(int | None, at_least=1).check(f"{caller}: max_words", max_words)
     check_special_tokens(caller, special_tokens)
 
 

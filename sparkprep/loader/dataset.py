@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from html import escape
-from numbers import Integral
+from math import inf
 from typing import Any
 
 import pyarrow as pa
@@ -18,12 +17,13 @@ from sparkprep.collate.arrays import Attention, to_arrays
 from sparkprep.dataset.manifest import Manifest, read_manifest
 from sparkprep.dataset.plan_files import plan_meaning
 from sparkprep.dataset.shards import nullable
-from sparkprep.display import visible
+from sparkprep.display import html_block, html_table, visible
 from sparkprep.errors import DatasetError, ParameterError, shorten
 from sparkprep.kernels.column import Column
 from sparkprep.loader.batches import Batches
 from sparkprep.loader.order import Order
 from sparkprep.loader.windows import Source, sequence_columns
+from sparkprep.options import Rule
 from sparkprep.storage import Location, PathLike
 
 BUFFER_BYTES = 32 << 20
@@ -173,22 +173,9 @@ class Dataset:
         return f"Dataset({self._title()}){columns}"
 
     def _repr_html_(self) -> str:
-        head = self.head()
-        names = "".join(
-            f"<th>{escape(name)}<br><small>{escape(_describe(column))}</small></th>"
-            for name, column in self.columns.items()
-        )
-        rows = "".join(
-            "<tr>"
-            + "".join(f"<td>{escape(_show(row, *item))}</td>" for item in self.columns.items())
-            + "</tr>"
-            for row in head.to_pylist()
-        )
-        # These classes stop a notebook from typesetting text between dollar signs.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>Dataset</b> {escape(self._title())}</p>'
-            f"<table><tr>{names}</tr>{rows}</table></div>"
-        )
+        header = [f"{name}: {_describe(column)}" for name, column in self.columns.items()]
+        rows = ([_show(row, *item) for item in self.columns.items()] for row in self.head().to_pylist())
+        return html_block("Dataset", self._title(), html_table(header, rows))
 
     def _title(self) -> str:
         return f"{' + '.join(self.paths)}, split {self.split!r}, {len(self):,} rows"
@@ -198,15 +185,8 @@ class Dataset:
             yield from self._source.open(index).stream(rows)
 
 
-def _integer(name: str, value: Any, at_least: int | None = None, caller: str = "batches") -> int:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or (at_least is not None and int(value) < at_least)
-    ):
-        bound = "" if at_least is None else f" of at least {at_least}"
-        raise ParameterError(f"{caller}: {name} must be an integer{bound}, not {shorten(value)}.")
-    return int(value)
+def _integer(name: str, value: Any, at_least: float = -inf, caller: str = "batches") -> int:
+    return Rule(int, at_least, inf).check(f"{caller}: {name}", value)
 
 
 def _difference(first_root: Location, first: Manifest, other_root: Location, other: Manifest) -> str | None:

@@ -234,9 +234,9 @@ def test_an_abandoned_epoch_leaves_no_threads(data):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"batch_size": 0}, "batch_size must be an integer of at least 1, not 0"),
-        ({"batch_size": 3.5}, "batch_size must be an integer"),
-        ({"seed": None}, "seed must be an integer, not None"),
+        ({"batch_size": 0}, "batch_size must be a whole number of at least 1, not 0"),
+        ({"batch_size": 3.5}, "batch_size must be a whole number"),
+        ({"seed": None}, "seed must be a whole number, not None"),
         ({"rank": 2, "world_size": 2}, "rank must be below world_size=2"),
         ({"one_hot": ["lable"]}, r"'lable' is not a column of ids.*\['input_ids', 'label'\]"),
         ({"embed": ["input_ids"]}, "has no vectors"),

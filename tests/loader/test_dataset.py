@@ -43,7 +43,7 @@ def test_the_notebook_view_shows_words_and_escapes_them(write):
     }
     data = sparkprep.load(write(pa.table({"ids": [[1, 2, 0]], "<b>n": [2], "text": ["<img>"]}), columns))
     html = data._repr_html_()
-    assert "<td>&lt;script&gt; &amp;</td>" in html and "&lt;img&gt;" in html and "<b>n" not in html
+    assert ">&lt;script&gt; &amp;</td>" in html and "&lt;img&gt;" in html and "<b>n" not in html
     assert next(data.batches(1, embed=["ids"]))["ids"].tolist() == [[[1], [2], [0]]]
     assert data.vectors["ids"].matrix.shape == (3, 1)
 

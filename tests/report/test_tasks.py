@@ -25,7 +25,7 @@ def test_inspect_is_short_and_a_notebook_shows_the_same_words(dataset):
     assert len(lines) < 30
     assert "  Chose        --text-col text --label-col label" in lines
     assert lines[-2] == "  input_ids  I was charged twice for my March invoice"
-    assert "<td>I was charged twice for my March invoice</td>" in data._repr_html_()
+    assert ">I was charged twice for my March invoice</td>" in data._repr_html_()
 
 
 def test_a_terminal_that_lacks_a_character_gets_its_code(dataset):

@@ -12,13 +12,14 @@ from sparkprep.assets.vectors import Vectors
 from sparkprep.assets.vocabulary import SPECIAL_TOKENS, Vocabulary
 from sparkprep.columnar.lookup import MISSING, Lookup
 from sparkprep.columnar.ragged import Ints
-from sparkprep.errors import InputError, ParameterError, shorten
+from sparkprep.errors import InputError, ParameterError
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.vectors.binary import is_binary, read_binary
 from sparkprep.formats.vectors.entries import Entries, Header, Matrix, check_width
 from sparkprep.formats.vectors.ndjson import is_ndjson, read_ndjson
 from sparkprep.formats.vectors.text import read_text
 from sparkprep.formats.word_files import check_options, open_text, repeats
+from sparkprep.options import Rule
 from sparkprep.storage import PathLike
 
 FORMATS = ("word2vec", "word2vec-binary", "glove", "fasttext", "ndjson")
@@ -46,10 +47,8 @@ def read_vectors(
     The first `max_words` words follow in file order. A repeated token takes its last vector.
     """
     check_options("read_vectors", max_words, special_tokens)
-    for name, value, allowed in (("format", format, (None, *FORMATS)), ("pad_vector", pad_vector, [*_PADS])):
-        if value not in allowed:
-            choices = ", ".join(map(repr, allowed))
-            raise ParameterError(f"read_vectors: {name} must be one of {choices}, not {shorten(value)}.")
+    Rule(str | None, one_of=tuple(FORMATS)).check("read_vectors: format", format)
+    Rule(str, one_of=tuple(_PADS)).check("read_vectors: pad_vector", pad_vector)
     if pad_vector != "zeros" and Vocabulary([], special_tokens=special_tokens).pad_id is None:
         raise ParameterError(
             f"read_vectors: pad_vector={pad_vector!r} needs a special token such as '<PAD>'."

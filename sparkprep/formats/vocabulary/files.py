@@ -15,9 +15,10 @@ from sparkprep.errors import InputError, ParameterError, shorten
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.vocabulary.entries import entries
 from sparkprep.formats.word_files import Lines, check_options, open_text, repeats
+from sparkprep.options import Rule
 from sparkprep.storage import Location, PathLike
 
-FORMATS = ("words", "counts", "ids")
+_FORMAT = Rule(str, one_of=("words", "counts", "ids"))
 SPECIAL_COUNT = 10**9  # Written for special tokens, so that any reader's minimum count keeps them.
 
 
@@ -37,7 +38,7 @@ def read_vocabulary(
     time and takes the last. `max_words` keeps the highest counts, or else the lowest ids. With `integers`,
     the words are item ids.
     """
-    _check_format("read_vocabulary", format)
+    _FORMAT.check("read_vocabulary: format", format)
     check_options("read_vocabulary", max_words, special_tokens)
     if format != "counts" and min_count > 1:
         raise ParameterError(
@@ -73,7 +74,7 @@ def read_vocabulary(
 
 def write_vocabulary(vocabulary: Vocabulary, path: PathLike, format: str) -> None:
     """Write UTF-8 that `read_vocabulary` reads back with the same ids. A tab goes before a count or an id."""
-    _check_format("write_vocabulary", format)
+    _FORMAT.check("write_vocabulary: format", format)
     location, specials = Location.of(path), vocabulary.special_tokens
     ids = np.append(np.array([*specials.values()], np.int64), vocabulary.word_ids)
     counts = np.append(np.full(len(specials), SPECIAL_COUNT), vocabulary.table["count"].to_numpy())
@@ -138,8 +139,3 @@ def _check_ids(words: Lines, ids: Ints, rows: Ints) -> None:
     again = np.setdiff1d(rows, rows[np.unique(ids[rows], return_index=True)[1]])
     if len(again):
         words.refuse(int(again[0]), f"{{}} has the id {ids[again[0]]}, as an earlier word does. {hint}")
-
-
-def _check_format(caller: str, format: str) -> None:
-    if format not in FORMATS:
-        raise ParameterError(f"{caller}: format must be 'words', 'counts' or 'ids', not {shorten(format)}.")

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -191,3 +193,24 @@ def test_stages_run_on_a_stream(spark, tmp_path):
     query.start(str(tmp_path / "out"), checkpointLocation=str(tmp_path / "state")).awaitTermination()
     found = spark.read.parquet(str(tmp_path / "out")).collect()
     assert sorted(map(tuple, found)) == [([2, 3, 0], 2, 3), ([2, 3, 0], 3, 2)]
+
+
+def test_a_kernels_fields_give_its_stage_parameters_and_assets():
+    @dataclass(frozen=True, kw_only=True)
+    class Lookup(sp.Kernel):
+        name = "DeclaredOnce"
+
+        vocabulary: sp.Vocabulary | None = None
+        side: Literal["left", "right"] | None = sp.setting("Where to look.", None)
+        max_words: int = sp.setting("How many to take.", 3, at_least=1)
+
+    class DeclaredOnce(sp.Stage):
+        kernel = Lookup
+
+    assert DeclaredOnce.assets == {"vocabulary": sp.Vocabulary} and not sp.Stage.assets
+    assert DeclaredOnce().explainParam("maxWords") == "maxWords: How many to take. (default: 3)"
+    assert DeclaredOnce(side="left").setMaxWords(5).step().max_words == 5
+    with pytest.raises(sp.ParameterError, match="side must be one of 'left', 'right', not 'up'"):
+        DeclaredOnce(side="up")
+    with pytest.raises(sp.ParameterError, match="maxWords must be a whole number of at least 1, not 0"):
+        DeclaredOnce(maxWords=0)
