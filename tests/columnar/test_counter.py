@@ -1,22 +1,28 @@
 import collections
-from random import Random
 
 import pyarrow as pa
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from sparkprep.columnar import counter as counter_module
 from sparkprep.kernels.text.tokenize import split
 
+TOKENS = st.lists(st.integers(0, 9) | st.integers(0, 3000), max_size=200)
+
 
 @pytest.mark.parametrize("form", ["spans", "string", "large_string", "int16", "int64"])
-def test_counts_equal_a_loop_through_learning_and_draining(form, monkeypatch):
+@settings(max_examples=8)
+@given(batches=st.lists(TOKENS, max_size=12))
+@example(batches=[[*range(start, start + 100), *[7, 21] * 50] for start in range(0, 3000, 75)])
+def test_counts_equal_a_loop_through_learning_and_draining(form, monkeypatch, batches):
     for name, small in (("_COMMON", 50), ("_WAITING_BYTES", 400), ("_CHUNK", 70)):
         monkeypatch.setattr(counter_module, name, small)
-    rng, counter = Random(0), counter_module.Counter()
+    counter = counter_module.Counter()
     counter._learn_at = 50
     expected, found, drains = collections.Counter(), collections.Counter(), 0
-    for last in [False] * 60 + [True]:
-        tokens = [int(rng.paretovariate(0.3)) % 3000 for _ in range(rng.choice([0, 3, 200]))]
+    for number, tokens in enumerate([range(200), range(100, 400), *batches, []]):
+        last = number == len(batches) + 2
         tokens = tokens if "int" in form else [str(token) * (token % 11 + 1) for token in tokens]
         expected.update(tokens)
         counter.add(split(pa.array([" ".join(tokens)])).values if form == "spans" else pa.array(tokens, form))

@@ -1,13 +1,14 @@
 import struct
 from datetime import date, datetime
 from decimal import Decimal
-from random import Random
 
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from sparkprep.columnar.hashing import fingerprint, hash_rows
-from tests.kernels.support import SEEDS, WORDS, layouts, random_rows
+from tests.kernels.support import WORDS, layouts, lists_of, rows_of
 
 GOLDEN = 0x9E3779B97F4A7C15
 
@@ -53,15 +54,15 @@ ITEMS = [
 
 
 @pytest.mark.parametrize(("type_", "items"), ITEMS, ids=[str(type_) for type_, _ in ITEMS])
-def test_the_hash_follows_its_specification_in_any_layout(type_, items):
-    for rng in map(Random, SEEDS):
-        lists = random_rows(rng, items)
-        even = [rng.choices(items, k=3) for _ in lists]
-        single = rng.choices(items, k=len(lists))
-        sliced = pa.array([*items, *single], type_)[len(items) :]
-        expected = [digest(row) for row in zip(lists, even, single, strict=True)]
-        for array in layouts(lists, pa.list_(type_)):
-            assert hash_rows([array, pa.array(even, pa.list_(type_)), sliced]).tolist() == expected
+@given(data=st.data())
+def test_the_hash_follows_its_specification_in_any_layout(type_, items, data):
+    lists = data.draw(rows_of(items))
+    even = [data.draw(lists_of(items, 3, 3)) for _ in lists]
+    single = data.draw(lists_of(items, len(lists), len(lists)))
+    sliced = pa.array([*items, *single], type_)[len(items) :]
+    expected = [digest(row) for row in zip(lists, even, single, strict=True)]
+    for array in layouts(lists, pa.list_(type_)):
+        assert hash_rows([array, pa.array(even, pa.list_(type_)), sliced]).tolist() == expected
 
 
 def test_the_hash_never_changes():

@@ -1,23 +1,24 @@
-from random import Random
-
 import numpy as np
 import pyarrow as pa
-import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from sparkprep.columnar.lookup import Lookup
 from sparkprep.columnar.ragged import whole
 from sparkprep.kernels.text.tokenize import split
-from tests.kernels.support import SEEDS, layouts
+from tests.kernels.support import layouts
+
+NEAR = sorted(
+    {"a" * size for size in range(42)}
+    | {"a" * at + odd + "a" * (size - at) for size in range(41) for at in range(size + 1) for odd in "\0b"}
+)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_words_that_differ_in_one_byte_or_in_length_are_never_confused(seed):
-    near = {"a" * size for size in range(42)}
-    near |= {
-        "a" * at + odd + "a" * (size - at) for size in range(41) for at in range(size + 1) for odd in "\0b"
-    }
-    words = Random(seed).sample(sorted(near), len(near))
-    ids = {word: 3 * place for place, word in enumerate(words[: seed**3])}
+@settings(max_examples=12)
+@given(random=st.randoms(use_true_random=True), known=st.integers(0, len(NEAR)))
+def test_words_that_differ_in_one_byte_or_in_length_are_never_confused(random, known):
+    words = random.sample(NEAR, len(NEAR))
+    ids = {word: 3 * place for place, word in enumerate(words[:known])}
     lookup = Lookup(pa.array(list(ids), pa.string()), np.array(list(ids.values()), int))
     for array in layouts(words, pa.string()):
         assert lookup(whole(array)).tolist() == [ids.get(word, -1) for word in words]

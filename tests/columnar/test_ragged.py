@@ -1,22 +1,21 @@
 from itertools import accumulate
-from random import Random
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from sparkprep.columnar import spans
 from sparkprep.columnar.ragged import Ragged, cuts, offsets_of, ranges, string_bytes, strings_from, whole
 from sparkprep.errors import RowError
 from sparkprep.kernels.batch import Batch
-from tests.kernels.support import SEEDS, WORDS, layouts, random_rows
+from tests.kernels.support import WORDS, layouts, lists_of, rows_of
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_rows_are_the_same_in_any_layout_and_can_be_sliced_and_filtered(seed):
-    rng = Random(seed)
-    rows = random_rows(rng, range(50))
-    start, stop = sorted(rng.choices(range(len(rows) + 1), k=2))
+@given(rows=rows_of(range(50)), data=st.data())
+def test_rows_are_the_same_in_any_layout_and_can_be_sliced_and_filtered(rows, data):
+    start, stop = sorted(data.draw(lists_of(range(len(rows) + 1), 2, 2)))
     flat = [item for row in rows for item in row or []]
     for array in layouts(rows, pa.list_(pa.int32())):
         ragged = Ragged.of(array)
@@ -42,25 +41,23 @@ def test_no_rows_and_no_chunks_give_no_rows():
         assert Ragged.of(array).to_arrow() == pa.array([], type_)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_the_bytes_of_strings_are_the_same_in_any_layout(seed):
-    texts = Random(seed).choices([*WORDS, "", None], k=seed + 1)
+@given(st.lists(st.none() | st.sampled_from(WORDS) | st.text(), min_size=1))
+def test_the_bytes_of_strings_are_the_same_in_any_layout(texts):
     for array in layouts(texts, pa.string()):
         assert strings_from(*string_bytes(whole(array))).to_pylist() == [text or "" for text in texts]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_ranges_equal_a_loop(seed):
-    starts, lengths = np.random.default_rng(seed).integers(0, 5, (2, seed))
+@given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4))))
+def test_ranges_equal_a_loop(pairs):
+    starts, lengths = np.array(pairs, np.int64).reshape(-1, 2).T
     expected = [start + step for start, length in zip(starts, lengths, strict=True) for step in range(length)]
     assert ranges(starts, lengths).tolist() == expected
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_cuts_cover_every_row_once_and_only_a_lone_row_passes_the_budget(seed):
-    weights = np.random.default_rng(seed).integers(0, 15, 30)
+@given(lists_of(range(15), 30, 1).map(np.array))
+def test_cuts_cover_every_row_once_and_only_a_lone_row_passes_the_budget(weights):
     runs = list(cuts(offsets_of(weights), 10))
-    assert [row for start, stop in runs for row in range(start, stop)] == list(range(30))
+    assert [row for start, stop in runs for row in range(start, stop)] == list(range(len(weights)))
     assert all(stop - start == 1 or weights[start:stop].sum() <= 10 for start, stop in runs)
     assert all(weights[start : stop + 1].sum() > 10 for start, stop in runs[:-1])
 

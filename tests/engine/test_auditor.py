@@ -2,10 +2,11 @@
 
 import json
 from collections import Counter
-from random import Random
 
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from sparkprep import Ledger, Vocabulary
 from sparkprep.accounting.ledger import count
@@ -29,12 +30,11 @@ from sparkprep.kernels.text.sentences import SplitSentences
 from sparkprep.kernels.text.tokenize import Tokenize
 from tests.kernels.sequences.test_shape import parts
 from tests.kernels.skipgram.test_skip_grams import pairs
-from tests.kernels.support import plan_of, run
+from tests.kernels.support import lists_of, plan_of, run
 
 KNOWN = ["a", "b", "c"]
 VOCABULARY = Vocabulary(KNOWN, counts=[50, 20, 9], special_tokens=["<PAD>", "<UNK>", "<STR>", "<EOS>"])
 TOO_LONG = ["keep-head", "keep-tail", "drop", "window"]
-SEEDS = range(10)
 
 
 class Books:
@@ -97,11 +97,9 @@ def check(monkeypatch):
         assert {**ledger.to_dict(), "steps": []} == books.ledger.to_dict()
         assert ledger.rows_read == ledger.rows_kept + sum(ledger.rows_dropped.values())
         assert ledger.tokens_read == ledger.tokens_kept + sum(ledger.tokens_dropped.values())
-        for step, following in zip(ledger.steps, [*ledger.steps[1:], None], strict=True):
-            assert step.rows_in + step.rows_added == step.rows_out + sum(step.rows_dropped.values())
-            assert step.tokens_in + step.tokens_added == step.tokens_out + sum(step.tokens_dropped.values())
+        for step in ledger.steps:
             assert min(step.rows_added, step.tokens_added, *step.tokens_dropped.values()) >= 0
-            assert following is None or following.rows_in == step.rows_out
+        assert_steps_tell_what_came_out(ledger, steps, table)
         assert audit(steps, table, 1).ledger == ledger
         assert audit(steps, table[:5]).ledger + audit(steps, table[5:], 3).ledger == ledger
         with monkeypatch.context() as small:
@@ -113,8 +111,27 @@ def check(monkeypatch):
     return compare
 
 
-def random_texts(rng, words=(*KNOWN, "z")):
-    return [" ".join(rng.choices(words, k=rng.choice([0, 1, 2, 4, 7, 12]))) for _ in range(12)]
+def assert_steps_tell_what_came_out(ledger, steps, table):
+    """What a step added is the remainder of its balance, so its other counts are held against real output."""
+    rows = ledger.rows_read - ledger.rows_dropped.get("null_text", 0)
+    table = table.drop_null()
+    for number, (step, counts) in enumerate(zip(steps, ledger.steps, strict=True), 1):
+        out = run(*steps[:number], **dict(zip(table.column_names, table.columns, strict=True)))
+        assert counts.rows_in == rows
+        rows = len(next(iter(out.values())))
+        assert counts.rows_out == rows
+        if not isinstance(step, SplitSentences | SkipGrams) and getattr(step, "too_long", "") != "window":
+            assert counts.rows_added == 0
+        if isinstance(step, Tokenize | Normalize | Index | Subsample):
+            assert counts.tokens_added == 0
+        if isinstance(step, Tokenize | Normalize | Index | Subsample | Shape | OneHot):
+            ahead = rows * any(isinstance(each, NextWord) for each in steps[:number])  # Nobody's label.
+            assert 0 <= counts.tokens_out - sum(map(len, out[step.output_col])) <= ahead
+
+
+def texts_of(words=(*KNOWN, "z"), least=12, most=12):
+    text = st.sampled_from([0, 1, 2, 4, 7, 12]).flatmap(lambda size: lists_of(words, size, size))
+    return st.lists(text.map(" ".join), min_size=least, max_size=most)
 
 
 def indexed(text="text", ids="ids", **options):
@@ -124,28 +141,34 @@ def indexed(text="text", ids="ids", **options):
     ]
 
 
-def random_shape(rng, too_long, **options):
-    defaults = {"input_col": "ids", "output_col": "x", "pad_side": rng.choice(["right", "left", "none"])}
-    defaults |= {
-        "bos_id": rng.choice([None, 2]),
-        "eos_id": rng.choice([None, 3]),
-        "pad_id": rng.choice([0, 1]),
+def shapes(too_long, **options):
+    drawn = {
+        "pad_side": st.sampled_from(["right", "left", "none"]),
+        "bos_id": st.sampled_from([None, 2]),
+        "eos_id": st.sampled_from([None, 3]),
+        "pad_id": st.sampled_from([0, 1]),
+        "stride": st.integers(0, 2 if too_long == "window" else 0),
     }
-    stride = rng.randrange(3) if too_long == "window" else 0
-    return Shape(length=5, too_long=too_long, stride=stride, **defaults | options)
+    fixed = {"input_col": "ids", "output_col": "x", "length": 5, "too_long": too_long} | options
+    return st.fixed_dictionaries(drawn).map(lambda values: Shape(**values | fixed))
 
 
 @pytest.mark.parametrize("too_long", TOO_LONG)
-@pytest.mark.parametrize("seed", SEEDS)
-def test_tokenize_normalize_index_shape(too_long, seed, check):
-    rng, books = Random(seed), Books()
-    texts, unknown = [None, *random_texts(rng, [*KNOWN, "z", "the", "42"])], rng.choice(["unk", "drop"])
+@settings(max_examples=12)
+@given(
+    texts=texts_of([*KNOWN, "z", "the", "42"]),
+    unknown=st.sampled_from(["unk", "drop"]),
+    last=st.sampled_from([ToSample(input_col="x"), OneHot(input_col="x", output_col="hot")]),
+    data=st.data(),
+)
+def test_tokenize_normalize_index_shape(too_long, check, texts, unknown, last, data):
+    books, texts = Books(), [None, *texts]
     steps = [
         Tokenize(input_col="text", output_col="words"),
         Normalize(input_col="words", output_col="clean", keep="a-z", stop_words=["the"]),
         Index(input_col="clean", output_col="ids", vocabulary=VOCABULARY, handle_unknown=unknown),
-        shape := random_shape(rng, too_long),
-        rng.choice([ToSample(input_col="x"), OneHot(input_col="x", output_col="hot")]),
+        shape := data.draw(shapes(too_long)),
+        last,
     ]
     books.row("null_text")
     for text in texts[1:]:
@@ -157,11 +180,13 @@ def test_tokenize_normalize_index_shape(too_long, seed, check):
     assert ledger.steps[-1].tokens_out == sum(map(len, run(*steps, text=texts[1:])["x"]))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_row_is_kept_when_any_of_its_sentences_is(seed, check):
-    rng, books = Random(seed), Books()
-    documents = [rng.sample(random_texts(rng), rng.randint(0, 3)) for _ in range(12)]
-    shape = random_shape(rng, rng.choice(["drop", "window"]))
+@settings(max_examples=12)
+@given(
+    documents=st.lists(texts_of(least=0, most=3), min_size=12, max_size=12),
+    shape=shapes("drop") | shapes("window"),
+)
+def test_a_row_is_kept_when_any_of_its_sentences_is(check, documents, shape):
+    books = Books()
     for sentences in documents:
         reasons = [books.shape(shape, books.read(sentence.split())) for sentence in sentences if sentence]
         books.row(None if None in reasons else "too_long" if reasons else "empty_text")
@@ -172,11 +197,11 @@ def test_a_row_is_kept_when_any_of_its_sentences_is(seed, check):
 @pytest.mark.parametrize("too_long", TOO_LONG)
 @pytest.mark.parametrize("bos", [None, 2])
 @pytest.mark.parametrize("eos", [None, 3])
-@pytest.mark.parametrize("seed", range(3))
-def test_next_word_then_shape(too_long, bos, eos, seed, check):
-    rng, books = Random(seed), Books()
-    texts = random_texts(rng)
-    shape = random_shape(rng, too_long, input_col="data", label_col="label", bos_id=None, eos_id=None)
+@settings(max_examples=4)
+@given(texts=texts_of(), data=st.data())
+def test_next_word_then_shape(too_long, bos, eos, check, texts, data):
+    books = Books()
+    shape = data.draw(shapes(too_long, input_col="data", label_col="label", bos_id=None, eos_id=None))
     for text in texts:
         tokens = books.read(text.split())
         if len(tokens) == 1 and not bos and not eos:
@@ -193,10 +218,11 @@ def test_next_word_then_shape(too_long, bos, eos, seed, check):
     check(books, [*indexed(), NextWord(input_col="ids", bos_id=bos, eos_id=eos), shape], text=texts)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_shape_then_next_word_then_one_hot_samples(seed, check):
-    rng, books = Random(seed), Books()
-    texts, shape = random_texts(rng), random_shape(rng, TOO_LONG[seed % 4], bos_id=2, eos_id=3)
+@pytest.mark.parametrize("too_long", TOO_LONG)
+@settings(max_examples=4)
+@given(texts=texts_of(), data=st.data())
+def test_shape_then_next_word_then_one_hot_samples(too_long, check, texts, data):
+    books, shape = Books(), data.draw(shapes(too_long, bos_id=2, eos_id=3))
     for text in texts:
         books.row(books.shape(shape, books.read(text.split())))
     steps = [*indexed(), shape, NextWord(input_col="x"), LabeledSentence()]
@@ -204,11 +230,15 @@ def test_shape_then_next_word_then_one_hot_samples(seed, check):
     check(books, steps, text=texts)
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_skip_grams_after_subsampling(seed, check):
-    rng, books = Random(seed), Books()
-    texts = random_texts(rng)
-    options = {"min_skips": rng.choice([0, 1]), "start": rng.choice([0, 2]), "limit": rng.choice([-1, 4])}
+@given(
+    texts=texts_of(),
+    min_skips=st.integers(0, 1),
+    start=st.sampled_from([0, 2]),
+    limit=st.sampled_from([-1, 4]),
+    emit_self_as_target=st.booleans(),
+)
+def test_skip_grams_after_subsampling(check, texts, **options):
+    books = Books()
     steps = [
         *indexed(),
         Subsample(
@@ -219,9 +249,7 @@ def test_skip_grams_after_subsampling(seed, check):
             threshold=0.1,
             key_col="key",
         ),
-        step := SkipGrams(
-            input_col="kept", key_col="key", max_skips=2, emit_self_as_target=seed % 5 == 0, **options
-        ),
+        step := SkipGrams(input_col="kept", key_col="key", max_skips=2, **options),
         Negatives(vocabulary=VOCABULARY, indexed=True),
     ]
     for key, ids in enumerate(run(*steps[:3], text=texts, key=range(12))["kept"]):
@@ -236,13 +264,11 @@ def test_skip_grams_after_subsampling(seed, check):
     check(books, steps, text=texts, key=range(12))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_pair_dropped_for_one_side_drops_the_tokens_of_both(seed, check):
-    rng, books = Random(seed), Books()
-    sources, targets = [*random_texts(rng), None, "a"], [*random_texts(rng), "a", None]
-    shapes = [
-        random_shape(rng, "drop", input_col=side, output_col=side * 2, bos_id=None, eos_id=3) for side in "st"
-    ]
+@settings(max_examples=12)
+@given(sources=texts_of(), targets=texts_of(), data=st.data())
+def test_a_pair_dropped_for_one_side_drops_the_tokens_of_both(check, sources, targets, data):
+    books, sources, targets = Books(), [*sources, None, "a"], [*targets, "a", None]
+    both = [data.draw(shapes("drop", input_col=s, output_col=s * 2, bos_id=None, eos_id=3)) for s in "st"]
     for source, target in zip(sources, targets, strict=True):
         if source is None or target is None:
             books.row("null_text")
@@ -251,22 +277,22 @@ def test_a_pair_dropped_for_one_side_drops_the_tokens_of_both(seed, check):
         short, long = sorted(map(len, sides))
         reason = "length_ratio" if long > 4 * short else "too_long" if long > 4 else None
         books.row(reason)
-        for shape, tokens in zip(shapes, sides, strict=True):
+        for shape, tokens in zip(both, sides, strict=True):
             books.drop(tokens, reason) if reason else books.shape(shape, tokens)
     ratio = LengthRatio(input_col="s", other_col="t", max_ratio=4)
     check(
         books,
-        [*indexed("source", "s"), *indexed("target", "t"), ratio, *shapes],
+        [*indexed("source", "s"), *indexed("target", "t"), ratio, *both],
         source=sources,
         target=targets,
     )
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_tags_bring_no_tokens_and_a_new_tag_counts_only_where_it_is_kept(seed, check):
-    rng, books = Random(seed), Books()
-    rows = [text.split() for text in random_texts(rng)]
-    tags = [rng.choices(["O", "LOC", "new"], [6, 3, 1], k=len(row)) for row in rows]
+@settings(max_examples=12)
+@given(texts=texts_of(), shape=shapes("keep-head", label_col="y"), data=st.data())
+def test_tags_bring_no_tokens_and_a_new_tag_counts_only_where_it_is_kept(check, texts, shape, data):
+    books, rows = Books(), [text.split() for text in texts]
+    tags = [data.draw(lists_of(["O"] * 6 + ["LOC"] * 3 + ["new"], len(row), len(row))) for row in rows]
     steps = [
         Shape(
             input_col="tokens",
@@ -284,7 +310,7 @@ def test_tags_bring_no_tokens_and_a_new_tag_counts_only_where_it_is_kept(seed, c
             kind="tags",
             handle_unknown="drop",
         ),
-        shape := random_shape(rng, "keep-head", label_col="y"),
+        shape,
     ]
     for tokens, row_tags in zip(rows, tags, strict=True):
         books.drop(books.read(tokens)[5:], "truncated")
@@ -293,7 +319,8 @@ def test_tags_bring_no_tokens_and_a_new_tag_counts_only_where_it_is_kept(seed, c
             books.row("new_label")
         else:
             books.row(books.shape(shape, tokens[:5]))
-    check(books, steps, tokens=rows, tags=tags)
+    words = pa.list_(pa.string())
+    check(books, steps, tokens=pa.array(rows, words), tags=pa.array(tags, words))
 
 
 def test_tokens_that_two_steps_read_are_counted_once(check):

@@ -1,11 +1,12 @@
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from random import Random
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from sparkprep import Vocabulary
 from sparkprep.columnar.counter import Counter
@@ -23,7 +24,7 @@ from sparkprep.kernels.skipgram.subsample import Subsample
 from sparkprep.kernels.text.index import Index
 from sparkprep.kernels.text.sentences import SplitSentences
 from sparkprep.kernels.text.tokenize import Tokenize
-from tests.kernels.support import plan_of, run
+from tests.kernels.support import lists_of, plan_of, run
 
 VOCABULARY = Vocabulary([*"abc", "End."], counts=[50, 20, 9, 5], special_tokens=["<PAD>", "<UNK>"])
 SENTENCES = SplitSentences(input_col="text", output_col="sentence")
@@ -44,10 +45,13 @@ CHAINS = {
 }
 
 
-def random_texts(seed):
-    rng = Random(seed)
-    texts = [" ".join(rng.choices([*"aabcZ", "End."], k=rng.randint(0, 15))) for _ in range(12)]
+def table_of(texts):
     return pa.table({"row": range(13), "text": [*texts[:5], None, *texts[5:]]})
+
+
+TEXTS = lists_of([*"aabcZ", "End."], 15).map(" ".join)
+LONG_TEXT = "a b c a End. Z b a End. " * 8
+TABLES = st.lists(TEXTS, min_size=11, max_size=11).map(lambda texts: table_of([*texts, LONG_TEXT]))
 
 
 def rows_of(runner, table, size):
@@ -58,9 +62,10 @@ def rows_of(runner, table, size):
 
 
 @pytest.mark.parametrize("chain", CHAINS)
-@pytest.mark.parametrize("seed", range(3))
-def test_fused_steps_give_what_they_give_one_by_one_however_batches_are_cut(chain, seed, monkeypatch):
-    table, steps = random_texts(seed), [SENTENCES, TOKENIZE, INDEX, *CHAINS[chain]]
+@settings(max_examples=4)
+@given(table=TABLES)
+def test_fused_steps_give_what_they_give_one_by_one_however_batches_are_cut(chain, monkeypatch, table):
+    steps = [SENTENCES, TOKENIZE, INDEX, *CHAINS[chain]]
     plan = plan_of(steps, table)
     columns = table.to_pydict()
     for step in plan.steps:
@@ -74,8 +79,9 @@ def test_fused_steps_give_what_they_give_one_by_one_however_batches_are_cut(chai
         assert piece.origins.tolist() == piece.batch["row"].to_pylist()
 
 
-def test_threads_can_share_a_runner():
-    tables = [random_texts(seed) for seed in range(8)]
+@settings(max_examples=3)
+@given(st.lists(TABLES, min_size=8, max_size=8))
+def test_threads_can_share_a_runner(tables):
     runner = Runner(plan_of([SENTENCES, TOKENIZE, INDEX, *CHAINS["pairs"]], tables[0]))
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda table: rows_of(runner, table, 4), tables))
@@ -83,7 +89,7 @@ def test_threads_can_share_a_runner():
 
 
 def test_no_rows_give_no_pieces():
-    table = random_texts(0)[:0]
+    table = table_of([""] * 12)[:0]
     assert list(Runner(plan_of([SENTENCES, TOKENIZE], table)).run(table)) == []
 
 

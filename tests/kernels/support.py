@@ -1,22 +1,29 @@
-"""Random rows, the many ways that Arrow can hold them, and a short way to run steps."""
+"""Strategies for rows, the many ways that Arrow can hold them, and a short way to run steps."""
 
 import numpy as np
 import pyarrow as pa
+from hypothesis import strategies as st
 
 from sparkprep.engine.plan import Plan
 from sparkprep.engine.runner import Runner
 from sparkprep.kernels.column import Column
 
-SEEDS = range(12)
+SEEDS = st.integers(-(2**63), 2**63 - 1)
 WORDS = ["a", "b", "the", "The", "null", "NaN", "é", "कि", "sevenly", "eightish", "x" * 16, "y" * 40]
 
 
-def random_rows(rng, items, nulls=True, longest=9):
+def lists_of(items, longest=9, shortest=0):
+    return st.lists(st.sampled_from(items), min_size=shortest, max_size=longest)
+
+
+def rows_of(items, longest=9):
     """Up to a dozen lists, with empty and null ones among them."""
-    return [
-        None if nulls and rng.random() < 0.15 else rng.choices(items, k=rng.randint(0, longest))
-        for _ in range(rng.randint(1, 12))
-    ]
+    row = st.integers(0, longest).flatmap(
+        lambda size: lists_of(items, size, size)
+    )  # Long ones as often as short.
+    return st.lists(
+        st.sampled_from([row] * 5 + [st.none()]).flatmap(lambda each: each), min_size=1, max_size=12
+    )
 
 
 def large(type_):

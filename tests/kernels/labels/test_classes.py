@@ -1,15 +1,15 @@
 from decimal import Decimal
-from random import Random
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given
 
 from sparkprep import Vocabulary
 from sparkprep.errors import InputError
 from sparkprep.kernels.labels.classes import IndexLabels
 from sparkprep.kernels.labels.numbers import ParseNumber
-from tests.kernels.support import SEEDS, layouts, random_rows, run
+from tests.kernels.support import layouts, lists_of, rows_of, run
 
 IDS = {"spam": 0, "1": 1, "null": 2, "NaN": 3, "None": 4, "NA": 5}
 SPELLINGS = {**{label: label for label in IDS}, " spam\xa0": "spam", "1.00": "1", "new": "new"}
@@ -19,18 +19,16 @@ def step_of(**options):
     return IndexLabels(input_col="y", output_col="y", vocabulary=Vocabulary(list(IDS)), **options)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_classes_equal_a_loop(seed):
-    labels = Random(seed).choices([*SPELLINGS, None, "", " "], k=seed + 1)
+@given(lists_of([*SPELLINGS, None, "", " "], 12, 1))
+def test_classes_equal_a_loop(labels):
     expected = [IDS[SPELLINGS[label]] if label in SPELLINGS else -100 for label in labels if label != "new"]
     for array in layouts(labels, pa.string()):
         assert run(step_of(handle_unknown="drop"), y=array)["y"] == expected
 
 
 @pytest.mark.parametrize("kind", ["tags", "multilabel"])
-@pytest.mark.parametrize("seed", SEEDS)
-def test_lists_of_labels_equal_a_loop(kind, seed):
-    rows = random_rows(Random(seed), list(SPELLINGS), longest=4)
+@given(rows=rows_of(list(SPELLINGS), longest=4))
+def test_lists_of_labels_equal_a_loop(kind, rows):
     expected = [row and [IDS[SPELLINGS[label]] for label in row] for row in rows if "new" not in (row or [])]
     arrays = list(layouts(rows, pa.list_(pa.string())))
     if kind == "multilabel":

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from sparkprep.kernels.packing.best_fit import best_fit
 from tests.kernels.packing.support import blocks_by_loop
@@ -19,12 +21,12 @@ def check(sizes, length):
     assert placed.blocks == len(filled) == blocks_by_loop(sizes.tolist(), length)
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_the_plan_places_every_row_in_as_few_blocks_as_a_loop_does(seed):
-    rng = np.random.default_rng(seed)
-    length = int(rng.choice([1, 7, 64, 1000]))
-    kinds = rng.integers(1, rng.integers(1, length + 1) + 1, rng.integers(1, 60))
-    check(rng.choice(kinds, rng.integers(1, 500)), length)
+@settings(max_examples=60)
+@given(length=st.sampled_from([1, 7, 64, 1000]), data=st.data())
+def test_the_plan_places_every_row_in_as_few_blocks_as_a_loop_does(length, data):
+    sizes = st.integers(1, data.draw(st.integers(1, length)))
+    copies = data.draw(st.dictionaries(sizes, st.integers(1, 40), min_size=1, max_size=60))
+    check(np.repeat(list(copies), list(copies.values())), length)
 
 
 def test_blocks_of_128k_with_tens_of_thousands_of_lengths():
@@ -32,8 +34,9 @@ def test_blocks_of_128k_with_tens_of_thousands_of_lengths():
     check(sizes, 1 << 17)
 
 
-def test_a_part_of_the_plan_assigns_its_own_blocks_alike():
-    placed = planned(np.random.default_rng(0).integers(1, 30, 500), 50)
+@given(st.lists(st.integers(1, 29), min_size=10, max_size=25))
+def test_a_part_of_the_plan_assigns_its_own_blocks_alike(sizes):
+    placed = planned(np.array([*sizes, 29] * 100), 50)
     places, blocks = placed.assign()
     inside = (blocks >= 40) & (blocks < 90)
     assert [each.tolist() for each in placed.within(40, 90).assign()] == [

@@ -1,4 +1,3 @@
-import random
 from collections import Counter
 from dataclasses import replace
 from itertools import chain, groupby, pairwise
@@ -6,8 +5,10 @@ from itertools import chain, groupby, pairwise
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from sparkprep.choices import PACK_STRATEGIES as STRATEGIES
+from sparkprep.choices import PACK_STRATEGIES
 from sparkprep.engine.plan import Plan
 from sparkprep.errors import InputError, ParameterError
 from sparkprep.kernels.column import Column
@@ -15,9 +16,9 @@ from sparkprep.kernels.packing import layouts
 from sparkprep.kernels.packing.pack import Pack
 from sparkprep.kernels.sequences.shape import Shape
 from tests.kernels.packing.support import blocks_by_loop, pack, parcels_of, pieces, planned, routed, sequences
+from tests.kernels.support import lists_of
 
 IDS = pa.list_(pa.int32())
-SEEDS = range(8)
 
 
 @pytest.fixture(autouse=True)
@@ -25,17 +26,18 @@ def small_decks(monkeypatch):
     monkeypatch.setattr(layouts, "DECK_TOKENS", 32)
 
 
-def corpus(seed):
+@st.composite
+def corpora(draw):
     """A length, and rows that are null, empty, equal and longer than it."""
-    rng = random.Random(seed)
-    length = rng.choice([1, 5, 16, 50])
-    rows = [rng.choices(range(2, 9), k=rng.randint(0, rng.choice([3, 20, 70]))) for _ in range(60)]
-    return length, [None, [], *rows, *rng.choices(rows, k=40), *[[7, 7]] * 30]
+    row = st.one_of(lists_of(range(2, 9), *sizes) for sizes in ((3, 0), (20, 4), (70, 50)))
+    rows = [*draw(st.lists(row, min_size=5, max_size=30)), *([first, 2, 3] for first in range(2, 9))]
+    return draw(st.sampled_from([1, 5, 16, 50])), [None, [], *rows, *draw(lists_of(rows, 40)), *[[7, 7]] * 30]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_best_fit_keeps_every_token_and_splits_only_what_is_too_long(seed):
-    length, rows = corpus(seed)
+@settings(max_examples=10)
+@given(corpus=corpora())
+def test_best_fit_keeps_every_token_and_splits_only_what_is_too_long(corpus):
+    length, rows = corpus
     blocks = pack(Pack(input_col="ids", length=length, bos_id=0, eos_id=1), 3, 100, ids=rows)
     expected = pieces([[0, *row, 1] for row in rows if row], length)
     assert sorted(sequences(blocks)) == sorted(expected)
@@ -43,9 +45,10 @@ def test_best_fit_keeps_every_token_and_splits_only_what_is_too_long(seed):
     assert len(blocks["input_ids"]) == blocks_by_loop(map(len, expected), length)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_concat_joins_whole_documents_and_cuts_full_blocks(seed):
-    length, rows = corpus(seed)
+@settings(max_examples=10)
+@given(corpus=corpora())
+def test_concat_joins_whole_documents_and_cuts_full_blocks(corpus):
+    length, rows = corpus
     blocks = pack(Pack(input_col="ids", length=length, eos_id=1, strategy="concat"), 3, 100, ids=rows)
     stream = list(chain(*blocks["input_ids"]))
     documents = [list(run) for is_end, run in groupby(stream, (1).__eq__) if not is_end]
@@ -55,10 +58,11 @@ def test_concat_joins_whole_documents_and_cuts_full_blocks(seed):
     assert sequences(blocks) == [stream[start:stop] for start, stop in pairwise(edges)]
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
-@pytest.mark.parametrize("seed", SEEDS)
-def test_blocks_depend_on_content_and_seed_alone(seed, strategy):
-    length, rows = corpus(seed)
+@pytest.mark.parametrize("strategy", PACK_STRATEGIES)
+@settings(max_examples=10)
+@given(corpus=corpora())
+def test_blocks_depend_on_content_and_seed_alone(strategy, corpus):
+    length, rows = corpus
     step = Pack(input_col="ids", length=length, strategy=strategy)
     expected = pack(step, ids=rows)
     assert pack(step, 7, 64, ids=rows[::-1]) == expected
@@ -66,7 +70,7 @@ def test_blocks_depend_on_content_and_seed_alone(seed, strategy):
     assert pack(replace(step, seed=1), ids=rows) != expected
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("strategy", PACK_STRATEGIES)
 def test_each_sequence_has_the_kept_values_of_its_row(strategy):
     rows = [[2**40 + number] * (number % 23 + 1) for number in range(100)]
     tags = [None if number % 3 else {"words": ["a"] * (number % 2)} for number in range(100)]
@@ -98,7 +102,7 @@ def test_a_row_with_labels_is_never_split():
         pack(replace(step, strategy="concat"), ids=[[1]], tags=[[1]])
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("strategy", PACK_STRATEGIES)
 @pytest.mark.parametrize("distinct", [1, 20_000])
 def test_no_group_is_sent_all_rows_of_one_length(strategy, distinct):
     table = pa.table({"ids": [[number % distinct] * 5 for number in range(20_000)]})
@@ -116,16 +120,18 @@ def test_concat_scatters_equal_documents(monkeypatch):
     assert max(block.count(0) for block in blocks["input_ids"]) < 8
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("strategy", PACK_STRATEGIES)
 def test_more_copies_than_runs_are_all_kept(strategy):
     blocks = pack(Pack(input_col="ids", length=64, strategy=strategy), 3, 5000, ids=[[1, 2, 3]] * 10_001)
     assert Counter(chain(*blocks["input_ids"])) == {1: 10_001, 2: 10_001, 3: 10_001}
 
 
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("strategy", PACK_STRATEGIES)
 def test_rows_that_differ_from_those_counted_are_noticed(strategy):
     step = Pack(input_col="ids", length=16, strategy=strategy)
-    parcels = parcels_of(step, pa.table({"ids": corpus(0)[1]}))
+    parcels = parcels_of(
+        step, pa.table({"ids": [[first] * size for first in range(2, 9) for size in range(1, 20)]})
+    )
     layout, routes = planned(step, parcels, 1 << 20)
     schema, cells = Plan.of([step], {"ids": Column(IDS)}).schema, np.arange(len(parcels))
     for changed in (cells[:-1], cells[1:], np.delete(cells, 9), np.append(cells, 9)):

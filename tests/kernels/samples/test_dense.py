@@ -1,9 +1,9 @@
 """The kernels that make vectors and samples: one-hot rows, embeddings, features with a label."""
 
-from random import Random
-
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from sparkprep import Vectors, Vocabulary
 from sparkprep.errors import InputError, ParameterError
@@ -13,7 +13,7 @@ from sparkprep.kernels.samples.one_hot import OneHot
 from sparkprep.kernels.samples.sample import ToSample
 from sparkprep.kernels.sequences.shape import Shape
 from sparkprep.kernels.text.index import Index
-from tests.kernels.support import SEEDS, layouts, random_rows, run
+from tests.kernels.support import layouts, lists_of, rows_of, run
 
 IDS = pa.list_(pa.int32())
 MATRIX = [[0.5, 1], [2, 3], [-4, 5]]
@@ -21,10 +21,10 @@ EMBED = Embed(input_col="ids", output_col="x", vectors=Vectors(MATRIX))
 ONE_HOT = OneHot(input_col="ids", output_col="x", size=3)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_one_hot_rows_and_embeddings_equal_a_loop(seed):
-    rows = random_rows(Random(seed), [0, 1, 2, -100])
-    one_hot = OneHot(input_col="ids", output_col="x", size=3, dtype=DTYPES[seed % len(DTYPES)])
+@pytest.mark.parametrize("dtype", DTYPES)
+@given(rows=rows_of([0, 1, 2, -100]))
+def test_one_hot_rows_and_embeddings_equal_a_loop(dtype, rows):
+    one_hot = OneHot(input_col="ids", output_col="x", size=3, dtype=dtype)
     for array in layouts(rows, IDS):
         expected = [row and [[int(place == id_) for place in range(3)] for id_ in row] for row in rows]
         assert run(one_hot, ids=array)["x"] == expected
@@ -54,10 +54,9 @@ def test_a_row_past_the_limit_is_refused_with_its_size_as_soon_as_that_is_known(
         run(step, ids=[[], [1] * 1000])
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_samples_equal_a_loop(seed):
-    rows = random_rows(Random(seed), range(100))
-    labels = Random(seed).choices([None, 2**62 + 1, 0], k=len(rows))
+@given(rows=rows_of(range(100)), data=st.data())
+def test_samples_equal_a_loop(rows, data):
+    labels = data.draw(lists_of([None, 2**62 + 1, 0], len(rows), len(rows)))
     for array in layouts(rows, IDS):
         found = run(ToSample(input_col="ids", label_col="y"), ids=array, y=pa.array(labels, pa.int64()))
         pairs = zip(rows, labels, strict=True)

@@ -1,11 +1,11 @@
-from random import Random
-
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from sparkprep.errors import InputError, ParameterError
 from sparkprep.kernels.samples.labeled_sentence import LabeledSentence
-from tests.kernels.support import layouts, run
+from tests.kernels.support import layouts, lists_of, run
 
 IDS = pa.list_(pa.int32())
 
@@ -23,12 +23,15 @@ def samples(data, label, **options):
     return run(LabeledSentence(**options), data=data, label=label)["sample"]
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_one_hot_samples_equal_a_loop(seed):
-    rng = Random(seed)
-    fixed = {"fix_data_length": rng.choice([None, 4, 6]), "fix_label_length": rng.choice([None, 1, 4])}
-    data = [rng.choices(range(5), k=rng.randint(1, 4)) for _ in range(8)]
-    label = [rng.choices(range(5), k=rng.randint(1, fixed["fix_label_length"] or 3)) for _ in data]
+@given(
+    data=st.lists(lists_of(range(5), 4, 1), min_size=1, max_size=8),
+    data_length=st.sampled_from([None, 4, 6]),
+    label_length=st.sampled_from([None, 1, 4]),
+    more=st.data(),
+)
+def test_one_hot_samples_equal_a_loop(data, data_length, label_length, more):
+    fixed = {"fix_data_length": data_length, "fix_label_length": label_length}
+    label = [more.draw(lists_of(range(5), label_length or 3, 1)) for _ in data]
     expected = [one_hot_sample(*pair, 5, *fixed.values()) for pair in zip(data, label, strict=True)]
     for array in layouts([None, *data, [1]], IDS):
         assert samples(array, [[1], *label, None], vocab_length=5, **fixed) == [None, *expected, None]

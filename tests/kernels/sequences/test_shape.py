@@ -1,11 +1,11 @@
-from random import Random
-
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from sparkprep.errors import InputError, ParameterError
 from sparkprep.kernels.sequences.shape import Shape
-from tests.kernels.support import SEEDS, WORDS, layouts, random_rows, run
+from tests.kernels.support import WORDS, layouts, rows_of, run
 
 IDS = pa.list_(pa.int32())
 
@@ -47,33 +47,36 @@ def step_of(**options):
 
 @pytest.mark.parametrize("too_long", ["keep-head", "keep-tail", "drop", "window"])
 @pytest.mark.parametrize("pad_side", ["right", "left", "none"])
-def test_shaping_equals_a_loop(too_long, pad_side):
-    for rng in map(Random, range(16)):
-        bos, eos, room = rng.choice([None, 0, 98]), rng.choice([None, 99]), rng.randint(1, 5)
-        step = step_of(
-            length=room + (bos is not None) + (eos is not None),
-            too_long=too_long,
-            stride=rng.randrange(room) if too_long == "window" else 0,
-            pad_id=rng.choice([0, -1, 77]),
-            pad_side=pad_side,
-            bos_id=bos,
-            eos_id=eos,
-            length_col="length",
-            label_col="tags",
-        )
-        rows = random_rows(rng, range(50), longest=12)
-        tags = [row and [id_ + 100 for id_ in row] for row in rows]
-        expected = [(n, *part) for n, row in enumerate(rows) for part in shape(step, row, tags[n])]
-        for array in layouts(rows, pa.list_(rng.choice([pa.int16(), pa.int32(), pa.int64()]))):
-            output = run(step, n=range(len(rows)), ids=array, tags=pa.array(tags, IDS))
-            assert (
-                list(zip(*(output[name] for name in ("n", "x", "labels", "length")), strict=True)) == expected
-            )
+@given(
+    rows=rows_of(range(50), longest=12),
+    type_=st.sampled_from([pa.int16(), pa.int32(), pa.int64()]),
+    bos=st.sampled_from([None, 0, 98]),
+    eos=st.sampled_from([None, 99]),
+    pad_id=st.sampled_from([0, -1, 77]),
+    room=st.integers(1, 5),
+    data=st.data(),
+)
+def test_shaping_equals_a_loop(too_long, pad_side, rows, type_, bos, eos, pad_id, room, data):
+    step = step_of(
+        length=room + (bos is not None) + (eos is not None),
+        too_long=too_long,
+        stride=data.draw(st.integers(0, room - 1)) if too_long == "window" else 0,
+        pad_id=pad_id,
+        pad_side=pad_side,
+        bos_id=bos,
+        eos_id=eos,
+        length_col="length",
+        label_col="tags",
+    )
+    tags = [row and [id_ + 100 for id_ in row] for row in rows]
+    expected = [(n, *part) for n, row in enumerate(rows) for part in shape(step, row, tags[n])]
+    for array in layouts(rows, pa.list_(type_)):
+        output = run(step, n=range(len(rows)), ids=array, tags=pa.array(tags, IDS))
+        assert list(zip(*(output[name] for name in ("n", "x", "labels", "length")), strict=True)) == expected
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_words_and_their_tags_can_be_cut_before_they_are_looked_up(seed):
-    rows = random_rows(Random(seed), WORDS)
+@given(rows_of(WORDS))
+def test_words_and_their_tags_can_be_cut_before_they_are_looked_up(rows):
     step = step_of(length=3, pad_side="none", too_long="keep-tail", label_col="tags")
     for array in layouts(rows, pa.list_(pa.string())):
         output = run(step, ids=array, tags=array)

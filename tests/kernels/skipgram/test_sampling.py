@@ -3,11 +3,12 @@
 from bisect import bisect_right
 from itertools import accumulate
 from math import sqrt
-from random import Random
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from sparkprep import Vocabulary
 from sparkprep.columnar.ragged import Ragged
@@ -17,7 +18,7 @@ from sparkprep.kernels.skipgram import subsample
 from sparkprep.kernels.skipgram.negatives import Negatives
 from sparkprep.kernels.skipgram.subsample import Subsample
 from tests.columnar.test_hashing import GOLDEN, mix
-from tests.kernels.support import SEEDS, assert_shares, layouts, random_rows, run
+from tests.kernels.support import SEEDS, assert_shares, layouts, lists_of, rows_of, run
 
 COUNTS = {"the": 9000, "of": 700, "cat": 250, "sat": 45, "mat": 5}
 VOCABULARY = Vocabulary(list(COUNTS), counts=list(COUNTS.values()), special_tokens=["<PAD>", "<UNK>"])
@@ -44,10 +45,9 @@ def sampler(vocabulary=VOCABULARY, **options):
     return Negatives(vocabulary=vocabulary, token_col=None, key_col="key", **options)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_subsampling_equals_a_loop(seed, monkeypatch):
+@given(rows=rows_of([*COUNTS, "<UNK>"]), threshold=st.sampled_from([0, 0.01, 0.1]), seed=SEEDS)
+def test_subsampling_equals_a_loop(monkeypatch, rows, threshold, seed):
     monkeypatch.setattr(subsample, "_CHUNK", 7)
-    rows, threshold = random_rows(Random(seed), [*COUNTS, "<UNK>"]), [0, 0.01, 0.1][seed % 3]
     expected = [
         row and [word for at, word in enumerate(row) if draw(seed, 1, key, at) < keep_chance(word, threshold)]
         for key, row in enumerate(rows)
@@ -95,9 +95,8 @@ def negative(context, number):
     return list(weights)[bisect_right(ends, int(number * ends[-1]))]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_negatives_equal_a_loop(seed):
-    contexts = Random(seed).choices([*COUNTS, "<UNK>", "dog", None], k=30)
+@given(contexts=lists_of([*COUNTS, "<UNK>", "dog", None], 30, 30), seed=SEEDS)
+def test_negatives_equal_a_loop(contexts, seed):
     expected = [
         context and [negative(context, draw(seed, 2, key, place)) for place in range(3)]
         for key, context in enumerate(contexts)

@@ -1,9 +1,10 @@
 from itertools import count
-from random import Random
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from sparkprep.columnar.hashing import hash_rows
 from sparkprep.columnar.ragged import Ragged
@@ -12,7 +13,7 @@ from sparkprep.errors import InputError, ParameterError
 from sparkprep.kernels.batch import Batch
 from sparkprep.kernels.skipgram import skip_grams
 from sparkprep.kernels.skipgram.skip_grams import SkipGrams
-from tests.kernels.support import WORDS, assert_shares, layouts, plan_of, random_rows, run
+from tests.kernels.support import SEEDS, WORDS, assert_shares, layouts, plan_of, rows_of, run
 
 
 def philox_numbers(seed, key, first=0):
@@ -43,29 +44,34 @@ def test_philox_gives_the_known_answers_of_its_authors():
     assert philox(-1, ones, ones).tolist() == [[0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD]]
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_pairs_equal_a_loop(seed, monkeypatch):
-    rng = Random(seed)
-    monkeypatch.setattr(skip_grams, "_PAIRS", rng.choice([7, 1000]))
-    monkeypatch.setattr(skip_grams, "_BLOCKS", rng.choice([3, 1000]))
-    low = rng.randint(0, 2)
-    step = SkipGrams(
+@st.composite
+def steps(draw):
+    low = draw(st.integers(0, 2))
+    return SkipGrams(
         input_col="words",
-        key_col=rng.choice(["key", "key", None]),
+        key_col=draw(st.sampled_from(["key", None])),
         min_skips=low,
-        max_skips=rng.choice([low, low + 1, 5, 2**31 - 1]),
-        start=rng.choice([0, 0, 2]),
-        limit=rng.choice([-1, -1, -5, 0, 4, 2**31 - 1]),
-        emit_self_as_target=rng.random() < 0.3,
-        seed=rng.choice([0, -3, 2**40 + 1]),
+        max_skips=draw(st.sampled_from([low, low + 1, 5, 2**31 - 1])),
+        start=draw(st.sampled_from([0, 0, 2])),
+        limit=draw(st.sampled_from([-1, -1, -5, 0, 4, 2**31 - 1])),
+        emit_self_as_target=draw(st.booleans()),
+        seed=draw(SEEDS),
     )
-    type_, items = rng.choice([(pa.string(), WORDS), (pa.int16(), range(99)), (pa.int64(), [-1, 2**62 + 1])])
-    rows = random_rows(rng, items)
-    given = [rng.randrange(-(2**63), 2**63) for _ in rows]
-    keys = given if step.key_col else hash_rows([pa.array(rows, pa.list_(type_))]).tolist()
-    expected = [(given[n], *pair) for n, row in enumerate(rows) for pair in pairs(step, row or [], keys[n])]
+
+
+@pytest.mark.parametrize(
+    ("type_", "items"), [(pa.string(), WORDS), (pa.int16(), range(99)), (pa.int64(), [-1, 2**62 + 1])]
+)
+@given(step=steps(), at_once=st.sampled_from([7, 1000]), blocks=st.sampled_from([3, 1000]), data=st.data())
+def test_pairs_equal_a_loop(type_, items, monkeypatch, step, at_once, blocks, data):
+    monkeypatch.setattr(skip_grams, "_PAIRS", at_once)
+    monkeypatch.setattr(skip_grams, "_BLOCKS", blocks)
+    rows = data.draw(rows_of(items))
+    own = [data.draw(SEEDS) for _ in rows]
+    keys = own if step.key_col else hash_rows([pa.array(rows, pa.list_(type_))]).tolist()
+    expected = [(own[n], *pair) for n, row in enumerate(rows) for pair in pairs(step, row or [], keys[n])]
     for array in layouts(rows, pa.list_(type_)):
-        assert list(zip(*run(step, key=given, words=array).values(), strict=True)) == expected
+        assert list(zip(*run(step, key=own, words=array).values(), strict=True)) == expected
 
 
 @pytest.mark.parametrize("type_", [pa.string(), pa.int16(), pa.int32(), pa.int64()])

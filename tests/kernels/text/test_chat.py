@@ -1,16 +1,18 @@
 import hashlib
 import itertools
 import json
-import random
 from functools import cache
 
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from sparkprep import InputError, ParameterError, read_tokenizer
 from sparkprep.engine.plan import Plan
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.text.chat import Chat
+from tests.kernels.support import lists_of
 from tests.tokenizers.support import GPT2, SMOL, T5, ours, run, theirs
 
 pytest.importorskip("tokenizers")
@@ -44,6 +46,8 @@ TEMPLATES = {
         "{% generation %}{{ m.content }}{% endgeneration %}{% endif %}{% endfor %}",
     ),
 }
+ODD_WORDS = ["a", "Hello", " ", "\n", "é", "!", "user: ", "[/INST]", "世界", "assistant"]
+ODD_TEXT = lists_of(ODD_WORDS, 5).map(lambda words: "x" + "".join(words))
 THINKING = (
     "{% for m in messages %}<|im_start|>{{ m.role + '\\n' }}{% if m.role == 'assistant' %}"
     "{% set parts = m.content.split('</think>') %}{% if loop.last %}<think>"
@@ -98,15 +102,10 @@ def test_every_version_of_the_library_gives_the_recorded_samples(dialogues):
 
 
 @pytest.mark.parametrize("family", TEMPLATES)
-def test_without_generation_marks_the_mask_is_what_transformers_finds_with_them(family, dialogues):
+@settings(max_examples=3)
+@given(odd=st.lists(st.tuples(*[ODD_TEXT] * 4).map(lambda texts: turns(*texts)), min_size=30, max_size=30))
+def test_without_generation_marks_the_mask_is_what_transformers_finds_with_them(family, dialogues, odd):
     model, marked = TEMPLATES[family]
-    draw, words = (
-        random.Random(0),
-        ["a", "Hello", " ", "\n", "é", "!", "user: ", "[/INST]", "世界", "assistant"],
-    )
-    odd = [
-        turns(*("x" + "".join(draw.choices(words, k=draw.randrange(6))) for _ in range(4))) for _ in range(60)
-    ]
     chats = dialogues[:20] + odd
     expected = theirs(model).apply_chat_template(
         chats, chat_template=marked, return_assistant_tokens_mask=True

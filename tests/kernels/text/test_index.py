@@ -1,14 +1,14 @@
-from random import Random
-
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from sparkprep import Vocabulary
 from sparkprep.errors import InputError, ParameterError
 from sparkprep.kernels.sequences.shape import Shape
 from sparkprep.kernels.text.index import Index
 from sparkprep.kernels.text.tokenize import Tokenize
-from tests.kernels.support import SEEDS, WORDS, layouts, random_rows, run
+from tests.kernels.support import WORDS, layouts, rows_of, run
 
 
 def index(tokens, specials=("<PAD>", "<UNK>"), **options):
@@ -19,15 +19,15 @@ def index(tokens, specials=("<PAD>", "<UNK>"), **options):
 @pytest.mark.parametrize(
     ("type_", "items"), [(pa.string(), WORDS), (pa.int64(), [0, 1, -7, 2**62, 2**62 + 1])]
 )
-def test_ids_equal_a_loop(type_, items):
-    for rng in map(Random, SEEDS):
-        rows, known = random_rows(rng, items), rng.sample(items, 3)
-        ids = {token: id_ for id_, token in enumerate(known, 2)}
-        for array in layouts(rows, pa.list_(type_)):
-            kept = run(index(known), words=array)["ids"]
-            assert kept == [row and [ids.get(token, 1) for token in row] for row in rows]
-            dropped = run(index(known, handle_unknown="drop"), words=array)["ids"]
-            assert dropped == [row and [ids[token] for token in row if token in ids] for row in rows]
+@given(data=st.data())
+def test_ids_equal_a_loop(type_, items, data):
+    rows, known = data.draw(rows_of(items)), data.draw(st.permutations(items))[:3]
+    ids = {token: id_ for id_, token in enumerate(known, 2)}
+    for array in layouts(rows, pa.list_(type_)):
+        kept = run(index(known), words=array)["ids"]
+        assert kept == [row and [ids.get(token, 1) for token in row] for row in rows]
+        dropped = run(index(known, handle_unknown="drop"), words=array)["ids"]
+        assert dropped == [row and [ids[token] for token in row if token in ids] for row in rows]
 
 
 def test_an_unseen_word_is_not_padding_and_the_length_covers_it():

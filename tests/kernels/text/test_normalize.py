@@ -1,13 +1,14 @@
 import re
 import unicodedata
-from random import Random
 
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.text.normalize import Normalize
-from tests.kernels.support import WORDS, layouts, random_rows, run
+from tests.kernels.support import WORDS, layouts, rows_of, run
 
 
 def normalize(row, form, lowercase, keep, stop_words):
@@ -19,16 +20,15 @@ def normalize(row, form, lowercase, keep, stop_words):
     return [word for word in map(clean, row) if word and word not in map(clean, stop_words)]
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_normalizing_equals_a_loop(seed):
-    rng = Random(seed)
-    options = {
-        "form": rng.choice([None, "NFC", "NFD", "NFKC", "NFKD"]),
-        "lowercase": rng.random() < 0.5,
-        "keep": rng.choice([None, "a-z", "a-zA-Z0-9é"]),
-        "stop_words": rng.choice([[], ["The", "e\u0301", "1776"]]),
-    }
-    rows = random_rows(rng, [*WORDS, "", "e\u0301", "É", "ﬁn", "U.S.", "1776"])
+@settings(max_examples=50)
+@given(
+    rows=rows_of([*WORDS, "", "e\u0301", "É", "ﬁn", "U.S.", "1776"]),
+    form=st.sampled_from([None, "NFC", "NFD", "NFKC", "NFKD"]),
+    lowercase=st.booleans(),
+    keep=st.sampled_from([None, "a-z", "a-zA-Z0-9é"]),
+    stop_words=st.sampled_from([[], ["The", "e\u0301", "1776"]]),
+)
+def test_normalizing_equals_a_loop(rows, **options):
     step = Normalize(input_col="words", output_col="clean", **options)
     for array in layouts(rows, pa.list_(pa.string())):
         assert run(step, words=array)["clean"] == [row and normalize(row, **options) for row in rows]

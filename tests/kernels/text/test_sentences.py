@@ -1,8 +1,9 @@
 import re
-from random import Random
 
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from sparkprep.kernels.text.sentences import SplitSentences
 from tests.kernels.support import layouts, run
@@ -26,14 +27,13 @@ def sentences(text):
     return found
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_sentences_equal_a_loop(seed):
-    rng, gaps = Random(seed), [" "] * 6 + ["\n", "\r\n", "\n\n", "\r\n \r\n"]
-    words = [*sorted(STOPS), *OTHERS]
-    texts = [
-        "".join(rng.choice(gaps) + rng.choice(words) for _ in range(rng.randint(0, 12))) + rng.choice(gaps)
-        for _ in range(8)
-    ]
+GAPS = st.sampled_from([" "] * 6 + ["\n", "\r\n", "\n\n", "\r\n \r\n"])
+SPACED_WORDS = st.tuples(GAPS, st.sampled_from([*sorted(STOPS), *OTHERS])).map("".join)
+TEXTS = st.tuples(st.lists(SPACED_WORDS, max_size=12).map("".join), GAPS).map("".join)
+
+
+@given(st.lists(TEXTS, min_size=8, max_size=8))
+def test_sentences_equal_a_loop(texts):
     expected = [(row, sentence) for row, text in enumerate(texts, 1) for sentence in sentences(text)]
     for array in layouts([None, *texts], pa.string()):
         output = run(STEP, row=range(9), text=array)

@@ -1,15 +1,16 @@
 import sys
 import unicodedata
-from random import Random
 
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from sparkprep.columnar.characters import MARK, SPACE, SYMBOL, WORD, classes
 from sparkprep.errors import InputError
 from sparkprep.kernels.text import tokenize
 from sparkprep.kernels.text.tokenize import Tokenize
-from tests.kernels.support import SEEDS, layouts, run
+from tests.kernels.support import layouts, run
 
 ASCII = "abZ9_  \t\n\x1c\0'.@[`{"
 ALPHABETS = [ASCII, ASCII + "éß×÷«’\xa0\x85\u2028", ASCII + "ÉЖकि\u0301\u0301中。\u3000😀\U0001f3fd\u200d"]
@@ -47,19 +48,17 @@ def tokens(text, **options):
 
 @pytest.mark.parametrize("mode", LOOPS)
 @pytest.mark.parametrize("lowercase", [False, True])
-def test_tokens_equal_a_loop(mode, lowercase):
-    for seed in range(30):
-        rng = Random(seed)
-        texts = ["".join(rng.choices(ALPHABETS[seed % 3], k=rng.randint(0, 14))) for _ in range(12)]
-        expected = [LOOPS[mode](text.lower() if lowercase else text) for text in texts]
-        for array in layouts([None, *texts], pa.string()):
-            assert tokens(array, mode=mode, lowercase=lowercase) == [None, *expected]
+@given(texts=st.sampled_from(ALPHABETS).flatmap(lambda a: st.lists(st.text(a, max_size=14), min_size=12)))
+def test_tokens_equal_a_loop(mode, lowercase, texts):
+    expected = [LOOPS[mode](text.lower() if lowercase else text) for text in texts]
+    for array in layouts([None, *texts], pa.string()):
+        assert tokens(array, mode=mode, lowercase=lowercase) == [None, *expected]
 
 
 @pytest.mark.parametrize("mode", LOOPS)
-def test_a_huge_row_gives_the_same_tokens(mode, monkeypatch):
+@given(texts=st.lists(st.text(ALPHABETS[2], min_size=20, max_size=40), min_size=1, max_size=4))
+def test_a_huge_row_gives_the_same_tokens(mode, monkeypatch, texts):
     monkeypatch.setattr(tokenize, "_HUGE", 7)
-    texts = ["".join(Random(seed).choices(ALPHABETS[2], k=40)) for seed in SEEDS]
     assert tokens(texts, mode=mode) == [LOOPS[mode](text) for text in texts]
 
 
