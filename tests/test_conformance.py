@@ -6,6 +6,7 @@ from contextlib import nullcontext
 import pytest
 from pyspark.errors import PythonException
 from pyspark.ml import Pipeline
+from pyspark.sql import functions as F
 
 import sparkprep as sp
 
@@ -15,12 +16,17 @@ def outcome(case):
     return refusal if "error" in case["expected"] else nullcontext()
 
 
+def frame_of(spark, rows, **types):
+    """The rows in one partition. From a list, every job would start Python tasks just to read them."""
+    fields = ", ".join(f"{name}: {type_}" for name, type_ in types.items())
+    parsed = F.from_json(F.lit(json.dumps(rows)), f"array<struct<{fields}>>", {"mode": "FAILFAST"})
+    return spark.range(0, 1, 1, 1).select(F.inline(parsed))
+
+
 def test_bigdl_text_set(spark, conformance):
     for case in conformance("text_set"):
         p, rows = case["params"], case["input"]["rows"]
-        frame = spark.createDataFrame(
-            [(r["text"], r["label"]) for r in rows], "text string, label int"
-        ).coalesce(1)
+        frame = frame_of(spark, rows, text="string", label="int")
         with outcome(case):
             cleaning = {"lowercase": True, "keep": "a-z"} if p["normalize"] else {}
             indexer = sp.WordIndexer(
@@ -55,8 +61,7 @@ def test_bigdl_text_set(spark, conformance):
 
 def test_bigdl_labeled_sentence_to_sample(spark, conformance):
     for case in conformance("labeled_sentence"):
-        rows = [(row["data"], row["label"]) for row in case["input"]["rows"]]
-        frame = spark.createDataFrame(rows, "data array<int>, label array<int>").coalesce(1)
+        frame = frame_of(spark, case["input"]["rows"], data="array<int>", label="array<int>")
         with outcome(case):
             found = sp.LabeledSentenceToSample(**case["params"]).transform(frame).select("sample.*").collect()
         if "error" not in case["expected"]:
@@ -67,8 +72,8 @@ def test_tensorflow_skip_gram_generate_candidates(spark, conformance):
     types = {"string": "string", "int64": "bigint", "int32": "int", "int16": "smallint"}
     for case in conformance("skip_gram"):
         p, type_ = dict(case["params"]), types[case["input"]["dtype"]]
-        row = (case["input"]["tokens"], p.pop("seed2") or 0)
-        frame = spark.createDataFrame([row], f"tokens array<{type_}>, key long").coalesce(1)
+        row = {"tokens": case["input"]["tokens"], "key": p.pop("seed2") or 0}
+        frame = frame_of(spark, [row], tokens=f"array<{type_}>", key="long")
         with outcome(case):
             pairs = sp.SkipGramExploder(
                 inputCol="tokens", keyCol="key", **p | {"seed": p["seed"] or 0}

@@ -5,12 +5,12 @@ import sys
 
 import pytest
 
-from tests.conftest import ROOT
+from tests.conftest import QUICK_JVM, ROOT
 
 nbformat = pytest.importorskip("nbformat")
 SPARK = (
     "--master local[2] --conf spark.ui.enabled=false --conf spark.sql.shuffle.partitions=2 "
-    "--driver-java-options '-XX:TieredStopAtLevel=1 -XX:+UseSerialGC' pyspark-shell"
+    f"--driver-java-options '{QUICK_JVM}' pyspark-shell"
 )
 
 

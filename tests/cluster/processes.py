@@ -11,10 +11,12 @@ from pathlib import Path
 
 import psutil
 
+from tests.conftest import QUICK_JVM
+
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 PATIENCE = 600  # Seconds. It ends a hang, and measures nothing.
-QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+JVM = os.environ.get("SPARK_SUBMIT_OPTS", QUICK_JVM)  # .ci/run names its class archive there.
 
 
 def free_ports(count):
@@ -29,12 +31,10 @@ def is_open(port):
 
 
 def environment(python=sys.executable, **more):
-    """None of the caller's settings for Python, Spark or AWS."""
+    """None of the caller's settings for Python, Spark or AWS, but for the JVM's flags."""
     kept = {name: os.environ[name] for name in ("PATH", "HOME", "JAVA_HOME", "LANG") if name in os.environ}
     ours = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": python, "AWS_EC2_METADATA_DISABLED": "true"}
-    return kept | {
-        name: str(value) for name, value in (ours | {"JAVA_TOOL_OPTIONS": QUICK_JVM} | more).items()
-    }
+    return kept | {name: str(value) for name, value in (ours | {"JAVA_TOOL_OPTIONS": JVM} | more).items()}
 
 
 class Process:
