@@ -68,7 +68,11 @@ def _option(setting: Setting) -> tuple[str, str, str]:
 def _stages() -> Iterator[str]:
     for name in sorted(sparkprep.__all__):
         stage = getattr(sparkprep, name)
-        if not inspect.isclass(stage) or not issubclass(stage, Parameters) or stage is sparkprep.Stage:
+        if (
+            not inspect.isclass(stage)
+            or not issubclass(stage, Parameters)
+            or name in ("Stage", "CorpusStage")
+        ):
             continue
         yield f"### {name}\n\n{_text(inspect.getdoc(stage) or '')}\n"
         if name.endswith("Model"):

@@ -12,10 +12,12 @@ from typing import Any
 import pyarrow as pa
 
 import sparkprep
+from sparkprep.accounting.ledger import Ledger
 from sparkprep.collate.arrays import mask_name, to_arrays
+from sparkprep.engine.plan import Plan
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import TOKENS
-from sparkprep.kernels.column import Column
+from sparkprep.spark.columns import columns_of
 
 
 @dataclass
@@ -35,9 +37,21 @@ class Subject:
         return _bag(self.model.transform(self.rows.coalesce(1)))
 
     @cached_property
+    def splits(self) -> dict[str, Any]:
+        manifest = sparkprep.write(self.model, self.rows.repartition(2), f"{self.folder}/dataset")
+        return {name: sparkprep.load(f"{self.folder}/dataset", name) for name in manifest.splits}
+
+    @property
     def dataset(self) -> Any:
-        sparkprep.write(self.model, self.rows.repartition(2), f"{self.folder}/dataset")
-        return sparkprep.load(f"{self.folder}/dataset")
+        return self.splits["train"]
+
+    @property
+    def ledger(self) -> Ledger:
+        return sum((split.ledger for split in self.splits.values()), Ledger())
+
+    @property
+    def written(self) -> pa.Table:
+        return pa.concat_tables(split.to_arrow() for split in self.splits.values())
 
 
 def check_stage(stage: Any, rows: Any) -> None:
@@ -87,17 +101,29 @@ def takes_nulls_and_no_rows(subject: Subject) -> None:
     _expect(model.transform(rows.where("rand() < 0")).collect() == [], "it makes rows of none")
     with_null = rows.union(_null_row(rows, model.step().inputs[0])).coalesce(1)
     _expect(not subject.expected - _bag(model.transform(with_null)), "a null row changes the others")
-    ledger, count = sparkprep.audit(model, with_null), subject.dataset.ledger.rows_read
+    ledger, count = (
+        sum(sparkprep.audit(model, {"train": with_null}).values(), Ledger()),
+        subject.ledger.rows_read,
+    )
     _expect(ledger.rows_kept + sum(ledger.rows_dropped.values()) == count + 1, "a null row is not counted")
 
 
 def writes_what_transform_gives(subject: Subject) -> None:
-    written = Counter(repr(sorted(row.items())) for row in subject.dataset.to_arrow().to_pylist())
+    made = Plan.of([subject.model.step()], columns_of(subject.rows.schema)).columns
+    marked = [name for name, column in made.items() if column.role == "split"]  # A folder stands for these.
+    written = Counter(
+        repr(sorted((row | dict.fromkeys(marked, name)).items()))
+        for name, split in subject.splits.items()
+        for row in split.to_arrow().to_pylist()
+    )
     _expect(written == subject.expected, "write and transform give different rows")
 
 
 def accounts_for_every_row_and_token(subject: Subject) -> None:
-    ledger, step = subject.dataset.ledger, subject.model.step()
+    ledger, step = subject.ledger, subject.model.step()
+    if not ledger.steps:  # A check changes no row, and takes no step.
+        _expect(ledger.rows_kept == len(subject.written) == subject.rows.count(), "a check changes the rows")
+        return
     (counts,) = ledger.steps
     for unit in ("rows", "tokens"):
         read, kept, dropped = (ledger[f"{unit}_{part}"] for part in ("read", "kept", "dropped"))
@@ -105,13 +131,13 @@ def accounts_for_every_row_and_token(subject: Subject) -> None:
         _expect(counts[f"{unit}_added"] >= 0, f"the step loses {unit} without a reason: {counts}")
 
     # What a step added is the remainder of its balance, so only the real rows and tokens can refute it.
-    given, written = subject.rows.collect(), subject.dataset.to_arrow()
+    given, written = subject.rows.collect(), subject.written
     _expect(ledger.rows_read == len(given), f"the ledger reads {ledger.rows_read} of {len(given)} rows")
     _expect(counts.rows_out == len(written), "the ledger's rows are not the dataset's")
     said, gone = sum(counts.rows_dropped.values()), len(given) - ledger.rows_kept
     _expect(said == gone, f"the step says that it dropped {said} rows, but {gone} gave no sample")
 
-    inputs = {field.name: Column(field.type) for field in subject.dataset.manifest.inputs}
+    inputs = columns_of(subject.rows.schema)
     made = {
         name: column
         for name, column in step.describe(inputs).items()
@@ -143,6 +169,9 @@ def serves_what_it_writes(subject: Subject) -> None:
     request = pa.Table.from_pylist(
         [row.asDict(True) for row in subject.rows.collect()], dataset.manifest.inputs
     )
+    if subject.model.step().training_only:
+        _expect(not served.steps, "a dataset's pipeline holds a stage that only selects training rows")
+        return
     ours, theirs = served.transform(request), to_arrays(dataset.to_arrow(), dataset.columns)
     if subject.model.step().merges_rows:  # Serving merges none: the same tokens, with a sample for each row.
         _expect(ours.rows.tolist() == list(range(len(request))), "serving does not give each row a sample")
@@ -161,6 +190,8 @@ def saves_and_loads(subject: Subject) -> None:
     model = subject.model
     model.write().overwrite().save(f"{subject.folder}/stage")
     _expect(type(model).load(f"{subject.folder}/stage").step() == model.step(), "it loads as another step")
+    if model.step().training_only:
+        return
     again: Any
     (again,) = sparkprep.load_spark_pipeline(subject.dataset.paths[0]).stages
     _expect(again.step() == model.step(), "a dataset's pipeline loads as another step")

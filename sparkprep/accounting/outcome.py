@@ -56,3 +56,22 @@ class Outcome:
                 count(total.tokens_dropped, reason, tokens)
         self.profile.merge(later.profile)
         return Outcome(total, self.profile, later.rows, later.fingerprint, later.shards)
+
+
+Outcomes = dict[str, Outcome]  # By split.
+
+
+def chained(first: Outcomes, stages: list[str], later: Outcomes) -> Outcomes:
+    """Each split's `Outcome.then`. One that only the later steps make takes its rows from the first split."""
+    first = dict(first)
+    whole = next((first[name] for name in first if name == "train"), next(iter(first.values())))
+    for name in [name for name in later if name not in first]:
+        rows = min(later[name].ledger.rows_read, whole.ledger.rows_kept)
+        tokens = min(later[name].ledger.tokens_read, whole.ledger.tokens_kept)
+        whole.rows -= later[name].ledger.rows_read
+        whole.ledger += Ledger(-rows, -rows, {}, -tokens, -tokens)
+        steps = [StepLedger(step.stage, step.audited) for step in whole.ledger.steps]
+        first[name] = Outcome(
+            Ledger(rows, rows, {}, tokens, tokens, steps=steps), rows=later[name].ledger.rows_read
+        )
+    return {name: outcome.then(stages, later.get(name, Outcome())) for name, outcome in first.items()}

@@ -106,14 +106,14 @@ def _run(
     from sparkprep.cli.config import read_config
     from sparkprep.cli.progress import showing_progress
     from sparkprep.spark.session.start import session
-    from sparkprep.tasks.job import Preview, planned
+    from sparkprep.tasks.job import Preview, Task
 
     options = read_config(config, recipe, given) if config else given
-    run = planned(recipe, input, output, options)  # Most mistakes show before Spark starts.
+    task = Task(recipe, input, output, options)  # Most mistakes show before Spark starts.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that staged files are removed.
     with showing_progress() as watch:
         watch(session(master, tables=input.startswith("table:"), brief=_is_small(input)))
-        result = run()
+        result = task.run()
     if isinstance(result, Preview):
         click.echo(result)
     else:

@@ -38,15 +38,15 @@ _BYTE_MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 _CACHE_ROWS = 1 << 15
 
 
-def hash_rows(columns: Sequence[pa.Array | pa.ChunkedArray]) -> Hashes:
-    """A 64-bit hash of each row of these columns.
+def hash_rows(columns: Sequence[pa.Array | pa.ChunkedArray], salt: int = 0) -> Hashes:
+    """A 64-bit hash of each row of these columns. Each `salt` gives another, to make a wider hash with.
 
     >>> hash_rows([pa.array(["a", "b", "a"])]) % 1000
     array([783, 861, 783], dtype=uint64)
     """
     total = np.full(len(columns[0]), GOLDEN)
-    for column, weight in zip(columns, _weights(len(columns)), strict=True):
-        total += np.multiply(_digest(whole(column)), weight, dtype=np.uint64, casting="unsafe")
+    for column, weight in zip(columns, _weights(len(columns), salt), strict=True):
+        total += np.multiply(_digest(whole(column), salt), weight, dtype=np.uint64, casting="unsafe")
     return mix(total)
 
 
@@ -74,22 +74,22 @@ def word_view(data: NDArray[np.uint8]) -> Hashes:
     return np.ndarray((len(data) + 33,), "<u8", padded, strides=(1,))
 
 
-def _weights(count: int) -> Hashes:
-    return mix(np.arange(1, count + 1, dtype=np.uint64) * GOLDEN) | np.uint64(1)
+def _weights(count: int, salt: int) -> Hashes:
+    return mix(np.arange(1, count + 1, dtype=np.uint64) * GOLDEN + np.uint64(salt)) | np.uint64(1)
 
 
-def _digest(array: pa.Array) -> Ints:
+def _digest(array: pa.Array, salt: int) -> Ints:
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
     if not array.null_count:
-        return _digest_values(array)
+        return _digest_values(array, salt)
     digest = np.full(len(array), NULL)
     if array.null_count < len(array):
-        digest[to_numpy(array.is_valid())] = _digest_values(array.drop_null()).astype(np.uint64)
+        digest[to_numpy(array.is_valid())] = _digest_values(array.drop_null(), salt).astype(np.uint64)
     return digest
 
 
-def _digest_values(array: pa.Array) -> Ints:
+def _digest_values(array: pa.Array, salt: int) -> Ints:
     type_ = array.type
     if pa.types.is_integer(type_) or pa.types.is_boolean(type_):
         return to_numpy(array)
@@ -98,17 +98,17 @@ def _digest_values(array: pa.Array) -> Ints:
     if pa.types.is_floating(type_):
         return mix(to_numpy(array).astype(np.float64).view(np.uint64))
     if pa.types.is_struct(type_):
-        return hash_rows(array.flatten())
+        return hash_rows(array.flatten(), salt)
     if pa.types.is_map(type_):
-        return _digest_lists(Ragged.of(array.cast(pa.list_(array.values.type))))
+        return _digest_lists(Ragged.of(array.cast(pa.list_(array.values.type))), salt)
     if is_list(type_):
-        return _digest_lists(Ragged.of(array))
+        return _digest_lists(Ragged.of(array), salt)
     if is_string(type_) or pa.types.is_binary(type_) or pa.types.is_large_binary(type_):
-        return _digest_strings(array)
-    return _digest_strings(array.cast(pa.string()))
+        return _digest_strings(array, salt)
+    return _digest_strings(array.cast(pa.string()), salt)
 
 
-def _digest_strings(strings: pa.Array) -> Hashes:
+def _digest_strings(strings: pa.Array, salt: int) -> Hashes:
     data, offsets = string_bytes(strings)
     lengths = np.diff(offsets)
     counts = (lengths + 7) // 8
@@ -118,17 +118,19 @@ def _digest_strings(strings: pa.Array) -> Hashes:
     filled = counts > 0
     words[bounds[1:][filled] - 1] &= _BYTE_MASKS[(lengths[filled] - 1) % 8 + 1]
     words += (places + 1).view(np.uint64) * GOLDEN
+    if salt:
+        words ^= mix(np.array([salt], np.uint64))
     return mix(_row_sums(mix(words), bounds) + lengths.view(np.uint64))
 
 
-def _digest_lists(rows: Ragged) -> Hashes:
-    items, lengths = _digest(rows.values), rows.lengths
+def _digest_lists(rows: Ragged, salt: int) -> Hashes:
+    items, lengths = _digest(rows.values, salt), rows.lengths
     longest = int(lengths.max(initial=0))
     if len(items) == longest * len(rows):
         matrix = items.reshape(len(rows), longest)
-        sums = np.einsum("ij,j->i", matrix, _weights(longest), dtype=np.uint64, casting="unsafe")
+        sums = np.einsum("ij,j->i", matrix, _weights(longest, salt), dtype=np.uint64, casting="unsafe")
     else:
-        sums = _row_sums(items.astype(np.uint64) * _weights(longest)[ranges(0, lengths)], rows.offsets)
+        sums = _row_sums(items.astype(np.uint64) * _weights(longest, salt)[ranges(0, lengths)], rows.offsets)
     return mix(sums + lengths.view(np.uint64))
 
 

@@ -94,6 +94,12 @@ class Auditor:
     def more_rows(self, number: int, rows: int) -> None:
         self._ledger.steps[number].rows_out += rows
 
+    def hand_over(self, other: Auditor, streams: Streams) -> None:
+        """These tokens go to another split, so they count as read there."""
+        tokens = sum(int(stream.real.sum()) for stream in streams.values() if stream.counted)
+        self._ledger.tokens_read -= tokens
+        other._ledger.tokens_read += tokens
+
     def settle(self, streams: Streams) -> None:
         """Count tokens that no later step can drop."""
         for stream in streams.values():
@@ -104,10 +110,15 @@ class Auditor:
                 self._ledger.tokens_unknown += int(stream.unknown.sum() + np.sum(stream.unknown_ahead))
 
     def close(
-        self, data: pa.RecordBatch, kept: int, dropped: dict[str, Ints], place: Callable[[int], str]
+        self,
+        data: pa.RecordBatch,
+        read: int,
+        kept: int,
+        dropped: dict[str, Ints],
+        place: Callable[[int], str],
     ) -> None:
-        """Count a batch of input rows, once all its output is made."""
-        self._ledger.rows_read += data.num_rows
+        """Count this split's share of a batch of input rows, once all its output is made."""
+        self._ledger.rows_read += read
         self._ledger.rows_kept += kept
         shown = next((step.inputs[0] for step in self._plan.steps[:1]), None)
         for reason, rows in dropped.items():

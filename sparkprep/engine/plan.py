@@ -10,6 +10,7 @@ import pyarrow as pa
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.column import Column
+from sparkprep.kernels.corpus import Apply
 
 
 @dataclass(frozen=True)
@@ -56,13 +57,21 @@ class Plan:
 
     def pruned(self) -> Plan:
         """Without the steps that neither make a wanted column nor change the rows."""
+        return self.only(self.used(range(len(self.steps))))
+
+    def only(self, kept: Sequence[int]) -> Plan:
+        return replace(self, steps=tuple(self.steps[n] for n in kept), made=tuple(self.made[n] for n in kept))
+
+    def used(self, numbers: Sequence[int]) -> list[int]:
+        """Those of these steps that `pruned` would keep."""
         wanted = set(self.columns)
         kept: list[int] = []
-        for number in reversed(range(len(self.steps))):
-            if self.steps[number].changes_rows or wanted & set(self.made[number]):
-                wanted = wanted - set(self.made[number]) | set(self.steps[number].inputs)
+        for number in reversed(numbers):
+            step = self.steps[number]
+            if step.changes_rows or step.splits or wanted & set(self.made[number]):
+                wanted = wanted - set(self.made[number]) | set(step.inputs)
                 kept.insert(0, number)
-        return replace(self, steps=tuple(self.steps[n] for n in kept), made=tuple(self.made[n] for n in kept))
+        return kept
 
     def needed(self, number: int = 0) -> set[str]:
         """The columns that must be there before step `number`."""
@@ -73,7 +82,7 @@ class Plan:
 
     @property
     def inputs(self) -> list[str]:
-        needed = self.needed()
+        needed = self.needed() | {step.decisions_col for step in self.steps if isinstance(step, Apply)}
         return [name for name in self.given if name in needed]
 
     @property

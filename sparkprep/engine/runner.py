@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,11 +10,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.accounting.token_tracking import Streams, take_streams
-from sparkprep.columnar.ragged import Ints, cuts, is_list, is_string, offsets_of, to_numpy, whole
+from sparkprep.columnar.ragged import (
+    Ints,
+    Ragged,
+    cuts,
+    from_numpy,
+    is_list,
+    is_string,
+    offsets_of,
+    to_numpy,
+    whole,
+)
 from sparkprep.engine.auditor import Auditor
 from sparkprep.engine.plan import Plan
 from sparkprep.errors import InputError, RowError
-from sparkprep.kernels.batch import Batch, Result
+from sparkprep.kernels.batch import SPLITS, Batch, Result, rows_by_reason
+from sparkprep.kernels.corpus import Apply, RowNumbers
 
 BATCH_BYTES = 16 << 20  # What a step may need at once, by its own `row_bytes`.
 MAX_CARRIED_BYTES = 2 << 30  # The copies of one row's other columns, when a step multiplies it.
@@ -28,6 +39,7 @@ class Piece:
     sources: Ints
     repeats: Ints | None = None  # Rows of each source. Pairs are too many to note an origin for each.
     streams: Streams = field(default_factory=dict)
+    split: int = 0  # Its place in SPLITS, once a step has assigned one. 0 is the split that the input is of.
 
     @property
     def origins(self) -> Ints:
@@ -42,14 +54,27 @@ class Piece:
         origins = self.origins
         for start, stop in cuts(offsets_of(np.broadcast_to(weights, size)), BATCH_BYTES):
             part = slice(start, stop)
-            yield Piece(self.batch.slice(start, stop), origins[part], None, take_streams(self.streams, part))
+            streams = take_streams(self.streams, part)
+            yield Piece(self.batch.slice(start, stop), origins[part], None, streams, self.split)
 
 
 class Runner:
-    """Holds no state of its own between batches, so threads may share one that has no auditor."""
+    """Holds no state of its own between batches, so threads may share one that has no auditor.
 
-    def __init__(self, plan: Plan, auditor: Auditor | None = None, drop_nulls: bool = True) -> None:
-        self.plan, self.auditor = plan, auditor
+    If it `splits`, rows go on in the split that a step assigns them, and each split has its own auditor.
+    `skips` names steps, by number, that a split's rows do without.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        auditor: Auditor | None = None,
+        drop_nulls: bool = True,
+        splits: bool = False,
+        skips: Mapping[int, Container[int]] | None = None,
+    ) -> None:
+        self.plan, self.splits, self.skips = plan, splits, skips or {}
+        self.auditors = {0: auditor} if auditor else {}
         self.schema, self.inputs = plan.schema, plan.inputs
         self.essential = plan.essential if drop_nulls else []
         self.needed = [plan.needed(number + 1) for number in range(len(plan.steps))]
@@ -85,43 +110,54 @@ class Run:
     ) -> None:
         self._example_place = example_place
         self._runner, self._data, self._place, self._skipped = runner, data, place, skipped
-        self._kept = np.zeros(data.num_rows, bool)
-        self._lost: list[tuple[int, str, Ints]] = []
+        self._kept = np.zeros((len(SPLITS), data.num_rows), bool)
+        self._lost: list[tuple[int, str, int, Ints]] = []  # A step, a reason, a split and input rows.
+        self._numbers: dict[int, RowNumbers] = {}
         self.dropped: dict[str, Ints] = {}  # By reason, the input rows that gave no output at all.
 
     def __iter__(self) -> Iterator[Piece]:
         for piece in self._from(0, self._start()):
-            self._kept[piece.sources if piece.repeats is None else piece.sources[piece.repeats > 0]] = True
-            if self._runner.auditor:
-                self._runner.auditor.settle(piece.streams)
+            rows = piece.sources if piece.repeats is None else piece.sources[piece.repeats > 0]
+            self._kept[piece.split, rows] = True
+            if auditor := self._runner.auditors.get(piece.split):
+                auditor.settle(piece.streams)
             yield piece
+        self._close()
+
+    def _close(self) -> None:
+        """Count each input row once: in the first split that kept a part of it, or else where it was dropped."""
+        kept, homes = np.logical_or.reduce(self._kept), np.zeros(self._data.num_rows, np.int8)
+        for split in range(1, len(SPLITS)):
+            homes[self._kept[split] & ~self._kept[:split].any(axis=0)] = split
         # Of the parts of one row that were dropped, the one that got furthest gives the reason.
-        settled = self._kept.copy()
-        for _, reason, rows in sorted(self._lost, key=lambda lost: lost[:2], reverse=True):
+        settled = kept.copy()
+        for _, reason, split, rows in sorted(self._lost, key=lambda lost: lost[:3], reverse=True):
             if len(rows := rows[~settled[rows]]):
-                settled[rows] = True
+                settled[rows], homes[rows] = True, split
                 self.dropped[reason] = np.union1d(self.dropped.get(reason, rows), rows)
-        if self._runner.auditor:
-            self._runner.auditor.close(self._data, int(self._kept.sum()), self.dropped, self._example_place)
+        for split, auditor in self._runner.auditors.items():
+            own = homes == split
+            dropped = {reason: rows[own[rows]] for reason, rows in self.dropped.items()}
+            auditor.close(self._data, int(own.sum()), int((kept & own).sum()), dropped, self._example_place)
 
     def _start(self) -> Piece:
         size = self._data.num_rows
         batch = Batch({name: whole(self._data[name]) for name in self._runner.inputs}, size)
-        good = np.ones(size, bool)
         if self._skipped is not None and self._skipped.null_count < size:
-            for reason in self._skipped.drop_null().unique():
-                rows = np.flatnonzero(to_numpy(pc.equal(self._skipped, reason).fill_null(False)))
-                self._lost.append((-1, reason.as_py(), rows))
-                good[rows] = False
+            bad = rows_by_reason(whole(self._skipped))
+            self._lost += [(-1, reason, 0, np.flatnonzero(rows)) for reason, rows in bad.items()]
         for name in self._runner.essential:
             if batch[name].null_count:
-                rows = np.flatnonzero(to_numpy(batch[name].is_null()))
-                self._lost.append((-2, "null_text", rows))
-                good[rows] = False
+                self._lost.append((-2, "null_text", 0, np.flatnonzero(to_numpy(batch[name].is_null()))))
+        good = np.ones(size, bool)
+        for *_, rows in self._lost:
+            good[rows] = False
         rows = np.flatnonzero(good)
         return Piece(batch.take(rows) if self._lost else batch, rows)
 
     def _from(self, number: int, piece: Piece) -> Iterator[Piece]:
+        while number in self._runner.skips.get(piece.split, ()):
+            number += 1
         if not piece.batch.size:
             return
         if number == len(self._runner.plan.steps):
@@ -130,20 +166,50 @@ class Run:
         step, part = self._runner.plan.steps[number], piece
         try:
             for part in piece.cut(step.row_bytes(piece.batch)):
-                for output in self._outputs(number, part, step.run(part.batch)):
-                    yield from self._from(number + 1, output)
+                if isinstance(step, Apply):
+                    result = step.whole.apply(part.batch, self._decisions(number, step.decisions_col, part))
+                else:
+                    result = step.run(part.batch)
+                for rows, own in self._by_split(part, result):
+                    for output in self._outputs(number, rows, own):
+                        yield from self._from(number + 1, output)
         except RowError as error:
             raise InputError(f"{self._place(int(part.origins[error.row]))}: {step.name}: {error}") from None
 
+    def _decisions(self, number: int, name: str, piece: Piece) -> Batch:
+        """What a corpus stage decided on each of these rows. They are found by their input row and number."""
+        origins, lists = piece.origins, Ragged.of(self._data[name])
+        numbers = self._numbers.setdefault(number, RowNumbers(len(lists)))(origins, piece.split)
+        told = dict(zip((field.name for field in lists.values.type), lists.values.flatten(), strict=True))
+        decided = np.repeat(np.arange(len(lists)), lists.lengths) + len(lists) * to_numpy(told.pop("number"))
+        found = pc.index_in(from_numpy(origins + len(lists) * numbers), from_numpy(decided))
+        return Batch({name: values.take(found) for name, values in told.items()}, len(origins))
+
+    def _by_split(self, piece: Piece, result: Result) -> Iterator[tuple[Piece, Result]]:
+        if result.splits is None or not self._runner.splits:
+            yield piece, result
+            return
+        auditors, made = self._runner.auditors, Batch(result.columns, piece.batch.size)
+        for split in np.flatnonzero(np.bincount(result.splits)).tolist():
+            rows = np.flatnonzero(result.splits == split)
+            streams = take_streams(piece.streams, rows)
+            if auditors:
+                auditors[split] = auditors.get(split) or Auditor(self._runner.plan)
+                auditors[piece.split].hand_over(auditors[split], streams)
+            own = Piece(piece.batch.take(rows), piece.origins[rows], None, streams, split)
+            yield own, Result(made.take(rows).columns, [])
+
     def _outputs(self, number: int, piece: Piece, result: Result) -> Iterator[Piece]:
-        auditor, needed = self._runner.auditor, self._runner.needed[number]
+        auditor, needed = self._runner.auditors.get(piece.split), self._runner.needed[number]
         if result.repeats is not None and result.more is None:
             unexplained = result.repeats == 0
             for rows in result.dropped.values():
                 unexplained &= ~rows
             result.dropped["no_output"] = unexplained
         result.dropped = {reason: rows for reason, rows in result.dropped.items() if rows.any()}
-        self._lost += [(number, reason, piece.origins[rows]) for reason, rows in result.dropped.items()]
+        self._lost += [
+            (number, reason, piece.split, piece.origins[rows]) for reason, rows in result.dropped.items()
+        ]
         streams = auditor.record(number, piece.batch, piece.streams, result) if auditor else {}
         names = [name for name in piece.batch.columns if name in needed and name not in result.columns]
         carried = Batch({name: piece.batch.columns[name] for name in names}, piece.batch.size)
@@ -155,7 +221,7 @@ class Run:
         copied = np.zeros(carried.size, np.int64)
         while current is not None and current.repeats is not None:
             repeats = current.repeats
-            made = Piece(Batch(current.columns, int(repeats.sum())), origins, repeats, streams)
+            made = Piece(Batch(current.columns, int(repeats.sum())), origins, repeats, streams, piece.split)
             if auditor and current is not result:
                 auditor.more_rows(number, made.batch.size)
             if names:

@@ -46,6 +46,9 @@ class Kernel:
     takes_nulls: ClassVar[bool] = False  # Whether a row whose main input is null still makes a sample.
     in_place: ClassVar[bool] = False  # Whether an output may replace the main input.
     merges_rows: ClassVar[bool] = False  # Whether it needs the whole corpus, so that no `Runner` can run it.
+    training_only: ClassVar[bool] = (
+        False  # Whether it only selects training rows, so that no dataset saves it.
+    )
     registry: ClassVar[dict[str, type[Kernel]]] = {}
 
     optional_cols: Sequence[str] = ()
@@ -63,6 +66,11 @@ class Kernel:
     def changes_rows(self) -> bool:
         """Whether `run` may drop or multiply rows."""
         return False
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        """If `run` gives each row a split, those that the dataset has even when no row goes to them."""
+        return ()
 
     def carries(self, name: str) -> bool:
         """Whether an input column is still there after this step."""

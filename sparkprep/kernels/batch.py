@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, as_arrow, from_numpy, to_numpy
 from sparkprep.errors import RowError
 
+SPLITS = ("train", "validation", "test")
 Columns = dict[str, "pa.Array | Ragged"]
 
 
@@ -78,4 +80,23 @@ class Result:
     dropped: dict[str, Bools] = field(default_factory=dict)  # By reason: the input rows that gave none.
     notes: dict[str, int] = field(default_factory=dict)  # Counts that change no balance.
     tallies: dict[str, tuple[pa.Array, int]] = field(default_factory=dict)  # Values to count, and a weight.
+    splits: Ints | None = None  # Where each row goes, as a place in SPLITS. None: it stays in its split.
     more: Iterator[Result] | None = None  # Further output of the same input rows, made when it is wanted.
+
+    @classmethod
+    def dropping(cls, reasons: pa.Array) -> Result:
+        """The result of a filter, given why each row goes. A row whose reason is null stays.
+
+        >>> Result.dropping(pa.array([None, "too_short"])).repeats.tolist()
+        [1, 0]
+        """
+        if reasons.null_count == len(reasons):
+            return cls({}, [])
+        stays = to_numpy(reasons.is_null()).astype(np.int64)
+        return cls({}, [], stays, rows_by_reason(reasons))
+
+
+def rows_by_reason(reasons: pa.Array) -> dict[str, Bools]:
+    coded = reasons.dictionary_encode()
+    codes = to_numpy(coded.indices.fill_null(-1))
+    return {reason: codes == code for code, reason in enumerate(coded.dictionary.to_pylist())}

@@ -56,6 +56,7 @@ class Tally(Kernel):
 
     input_cols: Sequence[str]
     count: Count
+    training: bool = True  # Whether it counts the training rows, or the others.
     counter: Counter = field(default_factory=Counter)
 
     @property
@@ -65,6 +66,9 @@ class Tally(Kernel):
     @property
     def changes_rows(self) -> bool:
         return True  # So that it is never pruned.
+
+    def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
+        return self if set(self.inputs) <= set(columns) else None  # Held-out rows may have no labels at all.
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         return {}

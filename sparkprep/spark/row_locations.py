@@ -7,7 +7,7 @@ from collections.abc import Callable
 import pyarrow as pa
 
 from sparkprep.engine.plan import Plan
-from sparkprep.spark.row_source import FILE, OFFSET
+from sparkprep.formats.files.column_names import FILE, OFFSET
 
 Place = Callable[[int], str]
 Locate = Callable[[str, int], str]

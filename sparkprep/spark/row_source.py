@@ -15,16 +15,12 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
+from sparkprep.formats.files.column_names import ADDRESS, FILE, OFFSET, OWN, SKIPPED
 from sparkprep.spark.session.shipping import shipped
 from sparkprep.spark.session.start import use_own_python
 
 Batches = Iterator[pa.RecordBatch]
 BatchFunction = Callable[[Batches], Batches]
-
-# Columns that readers add beside the user's.
-FILE = "_file"  # string: the file's name, relative to the input
-OFFSET = "_offset"  # long: the row's place in that file; unique there, and the same under any split size
-SKIPPED = "_skipped"  # string: why the row is bad, as a reason for the ledger; null for a good row
 
 
 def column(name: str) -> Column:
@@ -52,8 +48,11 @@ class RowSource:
     read: BatchFunction | None = None
     locate: Callable[[str, int], str] | None = None  # (FILE, OFFSET) to "a.csv, line 8"; runs on executors.
     warnings: tuple[str, ...] = ()
-    tasks: float = math.inf  # How many partitions `frame` has, if that is known.
+    tasks: float = math.inf  # If known, `frame` is this many task numbers, a partition each.
     check_unchanged: Callable[[], None] | None = None  # For files that Spark reads; runs on the driver.
+    parsed: bool = (
+        False  # Whether FILE and OFFSET come straight from our parsers, so that no two rows share them.
+    )
 
     @classmethod
     def of(cls, rows: DataFrame | RowSource) -> RowSource:
@@ -61,6 +60,20 @@ class RowSource:
         if isinstance(rows, RowSource):
             return rows
         return vars(rows).get("_sparkprep_source") or cls(rows, rows.schema)
+
+    @property
+    def address(self) -> tuple[str, str] | None:
+        """Two columns that find a row again in a later pass."""
+        return ADDRESS if ADDRESS[0] in self.schema.names else (FILE, OFFSET) if self.parsed else None
+
+    def without_address(self) -> RowSource:
+        """Spark then does not work it out."""
+        if self.read is not None or self.address != ADDRESS:
+            return self
+        frame = self.frame.drop(*ADDRESS)
+        return replace(
+            self, frame=frame, schema=StructType([f for f in self.schema if f.name not in ADDRESS])
+        )
 
     def then(self, function: BatchFunction, schema: StructType | None = None) -> RowSource:
         """Fuse more work on. `function` is pickled, so it must not refer to a DataFrame."""
@@ -70,7 +83,7 @@ class RowSource:
 
     def select(self, names: Sequence[str]) -> RowSource:
         """Keep these columns and the reader's own, so that Spark reads and sends no others."""
-        kept = [name for name in self.schema.names if name in names or name in (FILE, OFFSET, SKIPPED)]
+        kept = [name for name in self.schema.names if name in names or name in OWN]
         schema = StructType([self.schema[name] for name in kept])
         if self.read is None:
             return replace(self, frame=self.frame.select(*map(column, kept)), schema=schema)
@@ -90,5 +103,7 @@ class RowSource:
         frame = self.rows()
         if SKIPPED in self.schema.names:
             frame = frame.where(column(SKIPPED).isNull()).drop(SKIPPED)
+        if ADDRESS[0] in self.schema.names:
+            frame = frame.drop(*ADDRESS)
         vars(frame)["_sparkprep_source"] = self
         return frame

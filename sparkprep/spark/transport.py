@@ -50,7 +50,7 @@ def transform(frame: DataFrame, step: Kernel) -> DataFrame:
         new = {fields[0].name: F.element_at(F.array(values), 1)}
     new = {name: value.alias(name, metadata=fields[name].metadata) for name, value in new.items()}
     result = frame.withColumns(new).drop(_MADE) if new else frame.drop(_MADE)
-    if not step.changes_rows and not set(made) & set(given):
+    if not step.changes_rows and not step.splits and not set(made) & set(given):
         vars(result)[_CHAIN] = ([*earlier, step], start)
     return result
 

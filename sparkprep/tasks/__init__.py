@@ -11,18 +11,19 @@ from sparkprep.tasks.recipes import RECIPES
 
 
 def _function(recipe: type[Recipe]) -> Callable[..., Any]:
-    def task(data: Any, output: Any = None, **options: Any) -> Any:
-        from sparkprep.tasks.job import planned
+    def task(data: Any, output: Any = None, *, before: Any = (), **options: Any) -> Any:
+        from sparkprep.tasks.job import Task
 
-        return planned(recipe, data, output, options)()
+        return Task(recipe, data, output, options, before).run()
 
     settings = recipe.settings().values()
     task.__name__ = task.__qualname__ = recipe.name
     task.__doc__ = (
         f"{recipe.__doc__}\n\n`data` is a DataFrame, a dict of them by split, or a path. The result is the "
-        "training split as a `Dataset`.\n\n" + "\n".join(f"{each.name}: {each.help}" for each in settings)
+        "training split as a `Dataset`.\n\nbefore: Stages of your own, which run first.\n"
+        + "\n".join(f"{each.name}: {each.help}" for each in settings)
     )
-    positional = list(inspect.signature(task).parameters.values())[:2]
+    positional = list(inspect.signature(task).parameters.values())[:3]
     keywords = [
         inspect.Parameter(each.name, inspect.Parameter.KEYWORD_ONLY, default=each.default)
         for each in settings

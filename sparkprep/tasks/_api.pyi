@@ -243,9 +243,9 @@ class _ChatKeywords(TypedDict, total=False):
     context_col: str | int | None
     completion_col: str | int | None
     keep_col: str | int | Sequence[str | int] | None
+    length: int | Literal['auto'] | None
     tokenizer: str | PathLike | None
     chat_template: str | PathLike | None
-    length: int | Literal['auto'] | None
     too_long: Literal['keep-head', 'keep-tail', 'drop', 'error'] | None
     pack: bool | None
     seed: int | None

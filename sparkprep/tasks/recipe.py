@@ -6,21 +6,25 @@ Recipes reach Spark only through `sparkprep`'s lazy names, so that `--help` is q
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
 import sparkprep
 from sparkprep.choices import SplitMode, TooLong, UnknownWord
 from sparkprep.errors import ParameterError
+from sparkprep.tasks.auto_length import TRIAL_LENGTH, WHOLE, length_keeping
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, Options, setting
 
 if TYPE_CHECKING:
+    from sparkprep.accounting.profile import Profile
     from sparkprep.spark.row_source import RowSource
 
 MODES = get_args(SplitMode)
 KEY = "_key"
+GROUP = "_group"  # The column that --split-by or --split-col names.
+_FROM_THE_LOADER = ("attention_mask", "position_ids", "decoder_input_ids", "source_mask", "target_mask")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,17 +60,59 @@ class Recipe(Options):
     def stored(self, inputs: Inputs) -> list[str]:
         raise NotImplementedError
 
+    def other_inputs(self) -> list[Any]:
+        """What the task reads beside its main input."""
+        return [self.validation, self.test]
+
+    def batch_columns(self, inputs: Inputs) -> list[str]:
+        """The names that a kept column cannot have."""
+        return [*self.stored(inputs), *_FROM_THE_LOADER]
+
     def before_splitting(self, inputs: Inputs) -> Any:
         """A stage that makes the rows that fractions are taken of, if the input's are too coarse."""
         return None
 
+    def deduplicator(self, inputs: Inputs) -> Any:
+        return sparkprep.Deduplicator(
+            inputCols=inputs.text, labelCols=[name for name in inputs.labels if name]
+        )
+
+    def trial(self) -> Recipe | None:
+        """If an option is to be chosen from the data, the recipe whose profile `chosen_from` needs."""
+        return None
+
+    def lenient(self) -> dict[str, Any]:
+        """The options with which a trial loses or refuses no row before it is measured."""
+        return {}
+
+    def chosen_from(self, profile: Profile) -> dict[str, Any]:
+        return {}
+
+    def keeping(self, stages: list[Any], kept: list[str]) -> list[Any]:
+        """The stages, set to carry the kept columns."""
+        return stages
+
+    def for_this_run(self, stages: list[Any]) -> list[Any]:
+        """A drop of new labels is not saved: the pipeline would differ from the one that it came from."""
+        return [
+            stage.copy({stage.handleUnknown: self.new_labels})
+            if isinstance(stage, sparkprep.LabelIndexerModel)
+            else stage
+            for stage in stages
+        ]
+
+    def extending(self, model: Any) -> Any:
+        """For --extend: the estimator that gives this stage again, with what is new in the data added."""
+        if isinstance(model, sparkprep.LabelIndexerModel):
+            return estimator_of(model, sparkprep.LabelIndexer, vocabulary=model.vocabulary)
+        return model
+
     def stored_vectors(self) -> Mapping[str, Any]:
         return {}
 
-    @property
-    def fits_words(self) -> bool:
-        """Whether the vocabulary comes from the data, so that --extend may add to it."""
-        return False
+
+def estimator_of(model: Any, kind: Any, **changes: Any) -> Any:
+    return kind(**{name: model.getOrDefault(name) for name in model.options()} | changes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +126,19 @@ class Words(Recipe):
 
     @property
     def fits_words(self) -> bool:
+        """Whether the vocabulary comes from the data, so that --extend may add to it."""
         return True
+
+    def lenient(self) -> dict[str, Any]:
+        return super().lenient() | ({"unknown": "unk"} if self.unknown == "error" else {})
+
+    def extending(self, model: Any) -> Any:
+        if not (isinstance(model, sparkprep.WordIndexerModel) and self.fits_words):
+            return super().extending(model)
+        known = {"vocabulary": model.vocabulary, "specialTokens": list(model.vocabulary.special_tokens)}
+        return estimator_of(
+            model, sparkprep.WordIndexer, minCount=self.min_count, maxWords=self.max_words, **known
+        )
 
     def indexer(self, words: str, ids: str, **options: Any) -> Any:
         limits = {"minCount": self.min_count, "maxWords": self.max_words}
@@ -117,7 +175,7 @@ class OneText(Text):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shaped(Recipe):
+class Sized(Recipe):
     """A task whose samples have a length."""
 
     length: int | str = setting(
@@ -128,8 +186,36 @@ class Shaped(Recipe):
         at_least=1,
         one_of=("auto",),
     )
+
+    @property
+    def packs(self) -> bool:
+        """Whether the last stage is a SequencePacker."""
+        return False
+
+    def trial(self) -> Recipe | None:
+        if self.length != "auto":
+            return None
+        return replace(self, **self.lenient() | {"length": TRIAL_LENGTH, "too_long": "keep-head"})
+
+    def chosen_from(self, profile: Profile) -> dict[str, Any]:
+        return {"length": length_keeping(list(profile.tallies.get("lengths", {}).values()), WHOLE)}
+
+    def batch_columns(self, inputs: Inputs) -> list[str]:
+        return super().batch_columns(inputs) + ["labels"] * self.packs
+
+    def keeping(self, stages: list[Any], kept: list[str]) -> list[Any]:
+        return [*stages[:-1], stages[-1].setKeepCols(kept)] if self.packs else stages
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shaped(Sized):
+    """A task that cuts and pads its rows."""
+
     too_long: TooLong = setting(PIPELINE, "What becomes of a longer row.", "keep-head")
     stride: int = setting(PIPELINE, "With --too-long window: tokens that neighbours share.", 0, at_least=0)
+
+    def lenient(self) -> dict[str, Any]:
+        return super().lenient() | {"stride": 0}
 
     def shaper(self, ids: str, output: str, **options: Any) -> Any:
         shape = {"length": self.length, "tooLong": self.too_long, "stride": self.stride}

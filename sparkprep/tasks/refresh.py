@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-import sparkprep
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.dataset.plan_files import read_pipeline
 from sparkprep.errors import ParameterError, shorten
+from sparkprep.spark.corpus.protocol import Fusable
 from sparkprep.spark.saved import stages_of
 from sparkprep.storage import Location
 from sparkprep.tasks.column_inference import Inputs
@@ -28,13 +28,15 @@ class Original:
                 f"the task {self.manifest.task}" if self.manifest.task else "sparkprep.write, not by a task"
             )
             raise ParameterError(f"--pipeline {self.path} was made by {made}, so {kind.name} cannot use it.")
-        old, inherited = self.manifest.options | self.manifest.findings.get("chosen", {}), {}
+        # An option that is newer than the original had its default there.
+        recorded = {name: each.default for name, each in kind.settings().items()} | self.manifest.options
+        old, inherited = recorded | self.manifest.findings.get("chosen", {}), {}
         for name, setting in kind.settings().items():
-            if setting.group not in (PIPELINE, COLUMNS) or name == "keep_col" or name not in old:
+            if setting.group not in (PIPELINE, COLUMNS) or name == "keep_col":
                 continue
             inherited[name] = old[name]
             free = setting.group == COLUMNS or (given.get("extend") and name in ("min_count", "max_words"))
-            if not free and given.get(name, old[name]) not in (old[name], self.manifest.options[name]):
+            if not free and given.get(name, old[name]) not in (old[name], recorded[name]):
                 raise ParameterError(
                     f"{setting.flag} {shorten(given[name])} conflicts with --pipeline {self.path}, which has "
                     f"{shorten(old[name])}. Leave one of them out."
@@ -49,9 +51,23 @@ class Original:
     def vectors(self) -> dict[str, Any]:
         return {name: c.vectors for name, c in self.manifest.columns.items() if c.vectors is not None}
 
+    def before(self, given: list[Any]) -> list[Any]:
+        """The user's stages that the original saved. `given` may repeat them, and add some that select rows."""
+        saved = self.steps[: self.manifest.findings.get("before", 0)]
+        changing = [
+            stage for stage in given if not (isinstance(stage, Fusable) and stage.step().training_only)
+        ]
+        if not changing:
+            return [*stages_of(saved, self.path), *given]
+        if [stage.step() if isinstance(stage, Fusable) else None for stage in changing] != saved:
+            raise ParameterError(
+                f"before: these stages are not those of pipeline={self.path!r}, which brings its own. Leave them out."
+            )
+        return given
+
     def stages(self, recipe: Recipe) -> list[Any]:
-        stages = stages_of(self.steps, self.path)
-        return [_extending(stage, recipe) for stage in stages] if recipe.extend else stages
+        stages = stages_of(self.steps[self.manifest.findings.get("before", 0) :], self.path)
+        return [*map(recipe.extending, stages)] if recipe.extend else stages
 
     def findings(self, new: Manifest) -> dict[str, Any]:
         ledger = self.manifest.splits["train"].ledger
@@ -63,23 +79,3 @@ class Original:
         }
         original = {"path": self.path, "tokens_read": ledger.tokens_read, "tokens_unknown": unknown}
         return {"original": original, "added": {name: count for name, count in added.items() if count}}
-
-
-def _extending(model: Any, recipe: Any) -> Any:
-    """The estimator that gives this model again, with what is new in the data added."""
-    values = {name: model.getOrDefault(name) for name in model.options() if name != "optionalCols"}
-    if isinstance(model, sparkprep.WordIndexerModel) and recipe.fits_words:
-        others = {"_source_tokens": "_target_tokens", "_target_tokens": "_source_tokens"}
-        values |= {"minCount": recipe.min_count, "maxWords": recipe.max_words}
-        values |= {"specialTokens": list(model.vocabulary.special_tokens)}
-        values["countCols"] = [others[model.getInputCol()]] if getattr(recipe, "shared_vocab", False) else []
-        estimator: Any = sparkprep.WordIndexer(vocabulary=model.vocabulary, **values)
-    elif isinstance(model, sparkprep.LabelIndexerModel):
-        estimator = sparkprep.LabelIndexer(vocabulary=model.vocabulary, **values)
-    elif isinstance(model, sparkprep.FrequentWordSubsamplerModel):
-        estimator = sparkprep.FrequentWordSubsampler(**values)
-    elif isinstance(model, sparkprep.NegativeSamplerModel):
-        estimator = sparkprep.NegativeSampler(**values)
-    else:
-        return model
-    return estimator.setOptionalCols(model.getOptionalCols())

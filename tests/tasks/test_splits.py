@@ -39,7 +39,7 @@ def test_split_col_uses_the_datas_own(file):
     lines = ["id,text,label,part", "1,a,x,Train", "2,b,x,dev"]
     classify(file("a.csv", *lines), "out", split_col="part", keep_col="id")
     assert splits("out", "id") == {"train": {"1"}, "validation": {"2"}}
-    with pytest.raises(sp.InputError, match=r"b\.csv, line 4: --split-col 'part' holds 'later'"):
+    with pytest.raises(sp.InputError, match=r"b\.csv, line 4: .*--split-col. holds 'later'"):
         classify(file("b.csv", *lines, "3,c,x,later"), "other", split_col="part")
 
 

@@ -4,7 +4,15 @@ from collections.abc import Iterable, Sequence
 
 from sparkprep.errors import ParameterError, shorten
 
-FILE, OFFSET, SKIPPED = OWN = ("_file", "_offset", "_skipped")
+# Columns that readers add beside the user's.
+FILE = "_file"  # string: the file's name, relative to the input
+OFFSET = "_offset"  # long: the row's place in that file; unique there, and the same under any split size
+SKIPPED = "_skipped"  # string: why the row is bad, as a reason for the ledger; null for a good row
+ADDRESS = (
+    "_address",
+    "_address_row",
+)  # string, long: they tell apart rows that Spark reads. Users see neither.
+OWN = (FILE, OFFSET, SKIPPED, *ADDRESS)
 
 
 def fold(name: str) -> str:

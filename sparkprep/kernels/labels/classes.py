@@ -119,3 +119,14 @@ def canonical(labels: pa.Array) -> pa.Array:
     text = pc.utf8_trim_whitespace(encoded.dictionary.cast(pa.string()))
     text = pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
     return pc.if_else(pc.equal(text, ""), None, text).take(encoded.indices)
+
+
+def comparable(labels: pa.Array, separator: str | None = None) -> pa.Array:
+    """Labels that are equal where they would get the same ids. With `separator`, a text holds several.
+
+    >>> comparable(pa.array(["1.0, b", "1,b"]), ",").to_pylist()
+    [['1', 'b'], ['1', 'b']]
+    """
+    if KINDS["multilabel"].accepts(labels.type) and (separator or is_list(labels.type)):
+        return label_rows(labels, "multilabel", separator or "").to_arrow()
+    return canonical(labels) if _is_label(labels.type) else labels

@@ -5,7 +5,7 @@ is sent every deck, a run of cells, that its stretches touch; it sorts them, and
 in the line. The size of the groups changes no block.
 
 >>> from sparkprep.kernels.packing.shuffle_records import keyed, wrap
->>> step, ids = Pack(input_col="ids", length=3), pa.list_(pa.int32())
+>>> step, ids = PackOptions(input_col="ids", length=3), pa.list_(pa.int32())
 >>> [parcels] = wrap(step, [keyed(step, pa.record_batch([pa.array([[5], [6, 7]], ids)], ["input_ids"]))])
 >>> layout, routes = lay_out(step, *(to_numpy(parcels[name]) for name in ("cell", "weight", "tokens")), 100)
 >>> sent = pa.RecordBatch.from_pydict(dict(zip(parcels.schema.names, parcels.columns)) | routes)
@@ -26,7 +26,7 @@ from sparkprep.columnar.hashing import GOLDEN, mix
 from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, offsets_of, ranges, string_bytes, to_numpy
 from sparkprep.errors import InputError
 from sparkprep.kernels.packing.best_fit import Placements, best_fit
-from sparkprep.kernels.packing.pack import Pack
+from sparkprep.kernels.packing.sequences import PackOptions
 from sparkprep.kernels.packing.shuffle_records import CELL_BITS, Rows, cell_lengths, units, unwrap
 
 CHANGED = "SequencePacker: its rows changed between two passes. Save or cache them first."
@@ -63,7 +63,7 @@ class Cut(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    step: Pack
+    step: PackOptions
     blocks: int
     group_blocks: int
 
@@ -170,7 +170,7 @@ class Concat(Layout):
 
 
 def lay_out(
-    step: Pack, cells: Ints, weights: Ints, tokens: Ints, group_tokens: int
+    step: PackOptions, cells: Ints, weights: Ints, tokens: Ints, group_tokens: int
 ) -> tuple[Layout, dict[str, Ints]]:
     """The layout for rising `cells`, and its routes: a cell, a group that needs it, and its deck's stretch."""
     decks, total = cells, int(weights.sum())

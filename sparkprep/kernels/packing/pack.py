@@ -3,71 +3,45 @@
     best-fit   input_ids [3, 4, 5, 0, 6, 0] [1, 2, 0]     seq_lengths [4, 2] [3]
     concat     input_ids [1, 2, 0, 3, 4, 5] [0, 6, 0]     seq_lengths [3, 3] [1, 2]
 
-This step needs the whole corpus, so it runs in parts: `Sequences` readies each row, `shuffle_records` sorts and counts
-them, and `layouts` plans the blocks from the counts and fills them.
+`sequences` readies each row, `shuffle_records` makes the keys that carry the rows, and `layouts` plans the
+blocks from their counts and fills them.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
 
 import numpy as np
 import pyarrow as pa
 
-from sparkprep.choices import INT32, PACK_STRATEGIES
-from sparkprep.columnar.ragged import Ragged, from_numpy, offsets_of, to_numpy
-from sparkprep.errors import RowError
-from sparkprep.kernels.base import ANYTHING, IDS, Kernel, Schema
-from sparkprep.kernels.batch import Batch, Flow, Result
-from sparkprep.kernels.column import IGNORE, Column
-from sparkprep.kernels.sequences.shape import checked_labels
-from sparkprep.kernels.sequences.windows import MAX_LENGTH
-from sparkprep.options import setting
+from sparkprep.columnar.ragged import to_numpy
+from sparkprep.errors import InputError
+from sparkprep.kernels.base import ANYTHING, Kernel, Schema
+from sparkprep.kernels.column import Column
+from sparkprep.kernels.corpus import BySplit, MergingKernel
+from sparkprep.kernels.packing.layouts import CHANGED, Layout
+from sparkprep.kernels.packing.sequences import PackOptions, Sequences
+from sparkprep.kernels.packing.shuffle_records import Rows, keyed, parcel_schema, wrap
+
+WAITING_BYTES = 32 << 20  # What a task holds at once. No block depends on it.
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pack(Kernel):
+class Pack(PackOptions, MergingKernel):
     name = "SequencePacker"
-    reads = ("input_col", "label_col", "keep_cols")
-    merges_rows = True
-
-    input_col: str = setting("Column of ids, without padding.")
-    length: int = setting("Most tokens in a block.", at_least=1, at_most=MAX_LENGTH)
-    output_col: str = setting("Column of each block's ids.", "input_ids")
-    strategy: str = setting(
-        "'best-fit' keeps whole each row that fits a block; 'concat' joins the rows and cuts anywhere.",
-        "best-fit",
-        one_of=PACK_STRATEGIES,
-    )
-    bos_id: int | None = setting("Id to put before each row.", None, **INT32)
-    eos_id: int | None = setting("Id to put after each row.", None, **INT32)
-    pad_id: int | None = setting("Id that the loader pads with. None: the input's, or 0.", None, **INT32)
-    length_col: str = setting("Column of the lengths of each block's sequences.", "seq_lengths")
-    label_col: str | None = setting("Column of a label for each id. Such rows are never split.", None)
-    label_output_col: str = setting("Column of each block's labels.", "labels")
-    keep_cols: Sequence[str] = setting("Columns to keep, as lists with an item for each sequence.", ())
-    seed: int = setting("Decides which rows share a block.", 0)
-
-    @property
-    def changes_rows(self) -> bool:
-        return True
-
-    @property
-    def token_cols(self) -> list[str]:
-        """The output columns that have an item for each token."""
-        return [self.output_col, *([self.label_output_col] if self.label_col else [])]
 
     def carries(self, name: str) -> bool:
         return False
 
-    def sequences(self, serving: bool = False) -> Sequences:
+    def each_row(self, serving: bool = False) -> Sequences:
         return Sequences(**vars(self), serving=serving)
 
     def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
         """A request is not packed: each row gives its own sequence."""
         kept = [name for name in self.keep_cols if name in columns or not unlabelled]
-        step = replace(self, keep_cols=kept).sequences(True) if unlabelled else self
+        step = replace(self, keep_cols=kept).each_row(True) if unlabelled else self
         return Kernel.bind(step, columns, unlabelled)
 
     def describe(self, columns: Schema) -> dict[str, Column]:
@@ -76,83 +50,44 @@ class Pack(Kernel):
         self.check_distinct(*self.token_cols, self.length_col, *self.keep_cols)
         blocks = {
             name: replace(column, width=self.length, length_column=self.length_col)
-            for name, column in self.sequences().describe(columns).items()
+            for name, column in self.each_row().describe(columns).items()
         }
         kept = {name: Column(pa.list_(self.expect(columns, name, ANYTHING).type)) for name in self.keep_cols}
         return blocks | {self.length_col: Column(pa.list_(pa.int32()), "length")} | kept
 
+    def describe_keys(self, made: Schema) -> dict[str, Column]:
+        fields = parcel_schema(self, pa.schema({name: column.type for name, column in made.items()}))
+        return {field.name: Column(field.type) for field in fields}
 
-@dataclass(frozen=True, kw_only=True)
-class Sequences(Pack):
-    """The part of packing that needs one row at a time: add BOS and EOS, and drop what is empty.
+    def keys(self, rows: BySplit) -> BySplit:
+        waiting: dict[str, list[Rows]] = {}
+        size = 0
 
-    >>> step = Sequences(input_col="ids", length=8, eos_id=0)
-    >>> step.run(Batch({"ids": pa.array([[1, 2], [], [3]])}, 3)).columns["input_ids"].to_arrow().to_pylist()
-    [[1, 2, 0], [3, 0]]
-    """
+        def parcels() -> BySplit:
+            return ((split, batch) for split in list(waiting) for batch in wrap(self, waiting.pop(split)))
 
-    merges_rows = False
+        for split, batch in rows:
+            waiting.setdefault(split, []).append(held := keyed(self, batch))
+            size += sum(each.nbytes for each in (held.heads, *held.tokens, *held.kept))
+            if size > WAITING_BYTES:
+                yield from parcels()
+                size = 0
+        yield from parcels()
 
-    serving: bool = False
-
-    def carries(self, name: str) -> bool:
-        return name in self.keep_cols
-
-    def describe(self, columns: Schema) -> dict[str, Column]:
-        ids = self.expect(columns, self.input_col, IDS)
-        if ids.width is not None and ids.pad_id is not None:
-            self.refuse(
-                f"column {self.input_col!r} is padded. Set padSide='none' on the stage that makes it."
-            )
-        pads = (self.pad_id, ids.pad_id, getattr(ids.vocabulary, "pad_id", None), 0)
-        pad_id = next(id_ for id_ in pads if id_ is not None)
-        made = {self.output_col: Column(_wide(ids.type), "ids", ids.vocabulary, pad_id=pad_id)}
-        if self.label_col:
-            labels = self.expect(columns, self.label_col, IDS)
-            made[self.label_output_col] = Column(
-                _wide(labels.type), "targets", labels.vocabulary, pad_id=IGNORE
-            )
-        return made
-
-    def run(self, batch: Batch) -> Result:
-        rows = _widened(batch, self.input_col)
-        filled, lengths = rows.lengths > 0, rows.lengths[rows.lengths > 0]
-        ids = _framed(rows, self.bos_id, self.eos_id)
-        flow = Flow(self.input_col, self.output_col, stop=lengths, lead=int(self.bos_id is not None))
-        result = Result(
-            {self.output_col: ids}, [flow], None if filled.all() else 1 * filled, {"empty": ~filled}
-        )
-        result.tallies["lengths"] = (from_numpy(ids.lengths), 1)
-        long = ids.lengths > self.length
-        if self.label_col:
-            if long.any() and not self.serving:
-                raise RowError(
-                    f"{ids.lengths[long][0]:,} tokens do not fit in {self.length:,}, and a row with labels is "
-                    "never split. Cut it first, or raise the length.",
-                    int(np.flatnonzero(filled)[long.argmax()]),
-                )
-            labels = checked_labels(
-                _widened(batch, self.label_col), rows, self.label_col, self.input_col, IGNORE
-            )
-            edges = (None if id_ is None else IGNORE for id_ in (self.bos_id, self.eos_id))
-            result.columns[self.label_output_col] = _framed(labels, *edges)
-        result.notes["rows_split"] = int(long.sum())
-        return result
+    def apply(
+        self, keys: Iterator[pa.RecordBatch], layout: Sequence[tuple[str, Layout]], schema: pa.Schema
+    ) -> BySplit:
+        """Each parcel comes with the number of its split's layout, and the group of blocks that needs it."""
+        for (number, group), parts in groupby(_by_group(keys), lambda part: part[0]):
+            split, own = layout[number]
+            yield split, own.fill(group, [parcels for _, parcels in parts], schema)
 
 
-def _wide(type_: pa.DataType) -> pa.DataType:
-    return pa.list_(pa.int64() if type_.value_type == pa.int64() else pa.int32())
-
-
-def _widened(batch: Batch, name: str) -> Ragged:
-    rows = batch.ragged(name)
-    return rows if rows.values.type == pa.int64() else rows.with_values(rows.values.cast(pa.int32()))
-
-
-def _framed(rows: Ragged, first: int | None, last: int | None) -> Ragged:
-    """The rows that are not empty, each between these ids."""
-    values, offsets = to_numpy(rows.values), offsets_of(rows.lengths[rows.lengths > 0])
-    for id_, edge in ((first, slice(None, -1)), (last, slice(1, None))):
-        if id_ is not None:
-            values, offsets = np.insert(values, offsets[edge], id_), offsets + np.arange(len(offsets))
-    return Ragged(from_numpy(values), offsets)
+def _by_group(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[tuple[int, int], pa.RecordBatch]]:
+    for batch in batches:
+        if batch["group"].null_count:
+            raise InputError(CHANGED)
+        layouts, groups = to_numpy(batch["layout"]), to_numpy(batch["group"])
+        changes = np.diff(layouts, prepend=-1, append=-1) | np.diff(groups, prepend=-1, append=-1)
+        for start, stop in pairwise(np.flatnonzero(changes).tolist()):
+            yield (int(layouts[start]), int(groups[start])), batch.slice(start, stop - start)

@@ -5,7 +5,7 @@ longest first. A cell is a stretch of that line that a sequence can tell from it
 cell says where it starts. A parcel is some sequences of one cell as a few binary values, which Spark moves far
 faster than lists. Equal sequences travel once, with their number.
 
->>> step = Pack(input_col="ids", length=2)
+>>> step = PackOptions(input_col="ids", length=2)
 >>> rows = pa.record_batch([pa.array([[7, 7, 7, 7, 8]], pa.list_(pa.int32()))], ["input_ids"])
 >>> [parcels] = wrap(step, [keyed(step, rows)])
 >>> parcels["weight"].to_pylist(), parcels["tokens"].to_pylist()
@@ -34,7 +34,7 @@ from sparkprep.columnar.ragged import (
     to_numpy,
 )
 from sparkprep.columnar.random import PACKING, streams
-from sparkprep.kernels.packing.pack import Pack
+from sparkprep.kernels.packing.sequences import PackOptions
 
 CELL_BITS = 14  # Cells for concat, and for best-fit's sequences that fill a block alone.
 _LENGTH_BITS = 6  # Cells for each shorter length.
@@ -75,14 +75,14 @@ class Rows:
         return order[firsts], np.add.reduceat(heads["copies"][order], firsts)
 
 
-def parcel_schema(step: Pack, blocks: pa.Schema) -> pa.Schema:
+def parcel_schema(step: PackOptions, blocks: pa.Schema) -> pa.Schema:
     """`weight` is how much of the line a parcel takes; `tokens` is how many it carries."""
     fields = dict.fromkeys(["cell", "weight", "tokens"], pa.int64()) | {"heads": pa.binary()}
     fields |= {f"tokens_{place}": pa.binary() for place in range(len(step.token_cols))}
     return pa.schema(fields | {f"kept_{n}": blocks.field(name).type for n, name in enumerate(step.keep_cols)})
 
 
-def keyed(step: Pack, batch: pa.RecordBatch) -> Rows:
+def keyed(step: PackOptions, batch: pa.RecordBatch) -> Rows:
     """What `Sequences` gave, with its keys. For best-fit, a long row is cut into whole blocks and the rest."""
     columns, kept = [Ragged.of(batch[name]) for name in step.token_cols], [batch[n] for n in step.keep_cols]
     offsets, pieces = columns[0].offsets, -(-columns[0].lengths // step.length)
@@ -98,7 +98,7 @@ def keyed(step: Pack, batch: pa.RecordBatch) -> Rows:
     return Rows(heads, [_binary(each, offsets) for each in values], kept)
 
 
-def wrap(step: Pack, parts: Sequence[Rows]) -> Iterator[pa.RecordBatch]:
+def wrap(step: PackOptions, parts: Sequence[Rows]) -> Iterator[pa.RecordBatch]:
     """A parcel for each cell that these rows reach."""
     every = Rows.joined(parts)
     cells = _cells(step, every.heads)
@@ -121,7 +121,7 @@ def wrap(step: Pack, parts: Sequence[Rows]) -> Iterator[pa.RecordBatch]:
         yield pa.RecordBatch.from_pydict(columns)
 
 
-def unwrap(step: Pack, parcels: pa.RecordBatch) -> tuple[Rows, Ints]:
+def unwrap(step: PackOptions, parcels: pa.RecordBatch) -> tuple[Rows, Ints]:
     """The rows in some parcels, and how many each parcel held."""
     data, edges = string_bytes(parcels["heads"])
     heads = data.view(HEAD)
@@ -133,17 +133,17 @@ def unwrap(step: Pack, parcels: pa.RecordBatch) -> tuple[Rows, Ints]:
     return Rows(heads, tokens, kept), np.diff(edges) // HEAD.itemsize
 
 
-def units(step: Pack, heads: NDArray[Any]) -> Ints:
+def units(step: PackOptions, heads: NDArray[Any]) -> Ints:
     """How much of the line each sequence takes: best-fit counts rows, and concat counts tokens."""
     return heads["length"].astype(np.int64) if step.strategy == "concat" else np.ones(len(heads), np.int64)
 
 
-def cell_lengths(step: Pack, cells: Ints) -> Ints:
+def cell_lengths(step: PackOptions, cells: Ints) -> Ints:
     """The length of the sequences in each of best-fit's cells."""
     return step.length - (cells >> CELL_BITS)
 
 
-def _cells(step: Pack, heads: NDArray[Any]) -> Ints:
+def _cells(step: PackOptions, heads: NDArray[Any]) -> Ints:
     buckets = (heads["key"] >> np.uint64(64 - CELL_BITS)).astype(np.int64)
     if step.strategy == "concat":
         return buckets

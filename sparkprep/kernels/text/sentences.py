@@ -37,6 +37,7 @@ _OPENERS = "\"'“‘«([_*"
 @dataclass(frozen=True, kw_only=True)
 class SplitSentences(Kernel):
     name = "SentenceSplitter"
+    in_place = True
 
     input_col: str = setting("Column of prose.")
     output_col: str = setting("Column of sentences to add.")

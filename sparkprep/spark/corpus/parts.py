@@ -1,55 +1,30 @@
-"""The rows of a dataset's splits."""
+"""The inputs of a pipeline, each under the name of its split."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
 from sparkprep.errors import ParameterError, shorten
-from sparkprep.spark.row_source import SKIPPED, RowSource, column
-
-SPLIT = "_split"  # tinyint: the place of a row's split among its part's.
+from sparkprep.spark.row_source import RowSource
 
 
 @dataclass(frozen=True)
 class Part:
-    """A source of one split; or of several, told apart by the column SPLIT, so that it is read once."""
+    """One input. A step may send rows of the one that `trains` to other splits."""
 
     source: RowSource
-    splits: tuple[str, ...]
-
-    def select(self, names: Sequence[str]) -> Part:
-        return replace(self, source=self.source.select([*names, SPLIT]))
-
-    def transformed(self, stages: Sequence[Any]) -> Part:
-        """The good rows, through these stages' own `transform`."""
-        if not stages:
-            return self
-        frame = self.source.for_user()
-        frame = reduce(lambda rows, stage: stage.transform(rows), stages, frame)
-        return replace(self, source=RowSource(frame, frame.schema, locate=self.source.locate))
-
-    def frame(self, split: str) -> DataFrame:
-        """The good rows of one split."""
-        frame = self.source.for_user()
-        if len(self.splits) == 1:
-            return frame
-        return frame.where(column(SPLIT) == self.splits.index(split)).drop(SPLIT)
+    split: str
+    trains: bool
 
 
-Data = DataFrame | RowSource | Mapping[str, DataFrame | RowSource] | Sequence[Part]
+Data = DataFrame | RowSource | Mapping[str, DataFrame | RowSource]
 
 
-def parts_of(data: Data) -> list[Part]:
-    if isinstance(data, list | tuple) and data and all(isinstance(part, Part) for part in data):
-        return list(data)
+def parts_of(data: Data) -> Sequence[Part]:
     named = data if isinstance(data, Mapping) else {"train": data}
     if not named:
         raise ParameterError("There are no splits. Give a DataFrame, or a dict of them by split.")
@@ -60,20 +35,5 @@ def parts_of(data: Data) -> list[Part]:
             raise ParameterError(f"Split {name!r} is a {type(rows).__name__}. Give a Spark DataFrame.")
         if getattr(rows, "isStreaming", False):
             raise ParameterError("A stream has no end to fit on or commit. Use model.transform on it.")
-    return [Part(RowSource.of(rows), (name,)) for name, rows in named.items()]  # type: ignore[arg-type]
-
-
-def training_split(parts: Sequence[Part]) -> str:
-    names = [name for part in parts for name in part.splits]
-    return "train" if "train" in names else names[0]
-
-
-def by_split(batch: pa.RecordBatch, splits: Sequence[str]) -> Iterator[tuple[str, pa.RecordBatch]]:
-    for place, name in enumerate(splits):
-        rows = batch if len(splits) == 1 else batch.filter(pc.equal(batch[SPLIT], place))
-        if rows.num_rows:
-            yield name, rows
-
-
-def skipped(batch: pa.RecordBatch) -> pa.Array | None:
-    return batch[SKIPPED] if SKIPPED in batch.schema.names else None
+    train = "train" if "train" in named else next(iter(named))
+    return [Part(RowSource.of(rows), name, name == train) for name, rows in named.items()]

@@ -1,56 +1,96 @@
-"""A fitted pipeline as runs of our steps, between stages that only Spark can run."""
+"""A fitted pipeline as runs of our stages, between those that only Spark can run."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from pyspark.ml import Estimator
+from pyspark.ml import Estimator, Pipeline, PipelineModel, Transformer
 
-from sparkprep.engine.plan import Plan
+from sparkprep.accounting.outcome import Outcomes, chained
 from sparkprep.errors import ParameterError
-from sparkprep.kernels.base import Kernel
-from sparkprep.spark.columns import columns_of
-from sparkprep.spark.corpus.parts import SPLIT, Part
-from sparkprep.spark.fitting.fit import flattened
-from sparkprep.spark.row_source import FILE, OFFSET, SKIPPED
-from sparkprep.spark.stages.base import Stage
+from sparkprep.formats.files.column_names import OWN
+from sparkprep.spark.corpus.branches import Branch
+from sparkprep.spark.corpus.corpus import Corpus
+from sparkprep.spark.corpus.execution import Execution
+from sparkprep.spark.corpus.merging import Merging
+from sparkprep.spark.corpus.protocol import Deciding, Fusable
 
 
 @dataclass(frozen=True)
 class Segment:
     after: list[str]  # The foreign stages just before it.
-    steps: list[Kernel]
-    work: list[tuple[Part, Plan]]
+    corpus: Corpus
+    stages: list[Fusable]
+    columns: Sequence[str]
+
+    @property
+    def checked(self) -> list[Branch]:
+        """The branches as far as they are known before any job: no corpus stage has decided."""
+        steps = [stage.step() for stage in self.stages]
+        return [Branch.of(part).then(*steps) for part in self.corpus.parts]
+
+    def execution(self, samples: bool = True) -> Execution:
+        """Without `samples`, it is good for an audit only, and every step runs."""
+        branches = self.corpus.branches(self.stages)
+        if samples:
+            branches = [branch.select(self.columns) for branch in branches]
+        else:
+            branches = [Branch(each.part, each.plan.select([]), each.decisions) for each in branches]
+        if self.stages and isinstance(last := self.stages[-1], Deciding) and last.step().merges_rows:
+            return Merging.decided(last, branches, self.corpus if samples else None)
+        return Execution.of(branches, drop_nulls=bool(self.columns))
 
 
-def segments(model: Any, parts: Sequence[Part], columns: Sequence[str] | None) -> list[Segment]:
+def segments(model: Any, corpus: Corpus, columns: Sequence[str] | None) -> list[Segment]:
     """Every error that needs no rows is raised here. The last segment gives `columns`; the others none."""
     stages = list(flattened(model))
     if unfitted := next((stage for stage in stages if isinstance(stage, Estimator)), None):
         raise ParameterError(
             f"{type(unfitted).__name__} is not fitted. Call sparkprep.fit(pipeline, df) first."
         )
-    runs = [list(run) for _, run in groupby(stages, lambda stage: isinstance(stage, Stage))]
-    if not stages or not isinstance(stages[0], Stage):
+    runs = [list(run) for _, run in groupby(stages, lambda stage: isinstance(stage, Fusable))]
+    if not stages or not isinstance(stages[0], Fusable):
         runs.insert(0, [])
     if len(runs) % 2 == 0:
         runs.append([])
-    found, after = [], []  # type: ignore[var-annotated]
+    found: list[Segment] = []
+    after: list[str] = []
     for ours, foreign in zip(runs[::2], [*runs[1::2], []], strict=True):
-        steps = [stage.step() for stage in ours]
-        if foreign and steps and steps[-1].merges_rows:
-            steps[-1].refuse(
+        if foreign and ours and (last := ours[-1].step()).merges_rows:
+            last.refuse(
                 f"it must be the last stage, but {type(foreign[0]).__name__} follows it. Change their order."
             )
-        plans = [Plan.of(steps, columns_of(part.source.schema)) for part in parts]
-        if not foreign and columns is None:
-            columns = [name for name in plans[0].columns if name not in (FILE, OFFSET, SKIPPED, SPLIT)]
-        plans = [plan.select([]) if foreign else plan.select(columns or []).pruned() for plan in plans]
-        found.append(Segment(after, steps, list(zip(parts, plans, strict=True))))
+        branches = Segment(after, corpus, ours, []).checked
         if foreign:
-            parts = [part.transformed(ours + foreign) for part in parts]
-            after = [type(stage).__name__ for stage in foreign]
-    return found
+            found.append(Segment(after, corpus, ours, []))
+            corpus, after = corpus.transformed(ours + foreign), [type(stage).__name__ for stage in foreign]
+    if columns is None:  # A row's split is the folder that it goes to.
+        columns = [
+            n for n, column in branches[0].plan.columns.items() if n not in OWN and column.role != "split"
+        ]
+    for branch in branches:
+        branch.select(columns)
+    return [*found, Segment(after, corpus, runs[-1], columns)]
+
+
+def with_earlier(found: Sequence[Segment], last: Outcomes) -> Outcomes:
+    """Steps before a foreign stage run inside Spark's plan, where they cannot report. Each run takes a pass."""
+    totals, *later = [*(each.execution(samples=False).audit() for each in found[:-1]), last]
+    for segment, outcomes in zip(found[1:], later, strict=True):
+        totals = chained(totals, segment.after, outcomes)
+    return totals
+
+
+def flattened(stage: Any) -> Iterator[Any]:
+    """The stages of a pipeline, a model or a list, at any depth."""
+    if isinstance(stage, Pipeline | PipelineModel | list | tuple):
+        inner: Any = stage.getStages() if isinstance(stage, Pipeline) else getattr(stage, "stages", stage)
+        for each in inner:
+            yield from flattened(each)
+    elif isinstance(stage, Estimator | Transformer):
+        yield stage
+    else:
+        raise ParameterError(f"A {type(stage).__name__} is no pipeline or stage of pyspark.ml.")

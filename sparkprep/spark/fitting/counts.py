@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -15,15 +15,12 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from sparkprep.columnar.counter import Counter
 from sparkprep.columnar.ragged import from_numpy, to_numpy, whole
-from sparkprep.engine.plan import Plan
-from sparkprep.engine.runner import Runner
 from sparkprep.errors import InputError
-from sparkprep.kernels.base import Kernel
+from sparkprep.kernels.batch import SPLITS
 from sparkprep.kernels.tally import MAX_LABELS, MAX_WORDS, Count, Counts, Tally
-from sparkprep.spark.columns import columns_of
-from sparkprep.spark.corpus.parts import Part, by_split, skipped, training_split
-from sparkprep.spark.row_locations import Locate, by_file
+from sparkprep.spark.corpus.branches import Branch, Task
 from sparkprep.spark.row_source import Batches
+from sparkprep.spark.session.cluster import to_arrow
 from sparkprep.spark.session.failures import plain_errors
 from sparkprep.spark.session.worker import start_task
 
@@ -34,10 +31,9 @@ _ORDER = [("count", "descending"), ("item", "ascending"), ("word", "ascending")]
 _TOO_MANY = -1  # As the count of the one row that stands for a result past the limit.
 
 
-def count(parts: Sequence[Part], steps: Sequence[Kernel]) -> list[Counts]:
-    """The result of each `Tally` among these steps."""
-    wanted = [step.count for step in steps if isinstance(step, Tally)]
-    frames = [frame for part in parts if (frame := _partial(part, steps, training_split(parts))) is not None]
+def count(branches: Sequence[Branch], wanted: Sequence[Count]) -> list[Counts]:
+    """The result of each of these counts, for which the branches have a `Tally`."""
+    frames = [frame for branch in branches if (frame := _partial(branch, wanted)) is not None]
     # Branches that filter on an aggregate share one shuffle. A filter on the key would run the pass for each.
     totals = (
         reduce(_union, frames)
@@ -62,12 +58,6 @@ def count(parts: Sequence[Part], steps: Sequence[Kernel]) -> list[Counts]:
     return results
 
 
-def to_arrow(frame: DataFrame) -> pa.Table:
-    if hasattr(type(frame), "toArrow"):
-        return frame.toArrow()
-    return pa.Table.from_pandas(frame.toPandas(), preserve_index=False)  # Spark 3.
-
-
 def _union(left: DataFrame, right: DataFrame) -> DataFrame:
     return left.union(right)
 
@@ -87,67 +77,53 @@ def _most(wanted: Count) -> int:
     return MAX_LABELS if wanted.label_kind else MAX_WORDS
 
 
-def _partial(part: Part, steps: Sequence[Kernel], train: str) -> DataFrame | None:
-    """Each task's counts, or None if nothing of this part is counted."""
-    given, plans = columns_of(part.source.schema), {}
-    for split in part.splits:
-        counted = [
-            place
-            for place, step in enumerate(steps)
-            if isinstance(step, Tally)
-            and (
-                split == train
-                or (_counts_held_out(step, train in part.splits) and _reaches(steps[:place], step, given))
-            )
-        ]
-        if counted:
-            ours = [
-                s for n, s in enumerate(steps[: counted[-1] + 1]) if n in counted or not isinstance(s, Tally)
-            ]
-            plans[split] = Plan.of(ours, given).select([]).pruned()
-    if not plans:
+def _partial(branch: Branch, wanted: Sequence[Count]) -> DataFrame | None:
+    """Each task's counts, or None if nothing of this branch is counted."""
+    plan, trains = branch.plan.select([]), branch.part.trains
+
+    def used(training: bool) -> list[int]:
+        steps = {n: s for n, s in enumerate(plan.steps) if not isinstance(s, Tally) or s.training == training}
+        if not trains:  # A new tag in a file of its own means another scheme of tags, which is an error.
+            steps = {
+                n: s for n, s in steps.items() if not isinstance(s, Tally) or s.count.label_kind != "tags"
+            }
+        last = max((number for number, step in steps.items() if isinstance(step, Tally)), default=-1)
+        return plan.used([number for number in steps if number <= last])
+
+    own, held_out = used(trains), used(False) if len(branch.possible_splits) > 1 else []
+    if not own:
         return None
-    source = part.select([name for plan in plans.values() for name in plan.inputs]).source
-    numbers = [step.count for step in steps if isinstance(step, Tally)]
-    counting = _Counting(plans, part.splits, train, numbers, source.locate)
-    return source.then(counting, from_arrow_schema(_SCHEMA)).rows()
-
-
-def _counts_held_out(tally: Tally, same_input: bool) -> bool:
-    """A new tag in a file of its own means another scheme of tags, which is an error."""
-    return tally.count.held_out and (same_input or tally.count.label_kind != "tags")
-
-
-def _reaches(before: Sequence[Kernel], tally: Tally, given: Mapping[str, object]) -> bool:
-    """Held-out rows may have no labels at all."""
-    return set(tally.inputs) <= set(Plan.of([s for s in before if not isinstance(s, Tally)], given).columns)  # type: ignore[arg-type]
+    numbers = sorted({*own, *held_out})
+    splitting = min((n for n in numbers if plan.steps[n].splits), default=-1)
+    skips = {
+        split: {place for place, n in enumerate(numbers) if n not in (held_out if split else own)}
+        for split in range(len(SPLITS))
+    }
+    # Until they are split, held-out rows go with the training rows.
+    skips[0] -= {p for p, n in enumerate(numbers) if n <= splitting and not isinstance(plan.steps[n], Tally)}
+    branch = replace(branch, plan=plan.only(numbers))
+    counting = _Counting(branch.task(drop_nulls=False, skips=skips), wanted)
+    return branch.source().then(counting, from_arrow_schema(_SCHEMA)).rows()
 
 
 @dataclass(frozen=True)
 class _Counting:
-    plans: dict[str, Plan]
-    splits: Sequence[str]
-    train: str
-    wanted: list[Count]
-    locate: Locate | None
+    task: Task
+    wanted: Sequence[Count]
 
     def __call__(self, batches: Batches) -> Batches:
         start_task()
-        runners, tallies = {}, []
-        for split, plan in self.plans.items():
-            steps = [replace(s, counter=Counter()) if isinstance(s, Tally) else s for s in plan.steps]
-            runners[split] = Runner(replace(plan, steps=tuple(steps)), drop_nulls=False)
-            tallies += [(step, split == self.train) for step in steps if isinstance(step, Tally)]
+        steps = tuple(
+            replace(s, counter=Counter()) if isinstance(s, Tally) else s for s in self.task.plan.steps
+        )
+        tallies = [step for step in steps if isinstance(step, Tally)]
+        runner = replace(self.task, plan=replace(self.task.plan, steps=steps)).runner()
         for batch in batches:
-            for split, rows in by_split(batch, self.splits):
-                if split in runners:
-                    for _ in runners[split].run(
-                        rows, by_file(rows, self.plans[split], self.locate), skipped(rows)
-                    ):
-                        yield from (self._drain(*each) for each in tallies if each[0].counter.full)
-        yield from (self._drain(*each) for each in tallies)
+            for _ in self.task.run(runner, batch):
+                yield from (self._drain(tally) for tally in tallies if tally.counter.full)
+        yield from map(self._drain, tallies)
 
-    def _drain(self, tally: Tally, weight: bool) -> pa.RecordBatch:
+    def _drain(self, tally: Tally) -> pa.RecordBatch:
         tally.counter.add(pa.array([], pa.int64() if tally.count.integers else pa.string()))
         counted = tally.counter.drain()
         if tally.count.exclude:
@@ -158,5 +134,10 @@ class _Counting:
         size = len(tokens)
         zeros = from_numpy(np.zeros(size, np.int64))
         word, item = (pa.repeat("", size), tokens) if tally.count.integers else (tokens, zeros)
-        columns = [from_numpy(np.full(size, which, np.int32)), word, item, counts if weight else zeros]
+        columns = [
+            from_numpy(np.full(size, which, np.int32)),
+            word,
+            item,
+            counts if tally.training else zeros,
+        ]
         return pa.RecordBatch.from_arrays(columns, schema=_SCHEMA)

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from pyspark.ml import Estimator, Pipeline, PipelineModel, Transformer
+from pyspark.ml import Estimator, Pipeline, PipelineModel
+from pyspark.sql import DataFrame
 
 from sparkprep.engine.plan import Plan
-from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import Kernel, Schema
-from sparkprep.kernels.tally import Counts, Tally
+from sparkprep.kernels.batch import SPLITS
+from sparkprep.kernels.tally import Count, Counts, Tally
 from sparkprep.spark.columns import columns_of
-from sparkprep.spark.corpus.parts import Data, Part, parts_of, training_split
+from sparkprep.spark.corpus.corpus import Corpus
+from sparkprep.spark.corpus.parts import Data, Part, parts_of
+from sparkprep.spark.corpus.protocol import Fusable
+from sparkprep.spark.corpus.segments import flattened
 from sparkprep.spark.fitting.counts import count
-from sparkprep.spark.stages.base import Counting, Stage
+from sparkprep.spark.fitting.estimator import LearnsFromCounts
+from sparkprep.spark.row_source import column
 
 log = logging.getLogger("sparkprep")
 
@@ -23,39 +28,27 @@ log = logging.getLogger("sparkprep")
 def fit(pipeline: Pipeline | Sequence[Any], data: Data) -> PipelineModel:
     """The `PipelineModel` that `pipeline.fit` gives, with the steps before each estimator fused into its count.
 
-    Estimators that do not depend on each other share a pass. Given a dict of splits, words are counted in
-    "train" alone; labels met only in the others get ids too, after the rest.
+    Estimators that do not depend on each other share a pass. Given a dict of splits, or after a
+    `DatasetSplitter`, words are counted in "train" alone; labels met only in the others get ids too, after the rest.
     """
-    return PipelineModel(fit_stages(list(flattened(pipeline)), data))
+    with Corpus(parts_of(data)) as corpus:
+        return PipelineModel(fit_stages(list(flattened(pipeline)), corpus))
 
 
-def flattened(stage: Any) -> Iterator[Any]:
-    """The stages of a pipeline, a model or a list, at any depth."""
-    if isinstance(stage, Pipeline | PipelineModel | list | tuple):
-        inner: Any = stage.getStages() if isinstance(stage, Pipeline) else getattr(stage, "stages", stage)
-        for each in inner:
-            yield from flattened(each)
-    elif isinstance(stage, Estimator | Transformer):
-        yield stage
-    else:
-        raise ParameterError(f"A {type(stage).__name__} is no pipeline or stage of pyspark.ml.")
-
-
-def fit_stages(stages: list[Any], data: Data) -> list[Any]:
-    stages, parts = list(stages), parts_of(data)
-    start = 0
+def fit_stages(stages: Sequence[Any], corpus: Corpus) -> list[Any]:
+    stages, start = list(stages), 0
     while any(isinstance(stage, Estimator) for stage in stages[start:]):
-        stop = next((n for n in range(start, len(stages)) if not _is_ours(stages[n])), len(stages))
-        given = columns_of(_training(parts).source.schema)
+        stop = next((n for n in range(start, len(stages)) if not is_ours(stages[n])), len(stages))
+        given = columns_of(_training(corpus).source.schema)
         check(stages[start:stop], given)
-        while any(isinstance(stage, Counting) for stage in stages[start:stop]):
-            stages[start:stop] = _one_pass(stages[start:stop], given, parts)
+        while any(isinstance(stage, Estimator) for stage in stages[start:stop]):
+            stages[start:stop] = _one_pass(stages[start:stop], given, corpus)
         if not any(isinstance(stage, Estimator) for stage in stages[stop:]):
             break
-        parts = [part.transformed(stages[start:stop]) for part in parts]
+        corpus = corpus.transformed(stages[start:stop])
         if isinstance(stages[stop], Estimator):
-            stages[stop] = stages[stop].fit(_training(parts).frame(training_split(parts)))
-        parts, start = [part.transformed([stages[stop]]) for part in parts], stop + 1
+            stages[stop] = stages[stop].fit(_training_rows(corpus))
+        corpus, start = corpus.transformed([stages[stop]]), stop + 1
     return stages
 
 
@@ -67,47 +60,57 @@ def check(stages: Sequence[Any], given: Schema) -> Plan:
     return Plan.of(steps, given)
 
 
-def _is_ours(stage: Any) -> bool:
-    return isinstance(stage, Stage | Counting)
+def is_ours(stage: Any) -> bool:
+    return isinstance(stage, Fusable | LearnsFromCounts)
 
 
-def _training(parts: Sequence[Part]) -> Part:
-    return next(part for part in parts if training_split(parts) in part.splits)
+def _training(corpus: Corpus) -> Part:
+    return next(part for part in corpus.parts if part.trains)
 
 
-def _stand_in(stage: Stage | Counting, columns: Schema) -> Kernel:
-    if isinstance(stage, Counting):
+def _training_rows(corpus: Corpus) -> DataFrame:
+    rows = _training(corpus).source.for_user()
+    marked = [name for name, each in columns_of(rows.schema).items() if each.role == "split"]
+    return rows.where(column(marked[-1]) == SPLITS[0]) if marked else rows
+
+
+def _stand_in(stage: Fusable | LearnsFromCounts, columns: Schema) -> Kernel:
+    if isinstance(stage, LearnsFromCounts):
         wanted = stage.wants(columns)
         stage = stage.fitted(Counts.stand_in(wanted) if wanted else None, columns)
     return stage.step()
 
 
-def _one_pass(stages: list[Any], given: Schema, parts: Sequence[Part]) -> list[Any]:
+def _one_pass(stages: list[Any], given: Schema, corpus: Corpus) -> list[Any]:
     """Fit every estimator whose rows do not depend on one that is not yet fitted."""
     stages, columns = list(stages), given
-    steps: list[Kernel] = []
-    waiting: list[tuple[int, Schema]] = []
+    running: list[Fusable | Kernel] = []
+    waiting: list[tuple[int, Count, Schema]] = []
     unsettled: set[str] = set()
-    for place, stage in enumerate(stages):
+    last = max(place for place, stage in enumerate(stages) if isinstance(stage, Estimator))
+    for place, stage in enumerate(stages[: last + 1]):
         step = _stand_in(stage, columns)
         settled = not unsettled & set(step.inputs)
-        if isinstance(stage, Counting) and settled:
+        if isinstance(stage, LearnsFromCounts) and settled:
             if (wanted := stage.wants(columns)) is None:
                 stages[place] = stage.fitted(None, columns)
             elif settled := not unsettled & set(wanted.columns):
-                steps.append(Tally(input_cols=wanted.columns, count=wanted))
-                waiting.append((place, columns))
+                sides = (True, False) if wanted.held_out else (True,)
+                running += [Tally(input_cols=wanted.columns, count=wanted, training=side) for side in sides]
+                waiting.append((place, wanted, columns))
                 settled = False
         plan = Plan.of([step], columns)
         columns = plan.columns
         if settled:
-            steps.append(step)
-        elif step.changes_rows:
+            running.append(stages[place])
+        elif step.changes_rows or step.splits:
             break
         else:
             unsettled.update(*plan.made)
     if waiting:
+        branches = corpus.branches(running)
         log.info("Counting")
-        for (place, before), counts in zip(waiting, count(parts, steps), strict=True):
+        found = count(branches, [wanted for _, wanted, _ in waiting])
+        for (place, _, before), counts in zip(waiting, found, strict=True):
             stages[place] = stages[place].fitted(counts, before)
     return stages

@@ -142,7 +142,7 @@ def fetched_source(request: Request, files: Sequence[TextFile], reading: Reading
 
 def scan_source(request: Request, frame: DataFrame, scan: Scan) -> FileSource:
     frame = frame.repartition(request.partitions) if request.partitions else frame
-    return FileSource(frame, from_arrow_schema(scan.reading.schema), scan, "{}, byte {}".format)
+    return FileSource(frame, from_arrow_schema(scan.reading.schema), scan, "{}, byte {}".format, parsed=True)
 
 
 def _modified() -> Any:

@@ -41,7 +41,8 @@ def open_source(
         )
     inputs = choose(listings, request.format, str(request), guesses)
     if inputs.format in COLUMNAR:
-        source = spark_sources.as_source(request, spark_sources.load_files(request, inputs, inputs.format))
+        frame = spark_sources.load_files(request, inputs, inputs.format)
+        source = spark_sources.as_source(request, spark_sources.with_row_index(frame, inputs))
     else:
         source = _parsed(request, inputs, parser_for)
     if inputs.format in COLUMNAR or request.io == "spark":

@@ -24,14 +24,13 @@ from sparkprep.spark.reading.opening import list_paths
 from sparkprep.spark.reading.ranges import (
     Ranges,
     Scan,
-    cores,
-    task_frame,
     task_ranges,
     task_source,
     unsplit_warnings,
 )
 from sparkprep.spark.reading.request import Paths, Request, for_users
 from sparkprep.spark.row_source import Batches, RowSource
+from sparkprep.spark.session.cluster import cores, task_frame
 from sparkprep.spark.session.failures import plain_errors
 
 DRIVER_COUNTS_BYTES = 128 << 20  # Up to here, counting local files takes less than starting a job.

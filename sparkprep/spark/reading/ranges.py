@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from sparkprep.formats.files.byte_ranges import Split, plan, task_count
@@ -18,6 +16,7 @@ from sparkprep.formats.reading import Reading
 from sparkprep.formats.text.plain import Documents
 from sparkprep.spark.reading.request import Request
 from sparkprep.spark.row_source import Batches, RowSource
+from sparkprep.spark.session.cluster import cores, task_frame
 
 LARGE_FILE_BYTES = 32 << 20
 Ranges = Iterator[tuple[TextFile, int, int | None]]
@@ -64,11 +63,7 @@ def task_source(
 
     schema = from_arrow_schema(reading.schema)
     scan = Scan(task_ranges(files, tasks), reading)
-    return FileSource(task_frame(spark, len(tasks)), schema, scan, locate, warnings, len(tasks))
-
-
-def task_frame(spark: SparkSession, count: int) -> DataFrame:
-    return spark.range(0, count, 1, count)
+    return FileSource(task_frame(spark, len(tasks)), schema, scan, locate, warnings, len(tasks), parsed=True)
 
 
 def task_ranges(files: Sequence[TextFile], tasks: list[list[Split]]) -> Callable[[Batches], Ranges]:
@@ -78,18 +73,6 @@ def task_ranges(files: Sequence[TextFile], tasks: list[list[Split]]) -> Callable
                 yield from ((files[index], start, stop) for index, start, stop in tasks[number])
 
     return ranges
-
-
-def cores(spark: SparkSession) -> int:
-    """As far as the settings tell. The DataFrame API has no way to ask a cluster."""
-
-    def setting(name: str) -> str:
-        return spark.conf.get(name, None) or ""
-
-    if local := re.fullmatch(r"local(?:\[(\*|\d+).*)?", setting("spark.master")):
-        return (os.cpu_count() or 1) if local[1] == "*" else int(local[1] or 1)
-    fixed = int(setting("spark.executor.instances") or 0) * int(setting("spark.executor.cores") or 1)
-    return int(setting("spark.default.parallelism") or setting("spark.cores.max") or fixed or 64)
 
 
 def unsplit_warnings(files: Sequence[TextFile], is_json: bool = False) -> tuple[str, ...]:

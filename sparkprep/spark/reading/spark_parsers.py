@@ -13,6 +13,7 @@ from sparkprep.columnar.ragged import string_bytes, to_numpy
 from sparkprep.errors import InputError, ParameterError, shorten
 from sparkprep.formats.csv.delimited import Delimited
 from sparkprep.formats.csv.header import find_layout
+from sparkprep.formats.files.column_names import SKIPPED
 from sparkprep.formats.files.lines import undecodable
 from sparkprep.formats.files.rows import Fault, Parser
 from sparkprep.formats.files.selection import Inputs
@@ -21,7 +22,7 @@ from sparkprep.formats.json.records import is_json_lines
 from sparkprep.formats.reading import reasons, without
 from sparkprep.spark.reading.request import Request
 from sparkprep.spark.reading.spark_sources import load_files
-from sparkprep.spark.row_source import SKIPPED, Batches, RowSource, column
+from sparkprep.spark.row_source import Batches, RowSource, column
 
 FORMATS = ("text", "csv", "tsv", "jsonl")
 _CORRUPT, _PATH = "_sparkprep_corrupt", "_sparkprep_path"

@@ -12,12 +12,12 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from sparkprep.errors import InputError, ParameterError, SparkPrepError, shorten
-from sparkprep.formats.files.column_names import OWN, fold, listed
+from sparkprep.formats.files.column_names import ADDRESS, OWN, SKIPPED, fold, listed
 from sparkprep.formats.files.lakes import MARKS
 from sparkprep.formats.files.selection import Inputs
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.spark.reading.request import Request
-from sparkprep.spark.row_source import SKIPPED, RowSource, column
+from sparkprep.spark.row_source import RowSource, column
 from sparkprep.storage import Location
 
 
@@ -94,6 +94,19 @@ def load_files(
         else:
             defaults["basePath"] = inputs.folder.for_spark
     return load(request, format, paths, schema, **defaults)
+
+
+def with_row_index(frame: DataFrame, inputs: Inputs) -> DataFrame:
+    """Rows of Parquet with their ADDRESS: the file's name, relative to the input, and the row's index there."""
+    if inputs.format != "parquet" or "_metadata" in frame.columns:
+        return frame
+    first = inputs.files[0]
+    above = len(re.findall("/+", first.location.for_spark)) - first.name.count("/")
+    name = F.regexp_replace("_metadata.file_path", f"^(?:[^/]*/+){{{above}}}", "")
+    file, row = ADDRESS
+    return frame.withColumns(
+        {file: F.url_decode(F.regexp_replace(name, r"\+", "%2B")), row: F.col("_metadata.row_index")}
+    )
 
 
 def refuse_hidden(files: Sequence[TextFile]) -> None:

@@ -9,7 +9,16 @@ from pyspark.sql import SparkSession
 from pyspark.sql.types import ArrayType, IntegralType, NullType, StringType, StructField, StructType
 
 from sparkprep.errors import ParameterError, shorten
-from sparkprep.formats.files.column_names import OWN, fold, listed, resolve_column
+from sparkprep.formats.files.column_names import (
+    ADDRESS,
+    FILE,
+    OFFSET,
+    OWN,
+    SKIPPED,
+    fold,
+    listed,
+    resolve_column,
+)
 from sparkprep.formats.files.rows import Parser
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.json.tfjs import is_tfjs
@@ -19,7 +28,7 @@ from sparkprep.spark.reading.opening import open_source
 from sparkprep.spark.reading.parsers import parser_for
 from sparkprep.spark.reading.request import Paths, Request, for_users
 from sparkprep.spark.reading.spark_sources import filtered
-from sparkprep.spark.row_source import FILE, OFFSET, SKIPPED, RowSource
+from sparkprep.spark.row_source import RowSource
 
 _TOKEN_NAMES = ("tokens", "words", "form", "_c0")
 _TAG_NAMES = ("tags", "ner_tags", "labels", "upos", "pos_tags")
@@ -84,7 +93,7 @@ def read_tagged_source(
         carried[name] = name
     needed = [tokens, *([tags] if tags else []), *carried.values()]
     source = filtered(source, where, request, needed).select(needed)
-    carried |= {name: name for name in (FILE, OFFSET) if name in source.schema.names}
+    carried |= {name: name for name in (FILE, OFFSET, *ADDRESS) if name in source.schema.names}
     fields = [StructField(name, ArrayType(StringType())) for name in ("tokens", "tags")]
     fields += [StructField(name, source.schema[given].dataType) for name, given in carried.items()]
     sentences = Sentences(tokens, tags, carried, request.skip, str(request), source.locate)

@@ -8,13 +8,19 @@ from pyspark.sql import DataFrame
 
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import Kernel, Schema
-from sparkprep.kernels.tally import Count, Counts
+from sparkprep.kernels.tally import Counts
+from sparkprep.spark.corpus.corpus import Corpus
+from sparkprep.spark.corpus.parts import parts_of
+from sparkprep.spark.corpus.protocol import Deciding, Fusable
+from sparkprep.spark.corpus.transform import transform_corpus
+from sparkprep.spark.fitting.estimator import LearnsFromCounts
+from sparkprep.spark.fitting.fit import fit_stages
 from sparkprep.spark.params import Option, camel_case, option
 from sparkprep.spark.persistence import Persistent
 from sparkprep.spark.transport import transform
 
 
-class Stage(Persistent, Transformer):
+class Stage(Persistent, Transformer, Fusable):
     """The base of every Transformer. Set `kernel`; each of its fields is the option of the same name.
 
     The field's `setting` gives the option its help, default and limits, unless the stage declares its own.
@@ -52,11 +58,18 @@ class Stage(Persistent, Transformer):
         return transform(dataset, self.step())
 
 
+class CorpusStage(Stage, Deciding):
+    """The base of a stage that must see other rows. Set `kernel` to a `CorpusKernel`, and write `decide`."""
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        return transform_corpus(dataset, self)
+
+
 class Fitted(Stage, Model):
     """A stage that a `Counting` estimator gives."""
 
 
-class Counting(Persistent, Estimator[Any]):
+class Counting(Persistent, Estimator[Any], LearnsFromCounts):
     """An estimator that learns from counts of tokens, so that `sparkprep.fit` can fuse its pass with others."""
 
     model: ClassVar[type[Fitted]]
@@ -68,10 +81,6 @@ class Counting(Persistent, Estimator[Any]):
             cls.declare(cls.model.kernel, plain_fields=False)  # A plain field may be something to learn.
         super().__init_subclass__()
 
-    def wants(self, columns: Schema) -> Count | None:
-        """Check the input columns and say what to count: None when no rows need be read."""
-        raise NotImplementedError
-
     def learn(self, counts: Counts | None, columns: Schema) -> dict[str, Any]:
         """What the model has beside this stage's options."""
         raise NotImplementedError
@@ -81,6 +90,4 @@ class Counting(Persistent, Estimator[Any]):
         return model.setParams(**self.learn(counts, columns))
 
     def _fit(self, dataset: DataFrame) -> Any:
-        from sparkprep.spark.fitting.fit import fit_stages  # It builds on this module.
-
-        return fit_stages([self], dataset)[0]
+        return fit_stages([self], Corpus(parts_of(dataset)))[0]

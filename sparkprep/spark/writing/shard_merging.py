@@ -16,8 +16,8 @@ from sparkprep.accounting.outcome import Outcome
 from sparkprep.dataset.manifest import Shard
 from sparkprep.dataset.shards import SHARD_BYTES, ShardReader, ShardWriter
 from sparkprep.dataset.staging import Staging
-from sparkprep.spark.reading.ranges import cores, task_frame
 from sparkprep.spark.row_source import Batches
+from sparkprep.spark.session.cluster import cores, task_frame
 from sparkprep.spark.session.failures import plain_errors
 from sparkprep.spark.session.worker import start_task
 
@@ -49,7 +49,7 @@ def groups(sizes: Sequence[int], cores: int) -> list[list[int]]:
 
 
 def merge_small(
-    spark: SparkSession, outcomes: Mapping[str, Outcome], schemas: Mapping[str, pa.Schema], staging: Staging
+    spark: SparkSession, outcomes: Mapping[str, Outcome], schema: pa.Schema, staging: Staging
 ) -> None:
     """Replace the outcomes' small shards. Merged ones take the place of their first member."""
     available = cores(spark)
@@ -61,9 +61,9 @@ def merge_small(
     if not tasks:
         return
     log.info("Merging small shards")
-    work = [(schemas[split], [Shard(**outcomes[split].shards[n]) for n in group]) for split, group in tasks]
+    work = [[Shard(**outcomes[split].shards[n]) for n in group] for split, group in tasks]
     frame = task_frame(spark, len(tasks)).mapInArrow(
-        partial(_merge, work, staging), "task long, shards string"
+        partial(_merge, schema, work, staging), "task long, shards string"
     )
     with plain_errors():
         merged = {row.task: json.loads(row.shards) for row in frame.collect()}
@@ -75,16 +75,15 @@ def merge_small(
         outcome.shards = [shard for shards in places[split] for shard in shards]
 
 
-def _merge(work: Sequence[tuple[pa.Schema, list[Shard]]], staging: Staging, batches: Batches) -> Batches:
+def _merge(schema: pa.Schema, work: Sequence[list[Shard]], staging: Staging, batches: Batches) -> Batches:
     start_task()
     for task in (number for batch in batches for number in batch.column(0).to_pylist()):
-        schema, shards = work[task]
         with (
             staging.attempt(f"merged-{task}-{uuid.uuid4().hex[:12]}") as prefix,
             # Groups are sized already, and one that runs a little over must not leave a sliver.
             ShardWriter(staging.root, f"{prefix}part", 2 * SHARD_BYTES) as writer,
         ):
-            for shard in shards:
+            for shard in work[task]:
                 reader = ShardReader(staging.root, shard, schema)
                 count = len(reader.groups())
                 for start in range(0, count, 64):

@@ -2,42 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import asdict
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyspark.sql import DataFrame
 
-from sparkprep.accounting.outcome import Outcome
+from sparkprep.accounting.outcome import Outcome, Outcomes
 from sparkprep.columnar.hashing import fingerprint
 from sparkprep.columnar.ragged import whole
 from sparkprep.dataset.manifest import Shard
 from sparkprep.dataset.shards import SHARD_BYTES, checksum, nullable, read_footer
 from sparkprep.dataset.staging import Staging
-from sparkprep.engine.plan import Plan
 from sparkprep.errors import InputError
-from sparkprep.spark.corpus.execution import RECORDS, Outcomes, collect, record
-from sparkprep.spark.reading.ranges import cores
+from sparkprep.spark.corpus.execution import RECORDS, Execution, collect, record
 from sparkprep.spark.reading.spark_sources import literal
 from sparkprep.spark.row_source import Batches
+from sparkprep.spark.session.cluster import cores
 from sparkprep.spark.session.failures import plain_errors
 from sparkprep.spark.session.worker import start_task
 from sparkprep.spark.writing.shard_merging import groups
 
 
-def write_with_spark(
-    frames: Mapping[str, DataFrame], plans: Mapping[str, Plan], audited: Outcomes, target: Staging
-) -> Outcomes:
-    """Add the shards to the outcomes of an audit. They are read back, and must hold the rows that it saw."""
-    for split, frame in frames.items():
-        outcome, schema = audited[split], nullable(plans[split].schema)
+def write_with_spark(execution: Execution, target: Staging) -> Outcomes:
+    """An audit gives the ledgers. The shards are read back, and must hold the rows that it saw."""
+    audited, columns = execution.execute(None), execution.columns
+    schema = nullable(pa.schema({name: column.type for name, column in columns.items()}))
+    for split, outcome in audited.items():
         if not outcome.rows:
             continue
+        frame = execution.frame(split)
         folder = f"{target.folder}/{split}"
         row_bytes = sum(
-            4 * (column.width or 256 ** pa.types.is_nested(column.type))
-            for column in plans[split].columns.values()
+            4 * (column.width or 256 ** pa.types.is_nested(column.type)) for column in columns.values()
         )
         options = {
             "maxRecordsPerFile": max(1, SHARD_BYTES // row_bytes),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
@@ -14,6 +13,7 @@ from pyarrow import fs
 
 from sparkprep import __version__
 from sparkprep.accounting.ledger import Ledger
+from sparkprep.accounting.outcome import Outcomes
 from sparkprep.assets.base import Asset
 from sparkprep.assets.vectors import Vectors
 from sparkprep.dataset.asset_files import asset_path
@@ -21,14 +21,16 @@ from sparkprep.dataset.commit import Output, output_location
 from sparkprep.dataset.manifest import Manifest, Shard, Split
 from sparkprep.dataset.plan_files import plan_file
 from sparkprep.dataset.staging import Staging
+from sparkprep.engine.plan import Plan
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import type_name
+from sparkprep.kernels.batch import SPLITS
 from sparkprep.kernels.column import Column
 from sparkprep.options import Rule
-from sparkprep.spark.corpus.execution import Fused, Outcomes, execute
-from sparkprep.spark.corpus.packing import Packing, is_packed, packing
+from sparkprep.spark.corpus.branches import Branch
+from sparkprep.spark.corpus.corpus import Corpus
 from sparkprep.spark.corpus.parts import Data, parts_of
-from sparkprep.spark.corpus.segments import Segment, segments
+from sparkprep.spark.corpus.segments import segments, with_earlier
 from sparkprep.spark.session.failures import plain_errors
 from sparkprep.spark.writing.shard_merging import merge_small
 from sparkprep.spark.writing.spark_writer import write_with_spark
@@ -38,12 +40,12 @@ log = logging.getLogger("sparkprep")
 
 
 def audit(model: Any, data: Data) -> Any:
-    """The `Ledger` that `write` would give, writing nothing. A dict of DataFrames gives a dict of ledgers."""
-    found = segments(model, parts_of(data), None)
-    whole = [(part, replace(plan, columns={})) for part, plan in found[-1].work]
-    outcomes = _with_earlier(found, Packing(whole).outcomes if is_packed(whole) else execute(whole, None))
+    """The `Ledger` that `write` would give, writing nothing. Several splits give a dict of ledgers."""
+    with Corpus(parts_of(data)) as corpus:
+        found = segments(model, corpus, None)
+        outcomes = with_earlier(found, found[-1].execution(samples=False).audit())
     ledgers: dict[str, Ledger] = {split: outcome.ledger for split, outcome in outcomes.items()}
-    return ledgers if isinstance(data, Mapping | list) else ledgers["train"]
+    return ledgers if isinstance(data, Mapping) or len(ledgers) > 1 else ledgers["train"]
 
 
 def write(
@@ -67,18 +69,23 @@ def write(
         writer: "arrow" has the executors write through pyarrow; "spark" uses Spark's writer.
         vectors: Pretrained vectors to store for columns of ids, for the loader's `embed`.
     """
-    job = Job(model, data, columns, writer, vectors)
-    with Output(output_location(path, filesystem), overwrite) as output:
-        return output.commit(job.run(output), job.files)
+    with Corpus(parts_of(data)) as corpus:
+        job = Job(model, corpus, columns, writer, vectors)
+        with Output(output_location(path, filesystem), overwrite) as output:
+            return output.commit(job.run(output), job.files)
 
 
 class Job:
-    """A write, checked and ready. `files` are the pipeline's, by their paths: of `saved`, or else `model`."""
+    """A write, checked and ready.
+
+    `files` are the saved pipeline's, by their paths: the stages of `saved`, or else of `model`, less those that
+    only select training rows.
+    """
 
     def __init__(
         self,
         model: Any,
-        data: Data,
+        corpus: Corpus,
         columns: Sequence[str] | None,
         writer: str = "arrow",
         vectors: Mapping[str, Vectors] | None = None,
@@ -87,97 +94,105 @@ class Job:
         self._writer = Rule(str, one_of=("arrow", "spark")).check("write: writer", writer)
         if not (columns := Rule(list[str] | None).check("write: columns", columns)) and columns is not None:
             raise ParameterError("write: columns is empty. Name what to store.")
-        self._segments = segments(model, parts_of(data), columns)
-        self._work = self._segments[-1].work
-        self._columns = _stored(self._segments[-1], vectors or {})
+        self._parts, self._segments = corpus.parts, segments(model, corpus, columns)
+        self._spark, last = self._parts[0].source.frame.sparkSession, self._segments[-1]
+        branches = [branch.select(last.columns) for branch in last.checked]
+        self._columns, self._inputs = _stored(branches, vectors or {}), _saved_inputs(branches[0].plan)
         self.files: dict[str, bytes | pa.Buffer] = {}
         self._plan = None
         assets: list[Asset] = [
             asset for c in self._columns.values() for asset in (c.vocabulary, c.vectors) if asset is not None
         ]
         if len(self._segments) == 1:
-            steps = self._segments[0].steps if saved is None else [stage.step() for stage in saved]
-            self._plan, self.files[self._plan], own = plan_file(steps)
+            steps = [stage.step() for stage in (last.stages if saved is None else saved)]
+            self._plan, self.files[self._plan], own = plan_file([s for s in steps if not s.training_only])
             assets += own
         self.files |= {asset_path(asset.name): asset.data for asset in assets}
 
     def run(self, output: Output) -> Manifest:
         """Stage the shards, and give the manifest to commit."""
-        log.info("Writing")
         try:
-            outcomes = _with_earlier(self._segments, self._stage(output.staging))
+            manifest = self._manifest(self._stage(output.staging))
         except Exception:
             self._check_inputs()
             raise
         self._check_inputs()
-        return self._manifest(outcomes)
+        return manifest
 
     def preview(self, rows: int) -> tuple[Manifest, pa.Table]:
         """The manifest that a write would give, less its shards, and the first samples."""
-        with self._running() as run, plain_errors():
-            manifest = self._manifest(run.execute(None))
-            first = run.frame(self._work[0][0].splits[0]).take(rows)
+        execution = self._segments[-1].execution()
+        manifest = self._manifest(execution.execute(None))
+        with plain_errors():
+            first = execution.frame(self._parts[0].split).take(rows)
         return manifest, pa.Table.from_pylist([row.asDict(True) for row in first], manifest.schema)
 
+    def _stage(self, target: Staging) -> Outcomes:
+        log.info("Writing")
+        execution = self._segments[-1].execution()
+        if self._writer == "spark":
+            return write_with_spark(execution, target)
+        outcomes = execution.execute(target)
+        merge_small(self._spark, outcomes, pa.schema({n: c.type for n, c in self._columns.items()}), target)
+        return outcomes
+
     def _manifest(self, outcomes: Outcomes) -> Manifest:
+        outcomes = with_earlier(self._segments, outcomes)
+        order = [part.split for part in self._parts[:1]] + [*SPLITS[1:] * (len(outcomes) > len(self._parts))]
         splits = {
             name: Split(
                 o.rows, [Shard(**shard) for shard in o.shards], f"{o.fingerprint:016x}", o.ledger, o.profile
             )
-            for name, o in outcomes.items()
+            for name, o in ({name: outcomes[name] for name in order if name in outcomes} | outcomes).items()
         }
-        part, plan = self._work[0]
-        versions = {"sparkprep": __version__, "spark": part.source.frame.sparkSession.version}
+        checks = [found for segment in self._segments for found in segment.corpus.check(segment.stages)]
+        warnings = [
+            *(w for part in self._parts for w in part.source.warnings),
+            *(w for c in checks for w in c.warnings),
+        ]
+        versions = {"sparkprep": __version__, "spark": self._spark.version}
         return Manifest(
             self._columns,
             splits,
             self._plan,
             versions=versions | {name: version(name) for name in ("pyarrow", "numpy")},
-            warnings=list(
-                dict.fromkeys(each for part, _ in self._segments[0].work for each in part.source.warnings)
-            ),
-            inputs=pa.schema({name: plan.given[name].type for name in plan.inputs}),
+            warnings=list(dict.fromkeys(warnings)),
+            inputs=self._inputs,
+            findings={name: fact for check in checks for name, fact in check.findings.items()},
         )
 
-    def _stage(self, target: Staging) -> Outcomes:
-        plans = {split: plan for part, plan in self._work for split in part.splits}
-        with self._running() as run:
-            if self._writer == "spark":
-                frames = {split: run.frame(split) for split in plans}
-                return write_with_spark(frames, plans, run.execute(None), target)
-            outcomes = run.execute(target)
-        schemas = {split: plan.schema for split, plan in plans.items()}
-        merge_small(self._work[0][0].source.frame.sparkSession, outcomes, schemas, target)
-        return outcomes
-
     def _check_inputs(self) -> None:
-        for part, _ in self._segments[0].work:
+        for part in self._parts:
             if part.source.check_unchanged:
                 part.source.check_unchanged()
 
-    def _running(self) -> AbstractContextManager[Fused | Packing]:
-        return packing(self._work) if is_packed(self._work) else nullcontext(Fused(self._work))
+
+def _saved_inputs(plan: Plan) -> pa.Schema:
+    """The columns that the saved steps read. Some may come from steps that are not saved."""
+    given, saved = dict(plan.given), []
+    for number, (step, made) in enumerate(zip(plan.steps, plan.made, strict=True)):
+        if step.training_only:
+            given |= made
+        else:
+            saved.append(number)
+    return pa.schema({name: given[name].type for name in replace(plan.only(saved), given=given).inputs})
 
 
-def _with_earlier(found: Sequence[Segment], last: Outcomes) -> Outcomes:
-    """Steps before a foreign stage run inside Spark's plan, where they cannot report. Each run takes a pass."""
-    totals, *later = [*(execute(each.work, None, drop_nulls=False) for each in found[:-1]), last]
-    for segment, outcomes in zip(found[1:], later, strict=True):
-        totals = {split: total.then(segment.after, outcomes[split]) for split, total in totals.items()}
-    return totals
-
-
-def _stored(segment: Segment, vectors: Mapping[str, Vectors]) -> dict[str, Column]:
-    (first, plan), *others = segment.work
-    for part, other in others:
+def _stored(branches: Sequence[Branch], vectors: Mapping[str, Vectors]) -> dict[str, Column]:
+    (first, *others), plan = branches, branches[0].plan
+    for other in others:
         for name, column in plan.columns.items():
-            if (theirs := other.columns[name].type) != column.type:
+            if (theirs := other.plan.columns[name].type) != column.type:
                 raise ParameterError(
-                    f"Column {name!r} holds {type_name(column.type)} in split {first.splits[0]!r}, but "
-                    f"{type_name(theirs)} in {part.splits[0]!r}. Cast one of them."
+                    f"Column {name!r} holds {type_name(column.type)} in split {first.part.split!r}, but "
+                    f"{type_name(theirs)} in {other.part.split!r}. Cast one of them."
                 )
     columns = {
-        name: column if column.length_column in plan.columns else replace(column, length_column=None)
+        name: replace(
+            column,
+            role="other" if column.role == "split" else column.role,
+            length_column=column.length_column if column.length_column in plan.columns else None,
+        )
         for name, column in plan.columns.items()
     }
     for name, matrix in vectors.items():

@@ -10,7 +10,7 @@ from sparkprep.choices import TooLongNoWindow
 from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
-from sparkprep.tasks.recipe import Recipe, Shaped
+from sparkprep.tasks.recipe import Recipe, Sized
 
 if TYPE_CHECKING:
     from sparkprep.spark.row_source import RowSource
@@ -23,7 +23,7 @@ EXTRAS = ("system", "tools")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Chat(Recipe):
+class Chat(Sized):
     """Conversations to input_ids, labels on the assistant's turns, and length; or packed blocks."""
 
     name = "chat"
@@ -35,7 +35,7 @@ class Chat(Recipe):
     completion_col: str | None = setting(COLUMNS, "Column of replies to the prompts.", None, "NAME")
     tokenizer: str | None = setting(PIPELINE, "A Hugging Face model's name or folder.", None, "MODEL")
     chat_template: str | None = setting(PIPELINE, "A Jinja template in place of the model's.", None, "FILE")
-    length: int | str = changed(Shaped, "length", 2048)
+    length: int | str = changed(Sized, "length", 2048)
     too_long: TooLongNoWindow = setting(PIPELINE, "What becomes of a longer conversation.", "keep-head")
     pack: bool = setting(PIPELINE, "Fill blocks of --length with many conversations, splitting none.", False)
 
@@ -45,6 +45,14 @@ class Chat(Recipe):
             raise ParameterError("chat needs --tokenizer MODEL, such as HuggingFaceTB/SmolLM2-135M-Instruct.")
         if self.messages_col and (self.prompt_col or self.context_col or self.completion_col):
             raise ParameterError("--messages-col names whole conversations. Leave out the other columns.")
+
+    @property
+    def packs(self) -> bool:
+        return self.pack
+
+    def deduplicator(self, inputs: Inputs) -> Any:
+        """A completion is text, not a label."""
+        return sparkprep.Deduplicator(inputCols=[*inputs.text, *filter(None, inputs.labels)])
 
     def fetch(self) -> None:
         _ = self._model.chat

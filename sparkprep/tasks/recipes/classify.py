@@ -59,6 +59,10 @@ class Classify(Subwords, Embedded, OneText):
             self.shaper("_ids", "input_ids", lengthCol="length"),
         ]
 
+    def deduplicator(self, inputs: Inputs) -> Any:
+        separator = self.label_separator if self.label_type == "multi" else None
+        return super().deduplicator(inputs).setLabelSeparator(separator)
+
     def stored(self, inputs: Inputs) -> list[str]:
         return ["input_ids", *["token_type_ids"] * bool(self.pair_col), "length", "label"]
 

@@ -41,6 +41,10 @@ class Lm(Subwords, OneText):
                 "--stride has no use with --pack, whose blocks share no token. Leave it out."
             )
 
+    @property
+    def packs(self) -> bool:
+        return bool(self.pack)
+
     def reading(self) -> dict[str, Any]:
         return super().reading() | {"unit": "line" if self.unit == "line" else "file"}
 
@@ -50,7 +54,7 @@ class Lm(Subwords, OneText):
     def before_splitting(self, inputs: Inputs) -> Any:
         if self.unit != "sentence" or len(inputs.text) > 1:
             return None
-        return sparkprep.SentenceSplitter(inputCol=inputs.text[0], outputCol="_sentence")
+        return sparkprep.SentenceSplitter(inputCol=inputs.text[0], outputCol=inputs.text[0])
 
     def stages(self, inputs: Inputs) -> list[Any]:
         stages, text = self.joined(inputs, "\n\n" if self.unit == "sentence" else " ")

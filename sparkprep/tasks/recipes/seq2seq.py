@@ -56,6 +56,17 @@ class Seq2Seq(Subwords, Text):
         shared = {name: getattr(self, name) for name in ("encoding", "on_bad_row", "io", "partitions")}
         return filtered(read_parallel_source(spark, path, target, **shared), self.where, path)
 
+    def other_inputs(self) -> list[Any]:
+        return [*super().other_inputs(), self.target, self.validation_target, self.test_target]
+
+    def extending(self, model: Any) -> Any:
+        stage = super().extending(model)
+        if self.shared_vocab and isinstance(stage, sparkprep.WordIndexer):
+            stage.setCountCols(
+                [f"_{side}_tokens" for side in SIDES if f"_{side}_tokens" != model.getInputCol()]
+            )
+        return stage
+
     def inputs(self, header: Header) -> Inputs:
         texts = [name for name, type_ in header.types.items() if type_ == "string" and name.lower() != "id"]
         source = header.find(

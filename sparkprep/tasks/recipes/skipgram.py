@@ -8,7 +8,7 @@ from sparkprep.choices import UnknownWord
 from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
-from sparkprep.tasks.recipe import KEY, OneText, Words
+from sparkprep.tasks.recipe import KEY, OneText, Words, estimator_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +71,13 @@ class SkipGram(OneText):
         if self.negatives:
             stages.append(sparkprep.NegativeSampler(count=self.negatives, seed=self.seed, keyCol=pair_key))
         return stages
+
+    def extending(self, model: Any) -> Any:
+        if isinstance(model, sparkprep.FrequentWordSubsamplerModel):
+            return estimator_of(model, sparkprep.FrequentWordSubsampler)
+        if isinstance(model, sparkprep.NegativeSamplerModel):
+            return estimator_of(model, sparkprep.NegativeSampler)
+        return super().extending(model)
 
     def stored(self, inputs: Inputs) -> list[str]:
         return ["token", "context"] + ["negatives"] * bool(self.negatives)

@@ -35,7 +35,7 @@ def sequences(blocks, name="input_ids"):
 
 
 def parcels_of(step, table, tasks=1):
-    plan = Plan.of([step.sequences()], {field.name: Column(field.type) for field in table.schema})
+    plan = Plan.of([step.each_row()], {field.name: Column(field.type) for field in table.schema})
     runner, parcels = Runner(plan), []
     for task in range(tasks):
         batches = table.take(np.arange(task, len(table), tasks)).to_batches(1000)

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 import sparkprep
 from sparkprep import SequencePacker, WordIndexer, WordTokenizer
 from sparkprep.kernels.packing import layouts
-from sparkprep.spark.corpus import packing
+from sparkprep.spark.stages import sequence_packer
 from tests.kernels.packing.support import blocks_by_loop, pack, pieces, sequences
 
 LENGTH = 16
@@ -23,7 +23,7 @@ TEXTS += ["a b"] * 50 + [None, ""]
 
 @pytest.fixture(autouse=True)
 def small_groups(monkeypatch):
-    monkeypatch.setattr(packing, "GROUP_TOKENS", (300, 300))
+    monkeypatch.setattr(sequence_packer, "GROUP_TOKENS", (300, 300))
     monkeypatch.setattr(layouts, "DECK_TOKENS", 32)
 
 

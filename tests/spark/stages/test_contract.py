@@ -28,6 +28,11 @@ IO = {"outputCol": "out"}
 
 # For each stage: its parameters, and the columns of its rows besides the key.
 CASES = {
+    "BlankRowFilter": ({"inputCols": ["text"]}, "text"),
+    "DatasetSplitter": ({"inputCols": ["text"], "validation": 0.3, "test": 0.3, "seed": 1}, "text"),
+    "Deduplicator": ({"inputCols": ["word"]}, "word"),
+    "OverlapCheck": ({"inputCols": ["word"], "labelCols": ["stars"]}, "word stars"),
+    "RowKeyGenerator": ({"inputCol": "word", "offsetCol": "key", **IO}, "word"),
     "ChatFormatter": (
         {"inputCol": "chat", "tokenizer": "HuggingFaceTB/SmolLM2-135M-Instruct", "length": 40},
         "chat",
@@ -87,7 +92,7 @@ CASES = {
 
 def exported_stages():
     names = [name for name, module in sp._MODULE_OF.items() if module.startswith("spark.stages.")]
-    return [name for name in names if name != "Stage" and not name.endswith("Model")]
+    return [name for name in names if not name.endswith("Stage") and not name.endswith("Model")]
 
 
 @pytest.fixture(scope="module", params=exported_stages())

@@ -1,0 +1,142 @@
+"""Kernels that must see other rows: the two of a corpus stage's three parts that run on batches.
+
+keys    a kernel, fused with the steps before it: a row to a few bytes
+decide  the stage, in Spark SQL on the keys: which rows go and why, or where each goes
+apply   a kernel, fused with the steps after it: carries the decisions out
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from sparkprep.columnar.ragged import Ints
+from sparkprep.kernels.base import Kernel, Schema
+from sparkprep.kernels.batch import Batch, Columns, Result
+from sparkprep.kernels.column import Column
+
+BySplit = Iterator[tuple[str, pa.RecordBatch]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorpusKernel(Kernel):
+    """Write `describe_keys` and `keys`. Unless you write `apply` too, it drops the rows that get a reason."""
+
+    training_only = True
+    applies: ClassVar[bool] = True  # False for a check, which reports findings and changes no row.
+
+    @property
+    def changes_rows(self) -> bool:
+        return self.applies
+
+    def describe_keys(self, columns: Schema) -> dict[str, Column]:
+        """Check the options and the input columns, and say what the keys are. No row is seen."""
+        raise NotImplementedError
+
+    def keys(self, batch: Batch) -> Columns:
+        """The keys of each row."""
+        raise NotImplementedError
+
+    def describe(self, columns: Schema) -> dict[str, Column]:
+        self.describe_keys(columns)
+        return {}
+
+    def apply(self, batch: Batch, decisions: Batch) -> Result:
+        """`decisions` has the columns that the stage decided on, with null for a row that it left out."""
+        return Result.dropping(decisions["reason"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class MergingKernel(Kernel):
+    """A corpus kernel whose purpose is to move rows. Its keys hold the rows, and it is a pipeline's last step."""
+
+    merges_rows = True
+
+    @property
+    def changes_rows(self) -> bool:
+        return True
+
+    def each_row(self, serving: bool = False) -> Kernel:
+        """The part that needs one row at a time. The ledger counts its rows and tokens under this step."""
+        raise NotImplementedError
+
+    def describe_keys(self, made: Schema) -> dict[str, Column]:
+        """The keys, given the columns that `describe` named."""
+        raise NotImplementedError
+
+    def keys(self, rows: BySplit) -> BySplit:
+        """The keys of all that `each_row` gave in one task."""
+        raise NotImplementedError
+
+    def apply(self, keys: Iterator[pa.RecordBatch], layout: Any, schema: pa.Schema) -> BySplit:
+        """The samples, from one task's keys as the stage arranged them, and from its `Decision.layout`."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Part(Kernel):
+    """One part of a corpus kernel, as a step of a plan."""
+
+    whole: CorpusKernel
+
+    def __post_init__(self) -> None:
+        vars(self).update(name=self.whole.name, takes_nulls=self.whole.takes_nulls)
+
+    @property
+    def inputs(self) -> list[str]:
+        return self.whole.inputs
+
+    def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
+        return self
+
+    def row_bytes(self, batch: Batch) -> Ints | int:
+        return self.whole.row_bytes(batch)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MakeKeys(_Part):
+    def carries(self, name: str) -> bool:
+        return False
+
+    def describe(self, columns: Schema) -> dict[str, Column]:
+        return self.whole.describe_keys(columns)
+
+    def run(self, batch: Batch) -> Result:
+        return Result(self.whole.keys(batch), [])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Apply(_Part):
+    """Each input row has a list in `decisions_col`: a struct for each decided row that came of it."""
+
+    decisions_col: str
+
+    @property
+    def changes_rows(self) -> bool:
+        return True
+
+    def describe(self, columns: Schema) -> dict[str, Column]:
+        return self.whole.describe(columns)
+
+
+class RowNumbers:
+    """Tells apart the rows that one input row has become, by counting them as they pass a step.
+
+    >>> numbers = RowNumbers(2)
+    >>> numbers(np.array([0, 0, 1]), 0).tolist(), numbers(np.array([1]), 0).tolist()
+    ([0, 3, 0], [3])
+    """
+
+    def __init__(self, rows: int) -> None:
+        self._seen = np.zeros((3, rows), np.int64)
+
+    def __call__(self, origins: Ints, split: int) -> Ints:
+        """`origins` rise. Each split counts by itself, since the order between splits depends on the batches."""
+        seen = self._seen[split]
+        numbers = seen[origins] + np.arange(len(origins)) - np.searchsorted(origins, origins)
+        seen[origins] = numbers + 1  # The last of equal indexes wins.
+        return numbers * len(self._seen) + split

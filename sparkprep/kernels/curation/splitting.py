@@ -1,0 +1,112 @@
+"""Give each row its split. It depends on the row and the seed alone, so a row keeps it as the data grows.
+
+>>> batch = Batch({"text": pa.array(["a", "b"]), "part": pa.array(["Train", "dev"])}, 2)
+>>> Split(input_cols=["text"], split_col="part").run(batch).columns["split"].to_pylist()
+['train', 'validation']
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkprep.columnar.hashing import Hashes, hash_rows
+from sparkprep.columnar.ragged import (
+    Ints,
+    from_numpy,
+    to_numpy,
+)
+from sparkprep.columnar.random import SPLITTING, streams
+from sparkprep.errors import RowError, shorten
+from sparkprep.kernels.base import Kernel, Schema
+from sparkprep.kernels.batch import SPLITS, Batch, Result
+from sparkprep.kernels.column import Column
+from sparkprep.kernels.curation.text_identity import expect_content, text_hashes
+from sparkprep.kernels.labels.classes import canonical
+from sparkprep.options import setting
+
+SPELLINGS = {
+    "train": 0,
+    "training": 0,
+    "validation": 1,
+    "valid": 1,
+    "val": 1,
+    "dev": 1,
+    "test": 2,
+    "testing": 2,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Split(Kernel):
+    name = "DatasetSplitter"
+    reads = ("input_cols", "group_col", "split_col")
+    takes_nulls = True
+    training_only = True
+    in_place = True
+
+    input_cols: Sequence[str] = setting("Columns of text. Their hash decides, ignoring case and spacing.", ())
+    output_col: str = setting("Column to add that says train, validation or test.", "split")
+    validation: float = setting("Share of the texts for validation.", 0.0, at_least=0, at_most=1)
+    test: float = setting("Share of the texts for test.", 0.0, at_least=0, at_most=1)
+    group_col: str | None = setting(
+        "Rows with the same value here share a split. A row with none is assigned by its text.", None
+    )
+    split_col: str | None = setting("Column that names each row's split, in place of the shares.", None)
+    seed: int = setting("Another seed gives another split.", 0)
+
+    @property
+    def splits(self) -> tuple[str, ...]:
+        return tuple(
+            name for name, share in zip(SPLITS, (1, self.validation, self.test), strict=True) if share
+        )
+
+    def describe(self, columns: Schema) -> dict[str, Column]:
+        if (held_out := self.validation + self.test) >= 1:
+            self.refuse(f"validation and test take {held_out:g} of the rows. Leave some to train on.")
+        if self.split_col and (held_out or self.group_col):
+            self.refuse("splitCol gives every split. Leave out validation, test and groupCol.")
+        if not self.input_cols and not self.split_col:
+            self.refuse("inputCols is empty. Name the columns that hold the text.")
+        expect_content(self, columns)
+        return {self.output_col: Column(pa.string(), "split")}
+
+    def run(self, batch: Batch) -> Result:
+        if self.split_col:
+            places = _named(batch[self.split_col])
+        else:
+            places = splits_of(self._hashes(batch), self.seed, self.validation, self.test)
+        return Result({self.output_col: pa.array(SPLITS).take(from_numpy(places))}, [], splits=places)
+
+    def _hashes(self, batch: Batch) -> Hashes:
+        groups = canonical(batch[self.group_col]) if self.group_col else pa.nulls(batch.size, pa.string())
+        if not groups.null_count:
+            return hash_rows([groups])
+        texts = text_hashes([batch[name] for name in self.input_cols])
+        return np.where(to_numpy(groups.is_null()), texts, hash_rows([groups]))
+
+
+def splits_of(hashes: Hashes, seed: int, validation: float, test: float) -> Ints:
+    """0 for train, 1 for validation and 2 for test. Growing either share takes rows from train alone.
+
+    >>> np.bincount(splits_of(np.arange(10_000, dtype=np.uint64), 0, 0.1, 0.2)).round(-3).tolist()
+    [7000, 1000, 2000]
+    """
+    places = (streams(hashes, seed, SPLITTING) >> np.uint64(11)) * 2.0**-53
+    return np.where(places < test, 2, places >= 1 - validation).astype(np.int8)
+
+
+def _named(names: pa.Array) -> Ints:
+    found = pc.index_in(pc.utf8_lower(canonical(names)), pa.array(list(SPELLINGS)))
+    if found.null_count:
+        row = int(to_numpy(found.is_null()).argmax())
+        raise RowError(
+            f"splitCol (--split-col) holds {shorten(names[row].as_py())}, not train, validation or test. "
+            "Mend it, or leave such rows out with --where.",
+            row,
+        )
+    return np.array([*SPELLINGS.values()], np.int8)[to_numpy(found)]

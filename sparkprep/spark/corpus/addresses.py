@@ -1,0 +1,154 @@
+"""Find rows again in a later pass, and hand each the decisions that were made on its keys.
+
+A row of a file is known by its file and offset, so each reading task is sent the decisions on its own rows, and
+no text is shuffled. Rows that come through Spark are joined with theirs.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame, SparkSession, Window
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
+
+from sparkprep.columnar.lookup import Lookup
+from sparkprep.columnar.ragged import Ints, from_numpy, offsets_of, to_numpy, whole
+from sparkprep.formats.files.column_names import ADDRESS, FILE, OFFSET, OWN
+from sparkprep.spark.row_source import Batches, BatchFunction, RowSource, column
+
+RANK, TASK = "_rank", "_task"
+# Rows sort by these. `rank` orders those that no file does; `number` counts the rows that a step made of one.
+ROW = pa.schema(
+    {"part": pa.int32(), "rank": pa.string(), "file": pa.string()}
+    | {"offset": pa.int64(), "number": pa.int64(), "task": pa.int64()}
+)
+_EXACT_TIMES = dict.fromkeys(["timestampFormat", "timestampNTZFormat"], "yyyy-MM-dd'T'HH:mm:ss.SSSSSS")
+
+
+def with_content_address(source: RowSource) -> RowSource:
+    """A DataFrame's row is known by a digest of all its values, and its number among its exact copies."""
+    digest, copy = ADDRESS
+
+    def addressed(frame: DataFrame) -> DataFrame:
+        values = F.to_json(F.struct(*map(column, frame.columns)), _EXACT_TIMES)
+        number = F.row_number().over(Window.partitionBy(digest).orderBy(digest))
+        return frame.withColumn(digest, F.sha2(values, 256)).withColumn(copy, number.cast("long"))
+
+    return source.through(addressed)
+
+
+def ranked(source: RowSource, compared: Sequence[str]) -> RowSource:
+    """With the column RANK, unless the address is the order. A table's rows go by their other columns."""
+    if source.address != ADDRESS:
+        return source
+    if FILE in source.schema.names and OFFSET in source.schema.names:
+        rank = F.concat(column(FILE), F.lit("\0"), F.lpad(column(OFFSET).cast("string"), 19, "0"))
+    else:
+        others = [column(name) for name in source.schema.names if name not in (*compared, *OWN)]
+        rank = F.to_json(F.struct(F.lit(0), *others))
+    return source.through(lambda frame: frame.withColumn(RANK, rank))
+
+
+def row_ids(batch: pa.RecordBatch, address: Sequence[str], part: int, rows: Ints, numbers: Ints) -> pa.Array:
+    """The ROW of each of these rows of a source's batch."""
+    given = dict(zip(batch.schema.names, batch.columns, strict=True))
+    rank, file, offset, task = (
+        given[name].take(from_numpy(rows)) if name in given else pa.nulls(len(rows))
+        for name in (RANK, *address, TASK)
+    )
+    fields = [pa.repeat(part, len(rows)), rank, file, offset, from_numpy(numbers), task]
+    return pa.StructArray.from_arrays(
+        [values.cast(type_) for values, type_ in zip(fields, ROW.types, strict=True)], fields=list(ROW)
+    )
+
+
+def told(source: RowSource, decisions: Mapping[str, DataFrame]) -> RowSource:
+    """Give the rows a column for each of these frames of decisions, as the kernel `Apply` takes it."""
+    if source.tasks < math.inf:
+        return _sent_to_tasks(source, decisions)
+    for name, rows in decisions.items():
+        source = _joined(source, name, rows)
+    return source
+
+
+def _listed(name: str, rows: DataFrame) -> Column:
+    decided = [column(each) for each in rows.columns if each != "row"]
+    return F.collect_list(F.struct("row.number", *decided)).alias(name)
+
+
+def _joined(source: RowSource, name: str, rows: DataFrame) -> RowSource:
+    assert source.address
+    address, order = list(source.address), [*map(column, [*source.schema.names, name])]
+    lists = rows.groupBy(F.col("row.file").alias(address[0]), F.col("row.offset").alias(address[1])).agg(
+        _listed(name, rows)
+    )
+    return source.through(lambda frame: frame.join(lists, address, "left").select(*order))
+
+
+def _sent_to_tasks(source: RowSource, decisions: Mapping[str, DataFrame]) -> RowSource:
+    """Each partition of the frame keeps its task's number, and gains that task's decisions."""
+    assert source.read
+    frame, fields = source.frame, list(source.schema)
+    for name, rows in decisions.items():
+        lists = rows.groupBy(F.col("row.task").alias("id"), "row.file", "row.offset").agg(_listed(name, rows))
+        frame = frame.unionByName(lists, allowMissingColumns=True)
+        fields.append(lists.schema[name])
+    if decisions:
+        slots = F.lit(_slots(frame.sparkSession, int(source.tasks)))
+        frame = frame.repartition(int(source.tasks), slots[F.col("id").cast("int")])
+    read = _Telling(source.read, list(decisions))
+    return replace(source, frame=frame, read=read, schema=StructType(fields).add(TASK, "long"))
+
+
+def _slots(spark: SparkSession, count: int) -> list[int]:
+    """For each of `count` partitions, a value that Spark's hash sends there. Only the balance depends on it."""
+    known = vars(spark).setdefault("_sparkprep_slots", {1: [0]})
+    if count not in known:
+        values = spark.range(0, 32 * count, 1, 1).select(F.col("id").cast("int"))
+        found = {row[0]: row[1] for row in values.groupBy(F.pmod(F.hash("id"), count)).min("id").collect()}
+        known[count] = [found.get(partition, 0) for partition in range(count)]
+    return known[count]
+
+
+@dataclass(frozen=True)
+class _Telling:
+    read: BatchFunction
+    names: list[str]
+
+    def __call__(self, batches: Batches) -> Batches:
+        if not (held := list(batches)):
+            return
+        table = pa.Table.from_batches(held)
+        tables = [_Decisions(table.filter(table[name].is_valid()), name) for name in self.names]
+        for task in sorted(pc.unique(table["id"]).to_pylist()):
+            for batch in self.read(iter([pa.record_batch([pa.array([task])], ["id"])])):
+                added = [*(each.of(batch) for each in tables), pa.repeat(task, batch.num_rows)]
+                yield pa.record_batch([*batch.columns, *added], [*batch.schema.names, *self.names, TASK])
+
+
+class _Decisions:
+    """Lists of decisions by file and offset. With the files end to end, that is one number."""
+
+    def __init__(self, table: pa.Table, name: str) -> None:
+        files, offsets = whole(table["file"]).dictionary_encode(), to_numpy(whole(table["offset"]))
+        # One more file, of no size, stands for those that have no decision.
+        self._sizes = np.zeros(len(files.dictionary) + 1, np.int64)
+        np.maximum.at(self._sizes, to_numpy(files.indices), offsets + 1)
+        self._starts = offsets_of(self._sizes)[:-1]
+        self._files = Lookup(files.dictionary, np.arange(len(files.dictionary)))
+        self._rows = Lookup(
+            from_numpy(self._starts[to_numpy(files.indices)] + offsets), np.arange(len(offsets))
+        )
+        self._lists = whole(table[name])
+
+    def of(self, batch: pa.RecordBatch) -> pa.Array:
+        names, offsets = batch[FILE].dictionary_encode(), to_numpy(batch[OFFSET])
+        files = self._files(names.dictionary)[to_numpy(names.indices)]
+        found = self._rows(from_numpy(self._starts[files] + offsets))
+        return self._lists.take(pa.array(found, mask=(found < 0) | (offsets >= self._sizes[files])))

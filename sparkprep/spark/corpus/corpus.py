@@ -1,0 +1,168 @@
+"""A pipeline's inputs, and what its corpus stages have decided on them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import pyarrow as pa
+from pyspark import StorageLevel
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from sparkprep.kernels.base import Kernel
+from sparkprep.kernels.corpus import Apply, CorpusKernel, MakeKeys, RowNumbers
+from sparkprep.spark.corpus.addresses import RANK, ROW, ranked, row_ids, with_content_address
+from sparkprep.spark.corpus.branches import Branch, Task
+from sparkprep.spark.corpus.parts import Part
+from sparkprep.spark.corpus.protocol import Deciding, Decision, Fusable, Keys
+from sparkprep.spark.row_source import Batches, RowSource
+from sparkprep.spark.session.failures import plain_errors
+from sparkprep.spark.session.worker import start_task
+
+BROADCAST_ROWS = 1_000_000  # With more decisions than this, joining them to rows shuffles the rows.
+
+
+class Corpus:
+    """Inside a `with` block, each stage decides once, however many passes follow.
+
+    Outside one nothing is persisted, since nothing would release it.
+    """
+
+    def __init__(
+        self, parts: Sequence[Part], drop_nulls: bool = True, held: list[DataFrame] | None = None
+    ) -> None:
+        self.parts, self.drop_nulls, self._held = list(parts), drop_nulls, held
+        self._decided: list[tuple[tuple[Any, ...], dict[int, DataFrame]]] = []
+
+    def __enter__(self) -> Corpus:
+        self._held = []
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for frame in reversed(self._held or ()):
+            frame.unpersist()
+        self._held = None
+
+    def hold(self, frame: DataFrame) -> DataFrame:
+        if self._held is not None:
+            self._held.append(frame.persist(StorageLevel.DISK_ONLY))
+        return frame
+
+    def transformed(self, stages: Sequence[Any]) -> Corpus:
+        """The good rows, through these stages' own `transform`."""
+        parts = []
+        for part in self.parts:
+            own = [s for s in stages if part.trains or not (isinstance(s, Fusable) and s.step().splits)]
+            frame = reduce(lambda rows, stage: stage.transform(rows), own, part.source.for_user())
+            parts.append(replace(part, source=RowSource(frame, frame.schema, locate=part.source.locate)))
+        return Corpus(parts, self.drop_nulls, self._held)
+
+    def branches(self, stages: Sequence[Fusable | Kernel]) -> list[Branch]:
+        """Each input with these stages' steps. Checks are left out: `check` runs one."""
+        branches = [Branch.of(part) for part in self.parts]
+        for stage in stages:
+            step = stage if isinstance(stage, Kernel) else stage.step()
+            if not isinstance(step, CorpusKernel):
+                branches = [branch.then(step) for branch in branches]
+            elif step.applies:
+                assert isinstance(stage, Deciding)
+                branches = self._decide(stage, step, branches)
+        return branches
+
+    def check(self, stages: Sequence[Fusable]) -> list[Decision]:
+        """The findings of the checks among these stages."""
+        found = []
+        for place, stage in enumerate(stages):
+            step = stage.step()
+            if not isinstance(step, CorpusKernel) or step.applies:
+                continue
+            assert isinstance(stage, Deciding)
+            if keying := _keying(step, self.branches(stages[:place])):
+                with plain_errors():
+                    found.append(stage.decide(self._keys(keying, addressed=False)))
+        return found
+
+    def _decide(self, stage: Deciding, step: CorpusKernel, branches: list[Branch]) -> list[Branch]:
+        for number in _keying(step, branches):
+            if not (part := self.parts[number]).source.address:
+                source = with_content_address(part.source)
+                self.parts[number] = replace(part, source=replace(source, frame=self.hold(source.frame)))
+        branches = [replace(branch, part=part) for branch, part in zip(branches, self.parts, strict=True)]
+        if not (keying := _keying(step, branches)):
+            return branches
+        question = (stage.decide, [branch.plan.steps for branch in keying.values()])
+        if question not in (asked := [each for each, _ in self._decided]):
+            with plain_errors():
+                self._decided.append(
+                    (question, self._by_part(stage.decide(self._keys(keying, True)), keying))
+                )
+        place = [*asked, question].index(question)
+        for number, rows in self._decided[place][1].items():
+            branch, name = branches[number], f"_decisions_{place}"
+            keys = keying[number].plan.steps[-1]
+            assert isinstance(keys, MakeKeys)
+            applying = branch.then(Apply(whole=keys.whole, decisions_col=name))
+            branches[number] = replace(applying, decisions={**branch.decisions, name: rows})
+        return branches
+
+    def _by_part(self, decision: Decision, numbers: Iterable[int]) -> dict[int, DataFrame]:
+        assert decision.rows is not None, "A stage decides on rows, unless its kernel sets applies = False."
+        rows, found = self.hold(decision.rows), {}
+        for number in numbers:
+            own = rows.where(F.col("row.part") == number)
+            joined = self._held is not None and self.parts[number].source.tasks == math.inf
+            found[number] = own.hint("broadcast") if joined and own.count() <= BROADCAST_ROWS else own
+        return found
+
+    def _keys(self, keying: dict[int, Branch], addressed: bool) -> Keys:
+        frames = []
+        for number, branch in keying.items():
+            if addressed:
+                source = ranked(branch.part.source, branch.plan.steps[-1].inputs)
+                branch = replace(branch, part=replace(branch.part, source=source))
+            source = branch.source([RANK], addressed)
+            work = _Keying(branch.task(self.drop_nulls), number, source.address if addressed else None)
+            frames.append(source.then(work, from_arrow_schema(work.schema)).rows())
+        splits = dict.fromkeys(split for branch in keying.values() for split in branch.possible_splits)
+        return Keys(reduce(lambda left, right: left.union(right), frames), list(splits))
+
+
+def _keying(step: CorpusKernel, branches: Sequence[Branch]) -> dict[int, Branch]:
+    """By the number of its part, each branch that has the step's columns, made to give the step's keys."""
+    found = {}
+    for number, branch in enumerate(branches):
+        if isinstance(bound := step.bind(branch.plan.columns), CorpusKernel):
+            keyed = branch.then(MakeKeys(whole=bound))
+            found[number] = keyed.select(list(keyed.plan.columns))
+    return found
+
+
+@dataclass(frozen=True)
+class _Keying:
+    task: Task
+    part: int
+    address: tuple[str, str] | None
+
+    @property
+    def schema(self) -> pa.Schema:
+        row = [("row", pa.struct(ROW))] if self.address else []
+        return pa.schema([*self.task.plan.schema, ("split", pa.string()), *row])
+
+    def __call__(self, batches: Batches) -> Batches:
+        start_task()
+        runner, schema = self.task.runner(), self.schema
+        for batch in batches:
+            numbers = RowNumbers(batch.num_rows)
+            for piece in self.task.run(runner, batch):
+                origins, split = piece.origins, self.task.name_of(piece.split)
+                columns = [*runner.to_arrow(piece).columns, pa.repeat(split, len(origins))]
+                if self.address:
+                    columns.append(
+                        row_ids(batch, self.address, self.part, origins, numbers(origins, piece.split))
+                    )
+                yield pa.RecordBatch.from_arrays(columns, schema=schema)

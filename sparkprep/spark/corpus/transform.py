@@ -1,0 +1,36 @@
+"""`transform` for a corpus stage."""
+
+from __future__ import annotations
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkprep.engine.plan import Plan
+from sparkprep.spark import transport
+from sparkprep.spark.columns import columns_of
+from sparkprep.spark.corpus.addresses import TASK, told
+from sparkprep.spark.corpus.branches import Branch
+from sparkprep.spark.corpus.corpus import Corpus
+from sparkprep.spark.corpus.merging import Merging
+from sparkprep.spark.corpus.parts import Part
+from sparkprep.spark.corpus.protocol import Deciding
+from sparkprep.spark.row_source import RowSource
+
+
+def transform_corpus(frame: DataFrame, stage: Deciding) -> DataFrame:
+    """Nothing is persisted, since nothing would release it: the result reads `frame` again."""
+    step = stage.step()
+    plan = Plan.of([step], columns_of(frame.schema))
+    if not plan.steps or not step.changes_rows:
+        return frame
+    if frame.isStreaming:
+        step.refuse("a stream has no end to decide on. Transform each batch in foreachBatch.")
+    if step.merges_rows:
+        branch = Branch(Part(RowSource(frame, frame.schema), "train", True), plan)
+        return Merging.decided(stage, [branch], None).frame("train")
+    (branch,) = Corpus([Part(RowSource.of(frame), "train", True)], drop_nulls=False).branches([stage])
+    # No step here multiplies or splits rows, so each is the first of its input row.
+    first = F.col("row").withField("number", F.lit(0).cast("long"))
+    decisions = {name: rows.withColumn("row", first) for name, rows in branch.decisions.items()}
+    rows = told(branch.part.source, decisions).for_user()
+    return transport.transform(rows, branch.plan.steps[-1]).drop(TASK, *branch.decisions)

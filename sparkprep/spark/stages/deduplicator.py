@@ -1,0 +1,20 @@
+from pyspark.sql import Window
+from pyspark.sql import functions as F
+
+from sparkprep.kernels.curation.duplicates import Deduplicate
+from sparkprep.spark.corpus.protocol import Decision, Keys
+from sparkprep.spark.stages.base import CorpusStage
+
+
+class Deduplicator(CorpusStage):
+    """Of rows that are equal in these columns, keep one and count the others as `duplicate`.
+
+    "a", "b", "a" becomes "a", "b". The first in the files stays; in a table, the row whose other columns sort
+    first. Each input of a dict is compared with itself only. A dataset's pipeline leaves this stage out.
+    """
+
+    kernel = Deduplicate
+
+    def decide(self, keys: Keys) -> Decision:
+        place = F.row_number().over(Window.partitionBy("hash", "check", "row.part").orderBy("row"))
+        return Decision.drop(keys.frame.withColumn("place", place).where("place > 1"), "duplicate")

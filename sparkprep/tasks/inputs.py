@@ -1,0 +1,200 @@
+"""From a task's arguments to the rows of its splits, under the names that its pipeline reads."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+from pyspark.ml import Estimator
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType, DataType, StringType, StructField, StructType
+
+from sparkprep.errors import ParameterError
+from sparkprep.formats.files.column_names import OWN
+from sparkprep.spark.columns import arrow_schema, columns_of, schema_of
+from sparkprep.spark.corpus.parts import Part, parts_of
+from sparkprep.spark.fitting.fit import check, is_ours
+from sparkprep.spark.reading.spark_sources import filtered
+from sparkprep.spark.row_source import Batches, RowSource, column
+from sparkprep.spark.session.start import session
+from sparkprep.tasks.column_inference import Header, Inputs
+from sparkprep.tasks.recipe import GROUP, Recipe
+
+PREVIEW_ROWS = 2000
+
+Origins = dict[
+    str, str | DataType
+]  # For each column, the one that it comes from, or else the type of its nulls.
+
+
+@dataclass
+class Sources:
+    inputs: Inputs
+    parts: list[Part] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
+    chosen: dict[str, Any] = field(default_factory=dict)
+
+
+def is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike) or (isinstance(data, list | tuple) and all(map(is_path, data)))
+
+
+def open_sources(recipe: Recipe, data: Any, before: Sequence[Any], inputs: Inputs | None) -> Sources:
+    """The first input's names become the pipeline's, unless a frozen pipeline has its `inputs` already.
+
+    A task may take the columns that the stages `before` it make.
+    """
+    named = _by_split(recipe, data)
+    spark = (
+        next((each.sparkSession for each in named.values() if hasattr(each, "mapInArrow")), None) or session()
+    )
+    sources = None
+    for split, given in named.items():
+        source, shown = _open(recipe, spark, given, split)
+        early = _EarlyStages(before, source)
+        header = Header(shown, early.types, from_reader=is_path(given), needs_labels=inputs is None)
+        found, kept = recipe.inputs(header), [header.named(name) for name in recipe.keep_col]
+        if sources is None:
+            inputs = inputs or found
+            sources, kept_names = Sources(inputs, kept=list(dict.fromkeys(kept)), chosen=header.chosen), kept
+            _check_kept(recipe, sources)
+        origins = _origins(header, found, sources.inputs) | dict(zip(kept_names, kept, strict=True))
+        if split == "train" and (group := recipe.split_by or recipe.split_col):
+            origins[GROUP] = header.named(group)
+        if None in found.labels:
+            source = replace(
+                source, warnings=(*source.warnings, f"{shown} has no labels, so its rows have none.")
+            )
+        source = _arranged(source, early.needs(origins))
+        sources.parts.append(
+            Part(source.through(_first_rows) if recipe.preview else source, split, split == "train")
+        )
+    assert sources
+    return sources
+
+
+class _EarlyStages:
+    """What the user's own stages make of one input's columns."""
+
+    def __init__(self, stages: Sequence[Any], source: RowSource) -> None:
+        self._reads: set[str] = set()
+        self._unread: dict[
+            str, str
+        ] = {}  # For a column that a stage makes and no later one reads, the stage.
+        self._made: set[str] = set()
+        schema = source.schema
+        for stage in stages:
+            if is_ours(stage):
+                plan = check([stage], columns_of(schema))
+                reads, made = (
+                    [n for step in plan.steps for n in step.inputs],
+                    [n for m in plan.made for n in m],
+                )
+                filters = any(step.changes_rows for step in plan.steps) and not made
+                new = schema_of(plan.columns)
+                schema = StructType([new[name] if name in made else schema[name] for name in plan.columns])
+            elif isinstance(stage, Estimator):
+                raise ParameterError(
+                    f"before: {type(stage).__name__} is not fitted. Pass the model that it gives."
+                )
+            else:  # Nothing tells which columns it reads.
+                reads, filters = schema.names, True
+                schema = stage.transform(source.frame.sparkSession.createDataFrame([], schema)).schema
+                made = [name for name in schema.names if name not in reads]
+            self._reads |= set(reads) - self._made
+            self._made |= set(made)
+            self._unread = {name: maker for name, maker in self._unread.items() if name not in reads}
+            self._unread |= {} if filters else dict.fromkeys(made[:1], type(stage).__name__)
+        self.types = {each.name: each.dataType.simpleString() for each in schema if each.name not in OWN}
+
+    def needs(self, origins: Origins) -> Origins:
+        """The input's columns that give the task these."""
+        for name, maker in self._unread.items():
+            if name not in origins.values():
+                raise ParameterError(
+                    f"before: {maker} makes the column {name!r}, which the task does not read. Name it, as in "
+                    f"text_col={name!r}, or keep it with keep_col."
+                )
+        for name, origin in origins.items():
+            if origin in self._made and name != origin:
+                raise ParameterError(
+                    f"before: a stage makes {origin!r}, where the task needs a column of the input."
+                )
+        reads = [name for name in sorted(self._reads) if name not in OWN]
+        return {name: origin for name, origin in origins.items() if origin not in self._made} | {
+            n: n for n in reads
+        }
+
+
+def _by_split(recipe: Recipe, data: Any) -> dict[str, Any]:
+    """The training rows come first."""
+    named = dict(data) if isinstance(data, Mapping) else {"train": data}
+    for split, given in (("validation", recipe.validation), ("test", recipe.test)):
+        if given is not None and split in named:
+            raise ParameterError(f"Split {split!r} is given twice: among the data, and as an option.")
+        if given is not None and not isinstance(given, float):
+            named[split] = given
+    if "train" not in named:
+        raise ParameterError(f"The splits are {', '.join(named)}. Name the one to fit on 'train'.")
+    return {"train": named["train"]} | named
+
+
+def _open(recipe: Recipe, spark: Any, data: Any, split: str) -> tuple[RowSource, str]:
+    if is_path(data):
+        return recipe.read(spark, data, split), str(data)
+    shown = "The DataFrame" if split == "train" else f"The DataFrame of {split}"
+    source = filtered(parts_of({split: data})[0].source, recipe.where, shown)
+    if partitions := recipe.partitions:
+        source = source.through(lambda frame: frame.repartition(partitions))
+    return source, shown
+
+
+def _origins(header: Header, found: Inputs, wanted: Inputs) -> Origins:
+    if len(found.text) != len(wanted.text) or len(found.other) != len(wanted.other):
+        raise ParameterError(
+            f"The pipeline takes the columns {wanted.text + wanted.other}, but {header.source} gives "
+            f"{found.text + found.other}. Name as many."
+        )
+    origins: Origins = dict(zip(wanted.text + wanted.other, found.text + found.other, strict=True))
+    for name, origin in zip(wanted.labels, [*found.labels, *[None] * len(wanted.labels)], strict=False):
+        assert name
+        origins[name] = origin or (
+            ArrayType(StringType()) if wanted.types[name].startswith("array") else StringType()
+        )
+    return origins
+
+
+def _check_kept(recipe: Recipe, sources: Sources) -> None:
+    for name in sources.kept:
+        if name.lower() in recipe.batch_columns(sources.inputs):
+            raise ParameterError(
+                f"--keep-col {name}: the dataset has a column of that name itself. Rename yours."
+            )
+
+
+def _arranged(source: RowSource, origins: Origins) -> RowSource:
+    source = source.select([origin for origin in origins.values() if isinstance(origin, str)])
+    origins = origins | {name: name for name in OWN if name in source.schema.names}
+    if all(name == origin for name, origin in origins.items()):
+        return source
+    types = {name: source.schema[o].dataType if isinstance(o, str) else o for name, o in origins.items()}
+    schema = StructType([StructField(name, type_) for name, type_ in types.items()])
+    if source.read is None:
+        values = [column(o) if isinstance(o, str) else F.lit(None).cast(o) for o in origins.values()]
+        return replace(source, frame=source.frame.select(*values).toDF(*origins), schema=schema)
+    fields = list(zip(arrow_schema(schema), origins.values(), strict=True))
+
+    def arrange(batches: Batches) -> Batches:
+        for batch in batches:
+            arrays = [batch[o] if isinstance(o, str) else pa.nulls(batch.num_rows, f.type) for f, o in fields]
+            yield pa.RecordBatch.from_arrays(arrays, [field.name for field, _ in fields])
+
+    return source.then(arrange, schema)
+
+
+def _first_rows(frame: DataFrame) -> DataFrame:
+    return frame.sparkSession.createDataFrame(frame.take(PREVIEW_ROWS), frame.schema).coalesce(1)

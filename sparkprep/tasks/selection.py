@@ -1,0 +1,40 @@
+"""The stages that choose a task's rows and their splits. They run before the task's own, and are not saved."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+import sparkprep
+from sparkprep.formats.files.column_names import FILE
+from sparkprep.tasks.column_inference import Inputs
+from sparkprep.tasks.recipe import GROUP, Recipe
+
+MOST_REPEATS = 0.2  # The share of rows that repeat another, past which a missing key is worth a warning.
+
+
+def selection(recipe: Recipe, inputs: Inputs, given_splits: int, columns: Collection[str]) -> list[Any]:
+    """`columns` are those of the training input."""
+    validation, test = (
+        share if isinstance(share, float) else 0 for share in (recipe.validation, recipe.test)
+    )
+    splitter = sparkprep.DatasetSplitter(inputCols=inputs.text, outputCol="_split", seed=recipe.seed)
+    splitter.setParams(validation=validation, test=test, groupCol=recipe.split_by and GROUP)
+    splitting = (
+        [splitter.setSplitCol(recipe.split_col and GROUP)] if validation or test or recipe.split_col else []
+    )
+    deduplicating = [recipe.deduplicator(inputs)] if recipe.dedupe else []
+    finer = recipe.before_splitting(inputs) if (validation or test) and not recipe.split_by else None
+
+    stages: list[Any] = [] if recipe.keeps_empty_text else [sparkprep.BlankRowFilter(inputCols=inputs.text)]
+    # A copy is counted in its own split, unless the rows that get splits are only made later.
+    stages += [*deduplicating, finer, *splitting] if finer else [*splitting, *deduplicating]
+    keyed = recipe.keyed and not inputs.other
+    if keyed:
+        stages.append(sparkprep.RowKeyGenerator(optionalCols=[FILE]))
+    labels = [name for name in inputs.labels if name and recipe.dedupe]
+    most = MOST_REPEATS if keyed and FILE not in columns else None
+    # Splits by a hash of the text cannot share one.
+    if given_splits > 1 or recipe.split_by or recipe.split_col or labels or most:
+        stages.append(sparkprep.OverlapCheck(inputCols=inputs.text, labelCols=labels, mostRepeats=most))
+    return stages
