@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, cast, get_args
 
 import sparkprep
 from sparkprep.choices import SplitMode, TooLong, UnknownWord
@@ -141,7 +141,7 @@ class Words(Recipe):
         )
 
     def indexer(self, words: str, ids: str, **options: Any) -> Any:
-        limits = {"minCount": self.min_count, "maxWords": self.max_words}
+        limits: dict[str, Any] = {"minCount": self.min_count, "maxWords": self.max_words}
         return sparkprep.WordIndexer(
             inputCol=words, outputCol=ids, handleUnknown=self.unknown, **limits, **options
         )
@@ -157,7 +157,7 @@ class Text(Words):
         if self.tokenizer not in MODES:
             raise ParameterError(f"--tokenizer must be one of {', '.join(MODES)}, not {self.tokenizer!r}.")
         return sparkprep.WordTokenizer(
-            inputCol=text, outputCol=words, mode=self.tokenizer, lowercase=self.lowercase
+            inputCol=text, outputCol=words, mode=cast(SplitMode, self.tokenizer), lowercase=self.lowercase
         )
 
 
@@ -218,7 +218,7 @@ class Shaped(Sized):
         return super().lenient() | {"stride": 0}
 
     def shaper(self, ids: str, output: str, **options: Any) -> Any:
-        shape = {"length": self.length, "tooLong": self.too_long, "stride": self.stride}
+        shape: dict[str, Any] = {"length": self.length, "tooLong": self.too_long, "stride": self.stride}
         return sparkprep.SequenceShaper(inputCol=ids, outputCol=output, **shape | options)
 
 
@@ -254,6 +254,7 @@ class Embedded(Words):
 
     @cached_property
     def _pretrained(self) -> tuple[Any, Any]:
+        assert self.vectors
         specials = (self.pad_token, "<UNK>")
         return sparkprep.read_vectors(
             self.vectors, special_tokens=specials, pad_vector=self.pad_vector, max_words=self.max_words

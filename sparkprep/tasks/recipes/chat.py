@@ -3,7 +3,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import sparkprep
 from sparkprep.choices import TooLongNoWindow
@@ -93,23 +93,26 @@ class Chat(Sized):
             return [self.formatter(inputs, lengthCol="length")]
         return [
             self.formatter(inputs, outputCol="_ids", labelOutputCol="_labels", padSide="none"),
-            sparkprep.SequencePacker(inputCol="_ids", labelCol="_labels", length=self.length, seed=self.seed),
+            sparkprep.SequencePacker(
+                inputCol="_ids", labelCol="_labels", length=cast(int, self.length), seed=self.seed
+            ),
         ]
 
     def stored(self, inputs: Inputs) -> list[str]:
         return ["input_ids", "labels", "seq_lengths" if self.pack else "length"]
 
     def formatter(self, inputs: Inputs, **options: Any) -> Any:
-        columns = dict(zip(("inputCol", "contextCol"), inputs.text, strict=False))
+        columns: dict[str, Any] = dict(zip(("inputCol", "contextCol"), inputs.text, strict=False))
         columns |= {f"{name.lower()}Col": name for name in inputs.other}
         completion = next(iter(inputs.labels), None)
-        shape = {"length": self.length, "tooLong": self.too_long}
+        shape: dict[str, Any] = {"length": self.length, "tooLong": self.too_long}
         return sparkprep.ChatFormatter(
             tokenizer=self._model, completionCol=completion, **columns, **shape, **options
         )
 
     @cached_property
     def _model(self) -> Any:
+        assert self.tokenizer
         try:
             template = Path(self.chat_template).read_text("utf-8") if self.chat_template else None
         except (OSError, ValueError) as error:

@@ -73,7 +73,9 @@ class Classify(Subwords, Embedded, OneText):
         several = self.label_type == "multi" or (
             not self.label_type and inputs.types[column].startswith("array")
         )
-        kind = "multilabel" if several else "class"
         return sparkprep.LabelIndexer(
-            inputCol=column, outputCol="label", kind=kind, separator=self.label_separator
+            inputCol=column,
+            outputCol="label",
+            kind="multilabel" if several else "class",
+            separator=self.label_separator,
         )

@@ -75,7 +75,7 @@ class Lm(Subwords, OneText):
         if self.pack:
             return stages + self._packers(pad, bosId=bos, eosId=eos)
         # A model with no BOS, such as GPT-2, saw each text after the EOS of the one before.
-        marks = {"bosId": eos if bos is None else bos, "eosId": eos}
+        marks: dict[str, Any] = {"bosId": eos if bos is None else bos, "eosId": eos}
         targets = {"labelCol": "_next", "labelOutputCol": "target_ids", "lengthCol": "length"}
         return [
             *stages,
@@ -86,8 +86,13 @@ class Lm(Subwords, OneText):
     def stored(self, inputs: Inputs) -> list[str]:
         return ["input_ids", "seq_lengths"] if self.pack else ["input_ids", "target_ids", "length"]
 
-    def _packers(self, pad: int, **marks: int | None) -> list[Any]:
-        blocks = {"length": self.length, "strategy": self.pack, "padId": pad, "seed": self.seed}
+    def _packers(self, pad: int, **marks: Any) -> list[Any]:
+        blocks: dict[str, Any] = {
+            "length": self.length,
+            "strategy": self.pack,
+            "padId": pad,
+            "seed": self.seed,
+        }
         if self.too_long == "window":
             return [sparkprep.SequencePacker(inputCol="_ids", **blocks, **marks)]
         return [

@@ -123,7 +123,11 @@ class Seq2Seq(Subwords, Text):
         if (path := getattr(self, f"{side}_vocab")) is None:
             shared = [f"_{other}_tokens"] * self.shared_vocab
             return self.indexer(words, ids, specialTokens=SPECIAL_TOKENS, countCols=shared)
-        limits = {"min_count": self.min_count, "max_words": self.max_words, "encoding": self.encoding}
+        limits: dict[str, Any] = {
+            "min_count": self.min_count,
+            "max_words": self.max_words,
+            "encoding": self.encoding,
+        }
         vocabulary = sparkprep.read_vocabulary(path, "counts", special_tokens=SPECIAL_TOKENS, **limits)
         return sparkprep.WordIndexerModel(
             inputCol=words, outputCol=ids, vocabulary=vocabulary, handleUnknown=self.unknown

@@ -58,14 +58,14 @@ class SkipGram(OneText):
             )
         stages.append(self.indexer(words, ids := "_ids"))
         key = inputs.other[0] if inputs.other else KEY
-        draws = {"seed": self.seed, "keyCol": key, "optionalCols": [key]}
+        draws: dict[str, Any] = {"seed": self.seed, "keyCol": key, "optionalCols": [key]}
         if self.subsample:
             stages.append(
                 sparkprep.FrequentWordSubsampler(
                     inputCol=ids, outputCol=(ids := "_kept"), threshold=self.subsample, **draws
                 )
             )
-        windows = {"minSkips": self.min_skips, "maxSkips": self.max_skips}
+        windows: dict[str, Any] = {"minSkips": self.min_skips, "maxSkips": self.max_skips}
         pair_key = "_pair" if self.negatives else None
         stages.append(sparkprep.SkipGramExploder(inputCol=ids, pairKeyCol=pair_key, **windows, **draws))
         if self.negatives:

@@ -64,7 +64,7 @@ class Subwords(Shaped):
 
     def framed(self, text: str, **options: Any) -> Any:
         """The stage that gives input_ids and length, with the model's special tokens."""
-        shape = {
+        shape: dict[str, Any] = {
             "length": self.length,
             "tooLong": self.too_long,
             "stride": self.stride,

@@ -86,7 +86,10 @@ class Tag(Subwords, Embedded):
             "labelPadId": pad,
             "optionalCols": ["_tag_ids"],
         }
-        labellers = [tagger, *(sparkprep.LabelIndexer(inputCol=name, outputCol="label") for name in label)]
+        labellers = [
+            tagger,
+            *(sparkprep.LabelIndexer(inputCol=name or "", outputCol="label") for name in label),
+        ]
         if self.has_model:
             return [*labellers, self.framed(words, **labels, **ALIGNMENT)]
         return [
@@ -105,7 +108,7 @@ class Tag(Subwords, Embedded):
         """A pad tag such as __PAD__ names the pad token too, so a vector file's own entry for it is overruled."""
         return self.pad_tag if self.pad_tag and self.pad_tag.strip("<>[]_").lower() == "pad" else "<PAD>"
 
-    def tagger(self, tags: str | None, ids: str) -> tuple[Any, int]:
+    def tagger(self, tags: Any, ids: str) -> tuple[Any, int]:
         """The stage that numbers the tags, and the id that pads them."""
         given = [tag.strip() for tag in self.tags.split(",")] if self.tags else []
         given += [self.pad_tag] if self.pad_tag and self.pad_tag not in given else []
