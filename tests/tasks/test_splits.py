@@ -51,3 +51,17 @@ def test_dedupe_keeps_the_same_rows_and_reports_conflicts(spark, partitions):
     assert splits("out", "id") == {"train": {1, 2, 4}}
     assert data.ledger.rows_dropped == {"duplicate": 1, "null_text": 2}
     assert data.manifest.findings["conflicts"] == {"texts": 1, "example": "a"}
+
+
+def test_a_copy_is_counted_in_its_own_split_and_labels_compare_as_their_ids_do(file):
+    lines = [f"text {number},{label}" for number in range(40) for label in ("1", "1.0", " 1")]
+    classify(file("a.csv", "text,label", *lines), "out", dedupe=True, validation=0.5)
+    for split in sp.load("out").manifest.splits.values():
+        assert split.rows and split.ledger.rows_dropped == {"duplicate": 2 * split.rows}
+
+
+def test_sentences_are_split_but_the_rows_read_are_the_inputs(file):
+    book = file("a.txt", *(f"Cat {number} sat. Dog {number} ran." for number in range(30)))
+    splits = sp.tasks.lm(book, "out", unit="sentence", validation=0.3, length=6).manifest.splits.values()
+    assert [split.ledger.rows_read for split in splits] == [1, 0]
+    assert all(split.rows for split in splits) and sum(split.ledger.tokens_read for split in splits) == 240

@@ -13,12 +13,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import Column, DataFrame, SparkSession, Window
+from pyspark.sql import DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
-from pyspark.sql.types import StructType
+from pyspark.sql.types import ArrayType, StructField, StructType
 
 from sparkprep.columnar.lookup import Lookup
-from sparkprep.columnar.ragged import Ints, from_numpy, offsets_of, to_numpy, whole
+from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, offsets_of, ranges, to_numpy, whole
 from sparkprep.formats.files.column_names import ADDRESS, FILE, OFFSET, OWN
 from sparkprep.spark.row_source import Batches, BatchFunction, RowSource, column
 
@@ -68,42 +68,39 @@ def row_ids(batch: pa.RecordBatch, address: Sequence[str], part: int, rows: Ints
     )
 
 
-def told(source: RowSource, decisions: Mapping[str, DataFrame]) -> RowSource:
-    """Give the rows a column for each of these frames of decisions, as the kernel `Apply` takes it."""
-    if source.tasks < math.inf:
-        return _sent_to_tasks(source, decisions)
-    for name, rows in decisions.items():
-        source = _joined(source, name, rows)
-    return source
-
-
-def _listed(name: str, rows: DataFrame) -> Column:
-    decided = [column(each) for each in rows.columns if each != "row"]
-    return F.collect_list(F.struct("row.number", *decided)).alias(name)
-
-
-def _joined(source: RowSource, name: str, rows: DataFrame) -> RowSource:
-    assert source.address
-    address, order = list(source.address), [*map(column, [*source.schema.names, name])]
-    lists = rows.groupBy(F.col("row.file").alias(address[0]), F.col("row.offset").alias(address[1])).agg(
-        _listed(name, rows)
+def addressed_to(
+    source: RowSource, earlier: Mapping[str, DataFrame], name: str, rows: DataFrame
+) -> DataFrame:
+    """A stage's decisions on one source, in the form that `told` takes under `name`, after the `earlier` ones."""
+    decision = F.struct("row.number", *(column(each) for each in rows.columns if each != "row"))
+    if source.tasks == math.inf:
+        file, offset = (
+            F.col(f"row.{field}").alias(each)
+            for field, each in zip(("file", "offset"), source.address or (), strict=True)
+        )
+        return rows.groupBy(file, offset).agg(F.collect_list(decision).alias(name))
+    # Each partition keeps its task's number, and gains that task's decisions.
+    tasks = [source.frame.select("id"), *earlier.values()][-1]
+    own = rows.select(F.col("row.task").alias("id"), "row.file", "row.offset", decision.alias(name))
+    slots = F.lit(_slots(rows.sparkSession, int(source.tasks)))
+    return tasks.unionByName(own, allowMissingColumns=True).repartition(
+        int(source.tasks), slots[F.col("id").cast("int")]
     )
-    return source.through(lambda frame: frame.join(lists, address, "left").select(*order))
 
 
-def _sent_to_tasks(source: RowSource, decisions: Mapping[str, DataFrame]) -> RowSource:
-    """Each partition of the frame keeps its task's number, and gains that task's decisions."""
+def told(source: RowSource, decisions: Mapping[str, DataFrame]) -> RowSource:
+    """Give the rows a column for each stage's decisions, as the kernel `Apply` takes it."""
+    if source.tasks == math.inf:
+        frame, names = source.rows(), [*source.schema.names, *decisions]
+        for lists in decisions.values():
+            frame = frame.join(lists, list(source.address or ()), "left")
+        frame = frame.select(*map(column, names))
+        return replace(source, frame=frame, schema=frame.schema, read=None) if decisions else source
     assert source.read
-    frame, fields = source.frame, list(source.schema)
-    for name, rows in decisions.items():
-        lists = rows.groupBy(F.col("row.task").alias("id"), "row.file", "row.offset").agg(_listed(name, rows))
-        frame = frame.unionByName(lists, allowMissingColumns=True)
-        fields.append(lists.schema[name])
-    if decisions:
-        slots = F.lit(_slots(frame.sparkSession, int(source.tasks)))
-        frame = frame.repartition(int(source.tasks), slots[F.col("id").cast("int")])
-    read = _Telling(source.read, list(decisions))
-    return replace(source, frame=frame, read=read, schema=StructType(fields).add(TASK, "long"))
+    frame = [source.frame, *decisions.values()][-1]
+    added = [StructField(name, ArrayType(frame.schema[name].dataType)) for name in decisions]
+    schema = StructType([*source.schema, *added]).add(TASK, "long")
+    return replace(source, frame=frame, read=_Telling(source.read, list(decisions)), schema=schema)
 
 
 def _slots(spark: SparkSession, count: int) -> list[int]:
@@ -142,13 +139,15 @@ class _Decisions:
         np.maximum.at(self._sizes, to_numpy(files.indices), offsets + 1)
         self._starts = offsets_of(self._sizes)[:-1]
         self._files = Lookup(files.dictionary, np.arange(len(files.dictionary)))
-        self._rows = Lookup(
-            from_numpy(self._starts[to_numpy(files.indices)] + offsets), np.arange(len(offsets))
-        )
-        self._lists = whole(table[name])
+        places = self._starts[to_numpy(files.indices)] + offsets
+        order = np.argsort(places)
+        self._places, self._decisions = places[order], whole(table[name]).take(from_numpy(order))
 
     def of(self, batch: pa.RecordBatch) -> pa.Array:
         names, offsets = batch[FILE].dictionary_encode(), to_numpy(batch[OFFSET])
         files = self._files(names.dictionary)[to_numpy(names.indices)]
-        found = self._rows(from_numpy(self._starts[files] + offsets))
-        return self._lists.take(pa.array(found, mask=(found < 0) | (offsets >= self._sizes[files])))
+        places = np.where(offsets < self._sizes[files], self._starts[files] + offsets, -1)
+        first, stop = (np.searchsorted(self._places, places, side) for side in ("left", "right"))
+        return Ragged(
+            self._decisions.take(from_numpy(ranges(first, stop - first))), offsets_of(stop - first)
+        ).to_arrow()

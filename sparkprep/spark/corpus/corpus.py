@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -16,7 +16,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.corpus import Apply, CorpusKernel, MakeKeys, RowNumbers
-from sparkprep.spark.corpus.addresses import RANK, ROW, ranked, row_ids, with_content_address
+from sparkprep.spark.corpus.addresses import RANK, ROW, addressed_to, ranked, row_ids, with_content_address
 from sparkprep.spark.corpus.branches import Branch, Task
 from sparkprep.spark.corpus.parts import Part
 from sparkprep.spark.corpus.protocol import Deciding, Decision, Fusable, Keys
@@ -96,26 +96,27 @@ class Corpus:
         if not (keying := _keying(step, branches)):
             return branches
         question = (stage.decide, [branch.plan.steps for branch in keying.values()])
-        if question not in (asked := [each for each, _ in self._decided]):
+        asked = [each for each, _ in self._decided]
+        name = f"_decisions_{(place := [*asked, question].index(question))}"
+        if place == len(asked):
             with plain_errors():
-                self._decided.append(
-                    (question, self._by_part(stage.decide(self._keys(keying, True)), keying))
-                )
-        place = [*asked, question].index(question)
+                decision = stage.decide(self._keys(keying, addressed=True))
+                self._decided.append((question, self._by_part(decision, name, keying)))
         for number, rows in self._decided[place][1].items():
-            branch, name = branches[number], f"_decisions_{place}"
+            branch = branches[number]
             keys = keying[number].plan.steps[-1]
             assert isinstance(keys, MakeKeys)
             applying = branch.then(Apply(whole=keys.whole, decisions_col=name))
             branches[number] = replace(applying, decisions={**branch.decisions, name: rows})
         return branches
 
-    def _by_part(self, decision: Decision, numbers: Iterable[int]) -> dict[int, DataFrame]:
+    def _by_part(self, decision: Decision, name: str, branches: dict[int, Branch]) -> dict[int, DataFrame]:
         assert decision.rows is not None, "A stage decides on rows, unless its kernel sets applies = False."
-        rows, found = self.hold(decision.rows), {}
-        for number in numbers:
-            own = rows.where(F.col("row.part") == number)
-            joined = self._held is not None and self.parts[number].source.tasks == math.inf
+        rows, found = self.hold(decision.rows) if len(branches) > 1 else decision.rows, {}
+        for number, branch in branches.items():
+            source, own = branch.part.source, rows.where(F.col("row.part") == number)
+            own = self.hold(addressed_to(source, branch.decisions, name, own))
+            joined = self._held is not None and source.tasks == math.inf
             found[number] = own.hint("broadcast") if joined and own.count() <= BROADCAST_ROWS else own
         return found
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from sparkprep.engine.plan import Plan
 from sparkprep.spark import transport
@@ -28,9 +27,7 @@ def transform_corpus(frame: DataFrame, stage: Deciding) -> DataFrame:
     if step.merges_rows:
         branch = Branch(Part(RowSource(frame, frame.schema), "train", True), plan)
         return Merging.decided(stage, [branch], None).frame("train")
-    (branch,) = Corpus([Part(RowSource.of(frame), "train", True)], drop_nulls=False).branches([stage])
-    # No step here multiplies or splits rows, so each is the first of its input row.
-    first = F.col("row").withField("number", F.lit(0).cast("long"))
-    decisions = {name: rows.withColumn("row", first) for name, rows in branch.decisions.items()}
-    rows = told(branch.part.source, decisions).for_user()
+    # Rows are not sent to the splits of an earlier stage here, so none is marked as one that trains.
+    (branch,) = Corpus([Part(RowSource.of(frame), "train", trains=False)], drop_nulls=False).branches([stage])
+    rows = told(branch.part.source, branch.decisions).for_user()
     return transport.transform(rows, branch.plan.steps[-1]).drop(TASK, *branch.decisions)

@@ -24,7 +24,6 @@ from sparkprep.dataset.staging import Staging
 from sparkprep.engine.plan import Plan
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import type_name
-from sparkprep.kernels.batch import SPLITS
 from sparkprep.kernels.column import Column
 from sparkprep.options import Rule
 from sparkprep.spark.corpus.branches import Branch
@@ -138,7 +137,7 @@ class Job:
 
     def _manifest(self, outcomes: Outcomes) -> Manifest:
         outcomes = with_earlier(self._segments, outcomes)
-        order = [part.split for part in self._parts[:1]] + [*SPLITS[1:] * (len(outcomes) > len(self._parts))]
+        order = [split for branch in self._segments[-1].checked for split in branch.splits]
         splits = {
             name: Split(
                 o.rows, [Shard(**shard) for shard in o.shards], f"{o.fingerprint:016x}", o.ledger, o.profile
