@@ -195,7 +195,8 @@ class Sized(Recipe):
     def trial(self) -> Recipe | None:
         if self.length != "auto":
             return None
-        return replace(self, **self.lenient() | {"length": TRIAL_LENGTH, "too_long": "keep-head"})
+        short: dict[str, Any] = {"length": TRIAL_LENGTH, "too_long": "keep-head"}
+        return replace(self, **self.lenient() | short)
 
     def chosen_from(self, profile: Profile) -> dict[str, Any]:
         return {"length": length_keeping(list(profile.tallies.get("lengths", {}).values()), WHOLE)}
