@@ -1,0 +1,63 @@
+"""Findings on rows that were dropped or hold nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sparkprep.dataset.manifest import Manifest
+from sparkprep.display import visible
+from sparkprep.report.findings.finding import MANY_LOST, Finding
+from sparkprep.report.lengths import lengths, packing_fill, total_ledger
+from sparkprep.report.wording import REASONS, counted, percent, quoted, were
+
+LOOSE_PACKING = 0.9
+
+_MENDS = {
+    "invalid_encoding": "Check `--encoding`.",
+    "invalid_utf8": "If the file is in another encoding, name it: often `--encoding cp1252`.",
+    "length_ratio": "Check that the two sides are aligned, or raise `--max-ratio`.",
+    "new_label": "`--extend` gives new labels ids of their own.",
+    "no_assistant_token": "If they were cut before the first reply, raise `--length`.",
+    "no_pairs": "A lower `--min-count`, or a higher `--subsample`, leaves more words in a row.",
+}
+
+_ASKED_FOR = ("duplicate", "length_ratio", "no_pairs", "no_output")  # Losing some this way is the point.
+
+_RUNNING_TEXT = ("lm", "skipgram")  # Blank lines part its paragraphs.
+
+
+def of_drops(manifest: Manifest) -> Iterator[Finding]:
+    ledger = total_ledger(manifest)
+    for reason, rows in ledger.rows_dropped.items():
+        if reason == "too_long" and lengths(manifest):
+            continue
+        if reason == "empty_text" and manifest.task in _RUNNING_TEXT and rows <= ledger.rows_kept:
+            continue
+        share, why = rows / max(1, ledger.rows_read), REASONS.get(reason, visible(reason).replace("_", " "))
+        examples = (e for split in manifest.splits.values() for e in split.profile.examples.get(reason, ()))
+        place = next((f"One is at {quoted(place, 120)}." for place, _ in examples if place), "")
+        yield Finding(
+            share > (0.5 if reason in _ASKED_FOR else MANY_LOST) or reason.startswith("invalid_"),
+            f"{counted(rows, 'row')} ({percent(share)}) {were(rows)} dropped: {why}.",
+            f"{_MENDS.get(reason, '') if manifest.task else ''} {place * (reason not in _ASKED_FOR)}".strip(),
+        )
+    empty = max((int(each.counts[each.values == 0].sum()) for each in lengths(manifest)), default=0)
+    if empty:
+        yield Finding(
+            empty > MANY_LOST * ledger.rows_read,
+            f"{counted(empty, 'row')} had no tokens at all.",
+            "Such a sample is only padding. Filter empty texts out"
+            + " with `--where`" * bool(manifest.task)
+            + ".",
+        )
+    if rows := ledger.noted("rows_without_label"):
+        yield Finding(
+            False,
+            f"{counted(rows, 'row')} ({percent(rows, ledger.rows_read)}) had no label.",
+            "They are kept, for prediction.",
+        )
+    if (fill := packing_fill(manifest).get("train", 1)) < LOOSE_PACKING:
+        mend = "`--pack concat` fills them all, by cutting documents." * (
+            manifest.options.get("pack") == "best-fit"
+        )
+        yield Finding(False, f"The training blocks are {percent(fill)} full.", mend)

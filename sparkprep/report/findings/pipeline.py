@@ -1,0 +1,25 @@
+"""Findings on the pipeline: ids that it gained, and stages that it cannot audit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sparkprep.dataset.manifest import Manifest
+from sparkprep.report.findings.finding import Finding
+from sparkprep.report.lengths import total_ledger
+from sparkprep.report.wording import counted, quoted, some, were
+
+
+def of_pipeline(manifest: Manifest) -> Iterator[Finding]:
+    for column, ids in manifest.findings.get("added", {}).items():
+        if ids:
+            yield Finding(
+                False,
+                f"{counted(ids, 'id')} {were(ids)} added to {quoted(column)}.",
+                "The old ids are unchanged. A model trained on them needs rows for the new ones.",
+            )
+    steps = total_ledger(manifest).steps
+    if foreign := list(dict.fromkeys(step.stage for step in steps if not step.audited)):
+        yield Finding(
+            False, f"The ledger does not look inside stages that are not sparkprep's: {some(foreign)}."
+        )
