@@ -2,16 +2,7 @@
 
 from __future__ import annotations
 
-import re
 import shlex
-import unicodedata
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
-from decimal import Decimal
-from typing import NamedTuple
-
-import pyarrow.compute as pc
 
 from sparkprep.columnar.ragged import is_string
 from sparkprep.dataset.manifest import Manifest
@@ -28,7 +19,27 @@ from sparkprep.report.lengths import Lengths, block_length, lengths, packing_fil
 from sparkprep.report.wording import REASONS, counted, percent, quoted, setting, some, were
 from sparkprep.report.words import Words, unknown_rate, unknown_tokens, unknown_words, vocabularies
 
-__all__ = ["Finding", "chosen", "findings"]
+__all__ = [
+    "REASONS",
+    "Balance",
+    "Finding",
+    "Lengths",
+    "Words",
+    "block_length",
+    "chosen",
+    "counted",
+    "findings",
+    "is_string",
+    "lengths",
+    "packing_fill",
+    "percent",
+    "some",
+    "total_ledger",
+    "unknown_rate",
+    "unknown_tokens",
+    "unknown_words",
+    "were",
+]
 
 
 def findings(manifest: Manifest) -> list[Finding]:
