@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import shlex
 
-from sparkprep.columnar.ragged import is_string
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.display import visible
 from sparkprep.report.findings.drops import of_drops
@@ -14,32 +13,11 @@ from sparkprep.report.findings.lengths import of_lengths
 from sparkprep.report.findings.pipeline import of_pipeline
 from sparkprep.report.findings.splits import of_splits
 from sparkprep.report.findings.words import of_unknown_words, of_vocabulary
-from sparkprep.report.labels import Balance, balances
-from sparkprep.report.lengths import Lengths, block_length, lengths, packing_fill, total_ledger
-from sparkprep.report.wording import REASONS, counted, percent, quoted, setting, some, were
-from sparkprep.report.words import Words, unknown_rate, unknown_tokens, unknown_words, vocabularies
+from sparkprep.report.labels import balances
+from sparkprep.report.wording import quoted, setting
+from sparkprep.report.words import vocabularies
 
-__all__ = [
-    "REASONS",
-    "Balance",
-    "Finding",
-    "Lengths",
-    "Words",
-    "block_length",
-    "chosen",
-    "counted",
-    "findings",
-    "is_string",
-    "lengths",
-    "packing_fill",
-    "percent",
-    "some",
-    "total_ledger",
-    "unknown_rate",
-    "unknown_tokens",
-    "unknown_words",
-    "were",
-]
+__all__ = ["Finding", "chosen", "findings"]
 
 
 def findings(manifest: Manifest) -> list[Finding]:
