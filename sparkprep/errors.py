@@ -21,6 +21,10 @@ class RowError(InputError):
         self.row = row
 
 
+class RowTooLarge(RowError):
+    """The row is past a limit on size. Where bad rows are skipped, it is counted as `too_large`."""
+
+
 class DatasetError(SparkPrepError):
     """A dataset folder is missing, damaged or in the way."""
 

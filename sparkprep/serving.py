@@ -43,11 +43,14 @@ class Samples(dict[str, NDArray[Any]]):
 
 
 class LocalPipeline:
-    """Threads may share one."""
+    """Threads may share one, and it pickles, for other processes."""
 
     def __init__(self, manifest: Manifest, steps: Sequence[Kernel]) -> None:
         self.manifest, self.steps = manifest, tuple(steps)
         self._bound = lru_cache(64)(self._bind)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.manifest, self.steps)
 
     @property
     def vocabularies(self) -> dict[str, Vocabulary]:

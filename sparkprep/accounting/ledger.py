@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from sparkprep.display import html_block, html_table
 
 T = TypeVar("T", bound="_Counts")
+FILTERED = "filtered"  # The reason of the rows that `where` leaves out.
 
 
 @dataclass
@@ -45,10 +46,11 @@ class StepLedger(_Counts):
 
 @dataclass
 class Ledger(_Counts):
-    """Totals in the input's units: read = kept + dropped, for rows and for tokens.
+    """Totals in the input's units: read = kept + dropped, for rows, characters and tokens.
 
     A row is kept when any sample comes from it. `tokens_unknown` were kept, as the unknown id.
-    `tokens_added` are padding, BOS, EOS and the overlap of windows.
+    `tokens_added` are padding, BOS, EOS and the overlap of windows. Characters go with their row, so they show
+    the size of what is dropped before any tokens are made of it.
 
     >>> (Ledger(rows_dropped={"too_long": 1}) + Ledger(rows_dropped={"too_long": 2})).rows_dropped
     {'too_long': 3}
@@ -63,6 +65,20 @@ class Ledger(_Counts):
     tokens_unknown: int = 0
     tokens_added: int = 0
     steps: list[StepLedger] = field(default_factory=list, repr=False)
+    characters_read: int = 0
+    characters_kept: int = 0
+    characters_dropped: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def rows_untokenized(self) -> dict[str, int]:
+        """By reason, the rows that were dropped before they were tokenized. No count of tokens covers them."""
+        first = next((place for place, step in enumerate(self.steps) if step.tokens_in), len(self.steps))
+        later = {reason for step in self.steps[first + 1 :] for reason in step.rows_dropped}
+        return {
+            r: rows
+            for r, rows in self.rows_dropped.items()
+            if r not in later and r not in self.tokens_dropped
+        }
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Ledger:
@@ -73,7 +89,7 @@ class Ledger(_Counts):
         return sum(step.notes.get(note, 0) for step in self.steps)
 
     def to_pandas(self, steps: bool = False) -> Any:
-        """The totals, as `rows` and `tokens` by what became of them; with `steps`, each step's own balance."""
+        """Rows, tokens and characters by what became of them; with `steps`, each step's own balance."""
         import pandas as pd  # The loader and serving start faster without it.
 
         header, rows = self._by_step() if steps else self._by_fate()
@@ -85,16 +101,22 @@ class Ledger(_Counts):
         return html_block("Ledger", caption, *(html_table(*table) for table in tables))
 
     def _by_fate(self) -> tuple[list[str], list[list[Any]]]:
-        return ["fate", "rows", "tokens"], [
-            ["read", self.rows_read, self.tokens_read],
-            ["kept", self.rows_kept, self.tokens_kept],
-            *(
-                [f"dropped: {reason}", self.rows_dropped.get(reason, 0), self.tokens_dropped.get(reason, 0)]
-                for reason in sorted(self.rows_dropped | self.tokens_dropped)
-            ),
-            ["kept as unknown", None, self.tokens_unknown],
-            ["added", None, self.tokens_added],
+        def dropped(reason: str) -> list[Any]:
+            tokens = None if reason in self.rows_untokenized else self.tokens_dropped.get(reason, 0)
+            rows, characters = (
+                counts.get(reason, 0) for counts in (self.rows_dropped, self.characters_dropped)
+            )
+            return [f"dropped: {reason}", rows, tokens, characters if rows else None]
+
+        rows = [
+            ["read", self.rows_read, self.tokens_read, self.characters_read],
+            ["kept", self.rows_kept, self.tokens_kept, self.characters_kept],
+            *map(dropped, sorted(self.rows_dropped | self.tokens_dropped)),
+            ["kept as unknown", None, self.tokens_unknown, None],
+            ["added", None, self.tokens_added, None],
         ]
+        width = 4 if self.characters_read else 3  # Ids have no characters, and older datasets counted none.
+        return ["fate", "rows", "tokens", "characters"][:width], [row[:width] for row in rows]
 
     def _by_step(self) -> tuple[list[str], list[list[Any]]]:
         names = [

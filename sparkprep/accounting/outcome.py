@@ -47,6 +47,14 @@ class Outcome:
             total.rows_kept = second.rows_kept
             for reason, rows in (second.rows_dropped | {UNAUDITED: self.rows - second.rows_read}).items():
                 count(total.rows_dropped, reason, rows)
+            if not first.characters_read or first.characters_kept >= second.characters_read > 0:
+                total.characters_read = first.characters_read or second.characters_read
+                total.characters_kept, gone = (
+                    second.characters_kept,
+                    max(0, first.characters_kept - second.characters_read),
+                )
+                for reason, size in (second.characters_dropped | {UNAUDITED: gone}).items():
+                    count(total.characters_dropped, reason, size)
         lost = first.tokens_kept - second.tokens_read
         if not first.tokens_read or (second.tokens_read and not first.tokens_added and lost >= 0):
             total.tokens_read = first.tokens_read or second.tokens_read
@@ -66,12 +74,14 @@ def chained(first: Outcomes, stages: list[str], later: Outcomes) -> Outcomes:
     first = dict(first)
     whole = next((first[name] for name in first if name == "train"), next(iter(first.values())))
     for name in [name for name in later if name not in first]:
-        rows = min(later[name].ledger.rows_read, whole.ledger.rows_kept)
-        tokens = min(later[name].ledger.tokens_read, whole.ledger.tokens_kept)
-        whole.rows -= later[name].ledger.rows_read
-        whole.ledger += Ledger(-rows, -rows, {}, -tokens, -tokens)
-        steps = [StepLedger(step.stage, step.audited) for step in whole.ledger.steps]
-        first[name] = Outcome(
-            Ledger(rows, rows, {}, tokens, tokens, steps=steps), rows=later[name].ledger.rows_read
+        moved, rest = (
+            Ledger(steps=[StepLedger(step.stage, step.audited) for step in whole.ledger.steps]),
+            vars(whole.ledger),
         )
+        for unit in ("rows", "characters", "tokens"):
+            amount = min(later[name].ledger[f"{unit}_read"], rest[f"{unit}_kept"])
+            for total in (f"{unit}_read", f"{unit}_kept"):
+                vars(moved)[total], rest[total] = amount, rest[total] - amount
+        first[name] = Outcome(moved, rows=later[name].ledger.rows_read)
+        whole.rows -= first[name].rows
     return {name: outcome.then(stages, later.get(name, Outcome())) for name, outcome in first.items()}

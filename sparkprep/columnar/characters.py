@@ -8,9 +8,10 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sparkprep.columnar.ragged import Ints
+from sparkprep.columnar.ragged import Ints, Ragged, is_list, is_string, offsets_of, to_numpy
 from sparkprep.errors import RowError
 
 WORD, SPACE, SYMBOL, MARK = range(4)
@@ -118,3 +119,20 @@ def check_utf8(text: pa.Array) -> None:
         raise RowError(
             "the text is not valid UTF-8. Read it with its own encoding (often cp1252).", row
         ) from None
+
+
+def character_counts(values: pa.Array) -> Ints:
+    """The code points of all the strings in each row, at any depth.
+
+    >>> character_counts(pa.array([["né", "a"], None])).tolist()
+    [3, 0]
+    """
+    if is_string(values.type):
+        return to_numpy(pc.utf8_length(values).fill_null(0))
+    none = np.zeros(len(values), np.int64)
+    if pa.types.is_struct(values.type):
+        return sum(map(character_counts, values.flatten()), none)
+    if not is_list(values.type) or pa.types.is_primitive(values.type.value_type):
+        return none
+    rows = Ragged.of(values)
+    return np.diff(offsets_of(character_counts(rows.values))[rows.offsets])

@@ -44,7 +44,7 @@ def hash_rows(columns: Sequence[pa.Array | pa.ChunkedArray], salt: int = 0) -> H
     >>> hash_rows([pa.array(["a", "b", "a"])]) % 1000
     array([783, 861, 783], dtype=uint64)
     """
-    total = np.full(len(columns[0]), GOLDEN)
+    total = np.full(len(columns[0]), GOLDEN + np.uint64(salt))
     for column, weight in zip(columns, _weights(len(columns), salt), strict=True):
         total += np.multiply(_digest(whole(column), salt), weight, dtype=np.uint64, casting="unsafe")
     return mix(total)

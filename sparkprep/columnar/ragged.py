@@ -31,6 +31,19 @@ def is_string(type_: pa.DataType) -> bool:
     return bool(pa.types.is_string(type_) or pa.types.is_large_string(type_))
 
 
+def small(type_: pa.DataType) -> pa.DataType:
+    """With 32-bit offsets at every depth.
+
+    >>> str(small(pa.list_(pa.large_string())))
+    'list<item: string>'
+    """
+    if pa.types.is_struct(type_):
+        return pa.struct([field.with_type(small(field.type)) for field in type_])
+    if pa.types.is_list(type_) or pa.types.is_large_list(type_):
+        return pa.list_(type_.value_field.with_type(small(type_.value_type)))
+    return {pa.large_string(): pa.string(), pa.large_binary(): pa.binary()}.get(type_, type_)
+
+
 def to_numpy(array: pa.Array) -> NDArray[Any]:
     return array.to_numpy(zero_copy_only=False)
 

@@ -109,10 +109,7 @@ class Manifest:
             "input_schema": _encode(self.inputs),
             "findings": self.findings,
             "warnings": self.warnings,
-            "splits": {
-                name: asdict(replace(split, profile=Profile())) | {"profile": split.profile.to_dict()}
-                for name, split in self.splits.items()
-            },
+            "splits": {name: _describe_split(split) for name, split in self.splits.items()},
         }
         # A tally's pairs stay on a line each.
         return re.sub(r"\[\n +(.*),\n +(\d+)\n +\]", r"[\1, \2]", json.dumps(data, indent=1)).encode()
@@ -148,7 +145,7 @@ def _parse(data: dict[str, Any], root: Location, assets: AssetStore) -> Manifest
             split["rows"],
             [Shard(**shard) for shard in split["shards"]],
             split["fingerprint"],
-            Ledger.from_dict(split["ledger"]),
+            Ledger.from_dict(split["ledger"] | split.get("characters", {})),
             Profile.from_dict(split["profile"]),
         )
         for name, split in data["splits"].items()
@@ -167,6 +164,13 @@ def _encode(schema: pa.Schema) -> str:
 
 def _decode(text: str) -> pa.Schema:
     return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text)))
+
+
+def _describe_split(split: Split) -> dict[str, Any]:
+    facts = asdict(replace(split, profile=Profile())) | {"profile": split.profile.to_dict()}
+    # Beside the ledger, where the first reader of this format passes over them.
+    characters = [name for name in facts["ledger"] if name.startswith("characters_")]
+    return facts | {"characters": {name: facts["ledger"].pop(name) for name in characters}}
 
 
 def _describe(column: Column) -> dict[str, Any]:

@@ -11,7 +11,8 @@ import pyarrow as pa
 from sparkprep.accounting.ledger import Ledger, StepLedger, count
 from sparkprep.accounting.profile import Profile
 from sparkprep.accounting.token_tracking import Stream, Streams, count_id
-from sparkprep.columnar.ragged import Ints, Ragged, is_list
+from sparkprep.columnar.characters import character_counts
+from sparkprep.columnar.ragged import Bools, Ints, Ragged, is_list, whole
 from sparkprep.engine.plan import Plan
 from sparkprep.kernels.base import IDS, TOKENS
 from sparkprep.kernels.batch import Batch, Flow, Result
@@ -32,6 +33,11 @@ class Auditor:
             self._before.append(columns)
             self._inputs.append(inputs)
             columns, inputs = columns | made, inputs - set(made)
+        self._texts = {
+            name
+            for step, given in zip(plan.steps, self._inputs, strict=True)
+            for name in given & {*step.texts}
+        }
 
     @property
     def ledger(self) -> Ledger:
@@ -112,17 +118,23 @@ class Auditor:
     def close(
         self,
         data: pa.RecordBatch,
-        read: int,
-        kept: int,
+        read: Bools,
+        kept: Bools,
         dropped: dict[str, Ints],
         place: Callable[[int], str],
     ) -> None:
         """Count this split's share of a batch of input rows, once all its output is made."""
-        self._ledger.rows_read += read
-        self._ledger.rows_kept += kept
+        characters = sum(
+            (character_counts(whole(data[name])) for name in self._texts), np.zeros(len(read), np.int64)
+        )
+        self._ledger.rows_read += int(read.sum())
+        self._ledger.rows_kept += int(kept.sum())
+        self._ledger.characters_read += int(characters.sum(where=read))
+        self._ledger.characters_kept += int(characters.sum(where=kept))
         shown = next((step.inputs[0] for step in self._plan.steps[:1]), None)
         for reason, rows in dropped.items():
             count(self._ledger.rows_dropped, reason, len(rows))
+            count(self._ledger.characters_dropped, reason, characters[rows].sum())
             for row in rows[: self.profile.wanted(reason)].tolist():
                 self.profile.add_example(reason, place(row), data[shown][row] if shown else None)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import starmap
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +24,7 @@ from sparkprep.columnar.ragged import (
 )
 from sparkprep.engine.auditor import Auditor
 from sparkprep.engine.plan import Plan
-from sparkprep.errors import InputError, RowError
+from sparkprep.errors import InputError, RowError, RowTooLarge
 from sparkprep.kernels.batch import SPLITS, Batch, Result, rows_by_reason
 from sparkprep.kernels.corpus import Apply, RowNumbers
 
@@ -51,18 +52,20 @@ class Piece:
         if (weights * size if isinstance(weights, int) else weights.sum()) <= BATCH_BYTES:
             yield self
             return
-        origins = self.origins
-        for start, stop in cuts(offsets_of(np.broadcast_to(weights, size)), BATCH_BYTES):
-            part = slice(start, stop)
-            streams = take_streams(self.streams, part)
-            yield Piece(self.batch.slice(start, stop), origins[part], None, streams, self.split)
+        spelled_out = replace(self, sources=self.origins, repeats=None)
+        yield from starmap(spelled_out.slice, cuts(offsets_of(np.broadcast_to(weights, size)), BATCH_BYTES))
+
+    def slice(self, start: int, stop: int) -> Piece:
+        streams = take_streams(self.streams, slice(start, stop))
+        return Piece(self.batch.slice(start, stop), self.origins[start:stop], None, streams, self.split)
 
 
 class Runner:
     """Holds no state of its own between batches, so threads may share one that has no auditor.
 
     If it `splits`, rows go on in the split that a step assigns them, and each split has its own auditor.
-    `skips` names steps, by number, that a split's rows do without.
+    `skips` names steps, by number, that a split's rows do without. A `lenient` one counts a row that is past
+    a limit on size, where another stops.
     """
 
     def __init__(
@@ -72,8 +75,9 @@ class Runner:
         drop_nulls: bool = True,
         splits: bool = False,
         skips: Mapping[int, Container[int]] | None = None,
+        lenient: bool = False,
     ) -> None:
-        self.plan, self.splits, self.skips = plan, splits, skips or {}
+        self.plan, self.splits, self.skips, self.lenient = plan, splits, skips or {}, lenient
         self.auditors = {0: auditor} if auditor else {}
         self.schema, self.inputs = plan.schema, plan.inputs
         self.essential = plan.essential if drop_nulls else []
@@ -138,7 +142,7 @@ class Run:
         for split, auditor in self._runner.auditors.items():
             own = homes == split
             dropped = {reason: rows[own[rows]] for reason, rows in self.dropped.items()}
-            auditor.close(self._data, int(own.sum()), int((kept & own).sum()), dropped, self._example_place)
+            auditor.close(self._data, own, kept & own, dropped, self._example_place)
 
     def _start(self) -> Piece:
         size = self._data.num_rows
@@ -166,15 +170,37 @@ class Run:
         step, part = self._runner.plan.steps[number], piece
         try:
             for part in piece.cut(step.row_bytes(piece.batch)):
-                if isinstance(step, Apply):
-                    result = step.whole.apply(part.batch, self._decisions(number, step.decisions_col, part))
-                else:
-                    result = step.run(part.batch)
-                for rows, own in self._by_split(part, result):
-                    for output in self._outputs(number, rows, own):
+                for rows, result in self._results(number, part):
+                    for output in self._outputs(number, rows, result):
                         yield from self._from(number + 1, output)
         except RowError as error:
-            raise InputError(f"{self._place(int(part.origins[error.row]))}: {step.name}: {error}") from None
+            way = " Or skip such rows, with --on-bad-row skip." * (
+                isinstance(error, RowTooLarge) and self._runner.splits
+            )
+            raise InputError(
+                f"{self._place(int(part.origins[error.row]))}: {step.name}: {error}{way}"
+            ) from None
+
+    def _results(self, number: int, piece: Piece) -> Iterator[tuple[Piece, Result]]:
+        """The step's results, each with the rows that it is for."""
+        step, waiting = self._runner.plan.steps[number], [(0, piece.batch.size)]
+        while waiting:
+            start, stop = waiting.pop()
+            if start == stop:
+                continue
+            rows = piece if stop - start == piece.batch.size else piece.slice(start, stop)
+            try:
+                if isinstance(step, Apply):
+                    result = step.whole.apply(rows.batch, self._decisions(number, step.decisions_col, rows))
+                else:
+                    result = step.run(rows.batch)
+            except RowError as error:
+                error.row += start
+                if not (self._runner.lenient and isinstance(error, RowTooLarge)):
+                    raise
+                waiting += [(error.row + 1, stop), (start, error.row)]
+                rows, result = piece.slice(error.row, error.row + 1), Result.dropping(pa.array(["too_large"]))
+            yield from self._by_split(rows, result)
 
     def _decisions(self, number: int, name: str, piece: Piece) -> Batch:
         """What a corpus stage decided on each of these rows. They are found by their input row and number."""

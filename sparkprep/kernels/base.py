@@ -64,8 +64,16 @@ class Kernel:
 
     @property
     def changes_rows(self) -> bool:
-        """Whether `run` may drop or multiply rows."""
-        return False
+        """Whether `run` may drop or multiply rows. If not, a runner skips it where nobody wants its columns.
+
+        Our own kernels say when they do. Any other is taken to, unless it sets `changes_rows = False`.
+        """
+        return not type(self).__module__.startswith("sparkprep.")
+
+    @property
+    def texts(self) -> list[str]:
+        """The inputs whose characters the ledger counts, if they hold any."""
+        return self.inputs[:1]
 
     @property
     def splits(self) -> tuple[str, ...]:

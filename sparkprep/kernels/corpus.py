@@ -90,6 +90,10 @@ class _Part(Kernel):
     def inputs(self) -> list[str]:
         return self.whole.inputs
 
+    @property
+    def texts(self) -> list[str]:
+        return self.whole.texts
+
     def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
         return self
 

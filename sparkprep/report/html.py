@@ -17,7 +17,14 @@ from sparkprep.redaction import recorded
 from sparkprep.report import charts
 from sparkprep.report.findings import chosen, findings
 from sparkprep.report.labels import balances
-from sparkprep.report.lengths import block_length, lengths, packers, packing_fill, total_ledger
+from sparkprep.report.lengths import (
+    block_length,
+    lengths,
+    packers,
+    packing_fill,
+    rows_untokenized,
+    total_ledger,
+)
 from sparkprep.report.samples import Line, decode
 from sparkprep.report.wording import REASONS, counted, percent
 from sparkprep.report.words import unknown_tokens, unknown_words, vocabularies
@@ -39,6 +46,7 @@ def page(manifest: Manifest, samples: Mapping[str, pa.Table]) -> str:
             manifest=manifest,
             splits=manifest.splits,
             total=total_ledger(manifest),
+            untokenized=rows_untokenized(manifest),
             findings=findings(manifest),
             chosen=chosen(manifest),
             lengths=lengths(manifest),

@@ -45,6 +45,10 @@ def total_ledger(manifest: Manifest) -> Ledger:
     return total
 
 
+def rows_untokenized(manifest: Manifest) -> int:
+    return sum(sum(split.ledger.rows_untokenized.values()) for split in manifest.splits.values())
+
+
 def tallies(manifest: Manifest, kind: str) -> dict[str, Counter]:
     """The tallies of one kind by column, summed over the splits."""
     found: dict[str, Counter] = {}

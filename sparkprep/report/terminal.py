@@ -14,7 +14,7 @@ from sparkprep.display import visible
 from sparkprep.redaction import redacted
 from sparkprep.report.findings import chosen, findings
 from sparkprep.report.labels import balances
-from sparkprep.report.lengths import block_length, lengths, packing_fill, total_ledger
+from sparkprep.report.lengths import block_length, lengths, packing_fill, rows_untokenized, total_ledger
 from sparkprep.report.samples import Line, Token, decode
 from sparkprep.report.wording import counted, percent
 from sparkprep.report.words import unknown_tokens, vocabularies
@@ -117,6 +117,16 @@ def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
     for name, dropped in (("Rows lost", ledger.rows_dropped), ("Tokens lost", ledger.tokens_dropped)):
         if dropped:
             yield name, ", ".join(f"{n:,} {reason.replace('_', ' ')}" for reason, n in dropped.items())
+    if manifest.findings.get("uncounted_filter"):
+        yield "Not counted", "the rows that Spark filtered out at the source (--where)"
+    if lost := sum(ledger.characters_dropped.values()):
+        yield (
+            "Characters",
+            f"{ledger.characters_read:,} read; {lost:,} ({percent(lost, ledger.characters_read)}) in dropped rows",
+        )
+    if (untokenized := rows_untokenized(manifest)) and ledger.tokens_read:
+        covered = counted(ledger.rows_read - untokenized, "row")
+        yield "Tokens", f"are counted in {covered}, not in the {untokenized:,} dropped before tokenizing"
 
 
 def _aligned(pairs: Sequence[tuple[str, str]]) -> list[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from collections.abc import Mapping
 from inspect import signature
 from typing import Any
@@ -11,13 +10,11 @@ import pyarrow as pa
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 from pyspark.sql.types import StructField, StructType
 
-from sparkprep.assets.base import Asset
+from sparkprep.assets.registry import AssetRegistry
 from sparkprep.dataset.shards import nullable
 from sparkprep.kernels.column import Column
 
-# Metadata holds only a vocabulary's name. These are the last ones named, for the stages that follow.
-_named: OrderedDict[str, Asset] = OrderedDict()
-_REMEMBERED = 32
+_named = AssetRegistry()  # Metadata holds only a vocabulary's name. The stages that follow find it here.
 # Older Sparks assume it; newer ones fail on a timestamp without it.
 _ZONE: dict[str, Any] = {"timezone": "UTC"} if "timezone" in signature(to_arrow_type).parameters else {}
 
@@ -29,6 +26,12 @@ def columns_of(schema: StructType) -> dict[str, Column]:
         facts["vocabulary"] = _named.get(facts.get("vocabulary", ""))
         columns[field.name] = Column(type_, **facts)
     return columns
+
+
+def lost_vocabularies(schema: StructType) -> list[str]:
+    """The columns of ids that another program made, such as those of a saved table."""
+    names = {field.name: field.metadata.get("sparkprep", {}).get("vocabulary") for field in schema}
+    return [column for column, name in names.items() if name and _named.get(name) is None]
 
 
 def arrow_schema(schema: StructType) -> pa.Schema:
@@ -51,9 +54,6 @@ def _arrow_type(field: StructField) -> pa.DataType:
 def _metadata(column: Column) -> dict[str, Any]:
     facts = {key: fact for key, fact in vars(column).items() if key not in ("type", "vectors")}
     if column.vocabulary is not None:
-        name = facts["vocabulary"] = column.vocabulary.name
-        _named[name] = _named.pop(name, column.vocabulary)
-        while len(_named) > _REMEMBERED:
-            _named.popitem(last=False)
+        facts["vocabulary"] = _named.add(column.vocabulary)
     facts = {key: fact for key, fact in facts.items() if fact is not None}
-    return {} if facts == {"role": "other"} else {"sparkprep": facts}
+    return {"sparkprep": facts}

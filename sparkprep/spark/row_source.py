@@ -9,18 +9,26 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
 
 import pyarrow as pa
+from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
+from sparkprep.columnar.ragged import small
 from sparkprep.formats.files.column_names import ADDRESS, FILE, OFFSET, OWN, SKIPPED
 from sparkprep.spark.session.shipping import shipped
 from sparkprep.spark.session.start import use_own_python
 
 Batches = Iterator[pa.RecordBatch]
 BatchFunction = Callable[[Batches], Batches]
+_CACHED = (
+    "The input is a cached DataFrame, so the ledger lacks the rows that its reader skipped or filtered out. "
+    "Leave out cache() to count them."
+)
 
 
 def column(name: str) -> Column:
@@ -28,15 +36,33 @@ def column(name: str) -> Column:
     return F.col("`" + name.replace("`", "``") + "`")
 
 
+def is_cached(frame: DataFrame) -> bool:
+    """Then its rows are to be used as they are, and not made again from what it came from."""
+    try:
+        return frame.storageLevel.useMemory or frame.storageLevel.useDisk
+    except PySparkException:  # Databricks serverless has no cache.
+        return False
+
+
 def mapped(frame: DataFrame, function: BatchFunction, schema: StructType) -> DataFrame:
     """`mapInArrow`, which itself fails on a dot or a backquote in a column's name."""
     use_own_python(spark := frame.sparkSession)
-    names, work = frame.columns, shipped(function, spark)
-    if not set(".`") & set("".join(names)):
-        return frame.mapInArrow(work, schema)
-    return frame.toDF(*(f"_{place}" for place in range(len(names)))).mapInArrow(
-        lambda batches: work(pa.RecordBatch.from_arrays(batch.columns, names) for batch in batches), schema
-    )
+    work = shipped(partial(_received, function, frame.columns), spark)
+    if set(".`") & set("".join(frame.columns)):
+        frame = frame.toDF(*(f"_{place}" for place in range(len(frame.columns))))
+    return frame.mapInArrow(work, schema)
+
+
+def _received(function: BatchFunction, names: list[str], batches: Batches) -> Batches:
+    """Under their own names, and with the types that they have unless Spark is told to `useLargeVarTypes`."""
+
+    def usual(batch: pa.RecordBatch) -> pa.RecordBatch:
+        columns = [
+            each.cast(small(each.type)) if "large_" in str(each.type) else each for each in batch.columns
+        ]
+        return pa.RecordBatch.from_arrays(columns, names) if names else batch
+
+    return function(map(usual, batches))
 
 
 @dataclass(frozen=True)
@@ -53,13 +79,23 @@ class RowSource:
     parsed: bool = (
         False  # Whether FILE and OFFSET come straight from our parsers, so that no two rows share them.
     )
+    lenient: bool = False  # Whether a bad row is counted, where otherwise it would end the job.
+    filtered: Literal["counted", "uncounted"] | None = None  # What became of the rows that `where` left out.
 
     @classmethod
     def of(cls, rows: DataFrame | RowSource) -> RowSource:
         """A DataFrame as a source: the source that made it, if it came straight from a reader."""
         if isinstance(rows, RowSource):
             return rows
-        return vars(rows).get("_sparkprep_source") or cls(rows, rows.schema)
+        source: RowSource | None = vars(rows).get("_sparkprep_source")
+        if source is None:
+            return cls(rows, rows.schema)
+        if not is_cached(rows):
+            return source
+        warnings = source.warnings + (_CACHED,) * (source.lenient or source.filtered == "counted")
+        return cls(
+            rows, rows.schema, None, source.locate, warnings, parsed=source.parsed, lenient=source.lenient
+        )
 
     @property
     def address(self) -> tuple[str, str] | None:

@@ -19,7 +19,7 @@ from sparkprep.engine.runner import Runner
 from sparkprep.kernels.base import Kernel
 from sparkprep.spark.columns import columns_of, schema_of
 from sparkprep.spark.row_locations import by_value
-from sparkprep.spark.row_source import Batches, column, mapped
+from sparkprep.spark.row_source import Batches, column, is_cached, mapped
 from sparkprep.spark.session.shipping import shipped
 from sparkprep.spark.session.start import use_own_python
 from sparkprep.spark.session.worker import start_task
@@ -38,7 +38,7 @@ def transform(frame: DataFrame, step: Kernel) -> DataFrame:
     made = plan.made[0]
     # Sending words to the JVM and back costs far more than splitting the text again. So the UDF starts
     # from the columns that the stages just before it started from, and Spark prunes those not asked for.
-    earlier, start = vars(frame).get(_CHAIN, ((), given))
+    earlier, start = vars(frame)[_CHAIN] if _CHAIN in vars(frame) and not is_cached(frame) else ((), given)
     chain = Plan.of([*earlier, step], start).select(list(made)).pruned()
     values, fields = _udf(chain, frame.sparkSession), schema_of(made)
     if step.changes_rows or not _is_bare(chain):

@@ -13,8 +13,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, StringType, StructField, StructType
 
+from sparkprep.accounting.ledger import FILTERED
 from sparkprep.errors import ParameterError
-from sparkprep.formats.files.column_names import OWN
+from sparkprep.formats.files.column_names import OWN, SKIPPED
 from sparkprep.spark.columns import arrow_schema, columns_of, schema_of
 from sparkprep.spark.corpus.parts import Part, parts_of
 from sparkprep.spark.fitting.fit import check, is_ours
@@ -70,6 +71,7 @@ def open_sources(recipe: Recipe, data: Any, before: Sequence[Any], inputs: Input
                 source, warnings=(*source.warnings, f"{shown} has no labels, so its rows have none.")
             )
         source = _arranged(source, early.needs(origins))
+        source = replace(source, lenient=recipe.on_bad_row == "skip")
         sources.parts.append(
             Part(source.through(_first_rows) if recipe.preview else source, split, split == "train")
         )
@@ -197,4 +199,6 @@ def _arranged(source: RowSource, origins: Origins) -> RowSource:
 
 
 def _first_rows(frame: DataFrame) -> DataFrame:
+    if SKIPPED in frame.columns:
+        frame = frame.where(~column(SKIPPED).eqNullSafe(FILTERED))
     return frame.sparkSession.createDataFrame(frame.take(PREVIEW_ROWS), frame.schema).coalesce(1)

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from sparkprep import redaction, report
-from sparkprep.accounting.ledger import Ledger
+from sparkprep.accounting.ledger import FILTERED, Ledger
 from sparkprep.accounting.profile import Profile
 from sparkprep.dataset.commit import Output, check_output, output_location
 from sparkprep.dataset.manifest import MANIFEST, Manifest
@@ -135,7 +135,7 @@ def _profile(stages: list[Any], corpus: Corpus, columns: list[str]) -> Profile:
 def _check_rows(manifest: Manifest, root: Location) -> None:
     """An empty dataset is written to show where the rows went, but it replaces no other."""
     ledger = sum((replace(split.ledger, steps=[]) for split in manifest.splits.values()), Ledger())
-    if not ledger.rows_read:
+    if ledger.rows_read == ledger.rows_dropped.get(FILTERED, 0):
         raise InputError("The input has no rows, so nothing was written. Check INPUT and --where.")
     if not ledger.rows_kept and (root / MANIFEST).exists():
         lost = ", ".join(f"{rows:,} as {reason}" for reason, rows in ledger.rows_dropped.items())

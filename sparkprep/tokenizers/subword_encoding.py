@@ -19,7 +19,7 @@ from sparkprep.columnar.ragged import (
     to_numpy,
     validity,
 )
-from sparkprep.errors import RowError
+from sparkprep.errors import RowError, RowTooLarge
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 
 MAX_TEXT_BYTES = 16 << 20  # `tokenizers` 0.2x needs over a hundred times a text's size.
@@ -30,7 +30,7 @@ BYTES_PER_BYTE = 16  # For `row_bytes`: about a megabyte of text at a time.
 def check_text(texts: pa.Array) -> None:
     data, offsets = string_bytes(texts)
     if len(data) > MAX_TEXT_BYTES and (long := np.diff(offsets) > MAX_TEXT_BYTES).any():
-        raise RowError(TOO_BIG, int(long.argmax()))
+        raise RowTooLarge(TOO_BIG, int(long.argmax()))
     check_utf8(texts)
 
 
@@ -45,7 +45,7 @@ def encode_words(tokenizer: PretrainedTokenizer, words: Ragged, literal: bool) -
     try:
         check_text(words.values)
     except RowError as error:
-        raise RowError(str(error), words.row_of(error.row)) from None
+        raise type(error)(str(error), words.row_of(error.row)) from None
     seen = words.values.cast(pa.string()).dictionary_encode()
     distinct, which = seen.dictionary, to_numpy(seen.indices)
     if prefix := tokenizer.word_prefix:

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 
 import pyarrow as pa
 import pytest
@@ -94,7 +95,11 @@ def check(monkeypatch):
     def compare(books, steps, **columns):
         table = pa.table(columns)
         ledger = audit(steps, table).ledger
-        assert {**ledger.to_dict(), "steps": []} == books.ledger.to_dict()
+        none = {"steps": [], "characters_read": 0, "characters_kept": 0, "characters_dropped": {}}
+        assert replace(ledger, **none) == books.ledger
+        texts = [text or "" for name in columns.keys() - {"tags", "key"} for text in table[name].to_pylist()]
+        assert ledger.characters_read == sum(len("".join(text)) for text in texts)
+        assert ledger.characters_read == ledger.characters_kept + sum(ledger.characters_dropped.values())
         assert ledger.rows_read == ledger.rows_kept + sum(ledger.rows_dropped.values())
         assert ledger.tokens_read == ledger.tokens_kept + sum(ledger.tokens_dropped.values())
         for step in ledger.steps:

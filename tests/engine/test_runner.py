@@ -15,6 +15,7 @@ from sparkprep.engine.auditor import Auditor
 from sparkprep.engine.runner import BATCH_BYTES, Runner
 from sparkprep.errors import InputError
 from sparkprep.kernels.batch import Batch
+from sparkprep.kernels.samples import dense
 from sparkprep.kernels.samples.one_hot import OneHot
 from sparkprep.kernels.sequences.next_word import NextWord
 from sparkprep.kernels.sequences.shape import Shape
@@ -206,3 +207,14 @@ def test_a_row_of_ten_million_words_is_counted_in_bounded_memory(text8):
         counter.add(words.columns["words"].values)
         counts = counter.drain()["count"].to_pylist()
     assert counts == [10_000] * 1000
+
+
+def test_a_lenient_runner_counts_each_row_past_a_limit_and_keeps_its_neighbours(monkeypatch):
+    monkeypatch.setattr(dense, "MAX_ROW_BYTES", 24)
+    rows = [[0] * 4, [1], [0] * 5, [1] * 6, [0, 1], [1] * 4]
+    table = pa.table({"ids": rows})
+    plan = plan_of([OneHot(input_col="ids", output_col="hot", size=2)], table)
+    runner = Runner(plan, auditor := Auditor(plan), lenient=True)
+    kept = [row for piece in runner.run(table) for row in runner.to_arrow(piece)["ids"].to_pylist()]
+    assert kept == [[1], [0, 1]]
+    assert auditor.ledger.rows_dropped == {"too_large": 4}

@@ -112,7 +112,7 @@ def test_a_ledger_converts_to_pandas_by_fate_and_by_step():
         "dropped: null_text": 1,
         "dropped: truncated": 0,
     }
-    assert totals["tokens"].tolist() == [4, 3, 0, 1, 0, 1]
+    assert totals["tokens"].fillna(-1).tolist() == [4, 3, -1, 1, 0, 1]  # The null row was never tokenized.
     assert ledger.to_pandas(steps=True).loc["SequenceShaper"].tolist() == [2, 0, 0, 2, 4, 1, 1, 4]
     assert "2 of 3 rows kept" in ledger._repr_html_()
     foreign = Ledger(steps=[StepLedger("NGram", audited=False)])

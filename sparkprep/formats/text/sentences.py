@@ -34,11 +34,14 @@ class Sentences:
         tokens = _words(batch.column(self.tokens))
         tags = _words(batch.column(self.tags)) if self.tags else pa.nulls(batch.num_rows, _WORDS)
         ours, theirs = Ragged.of(tokens).lengths, Ragged.of(tags).lengths
+        checked = to_numpy(tags.is_valid())
+        if SKIPPED in batch.schema.names:
+            checked = checked & to_numpy(batch.column(SKIPPED).is_null())
         faults = {
             row: Fault(
                 "length_mismatch", f"{ours[row]} tokens but {theirs[row]} tags", "Give each token a tag"
             )
-            for row in np.flatnonzero((ours != theirs) & to_numpy(tags.is_valid())).tolist()
+            for row in np.flatnonzero((ours != theirs) & checked).tolist()
         }
         if faults and not self.skip:
             row, fault = min(faults.items())

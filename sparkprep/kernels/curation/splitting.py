@@ -65,6 +65,10 @@ class Split(Kernel):
             name for name, share in zip(SPLITS, (1, self.validation, self.test), strict=True) if share
         )
 
+    @property
+    def texts(self) -> list[str]:
+        return list(self.input_cols)
+
     def describe(self, columns: Schema) -> dict[str, Column]:
         if (held_out := self.validation + self.test) >= 1:
             self.refuse(f"validation and test take {held_out:g} of the rows. Leave some to train on.")

@@ -59,6 +59,10 @@ class IndexLabels(Kernel):
         # Like MLlib's StringIndexerModel, it lets rows with no label column pass, for prediction.
         return self if self.input_col in columns else None
 
+    @property
+    def texts(self) -> list[str]:
+        return []
+
     def describe(self, columns: Schema) -> dict[str, Column]:
         self.expect(columns, self.input_col, KINDS[self.kind])
         if self.kind == "class":

@@ -33,6 +33,10 @@ class ParseNumber(Kernel):
     input_col: str = setting("Column of numbers, or of text that spells them.")
     output_col: str = setting("Column to add. It may be the input column.")
 
+    @property
+    def texts(self) -> list[str]:
+        return []
+
     def describe(self, columns: Schema) -> dict[str, Column]:
         self.expect(columns, self.input_col, _NUMBERS)
         return {self.output_col: Column(pa.float32(), "number")}

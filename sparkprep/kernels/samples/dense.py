@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sparkprep.columnar.ragged import Ints, Ragged, to_numpy
-from sparkprep.errors import RowError
+from sparkprep.errors import RowError, RowTooLarge
 from sparkprep.kernels.column import IGNORE
 
 DTYPES = ("float32", "float64", "int8", "int16", "int32", "int64")
@@ -47,7 +47,7 @@ def oversize(positions: int, width: int, dtype: str) -> str | None:
 def check_ids(rows: Ragged, size: int, width: int, dtype: str, bound: str, ignore: bool = True) -> Ints:
     """The flat ids, once sure that each is below `size` and that no row will be too large."""
     if problem := oversize(int(rows.lengths.max(initial=0)), width, dtype):
-        raise RowError(problem, int(rows.lengths.argmax()))
+        raise RowTooLarge(problem, int(rows.lengths.argmax()))
     ids = to_numpy(rows.values)
     outside = (ids >= size) | ((ids < 0) & ~(ignore & (ids == IGNORE)))
     if outside.any():

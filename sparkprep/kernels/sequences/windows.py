@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, from_numpy, offsets_of, ranges, to_numpy
-from sparkprep.errors import RowError
+from sparkprep.errors import RowError, RowTooLarge
 
 MAX_LENGTH = 1 << 24
 MAX_OVERLAP = 1 << 27  # The windows of one row are all made at once.
@@ -50,7 +50,7 @@ class Windows:
         elif too_long in ("drop", "window") and long.any():
             repeats = 1 - long if too_long == "drop" else window_counts(lengths, room, stride)
             if int(repeats.max()) * stride > MAX_OVERLAP:
-                raise RowError(
+                raise RowTooLarge(
                     f"{repeats.max():,} windows that overlap by {stride:,} repeat more than {MAX_OVERLAP:,} "
                     "tokens of one row. Lower the stride, or split the row.",
                     int(repeats.argmax()),

@@ -34,6 +34,10 @@ class KeyByPlace(Kernel):
     offset_col: str = setting("Column of its place in that file.", "_offset")
     output_col: str = setting("Column of keys to add.", "_key")
 
+    @property
+    def texts(self) -> list[str]:
+        return []
+
     def describe(self, columns: Schema) -> dict[str, Column]:
         self.expect(columns, self.input_col, TEXT)
         self.expect(columns, self.offset_col, ANYTHING)

@@ -24,7 +24,7 @@ from sparkprep.columnar.ragged import (
     to_numpy,
     with_nulls,
 )
-from sparkprep.errors import RowError
+from sparkprep.errors import RowError, RowTooLarge
 from sparkprep.kernels.base import TEXT, Kernel, Kind, Schema, list_of
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import IGNORE, Column
@@ -86,6 +86,10 @@ class Chat(Kernel):
             others = [name for field in self.reads[1:] if (name := getattr(self, field))]
             step = replace(step, add_generation_prompt=True, optional_cols=[*self.optional_cols, *others])
         return Kernel.bind(step, columns, unlabelled)
+
+    @property
+    def texts(self) -> list[str]:
+        return self.inputs
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         for field, kind in zip(self.reads, (MESSAGES, MESSAGES, TEXT, TEXT, _TOOLS), strict=True):
@@ -164,7 +168,7 @@ class Chat(Kernel):
             except RecursionError:
                 reasons[row] = "json_too_deep"
             if row in rendered and rendered[row].size > MAX_TEXT_BYTES:
-                raise RowError(TOO_BIG, row)
+                raise RowTooLarge(TOO_BIG, row)
         return rendered, asking, reasons
 
     def _encode(self, rendered: dict[int, Rendered], reasons: Any) -> tuple[Ragged, Ints]:

@@ -29,6 +29,10 @@ class Join(Kernel):
     output_col: str = setting("Column of text to add.")
     separator: str = setting("What stands between two fields that are not empty.", " ")
 
+    @property
+    def texts(self) -> list[str]:
+        return self.inputs
+
     def describe(self, columns: Schema) -> dict[str, Column]:
         if not self.input_cols:
             self.refuse("inputCols is empty. Name the columns to join.")

@@ -90,6 +90,10 @@ class Subword(Kernel):
             return replace(frame, ids=[[]] * len(frame.ids), types=[[]] * len(frame.ids))
         return frame
 
+    @property
+    def texts(self) -> list[str]:
+        return [name for name in (self.input_col, self.pair_col) if name]
+
     def describe(self, columns: Schema) -> dict[str, Column]:
         self._check(columns)
         beside = Column(
@@ -135,8 +139,7 @@ class Subword(Kernel):
             self.refuse(f"stride={self.stride} needs tooLong='window', and must be less than {room}.")
 
     def row_bytes(self, batch: Batch) -> Ints:
-        texts = [name for name in (self.input_col, self.pair_col) if name]
-        size = sum(np.diff(_text_offsets(batch, name)) for name in texts)
+        size = sum(np.diff(_text_offsets(batch, name)) for name in self.texts)
         # A long stride copies each token into many windows.
         copies = self.length // max(1, self.length - self._frame.size - self.stride) if self.length else 1
         return np.asarray(size) * (BYTES_PER_BYTE * copies) + 16 * (self._width or 0)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from sparkprep.accounting.ledger import FILTERED
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.display import visible
 from sparkprep.report.findings.finding import MANY_LOST, Finding
@@ -30,6 +31,8 @@ def of_drops(manifest: Manifest) -> Iterator[Finding]:
     ledger = total_ledger(manifest)
     for reason, rows in ledger.rows_dropped.items():
         if reason == "too_long" and lengths(manifest):
+            continue
+        if reason == FILTERED:  # The user asked for just that, and the summary counts them.
             continue
         if reason == "empty_text" and manifest.task in _RUNNING_TEXT and rows <= ledger.rows_kept:
             continue

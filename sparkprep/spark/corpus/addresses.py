@@ -50,7 +50,9 @@ def ranked(source: RowSource, compared: Sequence[str]) -> RowSource:
     if FILE in source.schema.names and OFFSET in source.schema.names:
         rank = F.concat(column(FILE), F.lit("\0"), F.lpad(column(OFFSET).cast("string"), 19, "0"))
     else:
-        others = [column(name) for name in source.schema.names if name not in (*compared, *OWN)]
+        # Without the columns that stages made, `transform` sees what the fused runner does.
+        given = [field.name for field in source.schema if "sparkprep" not in field.metadata]
+        others = [column(name) for name in given if name not in (*compared, *OWN)]
         rank = F.to_json(F.struct(F.lit(0), *others))
     return source.through(lambda frame: frame.withColumn(RANK, rank))
 

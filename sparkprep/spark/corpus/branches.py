@@ -67,7 +67,8 @@ class Branch:
         return told(source, self.decisions) if self.decisions or addressed else source.without_address()
 
     def task(self, drop_nulls: bool = True, skips: Mapping[int, Container[int]] | None = None) -> Task:
-        return Task(self.plan, self.part.split, self.part.source.locate, drop_nulls, skips)
+        source = self.part.source
+        return Task(self.plan, self.part.split, source.locate, source.lenient, drop_nulls, skips)
 
 
 @dataclass(frozen=True)
@@ -77,11 +78,14 @@ class Task:
     plan: Plan
     split: str
     locate: Locate | None
+    lenient: bool
     drop_nulls: bool
     skips: Mapping[int, Container[int]] | None
 
     def runner(self, auditor: Auditor | None = None) -> Runner:
-        return Runner(self.plan, auditor, self.drop_nulls, splits=True, skips=self.skips)
+        return Runner(
+            self.plan, auditor, self.drop_nulls, splits=True, skips=self.skips, lenient=self.lenient
+        )
 
     def run(self, runner: Runner, batch: pa.RecordBatch) -> Iterator[Piece]:
         place, example = (by_file(batch, self.plan, self.locate, *n) for n in ((), (_EXAMPLE_REACH,)))

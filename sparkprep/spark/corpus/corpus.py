@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark import StorageLevel
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
@@ -50,7 +51,10 @@ class Corpus:
 
     def hold(self, frame: DataFrame) -> DataFrame:
         if self._held is not None:
-            self._held.append(frame.persist(StorageLevel.DISK_ONLY))
+            try:
+                self._held.append(frame.persist(StorageLevel.DISK_ONLY))
+            except PySparkException:  # Databricks serverless cannot. Each pass then does the work again.
+                self._held = self._held or None
         return frame
 
     def transformed(self, stages: Sequence[Any]) -> Corpus:
@@ -59,7 +63,14 @@ class Corpus:
         for part in self.parts:
             own = [s for s in stages if part.trains or not (isinstance(s, Fusable) and s.step().splits)]
             frame = reduce(lambda rows, stage: stage.transform(rows), own, part.source.for_user())
-            parts.append(replace(part, source=RowSource(frame, frame.schema, locate=part.source.locate)))
+            parts.append(
+                replace(
+                    part,
+                    source=RowSource(
+                        frame, frame.schema, locate=part.source.locate, lenient=part.source.lenient
+                    ),
+                )
+            )
         return Corpus(parts, self.drop_nulls, self._held)
 
     def branches(self, stages: Sequence[Fusable | Kernel]) -> list[Branch]:

@@ -23,7 +23,7 @@ from sparkprep.kernels.base import Schema
 from sparkprep.kernels.corpus import BySplit
 from sparkprep.spark.columns import schema_of
 from sparkprep.spark.corpus.branches import Branch
-from sparkprep.spark.row_source import Batches, RowSource
+from sparkprep.spark.row_source import Batches, RowSource, mapped
 from sparkprep.spark.session.cluster import cores
 from sparkprep.spark.session.failures import plain_errors
 from sparkprep.spark.session.worker import start_task
@@ -126,7 +126,7 @@ def added_up(frame: DataFrame, key: str, tasks: float) -> DataFrame:
     if tasks <= _DRIVER_RECORDS:
         return frame
     adders = max(1, cores(frame.sparkSession) // 32)
-    return frame.repartition(adders, key).sortWithinPartitions(key).mapInArrow(_added, frame.schema)
+    return mapped(frame.repartition(adders, key).sortWithinPartitions(key), _added, frame.schema)
 
 
 def _added(batches: Batches) -> Batches:

@@ -7,7 +7,7 @@ import inspect
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ParamSpec
 
 from pyspark.sql import DataFrame, SparkSession
@@ -76,7 +76,7 @@ def for_users(make_source: Callable[Arguments, RowSource]) -> Callable[Arguments
         source = make_source(*arguments, **keywords)
         for warning in source.warnings:
             warnings.warn(warning, stacklevel=2)
-        return source.for_user()
+        return replace(source, lenient=keywords.get("on_bad_row") == "skip").for_user()
 
     reader.__name__ = reader.__qualname__ = make_source.__name__.removesuffix("_source")
     reader.__doc__, reader.__module__ = make_source.__doc__, make_source.__module__

@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
+from sparkprep.accounting.ledger import FILTERED
 from sparkprep.errors import InputError, ParameterError, SparkPrepError, shorten
 from sparkprep.formats.files.column_names import ADDRESS, OWN, SKIPPED, fold, listed
 from sparkprep.formats.files.lakes import MARKS
@@ -124,7 +126,7 @@ def as_source(request: Request, frame: DataFrame) -> RowSource:
 def filtered(
     source: RowSource, where: str | None, origin: object, needed: Sequence[str] | None = None
 ) -> RowSource:
-    """Bad rows pass the filter: nothing is known of their values, and the ledger must count them."""
+    """Rows that we parse are marked, for the ledger to count. Spark's own sources skip theirs unread."""
     if not where:
         return source
     names = [name for name in source.schema.names if name not in OWN]
@@ -139,10 +141,12 @@ def filtered(
         wanted.schema  # noqa: B018
         if SKIPPED not in frame.columns:
             return wanted
-        return frame.where(column(SKIPPED).isNotNull() | F.expr(where))
+        reason = F.when(F.expr(where), None).otherwise(FILTERED)
+        return frame.withColumn(SKIPPED, F.coalesce(column(SKIPPED), reason))
 
     try:
-        return source.through(keep)
+        counted = SKIPPED in source.schema.names
+        return replace(source.through(keep), filtered="counted" if counted else "uncounted")
     except PySparkException as error:
         raise ParameterError(
             f"where {shorten(where)}: {gist(error)}. {origin} has the columns {listed(names)}."

@@ -26,6 +26,7 @@ from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import type_name
 from sparkprep.kernels.column import Column
 from sparkprep.options import Rule
+from sparkprep.spark.columns import lost_vocabularies
 from sparkprep.spark.corpus.branches import Branch
 from sparkprep.spark.corpus.corpus import Corpus
 from sparkprep.spark.corpus.parts import Data, parts_of
@@ -149,6 +150,15 @@ class Job:
             *(w for part in self._parts for w in part.source.warnings),
             *(w for c in checks for w in c.warnings),
         ]
+        findings = {name: fact for check in checks for name, fact in check.findings.items()}
+        if any(part.source.filtered == "uncounted" for part in self._parts):
+            findings["uncounted_filter"] = True
+        warnings += [
+            f"The ids in {name!r} are stored without their vocabulary, whose model this program has not used. "
+            "Put that model in the pipeline."
+            for name in lost_vocabularies(self._segments[-1].corpus.parts[0].source.schema)
+            if name in self._inputs.names
+        ]
         versions = {"sparkprep": __version__, "spark": self._spark.version}
         return Manifest(
             self._columns,
@@ -157,7 +167,7 @@ class Job:
             versions=versions | {name: version(name) for name in ("pyarrow", "numpy")},
             warnings=list(dict.fromkeys(warnings)),
             inputs=self._inputs,
-            findings={name: fact for check in checks for name, fact in check.findings.items()},
+            findings=findings,
         )
 
     def _check_inputs(self) -> None:

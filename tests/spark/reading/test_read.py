@@ -243,7 +243,10 @@ def test_lists_of_different_lengths_name_the_row_or_are_skipped(spark, tmp_path)
     pq.write_table(pa.table(columns), tmp_path / "a.parquet")
     save(tmp_path / "a.jsonl", "\n".join(map(json.dumps, pa.table(columns).to_pylist())))
     source = read_tagged_source(spark, tmp_path / "a.parquet", keep=["id"], on_bad_row="skip")
-    assert rows_of(source) == [(["a"], ["0"], 7, None), (None, None, 8, "length_mismatch")]
+    assert rows_of(source) == [
+        (["a"], ["0"], 7, "a.parquet", 0, None),
+        (None, None, 8, "a.parquet", 1, "length_mismatch"),
+    ]
     with pytest.raises(InputError, match=r"a\.jsonl, line 2: 2 tokens but 1 tags"):
         rows_of(read_tagged_source(spark, tmp_path / "a.jsonl"))
     with pytest.raises(ParameterError, match="'id' holds bigint, but tag_col needs a list"):

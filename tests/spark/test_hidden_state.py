@@ -1,0 +1,107 @@
+"""A result depends on what the user passed, and not on what the program did before."""
+
+import pickle
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+from pyspark.errors import PySparkException
+
+import sparkprep as sp
+from sparkprep.spark.columns import schema_of
+from tests.conftest import ROOT
+
+TOKENIZER = sp.WordTokenizer(inputCol="text", outputCol="words")
+SHAPER = sp.SequenceShaper(inputCol="ids", outputCol="input_ids", length=2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DropShort(sp.Kernel):
+    name = "ShortTextFilter"
+    input_col: str
+
+    def describe(self, columns):
+        return {}
+
+    def run(self, batch):
+        return sp.Result.dropping(
+            pc.if_else(pc.less(pc.utf8_length(batch[self.input_col]), 3), "short", None)
+        )
+
+
+class ShortTextFilter(sp.Stage):
+    kernel = DropShort
+
+
+@pytest.fixture(scope="module")
+def rows(spark):
+    return spark.createDataFrame([("a b",), ("c",), ("a b",)], "text string")
+
+
+def test_a_vocabulary_outlives_any_number_of_later_ones(rows, tmp_path):
+    model = sp.WordIndexerModel.from_vocabulary(["a", "only here"], inputCol="words", outputCol="ids")
+    ids = model.transform(TOKENIZER.transform(rows))
+    for number in range(40):
+        schema_of({"ids": sp.Column(pa.int32(), "ids", sp.Vocabulary([str(number)]))})
+    manifest = sp.write([SHAPER], ids, tmp_path / "out", ["input_ids"])
+    assert manifest.columns["input_ids"].vocabulary == model.vocabulary and not manifest.warnings
+
+    foreign = ids.withMetadata("ids", {"sparkprep": {"role": "ids", "vocabulary": "vocabulary-0"}})
+    (warning,) = sp.write([SHAPER], foreign, tmp_path / "other", ["input_ids"]).warnings
+    assert "'ids' are stored without their vocabulary" in warning
+
+
+def test_cached_rows_are_not_made_again(spark, tmp_path):
+    (path := tmp_path / "a.txt").write_text("a b\nc\n")
+    cached = sp.read(spark, path).cache()
+    words = TOKENIZER.transform(cached).cache()
+    try:
+        assert words.count() == 2
+        path.unlink()
+        assert sp.audit([TOKENIZER], cached).tokens_read == 3
+        clean = sp.TokenNormalizer(inputCol="words", outputCol="clean").transform(words)
+        assert "TokenNormalizer(words" in clean._jdf.queryExecution().executedPlan().toString()
+    finally:
+        spark.catalog.clearCache()
+
+
+def test_a_kernel_that_drops_rows_without_saying_so_runs_everywhere(rows, tmp_path):
+    stage = ShortTextFilter(inputCol="text")
+    assert stage.transform(rows).count() == 2
+    model = sp.fit([stage, TOKENIZER, sp.WordIndexer(inputCol="words", outputCol="ids")], rows)
+    assert model.stages[-1].vocabulary.tokens[2:] == ["a", "b"]
+    split = sp.write(model, rows, tmp_path, ["ids"]).splits["train"]
+    assert (split.rows, split.ledger.rows_dropped) == (2, {"short": 1})
+
+
+def test_a_serving_pipeline_pickles():
+    pipeline = sp.load_pipeline(ROOT / "tests/fixtures/format-1/classify")
+    request = {"body": ["Lost my card"]}
+    before = pipeline.transform(request)["input_ids"].tolist()
+    assert pickle.loads(pickle.dumps(pipeline)).transform(request)["input_ids"].tolist() == before
+
+
+@pytest.mark.parametrize("system", ["large Arrow types", "no persist"])
+def test_other_settings_and_systems_give_the_same_dataset(spark, rows, tmp_path, monkeypatch, system):
+    def refuse(*_):
+        raise PySparkException("PERSIST TABLE is not supported on serverless compute.")
+
+    (tmp_path / "a.txt").write_text("a b\nc\na b\n")
+    options = {"dedupe": True, "pack": "best-fit", "length": 8, "keep_col": "text", "validation": 0.001}
+    large = "spark.sql.execution.arrow.useLargeVarTypes"
+    spark.conf.set(large, system == "large Arrow types")
+    if system == "no persist":
+        monkeypatch.setattr(type(rows), "persist", refuse)
+    try:
+        found = [
+            sp.tasks.lm(data, tmp_path / f"out{n}", **options)
+            for n, data in enumerate([rows, tmp_path / "a.txt"])
+        ]
+    finally:
+        spark.conf.unset(large)
+    for data in found:
+        assert data.to_arrow().to_pylist() == [
+            {"input_ids": [2, 4, 5, 3, 2, 6, 3], "seq_lengths": [4, 3], "text": ["a b", "c"]}
+        ]
+        assert data.ledger.rows_dropped == {"duplicate": 1}
