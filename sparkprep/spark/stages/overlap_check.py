@@ -1,3 +1,4 @@
+from itertools import count
 from typing import Any
 
 from pyspark.sql import functions as F
@@ -26,7 +27,7 @@ class OverlapCheck(CorpusStage):
 
 def _shared(keys: Keys) -> dict[str, Any]:
     splits = list(keys.splits)
-    number = F.array_position(F.lit(splits), F.col("split")) - 1
+    number = F.create_map(*(F.lit(each) for pair in zip(splits, count()) for each in pair))[F.col("split")]
     # Where only the splits are compared, every text to report has a row outside train, which can show it.
     shown = F.when((number > 0) | F.col("label").isNotNull(), F.col("example"))
     texts = keys.frame.groupBy("text").agg(
