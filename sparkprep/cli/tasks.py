@@ -29,29 +29,28 @@ class _Command(click.Command):
 
 
 def task_command(recipe: type[Recipe]) -> click.Command:
-    def callback(
-        input: str, output: str | None, master: str | None, config: str | None, **options: Any
-    ) -> None:
+    def callback(paths: tuple[str, ...], **options: Any) -> None:
         source = click.get_current_context().get_parameter_source
         given = {name: value for name, value in options.items() if source(name) != ParameterSource.DEFAULT}
-        _run(recipe, input, output, master, config, given)
+        _run(recipe, paths, given)
 
     params = [
-        click.Argument(["input"]),
-        click.Argument(["output"], required=False, metavar="OUTPUT"),
+        click.Argument(["paths"], nargs=-1, required=True, metavar="INPUT... OUTPUT"),
         *map(_option, recipe.settings().values()),
         click.Option(
             ["--config"],
             metavar="FILE",
+            multiple=True,
             help="Options from TOML or JSON, or from a dataset, to repeat its run.",
         ),
         click.Option(
             ["--master"],
             metavar="URL",
+            multiple=True,
             help="Spark's master, or sc://host:port. By default, all local cores.",
         ),
     ]
-    about = "INPUT is a file, folder, glob or table:db.name. OUTPUT is the dataset's folder."
+    about = "Each INPUT is a file, folder or glob; or one is table:db.name. OUTPUT is the dataset's folder."
     text = f"{recipe.__doc__}\n\n{about}\n\n\b\nExample:\n  {recipe.example}"
     return _Command(recipe.name, params=params, callback=callback, help=text, short_help=recipe.__doc__)
 
@@ -71,7 +70,7 @@ def _option(setting: Setting) -> click.Option:
             [setting.flag],
             type=_number if int in kinds or float in kinds else str,
             metavar=setting.value or "|".join(setting.rule.one_of) or number,
-            multiple=setting.repeats,
+            multiple=True,  # So that a value which a later one overrules is noticed.
             help=setting.help + (f" [default: {default}]" if default not in (None, ()) else ""),
         )
     option.group = setting.group  # type: ignore[attr-defined]
@@ -86,33 +85,35 @@ def _number(text: str) -> Any:
     return text
 
 
-def _is_small(input: str) -> bool:
+def _is_small(*inputs: str) -> bool:
     with suppress(OSError):  # A URL, a glob or a table may be of any size.
-        files = Path(input).rglob("*") if Path(input).is_dir() else [Path(input)]
+        files = (
+            file for path in map(Path, inputs) for file in (path.rglob("*") if path.is_dir() else [path])
+        )
         return all(size < _SMALL_BYTES for size in accumulate(file.stat().st_size for file in files))
     return False
 
 
-def _run(
-    recipe: type[Recipe],
-    input: str,
-    output: str | None,
-    master: str | None,
-    config: str | None,
-    given: dict[str, Any],
-) -> None:
+def _run(recipe: type[Recipe], paths: tuple[str, ...], given: dict[str, Any]) -> None:
     started = time.monotonic()
     from sparkprep import report
+    from sparkprep.cli.arguments import inputs_and_output, overruled
     from sparkprep.cli.config import read_config
     from sparkprep.cli.progress import showing_progress
     from sparkprep.spark.session.start import session
     from sparkprep.tasks.job import Preview, Task
 
+    lists = [name for name, setting in recipe.settings().items() if setting.repeats]
+    single = {name: value for name, value in given.items() if isinstance(value, tuple) and name not in lists}
+    given = given | {name: values[-1] for name, values in single.items()}
+    master, config = given.pop("master", None), given.pop("config", None)
     options = read_config(config, recipe, given) if config else given
-    task = Task(recipe, input, output, options)  # Most mistakes show before Spark starts.
+    inputs, output = inputs_and_output(paths, bool(options.get("preview")))
+    # Most mistakes show before Spark starts.
+    task = Task(recipe, inputs if inputs[1:] else inputs[0], output, options, warnings=overruled(single))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that staged files are removed.
     with showing_progress() as watch:
-        watch(session(master, tables=input.startswith("table:"), brief=_is_small(input)))
+        watch(session(master, tables=inputs[0].startswith("table:"), brief=_is_small(*inputs)))
         result = task.run()
     if isinstance(result, Preview):
         click.echo(result)

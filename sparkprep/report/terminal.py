@@ -34,7 +34,8 @@ def summary(manifest: Manifest, path: str | None, seconds: float | None = None) 
     else:
         title = f"{path} holds {what}." if seconds is None else f"Wrote {what} to {path}{took}."
     advice, found = [], findings(manifest)
-    shown = len(found) if path is None or not manifest.task else max(_FINDINGS, sum(f.serious for f in found))
+    always = sum(finding.serious or finding.pinned for finding in found)
+    shown = len(found) if path is None or not manifest.task else max(_FINDINGS, always)
     for finding in found[:shown]:
         advice.append(f"  {'!' if finding.serious else '-'} {finding.fact}")
         advice += [f"    {finding.mend}"] if finding.mend else []

@@ -7,8 +7,8 @@ than parsing them, so a `RowSource` keeps the reading as a function that later w
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
@@ -20,6 +20,7 @@ from pyspark.sql.types import StructType
 
 from sparkprep.columnar.ragged import small
 from sparkprep.formats.files.column_names import ADDRESS, FILE, OFFSET, OWN, SKIPPED
+from sparkprep.formats.head import Head
 from sparkprep.spark.session.shipping import shipped
 from sparkprep.spark.session.start import use_own_python
 
@@ -81,6 +82,8 @@ class RowSource:
     )
     lenient: bool = False  # Whether a bad row is counted, where otherwise it would end the job.
     filtered: Literal["counted", "uncounted"] | None = None  # What became of the rows that `where` left out.
+    heads: Mapping[str, Head] = field(default_factory=dict)  # For the columns that come from files.
+    unread: tuple[str, ...] = ()  # The input's columns that the reader left out.
 
     @classmethod
     def of(cls, rows: DataFrame | RowSource) -> RowSource:

@@ -38,6 +38,7 @@ class _ClassifyKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    named_splits: bool | None
     dedupe: bool | None
     format: str | None
     encoding: str | None
@@ -79,6 +80,7 @@ class _LmKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    named_splits: bool | None
     dedupe: bool | None
     format: str | None
     encoding: str | None
@@ -122,6 +124,7 @@ class _SkipGramKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    named_splits: bool | None
     dedupe: bool | None
     format: str | None
     encoding: str | None
@@ -168,6 +171,7 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    named_splits: bool | None
     dedupe: bool | None
     target: str | PathLike | None
     format: str | None
@@ -214,6 +218,7 @@ class _TagKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    named_splits: bool | None
     dedupe: bool | None
     format: str | None
     encoding: str | None
@@ -253,6 +258,7 @@ class _ChatKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    named_splits: bool | None
     dedupe: bool | None
     format: str | None
     encoding: str | None

@@ -47,11 +47,16 @@ class Header:
     from_reader: bool
     needs_labels: bool
     chosen: dict[str, str] = field(default_factory=dict)
+    by_name: bool = (
+        False  # Whether any column was found by its name, not by its position or for want of others.
+    )
 
     def named(self, wanted: str) -> str:
-        from sparkprep.formats.files.column_names import resolve_column
+        from sparkprep.formats.files.column_names import fold, resolve_column
 
-        return resolve_column(list(self.types), wanted, self.source)
+        name = resolve_column(list(self.types), wanted, self.source)
+        self.by_name |= fold(name) == fold(wanted)
+        return name
 
     def find(self, option: str, wanted: str | None, usual: Sequence[str], rest: Sequence[str] = ()) -> str:
         """The column named; else the one with a usual name; else the only one of `rest`."""
@@ -70,6 +75,7 @@ class Header:
                 f"{self.source}: the column name {shorten(data)} looks like data. Pass --no-header, or name the "
                 f"column with {flag(option)}."
             )
+        self.by_name |= bool(known)
         if len(self.types) > 1:
             self.chosen[option] = found[0]
         return found[0]

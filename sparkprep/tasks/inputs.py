@@ -15,7 +15,9 @@ from pyspark.sql.types import ArrayType, DataType, StringType, StructField, Stru
 
 from sparkprep.accounting.ledger import FILTERED
 from sparkprep.errors import ParameterError
-from sparkprep.formats.files.column_names import OWN, SKIPPED
+from sparkprep.formats.files.column_names import ADDRESS, FILE, OFFSET, OWN, SKIPPED
+from sparkprep.formats.head import Head
+from sparkprep.redaction import redacted
 from sparkprep.spark.columns import arrow_schema, columns_of, schema_of
 from sparkprep.spark.corpus.parts import Part, parts_of
 from sparkprep.spark.fitting.fit import check, is_ours
@@ -23,6 +25,8 @@ from sparkprep.spark.reading.spark_sources import filtered
 from sparkprep.spark.row_source import Batches, RowSource, column
 from sparkprep.spark.session.start import session
 from sparkprep.tasks.column_inference import Header, Inputs
+from sparkprep.tasks.named_splits import Division, divided
+from sparkprep.tasks.notices.columns import assumed_header, unused
 from sparkprep.tasks.recipe import GROUP, Recipe
 
 PREVIEW_ROWS = 2000
@@ -38,6 +42,10 @@ class Sources:
     parts: list[Part] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
     chosen: dict[str, Any] = field(default_factory=dict)
+    unused: list[str] = field(default_factory=list)  # The columns that nothing reads.
+    heads: list[tuple[str, Head]] = field(default_factory=list)  # Of the columns of text.
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 def is_path(data: Any) -> bool:
@@ -53,25 +61,33 @@ def open_sources(recipe: Recipe, data: Any, before: Sequence[Any], inputs: Input
     spark = (
         next((each.sparkSession for each in named.values() if hasattr(each, "mapInArrow")), None) or session()
     )
-    sources = None
+    division = divided(recipe, spark, data) if is_path(data) else Division(recipe, {})
+    named, sources = named | division.paths, None
     for split, given in named.items():
-        source, shown = _open(recipe, spark, given, split)
+        source, shown = _open(division.reader(split), spark, given, split)
         early = _EarlyStages(before, source)
         header = Header(shown, early.types, from_reader=is_path(given), needs_labels=inputs is None)
-        found, kept = recipe.inputs(header), [header.named(name) for name in recipe.keep_col]
+        found, kept = recipe.inputs(header), [_kept(header, source, name) for name in recipe.keep_col]
         if sources is None:
             inputs = inputs or found
             sources, kept_names = Sources(inputs, kept=list(dict.fromkeys(kept)), chosen=header.chosen), kept
+            sources.warnings, sources.notes = division.warnings, division.notes
             _check_kept(recipe, sources)
-        origins = _origins(header, found, sources.inputs) | dict(zip(kept_names, kept, strict=True))
+        origins = _with_kept(_origins(header, found, sources.inputs), kept_names, kept, source)
         if split == "train" and (group := recipe.split_by or recipe.split_col):
             origins[GROUP] = header.named(group)
         if None in found.labels:
             source = replace(
                 source, warnings=(*source.warnings, f"{shown} has no labels, so its rows have none.")
             )
-        source = _arranged(source, early.needs(origins))
-        source = replace(source, lenient=recipe.on_bad_row == "skip")
+        needed = early.needs(origins)
+        used = [*early.made, *(origin for origin in needed.values() if isinstance(origin, str))]
+        sources.unused += unused([*header.types, *source.unread], [*used, *sources.unused], recipe.where)
+        sources.heads += [
+            (n, source.heads[n]) for n in found.text if n in source.heads and n not in early.made
+        ]
+        sources.warnings += assumed_header(source, header)
+        source = replace(_arranged(source, needed), lenient=recipe.on_bad_row == "skip")
         sources.parts.append(
             Part(source.through(_first_rows) if recipe.preview else source, split, split == "train")
         )
@@ -87,7 +103,7 @@ class _EarlyStages:
         self._unread: dict[
             str, str
         ] = {}  # For a column that a stage makes and no later one reads, the stage.
-        self._made: set[str] = set()
+        self.made: set[str] = set()
         schema = source.schema
         for stage in stages:
             if is_ours(stage):
@@ -107,8 +123,8 @@ class _EarlyStages:
                 reads, filters = schema.names, True
                 schema = stage.transform(source.frame.sparkSession.createDataFrame([], schema)).schema
                 made = [name for name in schema.names if name not in reads]
-            self._reads |= set(reads) - self._made
-            self._made |= set(made)
+            self._reads |= set(reads) - self.made
+            self.made |= set(made)
             self._unread = {name: maker for name, maker in self._unread.items() if name not in reads}
             self._unread |= {} if filters else dict.fromkeys(made[:1], type(stage).__name__)
         self.types = {each.name: each.dataType.simpleString() for each in schema if each.name not in OWN}
@@ -122,12 +138,12 @@ class _EarlyStages:
                     f"text_col={name!r}, or keep it with keep_col."
                 )
         for name, origin in origins.items():
-            if origin in self._made and name != origin:
+            if origin in self.made and name != origin:
                 raise ParameterError(
                     f"before: a stage makes {origin!r}, where the task needs a column of the input."
                 )
         reads = [name for name in sorted(self._reads) if name not in OWN]
-        return {name: origin for name, origin in origins.items() if origin not in self._made} | {
+        return {name: origin for name, origin in origins.items() if origin not in self.made} | {
             n: n for n in reads
         }
 
@@ -147,7 +163,10 @@ def _by_split(recipe: Recipe, data: Any) -> dict[str, Any]:
 
 def _open(recipe: Recipe, spark: Any, data: Any, split: str) -> tuple[RowSource, str]:
     if is_path(data):
-        return recipe.read(spark, data, split), str(data)
+        first, *others = data if isinstance(data, list | tuple) and data else [data]
+        return recipe.read(spark, data, split), redacted(str(first)) + f" (and {len(others):,} more)" * bool(
+            others
+        )
     shown = "The DataFrame" if split == "train" else f"The DataFrame of {split}"
     source = filtered(parts_of({split: data})[0].source, recipe.where, shown)
     if partitions := recipe.partitions:
@@ -167,6 +186,31 @@ def _origins(header: Header, found: Inputs, wanted: Inputs) -> Origins:
         origins[name] = origin or (
             ArrayType(StringType()) if wanted.types[name].startswith("array") else StringType()
         )
+    return origins
+
+
+def _kept(header: Header, source: RowSource, name: str) -> str:
+    if name not in (FILE, OFFSET):
+        return header.named(name)
+    if name not in source.schema.names and source.address != ADDRESS:
+        raise ParameterError(
+            f"--keep-col {name}: the rows of {header.source} have no file and offset. Only text, CSV, JSON, "
+            "CoNLL and Parquet files give them. Keep a column that identifies a row, such as an id."
+        )
+    return name
+
+
+def _with_kept(origins: Origins, names: list[str], kept: list[str], source: RowSource) -> Origins:
+    """A row of Parquet has its ADDRESS for a file and an offset. Later stages need both, or neither."""
+    origins = dict(origins)
+    for name, origin in zip(names, kept, strict=True):
+        if isinstance(taken := origins.get(name, origin), str) and taken != origin:
+            raise ParameterError(
+                f"--keep-col {origin}: the pipeline reads the column {taken!r} under that name. Rename one of them."
+            )
+        origins[name] = origin
+    if {FILE, OFFSET} & set(kept) - set(source.schema.names):
+        origins |= dict(zip((FILE, OFFSET), ADDRESS, strict=True))
     return origins
 
 

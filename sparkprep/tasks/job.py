@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -23,6 +23,8 @@ from sparkprep.spark.fitting.fit import fit_stages, is_ours
 from sparkprep.spark.writing.writer import Job
 from sparkprep.storage import Location
 from sparkprep.tasks.inputs import Sources, is_path, open_sources
+from sparkprep.tasks.notices.columns import unused_note
+from sparkprep.tasks.notices.text import text_warnings
 from sparkprep.tasks.path_checks import check_apart
 from sparkprep.tasks.recipe import Recipe
 from sparkprep.tasks.refresh import Original
@@ -47,8 +49,15 @@ class Task:
     """One run of a recipe. Making it checks all that needs no Spark."""
 
     def __init__(
-        self, kind: type[Recipe], data: Any, output: Any, options: Mapping[str, Any], before: Any = ()
+        self,
+        kind: type[Recipe],
+        data: Any,
+        output: Any,
+        options: Mapping[str, Any],
+        before: Any = (),
+        warnings: Sequence[str] = (),
     ) -> None:
+        self.warnings = list(warnings)
         given = kind.checked(options)
         self.data, self.before = data, list(flattened(before or ()))
         self.original = Original(given["pipeline"]) if "pipeline" in given else None
@@ -113,13 +122,25 @@ class Task:
         findings = manifest.findings | {"inputs": asdict(sources.inputs), "chosen": sources.chosen}
         if saved := sum(is_ours(stage) and not stage.step().training_only for stage in self.before):
             findings["before"] = saved
+        if notes := sources.notes + ([unused_note(sources.unused)] if sources.unused else []):
+            findings["notes"] = notes
+        if sources.unused:
+            findings["unused"] = sources.unused
+        warnings = [
+            *self.warnings,
+            *sources.warnings,
+            *manifest.warnings,
+            *empty,
+            *text_warnings(sources.heads, self.recipe, manifest),
+            *(self.original.split_warnings(self.recipe, manifest) if self.original else ()),
+        ]
         options = {name: getattr(self.recipe, name) for name in self.recipe.settings()} | {"input": self.data}
         return replace(
             manifest,
             task=self.recipe.name,
             options=redaction.recorded({name: _plain(value) for name, value in options.items()}),
             findings=findings | (self.original.findings(manifest) if self.original else {}),
-            warnings=manifest.warnings + empty,
+            warnings=list(dict.fromkeys(warnings)),
         )
 
 

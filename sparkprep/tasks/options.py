@@ -44,6 +44,9 @@ class Options:
         SPLITS, "Keep rows that share this column's value in one split.", None, "NAME"
     )
     split_col: str | None = setting(SPLITS, "This column says train, validation or test.", None, "NAME")
+    named_splits: bool = setting(
+        SPLITS, "Whether files and folders named for train, validation and test become those splits.", True
+    )
     dedupe: bool = setting(SPLITS, "Drop rows whose text and labels repeat another's.", False)
 
     format: str | None = setting(

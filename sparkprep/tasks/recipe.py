@@ -64,6 +64,19 @@ class Recipe(Options):
         """What the task reads beside its main input."""
         return [self.validation, self.test]
 
+    def aligned_option(self, split: str) -> str | None:
+        """The option that may name files with a line for each line of this split's."""
+        return None
+
+    @property
+    def shuffles_lines(self) -> bool:
+        """Whether lines of plain text are joined in another order than their file's."""
+        return False
+
+    def tokens_of(self, text: str, vocabulary: Any) -> list[str]:
+        """The tokens that a short text becomes. Empty if the task gives no text a meaning of its own."""
+        return []
+
     def batch_columns(self, inputs: Inputs) -> list[str]:
         """The names that a kept column cannot have."""
         return [*self.stored(inputs), *_FROM_THE_LOADER]
@@ -120,9 +133,27 @@ class Words(Recipe):
     """A task that counts and numbers words."""
 
     lowercase: bool = setting(PIPELINE, "Lowercase the text.", False)
-    min_count: int = setting(PIPELINE, "Keep words that come at least this often.", 1, at_least=1)
+    min_count: int = setting(PIPELINE, "Keep words that come at least this often.", 1, at_least=0)
     max_words: int | None = setting(PIPELINE, "Keep at most this many words.", at_least=1)
     unknown: UnknownWord = setting(PIPELINE, "What becomes of other words.", "unk")
+
+    @classmethod
+    def checked(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        values = super().checked(given)
+        return values | ({"min_count": 1} if values.get("min_count") == 0 else {})
+
+    @property
+    def word_mode(self) -> str | None:
+        """How text is split into words, unless it comes as words."""
+        return None
+
+    def tokens_of(self, text: str, vocabulary: Any) -> list[str]:
+        import pyarrow as pa
+
+        from sparkprep.kernels.text.tokenize import split
+
+        words = split(pa.array([text]), self.word_mode or "whitespace", self.lowercase)
+        return list(words.to_arrow()[0].as_py())
 
     @property
     def fits_words(self) -> bool:
@@ -152,6 +183,10 @@ class Text(Words):
     """A task that splits text."""
 
     tokenizer: str = setting(PIPELINE, "How text is split.", "punctuation", "|".join(MODES))
+
+    @property
+    def word_mode(self) -> str | None:
+        return self.tokenizer
 
     def splitter(self, text: str, words: str) -> Any:
         if self.tokenizer not in MODES:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.dataset.plan_files import read_pipeline
 from sparkprep.errors import ParameterError, shorten
+from sparkprep.redaction import redacted
 from sparkprep.spark.corpus.protocol import Fusable
 from sparkprep.spark.saved import stages_of
 from sparkprep.storage import Location
 from sparkprep.tasks.column_inference import Inputs
-from sparkprep.tasks.options import COLUMNS, PIPELINE
+from sparkprep.tasks.options import COLUMNS, PIPELINE, flag
 from sparkprep.tasks.recipe import Recipe
 
 
@@ -68,6 +69,39 @@ class Original:
     def stages(self, recipe: Recipe) -> list[Any]:
         stages = stages_of(self.steps[self.manifest.findings.get("before", 0) :], self.path)
         return [*map(recipe.extending, stages)] if recipe.extend else stages
+
+    def split_warnings(self, recipe: Recipe, new: Manifest) -> Iterator[str]:
+        """Splits are not inherited, since a refresh may be for prediction. But rows may recur."""
+        old, path = self.manifest.options, redacted(self.path)
+        held_out = [name for name in self.manifest.splits if name != "train"]
+        # Which rows a path holds is not known, so only fractions and columns are compared.
+        changed = [
+            name
+            for name in ("validation", "test", "split_by", "split_col")
+            if old.get(name) not in (None, getattr(recipe, name))
+            and (name.startswith("split") or isinstance(old[name], float) or name not in new.splits)
+        ]
+        changed += [name for name in ("split_by", "split_col") if getattr(recipe, name) and not old.get(name)]
+        changed += [
+            name
+            for name in held_out
+            if name not in changed
+            and isinstance(getattr(recipe, name, None), float)
+            and old.get(name) != getattr(recipe, name)
+        ]
+        if held_out and changed:
+            had = " and ".join(
+                f"{flag(name)} {old[name]}" if old.get(name) else f"no {flag(name)}" for name in changed
+            )
+            yield (
+                f"{path} was made with {had}, unlike this run. Rows that it held out may go to train if they "
+                "recur. Give the same split options, unless these rows are all new."
+            )
+        elif lost := [name for name in held_out if name not in new.splits and not recipe.split_col]:
+            yield (
+                f"{path} holds out {' and '.join(lost)}, and this run does not. Those rows go to train if they "
+                "recur. Hold them out again, unless these rows are all new."
+            )
 
     def findings(self, new: Manifest) -> dict[str, Any]:
         ledger = self.manifest.splits["train"].ledger

@@ -27,6 +27,20 @@ class Listing:
     has_hidden: bool = False  # Whether hidden files below `base` are among them.
 
 
+class Listed(str):
+    """A path that was listed already. It stands for the files of `listing`, which may be only some of its own."""
+
+    listing: Listing
+
+    def __new__(cls, path: str, listing: Listing) -> Listed:
+        listed = super().__new__(cls, path)
+        listed.listing = listing
+        return listed
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
+
+
 def list_path(path: str, encoding: str = "utf-8") -> Listing:
     """A path that exists is never taken for a pattern."""
     try:

@@ -28,7 +28,11 @@ def findings(manifest: Manifest) -> list[Finding]:
     for balance in balances(manifest):
         found += of_labels(manifest, balance)
     found += [Finding(True, visible(warning).replace("`", "'")) for warning in manifest.warnings]
-    return sorted([*found, *of_pipeline(manifest)], key=lambda finding: not finding.serious)
+    notes = manifest.findings.get("notes", ())
+    found += [Finding(False, visible(note).replace("`", "'"), pinned=True) for note in notes]
+    return sorted(
+        [*found, *of_pipeline(manifest)], key=lambda finding: (not finding.serious, not finding.pinned)
+    )
 
 
 def chosen(manifest: Manifest) -> str:

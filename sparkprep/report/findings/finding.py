@@ -13,3 +13,4 @@ class Finding(NamedTuple):
     serious: bool
     fact: str
     mend: str = ""
+    pinned: bool = False  # Whether the summary always shows it, as it does a serious one.

@@ -9,10 +9,11 @@ from functools import partial
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.formats.files import lakes
 from sparkprep.formats.files.column_names import OWN, fold
-from sparkprep.formats.files.listing import Listing, list_path
+from sparkprep.formats.files.listing import Listed, Listing, list_path
 from sparkprep.formats.files.rows import Parser
 from sparkprep.formats.files.selection import Inputs, choose, format_of, partition_values
 from sparkprep.formats.files.text_file import TextFile, changed
+from sparkprep.formats.head import heads_of
 from sparkprep.formats.reading import Reading
 from sparkprep.formats.text.plain import Documents, Lines, line_end_warnings
 from sparkprep.spark.reading import binary_files, spark_parsers, spark_sources
@@ -43,6 +44,8 @@ def open_source(
     if inputs.format in COLUMNAR:
         frame = spark_sources.load_files(request, inputs, inputs.format)
         source = spark_sources.as_source(request, spark_sources.with_row_index(frame, inputs))
+        if inputs.format == "parquet":
+            source = replace(source, heads=heads_of(inputs.files, None, source.schema.names))
     else:
         source = _parsed(request, inputs, parser_for)
     if inputs.format in COLUMNAR or request.io == "spark":
@@ -52,6 +55,7 @@ def open_source(
 
 def _check_unchanged(request: Request, inputs: Inputs) -> None:
     """Spark's readers take a file as they find it, in each pass anew. Files added since are not read."""
+    request = replace(request, paths=[str(path) for path in request.paths])  # To be listed anew.
     now = {f.location.path: (f.size, f.modified) for each in list_paths(request) for f in each.files}
     for file in inputs.files:
         if now.get(file.location.path) != (file.size, file.modified):
@@ -60,7 +64,9 @@ def _check_unchanged(request: Request, inputs: Inputs) -> None:
 
 def list_paths(request: Request) -> list[Listing]:
     return [
-        binary_files.list_url(request, path)
+        path.listing
+        if isinstance(path, Listed)
+        else binary_files.list_url(request, path)
         if request.io == "spark" and binary_files.is_url(path)
         else list_path(path, request.encoding)
         for path in request.paths
@@ -108,6 +114,7 @@ def _parsed(request: Request, inputs: Inputs, parser_for: ParserFor) -> RowSourc
         source = spark_parsers.native_source(request, inputs, parser, heads[0])
     else:
         source = binary_files.fetched_source(request, files, reading)
+    source = replace(source, heads=heads_of(heads, parser, parser.schema.names))
     titles = (title,) if (title := getattr(parser, "title", None)) else ()
     endings = line_end_warnings(files[0]) if isinstance(parser, Lines) and not by_spark else ()
     return replace(source, warnings=source.warnings + titles + endings)

@@ -16,9 +16,10 @@ from sparkprep.errors import InputError
 from sparkprep.formats.files.byte_ranges import plan, task_count, weight
 from sparkprep.formats.files.selection import choose
 from sparkprep.formats.files.text_file import TextFile
+from sparkprep.formats.head import Head
 from sparkprep.formats.reading import Reading
 from sparkprep.formats.text.parallel import Count, Pair, Parallel, aligned, count_lines, pair_up
-from sparkprep.formats.text.plain import line_end_warnings
+from sparkprep.formats.text.plain import Lines, line_end_warnings
 from sparkprep.spark.reading import binary_files
 from sparkprep.spark.reading.opening import list_paths
 from sparkprep.spark.reading.ranges import (
@@ -61,6 +62,8 @@ def read_parallel_source(
         )
     reading = Reading(Parallel(), Parallel.schema.names, request.skip)
     row_source = (_by_spark if io == "spark" else _by_range)(request, ours.files, theirs.files, reading)
+    heads = {"source": Head(ours.files, Lines(), "text"), "target": Head(theirs.files, Lines(), "text")}
+    row_source = replace(row_source, heads=heads)
     endings = () if io == "spark" else line_end_warnings(ours.files[0])
     return replace(row_source, warnings=ours.warnings + theirs.warnings + row_source.warnings + endings)
 

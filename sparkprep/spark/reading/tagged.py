@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import SparkSession
@@ -80,8 +81,8 @@ def read_tagged_source(
     others = [name for name in lists if name != tokens]
     kept = [resolve_column(names, each, request) for each in ([keep] if isinstance(keep, str) else keep)]
     tags = None
-    if tag_col is not None or set(others) - set(kept):
-        usual = others[-1:] if parsed == ["conll"] else _TAG_NAMES
+    usual = others[-1:] if parsed == ["conll"] else _TAG_NAMES
+    if tag_col is not None or any(name not in kept or fold(name) in usual for name in others):
         tags = _list_column(source, tag_col, usual, "tag_col", request)
     label_col = "label" if label_col is None and parsed == ["tfjs"] else label_col
     carried = {} if label_col is None else {"label": resolve_column(names, label_col, request)}
@@ -93,6 +94,8 @@ def read_tagged_source(
         carried[name] = name
     needed = [tokens, *([tags] if tags else []), *carried.values()]
     source = filtered(source, where, request, needed).select(needed)
+    heads = {"tokens": source.heads[tokens]} if tokens in source.heads else {}
+    source = replace(source, heads=heads, unread=tuple(name for name in names if name not in needed))
     carried |= {name: name for name in (FILE, OFFSET, *ADDRESS) if name in source.schema.names}
     fields = [StructField(name, ArrayType(StringType())) for name in ("tokens", "tags")]
     fields += [StructField(name, source.schema[given].dataType) for name, given in carried.items()]

@@ -15,7 +15,7 @@ M = TypeVar("M", bound="WordIndexerModel")
 class _Shared(Parameters):
     """How the vocabulary is learned. The model keeps these too, as a record."""
 
-    minCount: Option[int] = option("Keep words that come at least this often.", default=1, at_least=1)
+    minCount: Option[int] = option("Keep words that come at least this often.", default=1, at_least=0)
     maxWords: Option[int | None] = option(
         "Keep at most this many words, special tokens not counted.", default=None, at_least=1
     )
@@ -71,7 +71,7 @@ class WordIndexer(_Shared, Counting):
             "WordIndexer",
             [options["input_col"], *options["count_cols"]],
             integers=not words,
-            min_count=options["min_count"],
+            min_count=max(1, options["min_count"]),
             limit=options["max_words"] and options["max_words"] + options["remove_top_n"],
             exclude=options["special_tokens"] * words,
         )

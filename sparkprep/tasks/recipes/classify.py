@@ -38,7 +38,8 @@ class Classify(Subwords, Embedded, OneText):
         ]
         pair = [header.named(self.pair_col)] if self.pair_col else []
         text = header.texts(self.text_col, besides=labels + pair) + pair
-        rest = [name for name in header.types if name not in [*text, *self.keep_col] and name.lower() != "id"]
+        rest = [name for name in header.types if name not in text and name.lower() != "id"]
+        rest = [name for name in rest if name not in self.keep_col] or rest
         label = header.label("label_col", self.label_col, LABEL_NAMES, rest)
         if label in text:
             raise ParameterError(

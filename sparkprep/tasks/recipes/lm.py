@@ -45,6 +45,10 @@ class Lm(Subwords, OneText):
     def packs(self) -> bool:
         return bool(self.pack)
 
+    @property
+    def shuffles_lines(self) -> bool:
+        return self.packs and self.unit == "line"
+
     def reading(self) -> dict[str, Any]:
         return super().reading() | {"unit": "line" if self.unit == "line" else "file"}
 

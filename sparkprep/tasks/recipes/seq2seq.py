@@ -46,15 +46,18 @@ class Seq2Seq(Subwords, Text):
         from sparkprep.spark.reading import read_parallel_source
         from sparkprep.spark.reading.spark_sources import filtered
 
-        if (target := getattr(self, self._target_option(split))) is None:
+        if (target := getattr(self, self.aligned_option(split))) is None:
             source = super().read(spark, path, split)
             if [name for name in source.schema.names if not name.startswith("_")] == ["text"]:
                 raise ParameterError(
-                    f"{path} has one side only. Name the other with {flag(self._target_option(split))}."
+                    f"{path} has one side only. Name the other with {flag(self.aligned_option(split))}."
                 )
             return source
         shared = {name: getattr(self, name) for name in ("encoding", "on_bad_row", "io", "partitions")}
         return filtered(read_parallel_source(spark, path, target, **shared), self.where, path)
+
+    def aligned_option(self, split: str) -> str:
+        return "target" if split == "train" else f"{split}_target"
 
     def other_inputs(self) -> list[Any]:
         return [*super().other_inputs(), self.target, self.validation_target, self.test_target]
@@ -132,7 +135,3 @@ class Seq2Seq(Subwords, Text):
         return sparkprep.WordIndexerModel(
             inputCol=words, outputCol=ids, vocabulary=vocabulary, handleUnknown=self.unknown
         )
-
-    @staticmethod
-    def _target_option(split: str) -> str:
-        return "target" if split == "train" else f"{split}_target"

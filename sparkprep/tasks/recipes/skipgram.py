@@ -47,6 +47,10 @@ class SkipGram(OneText):
         text = [header.named(self.tokens_col)] if self.tokens_col else header.texts(self.text_col)
         return header.inputs(text, other=[header.named(self.key_col)] if self.key_col else [])
 
+    @property
+    def word_mode(self) -> str | None:
+        return None if self.tokens_col else super().word_mode
+
     def stages(self, inputs: Inputs) -> list[Any]:
         stages, words = self.joined(inputs)
         if not self.tokens_col:

@@ -56,6 +56,13 @@ class Subwords(Shaped):
         if self.has_model:
             _ = self.model
 
+    def tokens_of(self, text: str, vocabulary: Any) -> list[str]:
+        import pyarrow as pa
+
+        if not self.has_model:
+            return super().tokens_of(text, vocabulary)
+        return list(vocabulary.decode(vocabulary.encode(pa.array([text])).to_arrow()[0].as_py()))
+
     def pieces(self, text: str, ids: str) -> Any:
         """The stage that gives bare pieces, for later stages to frame."""
         return sparkprep.SubwordTokenizer(

@@ -52,11 +52,12 @@ class Tag(Subwords, Embedded):
         return super().checked({**given, "tags": ",".join(tags) if isinstance(tags, list | tuple) else tags})
 
     def read(self, spark: Any, path: Any, split: str) -> RowSource:
+        from sparkprep.formats.files.column_names import OWN
         from sparkprep.spark.reading import read_tagged_source
 
         columns = {name: getattr(self, name) for name in ("token_col", "tag_col", "label_col")}
         carried = [*self.keep_col, *filter(None, [self.split_by, self.split_col] * (split == "train"))]
-        keep = [name for name in carried if name != "tokens"]
+        keep = [name for name in carried if name not in ("tokens", *OWN)]
         return read_tagged_source(spark, path, keep=keep, **columns, **self.reading())
 
     def inputs(self, header: Header) -> Inputs:

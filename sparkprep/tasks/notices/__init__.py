@@ -1,0 +1,1 @@
+"""What a job left unused or assumed."""
