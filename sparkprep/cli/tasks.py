@@ -17,6 +17,7 @@ from sparkprep.tasks.options import GROUPS, RUN, Setting
 from sparkprep.tasks.recipe import Recipe
 
 _SMALL_BYTES = 32 << 20
+_VALUES = "sparkprep.values"
 
 
 class _Command(click.Command):
@@ -41,12 +42,14 @@ def task_command(recipe: type[Recipe]) -> click.Command:
             ["--config"],
             metavar="FILE",
             multiple=True,
+            callback=_last,
             help="Options from TOML or JSON, or from a dataset, to repeat its run.",
         ),
         click.Option(
             ["--master"],
             metavar="URL",
             multiple=True,
+            callback=_last,
             help="Spark's master, or sc://host:port. By default, all local cores.",
         ),
     ]
@@ -70,11 +73,20 @@ def _option(setting: Setting) -> click.Option:
             [setting.flag],
             type=_number if int in kinds or float in kinds else str,
             metavar=setting.value or "|".join(setting.rule.one_of) or number,
-            multiple=True,  # So that a value which a later one overrules is noticed.
+            multiple=True,
+            callback=None if setting.repeats else _last,
             help=setting.help + (f" [default: {default}]" if default not in (None, ()) else ""),
         )
     option.group = setting.group  # type: ignore[attr-defined]
     return option
+
+
+def _last(ctx: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
+    """The value that counts, of an option that takes one. The others are kept for a warning."""
+    if not values:
+        return None
+    ctx.meta.setdefault(_VALUES, {})[option.name] = values
+    return values[-1]
 
 
 def _number(text: str) -> Any:
@@ -103,14 +115,12 @@ def _run(recipe: type[Recipe], paths: tuple[str, ...], given: dict[str, Any]) ->
     from sparkprep.spark.session.start import session
     from sparkprep.tasks.job import Preview, Task
 
-    lists = [name for name, setting in recipe.settings().items() if setting.repeats]
-    single = {name: value for name, value in given.items() if isinstance(value, tuple) and name not in lists}
-    given = given | {name: values[-1] for name, values in single.items()}
+    values = click.get_current_context().meta.get(_VALUES, {})
     master, config = given.pop("master", None), given.pop("config", None)
     options = read_config(config, recipe, given) if config else given
     inputs, output = inputs_and_output(paths, bool(options.get("preview")))
     # Most mistakes show before Spark starts.
-    task = Task(recipe, inputs if inputs[1:] else inputs[0], output, options, warnings=overruled(single))
+    task = Task(recipe, inputs if inputs[1:] else inputs[0], output, options, warnings=overruled(values))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that staged files are removed.
     with showing_progress() as watch:
         watch(session(master, tables=inputs[0].startswith("table:"), brief=_is_small(*inputs)))

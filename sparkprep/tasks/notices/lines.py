@@ -53,9 +53,9 @@ def _is_json(line: str) -> bool:
 
 
 def _is_table(lines: Sequence[str], separator: str) -> bool:
-    quoting = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
+    quote = None if separator == "\t" else '"'
     try:
-        rows = list(csv.reader((line.lstrip() for line in lines), delimiter=separator, quoting=quoting))
+        rows = list(csv.reader((line.lstrip() for line in lines), delimiter=separator, quotechar=quote))
     except csv.Error:
         return False
     # In prose, a space follows the mark.
