@@ -34,7 +34,7 @@ def summary(manifest: Manifest, path: str | None, seconds: float | None = None) 
     else:
         title = f"{path} holds {what}." if seconds is None else f"Wrote {what} to {path}{took}."
     advice, found = [], findings(manifest)
-    always = sum(finding.serious or finding.pinned for finding in found)
+    always = sum(finding.serious for finding in found) + len(manifest.findings.get("notes", ()))
     shown = len(found) if path is None or not manifest.task else max(_FINDINGS, always)
     for finding in found[:shown]:
         advice.append(f"  {'!' if finding.serious else '-'} {finding.fact}")

@@ -21,18 +21,15 @@ __all__ = ["Finding", "chosen", "findings"]
 
 
 def findings(manifest: Manifest) -> list[Finding]:
-    """The serious ones first."""
+    """The serious ones first, then the job's own notes, then the rest."""
     found = [*of_splits(manifest), *of_lengths(manifest), *of_drops(manifest), *of_unknown_words(manifest)]
     for words in (every := vocabularies(manifest)):
         found += of_vocabulary(manifest, words, f" of {quoted(words.columns[0])}" * (len(every) > 1))
     for balance in balances(manifest):
         found += of_labels(manifest, balance)
     found += [Finding(True, visible(warning).replace("`", "'")) for warning in manifest.warnings]
-    notes = manifest.findings.get("notes", ())
-    found += [Finding(False, visible(note).replace("`", "'"), pinned=True) for note in notes]
-    return sorted(
-        [*found, *of_pipeline(manifest)], key=lambda finding: (not finding.serious, not finding.pinned)
-    )
+    notes = [Finding(False, visible(note).replace("`", "'")) for note in manifest.findings.get("notes", ())]
+    return sorted([*notes, *found, *of_pipeline(manifest)], key=lambda finding: not finding.serious)
 
 
 def chosen(manifest: Manifest) -> str:

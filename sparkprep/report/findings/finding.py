@@ -13,4 +13,3 @@ class Finding(NamedTuple):
     serious: bool
     fact: str
     mend: str = ""
-    pinned: bool = False  # Whether the summary always shows it, as it does a serious one.
