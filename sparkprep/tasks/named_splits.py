@@ -65,6 +65,9 @@ def divided(recipe: Recipe, spark: Any, path: Any) -> Division:
     is_alone = len(files.names) == 1 and not first.is_folder
     if not held_out or is_alone or _is_table(first):
         return Division(recipe, {"train": _path(files.paths)})
+    if len(names) == 1 and not recipe.split_col:
+        note = f"Every file of {files.shown} is named for {next(iter(names))}, and was read as train."
+        return Division(recipe, {"train": _path(files.paths)}, notes=[note])
     option = recipe.aligned_option("train")
     aligned = (
         _Files.of(recipe, spark, getattr(recipe, option)) if option and getattr(recipe, option) else None

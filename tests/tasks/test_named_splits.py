@@ -62,6 +62,12 @@ def test_names_do_not_always_split(folder, path, options, expected, warning):
     assert warned(data, "test.csv", warning) if warning else not data.manifest.warnings
 
 
+def test_a_folder_of_test_files_alone_is_read_as_train(file):
+    manifest = sp.tasks.lm(file("d/test-1.txt", "a").partition("/")[0], preview=True).manifest
+    assert list(manifest.splits) == ["train"] and not manifest.warnings
+    assert manifest.findings["notes"] == ["Every file of d is named for test, and was read as train."]
+
+
 def test_parquet_shards_are_splits_and_a_sample_leads_back_to_its_row(tmp_path, spark):
     (tmp_path / "d").mkdir()
     for split, texts in {"train": ["a", "b", "a"], "validation": ["c"]}.items():
