@@ -13,6 +13,7 @@ from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.head import Head
 from sparkprep.formats.text.plain import Lines
 from sparkprep.tasks.notices.lines import is_wrapped, record_format
+from sparkprep.tasks.recipes import RECIPES
 
 PROSE = "It was late when the boat came in, and nobody on the quay could say where it had been. " * 20
 
@@ -135,6 +136,14 @@ def test_a_kept_column_still_serves_the_task(file):
     file("a.csv", "text,mood", "a,x")
     (row,) = sp.tasks.classify("a.csv", "classes", keep_col="mood").to_arrow().to_pylist()
     assert (row["label"], row["mood"]) == (0, "x")
+
+
+def test_kept_messages_reach_the_template_as_they_were_written(spark, file):
+    calls = [{"name": "f", "arguments": {"n": 1}}, {"name": "g", "arguments": {"n": 0.5, "m": "a"}}]
+    messages = [{"role": "assistant", "content": "", "tool_calls": calls}]
+    file("a.jsonl", json.dumps({"messages": messages}))
+    source = RECIPES["chat"](tokenizer="unread", keep_col=["messages"]).read(spark, "a.jsonl", "train")
+    assert json.loads(source.rows().first().messages) == messages
 
 
 def test_a_kept_column_does_not_replace_the_text_of_a_refresh(file):

@@ -61,6 +61,10 @@ class Chat(Sized):
         source = super().read(spark, path, split)
         if source.read is None or any(option.startswith("schema=") for option in self.option):
             return source
+        # A struct would change nested values, such as a tool's arguments, so those are kept as JSON text.
+        deep = {f.name.lower() for f in source.schema if f.dataType.simpleString().count("<") > 2}
+        if (flat := [name for name in self.keep_col if name.lower() not in deep]) != list(self.keep_col):
+            return replace(self, keep_col=flat).read(spark, path, split)
         # Messages vary in shape, and a struct would hold only that of the first rows. JSON text holds any.
         wanted = {*MESSAGES, "tools", str(self.messages_col).lower()} - {
             name.lower() for name in self.keep_col
