@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
 import pyarrow as pa
 from pyarrow import fs
@@ -14,6 +16,9 @@ from sparkprep.errors import ParameterError
 from sparkprep.redaction import redacted
 
 PathLike = str | os.PathLike[str]
+T = TypeVar("T")
+
+_OBJECT_STORES = ("s3", "gcs")
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,10 @@ class Location:
             return path
         shown = os.fspath(path)
         if filesystem is not None:
-            return cls(filesystem, shown.rstrip("/"), shown)
+            handler = getattr(filesystem, "handler", None)
+            # fsspec lists files under its own spelling of a path, such as the absolute one.
+            inner = handler.fs._strip_protocol(shown) if isinstance(handler, fs.FSSpecHandler) else shown
+            return cls(filesystem, inner.rstrip("/"), shown)
         if "://" not in shown:
             return cls(fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(shown)), shown)
         uri = shown.replace("s3a://", "s3://", 1)  # Hadoop's name for S3 is s3a.
@@ -79,9 +87,7 @@ class Location:
 
     def create(self) -> pa.NativeFile:
         """Open for writing, as is: no compression is inferred from the name."""
-        if self.is_local:
-            os.makedirs(os.path.dirname(self.path), exist_ok=True)
-        return self.filesystem.open_output_stream(self.path, compression=None)
+        return self._with_folder(lambda: self.filesystem.open_output_stream(self.path, compression=None))
 
     def write(self, data: bytes | pa.Buffer) -> None:
         """Replace the file in one step: a reader sees the old content or the new."""
@@ -96,6 +102,17 @@ class Location:
             raise
 
     def move(self, target: Location) -> None:
-        if self.is_local:
-            os.makedirs(os.path.dirname(target.path), exist_ok=True)
-        self.filesystem.move(self.path, target.path)
+        target._with_folder(lambda: self.filesystem.move(self.path, target.path), self.exists)
+
+    def _with_folder(self, make: Callable[[], T], possible: Callable[[], bool] = lambda: True) -> T:
+        """Make this file. Its folder is made only once that has failed, so an object store gets no markers."""
+        try:
+            return make()
+        except OSError:
+            base = self.filesystem
+            while isinstance(base, fs.SubTreeFileSystem):
+                base = base.base_fs
+            if base.type_name in _OBJECT_STORES or not possible():
+                raise
+        self.filesystem.create_dir(self.path.rpartition("/")[0])
+        return make()

@@ -176,13 +176,16 @@ class Output:
     def _remove(self, names: Iterable[str]) -> None:
         def remove(name: str) -> None:
             path = (self.root / name).path
-            with suppress(FileNotFoundError):
+            try:
                 if name.endswith(".parquet"):
                     self.root.filesystem.delete_file(path)
                 elif self.staging.is_owner():
                     # A later run may place a file of this very name. It first removes this run's folder,
                     # so where folders are real, even a move that comes too late does no harm.
                     self.root.filesystem.move(path, self._draft(uuid.uuid4().hex).path)
+            except OSError as error:  # HDFS does not always say that a missing file is the cause.
+                if not isinstance(error, FileNotFoundError) and (self.root / name).exists():
+                    raise
 
         _in_threads(remove, names)
 
