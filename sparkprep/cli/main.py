@@ -13,6 +13,7 @@ import click
 from sparkprep import __version__
 from sparkprep.cli import datasets
 from sparkprep.cli.bundle import bundle
+from sparkprep.cli.interrupts import Interrupted
 from sparkprep.cli.tasks import task_command
 from sparkprep.errors import SparkPrepError
 from sparkprep.tasks.recipes import RECIPES
@@ -27,6 +28,9 @@ class _Group(click.Group):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
+        except (KeyboardInterrupt, Interrupted) as stop:
+            click.echo("sparkprep: interrupted.", err=True)
+            raise SystemExit(getattr(stop, "code", 130)) from None
         except Exception as error:
             from_spark = type(error).__module__.startswith(("pyspark", "py4j", "grpc"))
             from_spark |= isinstance(error, ConnectionRefusedError | ConnectionResetError)  # Its JVM died.
@@ -36,7 +40,7 @@ class _Group(click.Group):
             if from_spark:
                 from sparkprep.spark.session.failures import cause
 
-                message = f"Spark failed: {cause(error)}. Set SPARKPREP_DEBUG=1 for the whole story."
+                message = f"Spark failed: {cause(error)}. Set SPARKPREP_DEBUG=1 for the traceback."
             shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
             click.echo(f"sparkprep: {shown}", err=True)
             ctx.exit(1 if from_spark else 2)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import signal
-import sys
 import time
 from contextlib import suppress
 from itertools import accumulate
@@ -13,6 +11,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from sparkprep.cli.interrupts import interruptible
 from sparkprep.tasks.options import GROUPS, RUN, Setting
 from sparkprep.tasks.recipe import Recipe
 
@@ -121,9 +120,8 @@ def _run(recipe: type[Recipe], paths: tuple[str, ...], given: dict[str, Any]) ->
     inputs, output = inputs_and_output(paths, bool(options.get("preview")))
     # Most mistakes show before Spark starts.
     task = Task(recipe, inputs if inputs[1:] else inputs[0], output, options, warnings=overruled(values))
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that staged files are removed.
-    with showing_progress() as watch:
-        watch(session(master, tables=inputs[0].startswith("table:"), brief=_is_small(*inputs)))
+    with interruptible() as listen, showing_progress() as watch:
+        watch(listen(session(master, tables=inputs[0].startswith("table:"), brief=_is_small(*inputs))))
         result = task.run()
     if isinstance(result, Preview):
         click.echo(result)

@@ -20,18 +20,8 @@ from sparkprep.formats.files.selection import Inputs
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.spark.reading.request import Request
 from sparkprep.spark.row_source import RowSource, column
+from sparkprep.spark.session.failures import cause
 from sparkprep.storage import Location
-
-
-def gist(error: Exception) -> str:
-    """The one sentence of a Spark error that a user needs."""
-    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [type(error).__name__]
-    causes = [line for line in lines if line.startswith("Caused by: ")]
-    line = lines[0]
-    if line.startswith("An error occurred while calling") and len(lines) > 1:
-        line = causes[-1] if causes else lines[1]
-    line = re.sub(r"^(Caused by)?:? ?([\w.$]+(Exception|Error): )*(\[[A-Z_.]+\] )?", "", line)
-    return re.split(r" SQLSTATE|; line \d|\. (?=[A-Z])", line)[0][:300].rstrip(".;")
 
 
 @contextmanager
@@ -45,7 +35,7 @@ def briefly(origin: object, format: str | None = None) -> Iterator[None]:
         if not type(error).__module__.startswith(("pyspark", "py4j")):
             raise
         if not re.search("DATA_SOURCE_NOT_FOUND|Failed to find (the )?data source", str(error)):
-            raise InputError(f"{origin}: Spark cannot read this ({gist(error)}).") from None
+            raise InputError(f"{origin}: Spark cannot read this ({cause(error)}).") from None
         if format in MARKS:
             raise InputError(
                 f"{origin} is a table in the {format.title()} format, and this Spark session has no {format} "
@@ -149,5 +139,5 @@ def filtered(
         return replace(source.through(keep), filtered="counted" if counted else "uncounted")
     except PySparkException as error:
         raise ParameterError(
-            f"where {shorten(where)}: {gist(error)}. {origin} has the columns {listed(names)}."
+            f"where {shorten(where)}: {cause(error)}. {origin} has the columns {listed(names)}."
         ) from None

@@ -6,6 +6,7 @@ import os
 import re
 
 import pyarrow as pa
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
@@ -14,7 +15,10 @@ def cores(spark: SparkSession) -> int:
     """As far as the settings tell. The DataFrame API has no way to ask a cluster."""
 
     def setting(name: str) -> str:
-        return spark.conf.get(name, None) or ""
+        try:
+            return spark.conf.get(name, None) or ""
+        except PySparkException:  # Databricks serverless refuses most settings, even with a default.
+            return ""
 
     if local := re.fullmatch(r"local(?:\[(\*|\d+).*)?", setting("spark.master")):
         return (os.cpu_count() or 1) if local[1] == "*" else int(local[1] or 1)

@@ -8,15 +8,18 @@ import shutil
 import socket
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
+from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
 from sparkprep.errors import ParameterError, SparkPrepError
 from sparkprep.spark.session.shipping import EXECUTOR_PACKAGES, is_connect, write_bundle
 
+_STARTING = threading.Lock()
 _DEFAULTS = {
     "spark.app.name": "sparkprep",
     "spark.ui.showConsoleProgress": "false",
@@ -40,12 +43,19 @@ def session(master: str | None = None, tables: bool = False, brief: bool = False
 
     A `brief` one does without the JVM's optimizing compiler, which is half the work of a small job.
     """
-    if (active := SparkSession.getActiveSession()) is not None:
-        return active
+    with _STARTING:
+        with suppress(PySparkRuntimeError):
+            return SparkSession.active()  # This thread's, or else the one that another thread started.
+        return _started(master, tables, brief)
+
+
+def _started(master: str | None, tables: bool, brief: bool) -> SparkSession:
     if (master or "").startswith("sc://") or (not master and "SPARK_REMOTE" in os.environ):
         return _connected(master or os.environ["SPARK_REMOTE"])
     from pyspark import SparkConf, SparkContext
 
+    if SparkContext._active_spark_context is not None:  # The user's, whose settings stand.
+        return SparkSession.builder.getOrCreate()
     if brief:
         os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1")
     if (master or "local").startswith("local"):
@@ -63,6 +73,8 @@ def session(master: str | None = None, tables: bool = False, brief: bool = False
         ).items():
             conf.setIfMissing(key, value)
         spark = SparkSession.builder.config(conf=conf).getOrCreate()
+    if server := getattr(spark.sparkContext, "_accumulatorServer", None):
+        server.handle_error = lambda *_: None  # When the JVM dies, it would print a traceback of its own.
     if not local and (bundle := _own_code()):
         spark.sparkContext.addPyFile(bundle)
     return spark
