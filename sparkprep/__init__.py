@@ -41,6 +41,7 @@ _EXPORTS = {
     "spark.stages.embedding_lookup": ["EmbeddingLookup"],
     "spark.stages.frequent_word_subsampler": ["FrequentWordSubsampler", "FrequentWordSubsamplerModel"],
     "spark.stages.label_indexer": ["LabelIndexer", "LabelIndexerModel"],
+    "spark.stages.label_joiner": ["LabelJoiner"],
     "spark.stages.labeled_sentence_to_sample": ["LabeledSentenceToSample"],
     "spark.stages.length_ratio_filter": ["LengthRatioFilter"],
     "spark.stages.negative_sampler": ["NegativeSampler", "NegativeSamplerModel"],

@@ -14,7 +14,7 @@ from sparkprep.columnar.ragged import Ints, is_list
 from sparkprep.kernels.base import Kernel, Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.labels.classes import label_rows
+from sparkprep.kernels.labels.reading import Reading
 
 MAX_WORDS = 50_000_000
 MAX_LABELS = 1_000_000
@@ -33,6 +33,12 @@ class Count:
     label_kind: str | None = None  # The columns hold labels of this kind.
     separator: str = ","
     held_out: bool = False  # Tokens met only outside the training split come too, with a count of 0.
+    no_label: str | int | None = None
+    parse_lists: bool = False
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.label_kind or "", self.separator, self.no_label, self.parse_lists)
 
 
 class Counts(NamedTuple):
@@ -76,7 +82,7 @@ class Tally(Kernel):
     def run(self, batch: Batch) -> Result:
         for name in self.input_cols:
             if self.count.label_kind:
-                values = label_rows(batch[name], self.count.label_kind, self.count.separator).values
+                values = self.count.reading.counted(batch[name])
             elif isinstance(column := batch.columns[name], pa.Array) and not is_list(column.type):
                 values = column.drop_null()
             else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -30,6 +31,12 @@ class Balance:
     @property
     def largest_share(self) -> float:
         return max(max(counts.values()) / counts.total() for counts in self.counts.values())
+
+    @property
+    def numbered(self) -> dict[int, int]:
+        """The id of each label that is a whole number."""
+        pairs = zip(self.vocabulary.words.to_pylist(), self.vocabulary.word_ids.tolist(), strict=True)
+        return {int(word): id_ for word, id_ in pairs if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", str(word))}
 
     @property
     def untrained(self) -> list[str]:

@@ -8,6 +8,7 @@ from sparkprep.dataset.manifest import Manifest
 from sparkprep.display import visible
 
 REASONS = {
+    "broken_history": "the history is not pairs of a prompt and a reply",
     "broken_json": "the JSON does not parse",
     "broken_quote": "a quoted field does not end at a quote",
     "duplicate": "the same as another row",

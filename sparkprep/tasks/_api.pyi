@@ -18,7 +18,7 @@ __all__ = ['classify', 'lm', 'skipgram', 'seq2seq', 'tag', 'chat']
 class _ClassifyKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]
     text_col: str | int | Sequence[str | int] | None
-    label_col: str | int | None
+    label_col: str | int | Sequence[str | int] | None
     pair_col: str | int | None
     keep_col: str | int | Sequence[str | int] | None
     lowercase: bool | None
@@ -31,7 +31,8 @@ class _ClassifyKeywords(TypedDict, total=False):
     length: int | Literal['auto'] | None
     too_long: Literal['keep-head', 'keep-tail', 'drop', 'window', 'error'] | None
     stride: int | None
-    label_type: Literal['class', 'multi', 'number'] | None
+    no_label: str | None
+    label_type: Literal['class', 'multi', 'flags', 'number'] | None
     label_separator: str | None
     seed: int | None
     validation: float | _Input | None
@@ -211,6 +212,7 @@ class _TagKeywords(TypedDict, total=False):
     too_long: Literal['keep-head', 'keep-tail', 'drop', 'window', 'error'] | None
     stride: int | None
     tokenizer: str | PathLike | None
+    no_label: str | None
     tags: str | None
     pad_tag: str | None
     seed: int | None
@@ -247,6 +249,7 @@ class _ChatKeywords(TypedDict, total=False):
     prompt_col: str | int | None
     context_col: str | int | None
     completion_col: str | int | None
+    history_col: str | int | None
     keep_col: str | int | Sequence[str | int] | None
     length: int | Literal['auto'] | None
     tokenizer: str | PathLike | None

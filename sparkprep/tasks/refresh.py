@@ -37,6 +37,8 @@ class Original:
                 continue
             inherited[name] = old[name]
             free = setting.group == COLUMNS or (given.get("extend") and name in ("min_count", "max_words"))
+            if name == "label_col" and any(isinstance(each.get(name), list) for each in (old, given)):
+                free = False  # The columns are the classes, in order.
             if not free and given.get(name, old[name]) not in (old[name], recorded[name]):
                 raise ParameterError(
                     f"{setting.flag} {shorten(given[name])} conflicts with --pipeline {self.path}, which has "

@@ -25,9 +25,13 @@ class Malformed(Exception):
 
 
 def conversation(
-    given: Any, completion: Any = None, context: str | None = None, system: str | None = None
+    given: Any,
+    completion: Any = None,
+    context: str | None = None,
+    system: str | None = None,
+    history: Any = None,
 ) -> list[Message]:
-    """`given` and `completion` are each a list of messages, or the text of one turn."""
+    """`given` and `completion` are each a list of messages, or the text of one turn. `history` comes first."""
     if isinstance(given, str):
         given = [{"role": "user", "content": "\n\n".join(filter(None, [given, context]))}]
     if isinstance(completion, str):
@@ -35,6 +39,8 @@ def conversation(
     if not given:
         raise Malformed("no_messages")
     messages = [_message(each) for each in [*given, *(completion or ())]]
+    start = int(messages[0]["role"] == "system")
+    messages[start:start] = [_message(each) for item in history or () for each in _exchange(item)]
     if system and messages[0]["role"] != "system":
         messages.insert(0, {"role": "system", "content": system})
     return messages
@@ -51,6 +57,25 @@ def listed(value: Any) -> list[Any] | None:
     if value is not None and not isinstance(value, list):
         raise Malformed("broken_json")
     return value
+
+
+def items(value: list[Any] | None) -> list[Any] | None:
+    """A list column's value, whose items may each be JSON text."""
+    try:
+        return value and [
+            json.loads(item) if isinstance(item, str) else _without_nulls(item) for item in value
+        ]
+    except ValueError:
+        raise Malformed("broken_json") from None
+
+
+def _exchange(item: Any) -> list[Any]:
+    """An item of a history: a message, or Alpaca's pair of a prompt and its reply."""
+    if isinstance(item, dict):
+        return [item]
+    if not isinstance(item, list) or len(item) != 2:
+        raise Malformed("broken_history")
+    return [{"role": "user", "content": item[0]}, {"role": "assistant", "content": item[1]}]
 
 
 def _message(given: Any) -> Message:

@@ -16,9 +16,10 @@ from sparkprep.formats.files.column_names import distinct
 from sparkprep.formats.files.rows import Fault, Rows
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.json.records import Records, records
-from sparkprep.formats.json.value_types import MAX_KEYS, Misfit, as_text, by_key, fitter, type_of
+from sparkprep.formats.json.value_types import MAX_KEYS, Misfit, by_key, fitter, type_of
 
 SAMPLE_BYTES, SAMPLE_FILES = 2 << 20, 16
+_VERBATIM = (pa.string(), pa.list_(pa.string()))
 _NOT_OBJECT = Fault("broken_json", "not a JSON object")
 _DECLARE = "Declare the column in the option 'schema', as in 'label string'"
 
@@ -43,7 +44,7 @@ class JsonLines:
         if not types:
             raise InputError(complaint or f"{files[0]} is empty: it has no JSON object with a key.")
         keys = dict(zip(distinct(types), types, strict=True))
-        verbatim = frozenset(key for key, type_ in declared.items() if type_ == pa.string())
+        verbatim = frozenset(key for key, type_ in declared.items() if type_ in _VERBATIM)
         return cls(pa.schema([(name, types[key]) for name, key in keys.items()]), keys, verbatim)
 
     def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Iterator[Rows]:
@@ -74,7 +75,7 @@ class JsonLines:
         return columns if fits else None
 
     def _one_by_one(self, found: Records, wanted: pa.Schema) -> list[pa.Array]:
-        fitters = {key.name: as_text if key.name in self.verbatim else fitter(key.type) for key in wanted}
+        fitters = {key.name: fitter(key.type, key.name in self.verbatim) for key in wanted}
         columns: dict[str, list[Any]] = {key: [None] * len(found.starts) for key in fitters}
         known = set(self.keys.values())
         for row, record in found.values():

@@ -76,14 +76,16 @@ def as_text(value: Any) -> str | None:
     return text
 
 
-def fitter(type_: pa.DataType) -> Callable[[Any], Any]:
-    """A function that gives a value in this type, or raises `Misfit`.
+def fitter(type_: pa.DataType, verbatim: bool = False) -> Callable[[Any], Any]:
+    """A function that gives a value in this type, or raises `Misfit`. `verbatim` strings take any JSON.
 
     >>> [fitter(pa.int64())(value) for value in (1, 1.0, "1", None)]
     [1, 1, 1, None]
     """
+    if verbatim and type_ == pa.string():
+        return as_text
     members = {field.name: fitter(field.type) for field in type_} if pa.types.is_struct(type_) else None
-    item = fitter(type_.value_type) if pa.types.is_list(type_) else None
+    item = fitter(type_.value_type, verbatim) if pa.types.is_list(type_) else None
     is_text, is_whole, is_real = type_ == pa.string(), type_ == pa.int64(), type_ == pa.float64()
 
     def fit(value: Any) -> Any:

@@ -38,6 +38,7 @@ class Deduplicate(CorpusKernel):
         "Columns of labels that must be equal too. 1 and 1.0 are one label.", ()
     )
     label_separator: str | None = setting("Separator between labels in one field, such as ','.", None)
+    no_label: str | int | None = setting("A label that equals a missing one, such as -1.", None)
 
     def describe_keys(self, columns: Schema) -> dict[str, Column]:
         expect_content(self, columns)
@@ -46,7 +47,7 @@ class Deduplicate(CorpusKernel):
 
     def keys(self, batch: Batch) -> Columns:
         values = [batch[name] for name in self.input_cols]
-        values += [comparable(batch[name], self.label_separator) for name in self.label_cols]
+        values += [comparable(batch[name], self.label_separator, self.no_label) for name in self.label_cols]
         return {
             name: from_numpy(hash_rows(values, salt).view(np.int64))
             for salt, name in enumerate(("hash", "check"))

@@ -26,7 +26,7 @@ from sparkprep.kernels.base import Kernel, Schema
 from sparkprep.kernels.batch import SPLITS, Batch, Result
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.curation.text_identity import expect_content, text_hashes
-from sparkprep.kernels.labels.classes import canonical
+from sparkprep.kernels.labels.reading import canonical
 from sparkprep.options import setting
 
 SPELLINGS = {

@@ -1,7 +1,8 @@
 """Replace class labels or tags with their ids.
 
->>> canonical(pa.array([" spam ", "1.0", "1", "", None])).to_pylist()
-['spam', '1', '1', None, None]
+>>> step = IndexLabels(input_col="y", output_col="y", vocabulary=Vocabulary(["ham", "spam"]), no_label=-1)
+>>> step.run(Batch({"y": pa.array([" spam ", "-1", None])}, 3)).columns["y"].to_pylist()
+[1, -100, -100]
 """
 
 from __future__ import annotations
@@ -16,11 +17,12 @@ import pyarrow.compute as pc
 from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.choices import UnknownLabel
 from sparkprep.columnar.lookup import MISSING, Lookup
-from sparkprep.columnar.ragged import Ragged, from_numpy, is_list, is_string, offsets_of, to_numpy
+from sparkprep.columnar.ragged import Ragged, from_numpy, is_list, is_string, to_numpy
 from sparkprep.errors import RowError, shorten
 from sparkprep.kernels.base import Kernel, Kind, Schema, list_of
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import IGNORE, Column
+from sparkprep.kernels.labels.reading import NoLabel, Reading, canonical, is_no_label, positions
 from sparkprep.options import setting
 
 
@@ -29,11 +31,17 @@ def _is_label(type_: pa.DataType) -> bool:
     return is_string(type_) or types.is_integer(type_) or types.is_floating(type_) or types.is_boolean(type_)
 
 
+def _is_several(type_: pa.DataType) -> bool:
+    return is_string(type_) or list_of(_is_label)(type_)
+
+
 KINDS = {
     "class": Kind("one class a row (for lists, set kind to 'multilabel' or 'tags')", _is_label),
-    "multilabel": Kind("lists of classes", lambda type_: is_string(type_) or list_of(_is_label)(type_)),
+    "multilabel": Kind("lists of classes", _is_several),
+    "flags": Kind("lists of flags", _is_several),
     "tags": Kind("lists of tags", list_of(_is_label)),
 }
+PARSE_LISTS = "Whether a string such as ['a', 'b'] is a list, as pandas and JSON write one."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,10 +54,14 @@ class IndexLabels(Kernel):
     output_col: str = setting("Column of ids to add. It may be the input column.")
     vocabulary: Vocabulary
     kind: str = setting(
-        "One class a row, several classes a row, or a tag for each token.", "class", one_of=tuple(KINDS)
+        "One class a row, several classes a row, a flag of 0 or 1 for each class, or a tag for each token.",
+        "class",
+        one_of=tuple(KINDS),
     )
-    separator: str = setting("What parts several classes in one string.", ",")
+    separator: str = setting("Separator between labels in one string.", ",")
     handle_unknown: UnknownLabel = setting("What becomes of a row with a new label.", "error")
+    no_label: str | int | None = setting("A value that stands for no label, such as -1.", None)
+    parse_lists: bool = setting(PARSE_LISTS, False)
 
     @property
     def changes_rows(self) -> bool:
@@ -71,14 +83,22 @@ class IndexLabels(Kernel):
         return {self.output_col: Column(pa.list_(pa.int32()), role, self.vocabulary)}  # type: ignore[arg-type]
 
     def run(self, batch: Batch) -> Result:
-        rows = label_rows(batch[self.input_col], self.kind, self.separator)
-        ids = self._lookup(rows.values)
+        rows = Reading(self.kind, self.separator, self.no_label, self.parse_lists).rows(batch[self.input_col])
+        if self.kind == "flags":
+            rows = self._named(rows)
+        labels = rows.values.drop_null()
+        ids = self._lookup(labels)
+        if rows.values.null_count:
+            ids, found = np.full(len(rows.values), IGNORE, ids.dtype), ids
+            ids[to_numpy(rows.values.is_valid())] = found
         unknown = np.flatnonzero(ids == MISSING)
         if len(unknown) and self.handle_unknown == "error":
-            what = "tag" if self.kind == "tags" else "label"
+            what, way = "label", "Add it to the vocabulary (--extend)"
+            if self.kind == "tags":
+                what, way = "tag", "List every tag in the vocabulary (--tags; with --pipeline, pass --extend)"
             raise RowError(
                 f"the {what} {shorten(rows.values[unknown[0]].as_py())} is not among the "
-                f"{len(self.vocabulary):,} known. Add it (--extend, --tags), or drop such rows with "
+                f"{len(self.vocabulary):,} known. {way}, or drop such rows with "
                 "handleUnknown='drop' (--new-labels drop).",
                 rows.row_of(unknown[0]),
             )
@@ -88,7 +108,7 @@ class IndexLabels(Kernel):
             output = from_numpy(indexed)
         else:
             output = rows.with_values(ids)
-        result = Result({self.output_col: output}, [], tallies={"labels": (rows.values, 1)})
+        result = Result({self.output_col: output}, [], tallies={"labels": (labels, 1)})
         result.notes["rows_without_label"] = 0 if rows.valid is None else int((~rows.valid).sum())
         if len(unknown):
             new = np.diff(np.searchsorted(unknown, rows.offsets)) > 0
@@ -96,41 +116,39 @@ class IndexLabels(Kernel):
             result.columns = Batch(result.columns, len(rows)).take(np.flatnonzero(~new)).columns
         return result
 
+    def _named(self, flags: Ragged) -> Ragged:
+        """The classes whose flags are on."""
+        classes = len(self._names)
+        if len(wrong := np.flatnonzero((flags.lengths != classes) & (flags.lengths > 0))):
+            raise RowError(
+                f"the list has {flags.lengths[wrong[0]]:,} flags for {classes:,} classes. Give each class a flag. "
+                "If the lists name classes, set kind to 'multilabel' (--label-type multi).",
+                int(wrong[0]),
+            )
+        on = positions(flags)
+        return on.with_values(self._names.take(on.values))
+
+    @cached_property
+    def _names(self) -> pa.Array:
+        return canonical(self.vocabulary.words)
+
     @cached_property
     def _lookup(self) -> Lookup:
-        return Lookup(canonical(self.vocabulary.words), self.vocabulary.word_ids)
+        return Lookup(self._names, self.vocabulary.word_ids)
 
 
-def label_rows(labels: pa.Array, kind: str, separator: str) -> Ragged:
-    """Each row's labels as canonical strings. A row with no label is null."""
-    if kind == "class":
-        values = canonical(labels)
-        present = to_numpy(values.is_valid())
-        return Ragged(values.drop_null(), offsets_of(present), None if present.all() else present)
-    rows = Ragged.of(labels if is_list(labels.type) else pc.split_pattern(labels, separator))
-    values = canonical(rows.values)
-    if values.null_count and kind == "tags":
-        row = rows.row_of(int(to_numpy(values.is_null()).argmax()))
-        raise RowError("a tag is empty. Give every token a tag, such as O.", row)
-    return rows.with_values(values).filter(to_numpy(values.is_valid()))
-
-
-def canonical(labels: pa.Array) -> pa.Array:
-    """Labels as text, without the stray spaces and `.0` that spreadsheets add. An empty one is null."""
-    if pa.types.is_floating(labels.type):
-        labels = pc.if_else(pc.is_nan(labels), None, labels)
-    encoded = labels.dictionary_encode()
-    text = pc.utf8_trim_whitespace(encoded.dictionary.cast(pa.string()))
-    text = pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
-    return pc.if_else(pc.equal(text, ""), None, text).take(encoded.indices)
-
-
-def comparable(labels: pa.Array, separator: str | None = None) -> pa.Array:
+def comparable(labels: pa.Array, separator: str | None = None, no_label: NoLabel = None) -> pa.Array:
     """Labels that are equal where they would get the same ids. With `separator`, a text holds several.
 
-    >>> comparable(pa.array(["1.0, b", "1,b"]), ",").to_pylist()
-    [['1', 'b'], ['1', 'b']]
+    >>> comparable(pa.array(["1.0, b", "[1, 'b']", "-1"]), ",", -1).to_pylist()
+    [['1', 'b'], ['1', 'b'], None]
     """
-    if KINDS["multilabel"].accepts(labels.type) and (separator or is_list(labels.type)):
-        return label_rows(labels, "multilabel", separator or "").to_arrow()
-    return canonical(labels) if _is_label(labels.type) else labels
+    if _is_several(labels.type) and (separator or is_list(labels.type)):
+        rows = Reading("multilabel", separator or "", parse_lists=True).rows(labels)
+        # Among other labels it stays, since it may hold the place of a tag or a flag.
+        none = rows.filter(is_no_label(rows.values, no_label)).lengths
+        return rows.to_arrow().take(pa.array(np.arange(len(rows)), mask=(none > 0) & (none == rows.lengths)))
+    if not _is_label(labels.type):
+        return labels
+    values = canonical(labels)
+    return pc.if_else(is_no_label(values, no_label), None, values)

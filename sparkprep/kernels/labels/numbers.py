@@ -18,7 +18,8 @@ from sparkprep.errors import RowError, shorten
 from sparkprep.kernels.base import Kernel, Kind, Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.labels.classes import KINDS, canonical
+from sparkprep.kernels.labels.classes import KINDS
+from sparkprep.kernels.labels.reading import canonical, is_no_label
 from sparkprep.options import setting
 
 _NUMBERS = Kind("numbers", lambda type_: KINDS["class"].accepts(type_) or pa.types.is_decimal(type_))
@@ -32,6 +33,7 @@ class ParseNumber(Kernel):
 
     input_col: str = setting("Column of numbers, or of text that spells them.")
     output_col: str = setting("Column to add. It may be the input column.")
+    no_label: str | int | None = setting("A value that stands for no number, such as -1 or NA.", None)
 
     @property
     def texts(self) -> list[str]:
@@ -43,11 +45,17 @@ class ParseNumber(Kernel):
 
     def run(self, batch: Batch) -> Result:
         values = batch[self.input_col]
+        if self.no_label is not None:
+            values = pc.if_else(is_no_label(canonical(values), self.no_label), None, values)
         if is_string(values.type):
             values = canonical(values)
             number = pc.match_substring_regex(values, r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
             if (row := pc.index(number, False).as_py()) >= 0:
-                raise RowError(f"{shorten(values[row].as_py())} is not a number. Write it like 4.5.", row)
+                raise RowError(
+                    f"{shorten(values[row].as_py())} is not a number. Write it like 4.5. If it stands for no "
+                    "label, set noLabel (--no-label) to it.",
+                    row,
+                )
         numbers = to_numpy(values.cast(pa.float64(), safe=False).cast(pa.float32()))
         if (huge := np.isinf(numbers)).any():
             raise RowError("the number is too large for float32. Scale the column.", int(huge.argmax()))

@@ -44,7 +44,7 @@ class Windows:
         elif too_long == "error" and long.any():
             raise RowError(
                 f"{lengths[long][0]:,} tokens do not fit in {room:,}. Raise the length, or change tooLong "
-                "(--too-long).",
+                "(--too-long). If --pipeline fixes both, leave the row out with --where.",
                 int(long.argmax()),
             )
         elif too_long in ("drop", "window") and long.any():

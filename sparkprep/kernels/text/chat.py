@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparkprep.choices import PadSide, TooLongNoWindow
 from sparkprep.columnar.ragged import (
@@ -19,6 +20,7 @@ from sparkprep.columnar.ragged import (
     Ints,
     Ragged,
     from_numpy,
+    is_list,
     offsets_of,
     ranges,
     to_numpy,
@@ -31,7 +33,7 @@ from sparkprep.kernels.column import IGNORE, Column
 from sparkprep.kernels.sequences.shape import account_for
 from sparkprep.kernels.sequences.windows import MAX_LENGTH, Windows
 from sparkprep.options import setting
-from sparkprep.tokenizers.conversations import Malformed, conversation, listed
+from sparkprep.tokenizers.conversations import Malformed, conversation, items, listed
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 from sparkprep.tokenizers.replies import Rendered, find_replies
 from sparkprep.tokenizers.subword_encoding import BYTES_PER_BYTE, MAX_TEXT_BYTES, TOO_BIG
@@ -44,15 +46,17 @@ def _is_message(type_: pa.DataType) -> bool:
 
 MESSAGES = Kind(
     "text or lists of messages, each with role and content (or from and value)",
-    lambda type_: TEXT.accepts(type_) or list_of(_is_message)(type_),
+    lambda type_: TEXT.accepts(type_) or list_of(_is_message, TEXT.accepts)(type_),
 )
+_HISTORY = Kind("lists of pairs or of messages, or their JSON", lambda t: TEXT.accepts(t) or is_list(t))
+_LIKE_MESSAGES = r"""^\s*\[\s*\{\s*['"](role|from|content)['"]\s*:"""
 _TOOLS = Kind("lists of tools, or their JSON", lambda t: TEXT.accepts(t) or list_of(pa.types.is_struct)(t))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Chat(Kernel):
     name = "ChatFormatter"
-    reads = ("input_col", "completion_col", "context_col", "system_col", "tools_col")
+    reads = ("input_col", "completion_col", "context_col", "system_col", "tools_col", "history_col")
 
     input_col: str = setting("Column of messages, as lists or JSON; with completionCol, of prompts.")
     tokenizer: PretrainedTokenizer
@@ -63,6 +67,9 @@ class Chat(Kernel):
     context_col: str | None = setting("Column of text to follow the prompt: Alpaca's input.", None)
     system_col: str | None = setting("Column of a system message, for rows without one.", None)
     tools_col: str | None = setting("Column of the tools on offer, as lists or JSON.", None)
+    history_col: str | None = setting(
+        "Column of earlier turns: pairs of prompt and reply, or messages.", None
+    )
     length: int = setting("Length of every row.", 2048, at_least=2, at_most=MAX_LENGTH)
     too_long: TooLongNoWindow = setting("What becomes of a longer row.", "keep-head")
     pad_side: PadSide = setting("Where padding goes.", "right")
@@ -92,11 +99,14 @@ class Chat(Kernel):
         return self.inputs
 
     def describe(self, columns: Schema) -> dict[str, Column]:
-        for field, kind in zip(self.reads, (MESSAGES, MESSAGES, TEXT, TEXT, _TOOLS), strict=True):
+        for field, kind in zip(self.reads, (MESSAGES, MESSAGES, TEXT, TEXT, _TOOLS, _HISTORY), strict=True):
             if name := getattr(self, field):
                 self.expect(columns, name, kind)
         if self.context_col and not (self.prompts and TEXT.accepts(columns[self.input_col].type)):
-            self.refuse("contextCol goes after a prompt's text. Set completionCol too, or leave it out.")
+            self.refuse(
+                "contextCol goes after a prompt's text, but these are messages. Leave it out (--context-col), "
+                "or set completionCol too if they are text."
+            )
         self.check_distinct(self.output_col, self.label_output_col, self.length_col)
         _ = self.tokenizer.chat  # A missing or broken template is refused here, before any job.
         side = "left" if self.pad_side == "left" else "right"
@@ -144,20 +154,30 @@ class Chat(Kernel):
             flow.lost[reason] = int(lengths[reasons == reason].sum())
         flow.lost["truncated"] = int((lengths[kept] - windows.size).sum())
         result.notes["tokens_with_loss"] = int((edges[1] - edges[0])[kept].sum())
+        if self.prompts and (misread := self._like_messages(batch)):
+            result.notes["texts_like_messages"] = misread
         return result
+
+    def _like_messages(self, batch: Batch) -> int:
+        """Such a text stays text, or a user's prompt could forge turns."""
+        texts = [batch[name] for name in (self.input_col, self.completion_col) if name]
+        found = [pc.match_substring_regex(text, _LIKE_MESSAGES) for text in texts if TEXT.accepts(text.type)]
+        return sum(each.true_count for each in found)
 
     def _render(self, batch: Batch) -> tuple[dict[int, Rendered], Bools, Any]:
         """The rows that render; those that wait for a reply; and why each of the others does not."""
         rendered, asking, reasons = {}, np.zeros(batch.size, bool), np.full(batch.size, "", object)
         names = [getattr(self, field) for field in self.reads]
         columns = [_values(batch[name]) if name else [None] * batch.size for name in names]
-        for row, (given, completion, context, system, tools) in enumerate(zip(*columns, strict=True)):
+        for row, (given, completion, context, system, tools, history) in enumerate(
+            zip(*columns, strict=True)
+        ):
             if given is None:
                 continue
             try:
-                given = given if self.prompts and isinstance(given, str) else listed(given)
-                completion = completion if isinstance(completion, str) else listed(completion)
-                messages = conversation(given, completion, context, system)
+                given = given if self.prompts and isinstance(given, str) else _turns(given)
+                completion = completion if isinstance(completion, str) else _turns(completion)
+                messages = conversation(given, completion, context, system, _turns(history))
                 roles = [message["role"] for message in messages]
                 asking[row] = self.add_generation_prompt and roles[-1] != "assistant"
                 if "assistant" not in roles and not asking[row]:
@@ -188,6 +208,10 @@ class Chat(Kernel):
             places = ranges(offsets[rows], lengths[rows])
             every[places], labels[places] = values, np.where(labelled, values, IGNORE)
         return Ragged(from_numpy(every), offsets), labels
+
+
+def _turns(value: Any) -> list[Any] | None:
+    return listed(value) if isinstance(value, str) else items(value)
 
 
 def _values(column: pa.Array) -> list[Any]:

@@ -58,7 +58,8 @@ class Index(Kernel):
         if self.handle_unknown == "error":
             raise RowError(
                 f"{shorten(sample[0].as_py())} is not in the vocabulary. Set handleUnknown (--unknown) to "
-                "'unk' or 'drop'.",
+                "'unk' or 'drop'. If --pipeline fixes that, add the word with --extend, or leave the row out "
+                "with --where.",
                 rows.row_of(unknown[0]),
             )
         if self.handle_unknown == "drop":

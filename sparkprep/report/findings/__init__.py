@@ -6,6 +6,7 @@ import shlex
 
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.display import visible
+from sparkprep.report.findings.chat import of_chat
 from sparkprep.report.findings.drops import of_drops
 from sparkprep.report.findings.finding import Finding
 from sparkprep.report.findings.labels import of_labels
@@ -29,7 +30,9 @@ def findings(manifest: Manifest) -> list[Finding]:
         found += of_labels(manifest, balance)
     found += [Finding(True, visible(warning).replace("`", "'")) for warning in manifest.warnings]
     notes = [Finding(False, visible(note).replace("`", "'")) for note in manifest.findings.get("notes", ())]
-    return sorted([*notes, *found, *of_pipeline(manifest)], key=lambda finding: not finding.serious)
+    return sorted(
+        [*notes, *found, *of_chat(manifest), *of_pipeline(manifest)], key=lambda finding: not finding.serious
+    )
 
 
 def chosen(manifest: Manifest) -> str:

@@ -11,9 +11,13 @@ from decimal import Decimal
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.report.findings.finding import Finding
 from sparkprep.report.labels import Balance
-from sparkprep.report.wording import counted, quoted, some
+from sparkprep.report.wording import counted, quoted, setting, some
 
 IMBALANCE = 20
+USUAL_NO_LABELS = (-1, -100)
+
+_FLAGS = ({"0", "1"}, {"false", "true"})
+_LIST = re.compile(r"""\[\s*(['"\d]|np\.|\]).*(?<=\])|\[['"].*""", re.DOTALL)
 
 
 def of_labels(manifest: Manifest, balance: Balance) -> Iterator[Finding]:
@@ -33,6 +37,7 @@ def of_labels(manifest: Manifest, balance: Balance) -> Iterator[Finding]:
             f"The {noun}s {some(alike)} look alike, but each has its own id.",
             "If they are one, spell them alike.",
         )
+    yield from _of_reading(manifest, balance)
     if not train:
         return
     (most, top), (least, bottom) = train.most_common()[0], train.most_common()[-1]
@@ -47,6 +52,60 @@ def of_labels(manifest: Manifest, balance: Balance) -> Iterator[Finding]:
             False,
             f"The labels are uneven: {quoted(most)} has {top:,} training rows, and {quoted(least)} has {bottom:,}.",
             "Weight the loss, and judge by a score for each class.",
+        )
+
+
+def _of_reading(manifest: Manifest, balance: Balance) -> Iterator[Finding]:
+    """Where the column may mean something other than what it was taken for."""
+    noun, numbered, options = balance.noun, balance.numbered, manifest.options
+    several = manifest.columns[balance.column].role == "multilabel"
+
+    def read_as(label_type: str, kind: str) -> str:
+        return setting(manifest, *(("label_type", label_type) if manifest.task else ("kind", kind)))
+
+    if isinstance(columns := options.get("label_col"), list) and options.get("label_type") not in (
+        "multi",
+        "flags",
+    ):
+        yield Finding(
+            True,
+            f"Of the label columns {some(columns)}, only the last was used.",
+            "If each is a class, with 0 or 1 in every row, pass `--label-type multi`.",
+        )
+    if noun == "label" and (lists := [name for name in balance.names if _LIST.fullmatch(name)]):
+        yield Finding(
+            True,
+            f"Labels such as {quoted(lists[0])} look like lists, but each was taken for one class.",
+            "Write each list whole, as JSON."
+            if several
+            else f"For several classes a row, pass {read_as('multi', 'multilabel')}.",
+        )
+    if (
+        several
+        and options.get("label_type") != "flags"
+        and {name.lower() for name in balance.names} in _FLAGS
+    ):
+        yield Finding(
+            True,
+            f"The lists hold only {some(sorted(balance.names))}, which were taken for the names of two classes.",
+            f"If a list has a flag for each class, pass {read_as('flags', 'flags')}.",
+        )
+    moved = [(value, id_) for value, id_ in numbered.items() if value != id_]
+    named = len(balance.vocabulary) - len(numbered) - (noun == "tag" and bool(options.get("pad_tag")))
+    if none := next((value for value in USUAL_NO_LABELS if value in numbered), None):
+        yield Finding(
+            True,
+            f"{none} was taken for a {noun} like any other, and has the id {numbered[none]}."
+            + " The ids differ from the values." * (len(moved) > 1),
+            f"If it stands for no {noun}, pass {setting(manifest, 'no_label', none)}.",
+        )
+    elif moved and named <= 0 and not (noun == "tag" and options.get("tags")):
+        yield Finding(
+            True,
+            f"The {noun}s are whole numbers, but their ids differ from them: {moved[0][0]} has the id {moved[0][1]}.",
+            "To keep the values as ids, list every number from 0 in `--tags`."
+            if noun == "tag" and manifest.task
+            else "Decode a model's predictions with the dataset's vocabulary.",
         )
 
 

@@ -7,8 +7,10 @@ import pyarrow.compute as pc
 from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.columnar.ragged import is_list, is_string, to_numpy
 from sparkprep.kernels.base import Schema, expect
-from sparkprep.kernels.labels.classes import KINDS, IndexLabels
+from sparkprep.kernels.labels.classes import KINDS, PARSE_LISTS, IndexLabels
+from sparkprep.kernels.labels.reading import WIDTH
 from sparkprep.kernels.tally import Count, Counts
+from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Counting, Fitted
 
 
@@ -25,11 +27,14 @@ class LabelIndexer(Counting):
     """Number labels in sorted order, so that their ids do not depend on how often they come.
 
     "spam", "ham" and "spam" give ham, spam; "10" and "9" give 9, 10. Given a `vocabulary`, it keeps those
-    ids and numbers the new labels after them.
+    ids and numbers the new labels after them. With kind="flags", [0, 1, 1] names the classes 1 and 2 of
+    three, or the second and third of a `vocabulary`.
     """
 
     model = LabelIndexerModel
     vocabulary: Vocabulary | None
+
+    parseLists: Option[bool] = option(PARSE_LISTS, default=True)
 
     def wants(self, columns: Schema) -> Count:
         options = self.values()
@@ -41,11 +46,30 @@ class LabelIndexer(Counting):
             label_kind=options["kind"],
             separator=options["separator"],
             held_out=True,
+            no_label=options["no_label"],
+            parse_lists=options["parse_lists"],
         )
 
     def learn(self, counts: Counts | None, columns: Schema) -> dict[str, Any]:
         assert counts
-        labels, type_ = counts.tokens, columns[self.getOrDefault("inputCol")].type
+        options = self.values()
+        kind, type_ = options["kind"], columns[options["input_col"]].type
+        return {
+            "vocabulary": self._of_flags(counts) if kind == "flags" else self._of_names(counts, type_),
+            "parseLists": options["parse_lists"] and kind != "class" and is_string(type_),
+        }
+
+    def _of_flags(self, counts: Counts) -> Vocabulary:
+        """A class for each position, even one that is never on. The commonest width is taken for the right one."""
+        times = dict(zip(counts.tokens.to_pylist(), counts.counts.tolist(), strict=True))
+        width = next((int(token.removeprefix(WIDTH)) for token in times if token.startswith(WIDTH)), 0)
+        if self.vocabulary:
+            return self.vocabulary
+        on = [times.get(str(place), 0) for place in range(width)]
+        return Vocabulary(pa.array(np.arange(width)), counts=np.array(on, np.int64))
+
+    def _of_names(self, counts: Counts, type_: pa.DataType) -> Vocabulary:
+        labels = counts.tokens
         keys = {"held_out": counts.counts == 0}
         if _all_match(labels, r"^-?\d+(\.\d+)?$"):
             keys["number"] = labels.cast(pa.float64())
@@ -64,8 +88,8 @@ class LabelIndexer(Counting):
             integers = False
         labels = labels.cast(pa.int64()) if integers else labels
         if base is None:
-            return {"vocabulary": Vocabulary(labels, counts=np.asarray(times))}
-        return {"vocabulary": base.extend(labels, times)}
+            return Vocabulary(labels, counts=np.asarray(times))
+        return base.extend(labels, times)
 
 
 def _all_match(labels: pa.Array, pattern: str) -> bool:

@@ -19,6 +19,7 @@ MESSAGES = ("messages", "conversations", "conversation")
 PROMPTS = ("prompt", "instruction", "question")
 COMPLETIONS = ("completion", "output", "response", "answer")
 CONTEXTS = ("input", "context")
+HISTORY = "history"
 EXTRAS = ("system", "tools")
 
 
@@ -33,6 +34,7 @@ class Chat(Sized):
     prompt_col: str | None = setting(COLUMNS, "Column of prompts or instructions.", None, "NAME")
     context_col: str | None = setting(COLUMNS, "Column of text that follows the prompt.", None, "NAME")
     completion_col: str | None = setting(COLUMNS, "Column of replies to the prompts.", None, "NAME")
+    history_col: str | None = setting(COLUMNS, "Column of the turns before the prompt.", None, "NAME")
     tokenizer: str | None = setting(PIPELINE, "A Hugging Face model's name or folder.", None, "MODEL")
     chat_template: str | None = setting(PIPELINE, "A Jinja template in place of the model's.", None, "FILE")
     length: int | str = changed(Sized, "length", 2048)
@@ -43,7 +45,9 @@ class Chat(Sized):
         super().__post_init__()
         if not self.tokenizer:
             raise ParameterError("chat needs --tokenizer MODEL, such as HuggingFaceTB/SmolLM2-135M-Instruct.")
-        if self.messages_col and (self.prompt_col or self.context_col or self.completion_col):
+        if self.messages_col and (
+            self.prompt_col or self.context_col or self.completion_col or self.history_col
+        ):
             raise ParameterError("--messages-col names whole conversations. Leave out the other columns.")
 
     @property
@@ -51,7 +55,7 @@ class Chat(Sized):
         return self.pack
 
     def deduplicator(self, inputs: Inputs) -> Any:
-        """A completion is text, not a label."""
+        """A completion and a history are text, not labels."""
         return sparkprep.Deduplicator(inputCols=[*inputs.text, *filter(None, inputs.labels)])
 
     def fetch(self) -> None:
@@ -66,13 +70,19 @@ class Chat(Sized):
         if (flat := [name for name in self.keep_col if name.lower() not in deep]) != list(self.keep_col):
             return replace(self, keep_col=flat).read(spark, path, split)
         # Messages vary in shape, and a struct would hold only that of the first rows. JSON text holds any.
-        wanted = {*MESSAGES, "tools", str(self.messages_col).lower()} - {
-            name.lower() for name in self.keep_col
-        }
-        nested = [
-            f.name for f in source.schema if f.name.lower() in wanted and f.dataType.typeName() == "array"
-        ]
-        schema = ", ".join(f"`{name}` string" for name in nested if name not in (self.where or ""))
+        # A prompt stays a list, of each message's JSON, since text there is the user's own words.
+        named = (self.prompt_col, self.completion_col, self.history_col)
+        wanted = dict.fromkeys([*PROMPTS, *COMPLETIONS, HISTORY, *filter(None, named)], "array<string>")
+        wanted |= dict.fromkeys([*MESSAGES, "tools", *filter(None, [self.messages_col])], "string")
+        types = {name.lower(): type_ for name, type_ in wanted.items()}
+        kept = {name.lower() for name in self.keep_col}
+        schema = ", ".join(
+            f"`{f.name}` {types[f.name.lower()]}"
+            for f in source.schema
+            if f.name.lower() in types.keys() - kept
+            and f.dataType.typeName() == "array"
+            and f.name not in (self.where or "")
+        )
         exact = replace(self, option=[*self.option, f"schema={schema}"])
         return Recipe.read(exact, spark, path, split) if schema else source
 
@@ -80,15 +90,21 @@ class Chat(Sized):
         def found(usual: tuple[str, ...]) -> list[str]:
             return [name for wanted in usual for name in header.types if name.lower() == wanted]
 
-        prompted = self.prompt_col or self.completion_col or self.context_col
+        prompted = self.prompt_col or self.completion_col or self.context_col or self.history_col
         if self.messages_col or not (prompted or (found(PROMPTS) and not found(MESSAGES))):
             text, labels = [header.find("messages_col", self.messages_col, MESSAGES)], []
         else:
             text = [header.find("prompt_col", self.prompt_col, PROMPTS)]
             labels = [header.label("completion_col", self.completion_col, COMPLETIONS)]
+            alpaca = text[0].lower() == "instruction"
+            # Like a reply, a history is optional in each input.
+            if self.history_col:
+                labels.append(header.named(self.history_col))
+            elif alpaca:
+                labels += [name for name in found((HISTORY,)) if header.types[name].startswith("array")][:1]
             if self.context_col:
                 text.append(header.named(self.context_col))
-            elif text[0].lower() == "instruction":  # Alpaca's shape.
+            elif alpaca:
                 text += [name for name in found(CONTEXTS) if name not in labels][:1]
         return header.inputs(text, labels, [name for name in found(EXTRAS) if name not in text + labels])
 
@@ -108,11 +124,9 @@ class Chat(Sized):
     def formatter(self, inputs: Inputs, **options: Any) -> Any:
         columns: dict[str, Any] = dict(zip(("inputCol", "contextCol"), inputs.text, strict=False))
         columns |= {f"{name.lower()}Col": name for name in inputs.other}
-        completion = next(iter(inputs.labels), None)
+        columns |= dict(zip(("completionCol", "historyCol"), inputs.labels, strict=False))
         shape: dict[str, Any] = {"length": self.length, "tooLong": self.too_long}
-        return sparkprep.ChatFormatter(
-            tokenizer=self._model, completionCol=completion, **columns, **shape, **options
-        )
+        return sparkprep.ChatFormatter(tokenizer=self._model, **columns, **shape, **options)
 
     @cached_property
     def _model(self) -> Any:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,75 +9,107 @@ from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import LABEL_NAMES, Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, setting
 from sparkprep.tasks.recipe import Embedded, OneText
+from sparkprep.tasks.recipes.labelled import Labelled
 from sparkprep.tasks.recipes.subwords import Subwords
 
 
 @dataclass(frozen=True, kw_only=True)
-class Classify(Subwords, Embedded, OneText):
+class Classify(Labelled, Subwords, Embedded, OneText):
     """Labelled text to input_ids, length and label."""
 
     name = "classify"
     example = "sparkprep classify tickets.csv out --text-col text --label-col label --validation 0.1"
 
-    label_col: str | None = setting(COLUMNS, "Column of labels.", None, "NAME")
+    label_col: str | Sequence[str] | None = setting(
+        COLUMNS,
+        "Column of labels. With --label-type multi it may repeat: a column of 0 or 1 for each class.",
+        None,
+        "NAME",
+    )
     pair_col: str | None = setting(COLUMNS, "Column of a second text, with --tokenizer MODEL.", None, "NAME")
     label_type: str | None = setting(
         PIPELINE,
-        "One class a row, several, or a number to regress on. By default one, or several for lists.",
-        one_of=("class", "multi", "number"),
+        "One class a row, several, a list of 0 or 1 for each class, or a number to regress on. By default one, "
+        "or several for lists.",
+        one_of=("class", "multi", "flags", "number"),
     )
-    label_separator: str = setting(PIPELINE, "What parts several classes in one field.", ",", "TEXT")
+    label_separator: str = setting(PIPELINE, "Separator between labels in one field.", ",", "TEXT")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.pair_col and not self.has_model:
             raise ParameterError("--pair-col needs --tokenizer MODEL. To join two fields, repeat --text-col.")
 
+    @classmethod
+    def checked(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        values = super().checked(given)
+        names = list(dict.fromkeys(reversed(values.pop("label_col", ()))))[::-1]
+        return values | ({"label_col": names if len(names) > 1 else names[0]} if names else {})
+
+    @property
+    def _several(self) -> bool:
+        return self.label_type in ("multi", "flags")
+
     def inputs(self, header: Header) -> Inputs:
-        labels = [
-            name for name in header.types if name.lower() in (*LABEL_NAMES, str(self.label_col).lower())
-        ]
+        named = [self.label_col] if isinstance(self.label_col, str) else list(self.label_col or ())
+        named = named if self._several else named[-1:]
+        labels = [name for name in header.types if name.lower() in (*LABEL_NAMES, *map(str.lower, named))]
         pair = [header.named(self.pair_col)] if self.pair_col else []
         text = header.texts(self.text_col, besides=labels + pair) + pair
         rest = [name for name in header.types if name not in text and name.lower() != "id"]
         rest = [name for name in rest if name not in self.keep_col] or rest
-        label = header.label("label_col", self.label_col, LABEL_NAMES, rest)
-        if label in text:
-            raise ParameterError(
-                f"Column {label!r} is both the text and the label. Name another for one of them."
-            )
-        return header.inputs(text, [label])
+        found = [header.label("label_col", name, LABEL_NAMES, rest) for name in named or [None]]  # type: ignore[list-item]
+        if any(found) and None in found:  # Only rows to predict may lack a class's column, and they lack all.
+            header.named(named[found.index(None)])
+        for label in filter(None, found):
+            if label in text:
+                raise ParameterError(
+                    f"Column {label!r} is both the text and the label. Name another for one of them."
+                )
+            if self.label_type in ("class", "number") and header.types[label].startswith("array"):
+                raise ParameterError(
+                    f"Column {label!r} holds lists, but --label-type {self.label_type} takes one value a row. "
+                    "Pass --label-type multi, or flags for lists of 0 and 1."
+                )
+        return header.inputs(text, found)
 
     def stages(self, inputs: Inputs) -> list[Any]:
         pair = {"pairCol": inputs.text[-1], "typeIdsCol": "token_type_ids"} if self.pair_col else {}
         joining, text = self.joined(replace(inputs, text=inputs.text[:-1]) if pair else inputs)
         if self.has_model:
-            return [*joining, self._labeller(inputs), self.framed(text, **pair)]
+            return [*joining, *self._labellers(inputs), self.framed(text, **pair)]
         return [
             *joining,
             self.splitter(text, "_tokens"),
             self.indexer("_tokens", "_ids"),
-            self._labeller(inputs),
+            *self._labellers(inputs),
             self.shaper("_ids", "input_ids", lengthCol="length"),
         ]
 
     def deduplicator(self, inputs: Inputs) -> Any:
-        separator = self.label_separator if self.label_type == "multi" else None
+        separator = self.label_separator if self._several else None
         return super().deduplicator(inputs).setLabelSeparator(separator)
 
     def stored(self, inputs: Inputs) -> list[str]:
         return ["input_ids", *["token_type_ids"] * bool(self.pair_col), "length", "label"]
 
-    def _labeller(self, inputs: Inputs) -> Any:
-        column = inputs.labels[0] or ""
+    def _labellers(self, inputs: Inputs) -> list[Any]:
+        column, *_ = names = [name or "" for name in inputs.labels]
+        none: dict[str, Any] = {"noLabel": self.no_label}
         if self.label_type == "number":
-            return sparkprep.NumberParser(inputCol=column, outputCol="label", optionalCols=[column])
-        several = self.label_type == "multi" or (
-            not self.label_type and inputs.types[column].startswith("array")
-        )
-        return sparkprep.LabelIndexer(
-            inputCol=column,
-            outputCol="label",
-            kind="multilabel" if several else "class",
-            separator=self.label_separator,
-        )
+            return [sparkprep.NumberParser(inputCol=column, outputCol="label", optionalCols=[column], **none)]
+        if len(names) > 1:
+            classes = sparkprep.Vocabulary(names)
+            return [
+                sparkprep.LabelJoiner(inputCols=names, outputCol="_classes", **none),
+                sparkprep.LabelIndexer(
+                    inputCol="_classes", outputCol="label", kind="multilabel", vocabulary=classes
+                ),
+            ]
+        several = self._several or inputs.types[column].startswith("array")
+        kind: Any = "flags" if self.label_type == "flags" else "multilabel" if several else "class"
+        return [
+            sparkprep.LabelIndexer(
+                inputCol=column, outputCol="label", kind=kind, separator=self.label_separator, **none
+            )
+        ]

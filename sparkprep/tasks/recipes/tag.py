@@ -8,6 +8,7 @@ from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, setting
 from sparkprep.tasks.recipe import MODES, Embedded
+from sparkprep.tasks.recipes.labelled import Labelled
 from sparkprep.tasks.recipes.subwords import Subwords
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ ALIGNMENT = {"wordIdsCol": "word_ids", "wordStartsCol": "word_starts", "wordCoun
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tag(Subwords, Embedded):
+class Tag(Labelled, Subwords, Embedded):
     """Tagged sentences to input_ids, labels and length."""
 
     name = "tag"
@@ -89,7 +90,10 @@ class Tag(Subwords, Embedded):
         }
         labellers = [
             tagger,
-            *(sparkprep.LabelIndexer(inputCol=name or "", outputCol="label") for name in label),
+            *(
+                sparkprep.LabelIndexer(inputCol=name or "", outputCol="label", noLabel=self.no_label)
+                for name in label
+            ),
         ]
         if self.has_model:
             return [*labellers, self.framed(words, **labels, **ALIGNMENT)]
@@ -116,4 +120,6 @@ class Tag(Subwords, Embedded):
         stage = sparkprep.LabelIndexerModel if self.tags else sparkprep.LabelIndexer
         vocabulary = sparkprep.Vocabulary(given) if given else None
         pad = given.index(self.pad_tag) if self.pad_tag else -100
-        return stage(inputCol=tags, outputCol=ids, kind="tags", vocabulary=vocabulary), pad
+        return stage(
+            inputCol=tags, outputCol=ids, kind="tags", vocabulary=vocabulary, noLabel=self.no_label
+        ), pad

@@ -22,6 +22,7 @@ COLUMNS = {
             [("user", "Count"), ("assistant", "1 2 3 4 5 6 7 8 9")],
         ],
     ),
+    "flag": ("string", ["1", "0", "-1", "true"]),
     "stars": ("string", ["1", " 4.5", "3e0", "2"]),
 }
 IO = {"outputCol": "out"}
@@ -43,6 +44,7 @@ CASES = {
     ),
     "FrequentWordSubsampler": ({"inputCol": "words", "threshold": 0.05, "keyCol": "key", **IO}, "words"),
     "LabelIndexer": ({"inputCol": "title", **IO}, "title"),
+    "LabelJoiner": ({"inputCols": ["flag"], "noLabel": -1, **IO}, "flag"),
     "LabeledSentenceToSample": (
         {"dataCol": "ids", "labelCol": "next", "vocabLength": 4, "fixDataLength": 6, "fixLabelLength": 6},
         "ids next",

@@ -1,0 +1,106 @@
+"""Labels that can be read in two ways: the finding names an option, and the option gives the other reading."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import sparkprep as sp
+from sparkprep.cli.config import read_config
+from sparkprep.report.findings import findings
+from sparkprep.tasks.recipes import RECIPES
+
+classify, tag = sp.tasks.classify, sp.tasks.tag
+
+
+def said(data):
+    return " ".join(f"{each.fact} {each.mend}" for each in findings(data.manifest))
+
+
+def labels(data, column="label"):
+    return sorted(next(data.batches(99))[column].tolist())
+
+
+def records(**columns):
+    return [json.dumps(dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)]
+
+
+def test_lists_of_flags(file):
+    path = file("a.jsonl", *records(text=["a", "b", "c"], labels=[[0, 0, 1, 0], [1, 0, 0, 0], [0, 1, 1, 0]]))
+    assert "`--label-type flags`" in said(classify(path, preview=True))
+    with pytest.raises(sp.ParameterError, match="Pass --label-type multi, or flags"):
+        classify(path, "out", label_type="class")
+    data = classify(path, "out", label_type="flags")
+    assert labels(data) == [[0, 0, 1, 0], [0, 1, 1, 0], [1, 0, 0, 0]]
+    assert data.vocabularies["label"].counts.tolist() == [1, 1, 2, 0]
+    assert "flags" not in said(data)
+
+
+def test_a_column_for_each_class(file):
+    path = file("a.csv", "text,spam,rude", "a,1,0", "b,0,1", "c,1,1", "c,1.0,1", "d,-1,-1")
+    columns = {"label_col": ["spam", "rude"]}
+    assert "only the last was used" in said(classify(path, preview=True, **columns))
+    with pytest.raises(sp.InputError, match=r"line 6.*column 'spam' holds '-1'.*--no-label"):
+        classify(path, "out", label_type="multi", **columns)
+    data = classify(path, "out", label_type="multi", no_label=-1, dedupe=True, **columns)
+    assert data.vocabularies["label"].tokens == ["spam", "rude"]
+    assert labels(data) == [[0, 0], [0, 1], [1, 0], [1, 1]]
+    served = sp.load_pipeline("out")
+    assert served.transform({"text": ["a"], "spam": [0], "rude": [True]})["label"].tolist() == [[0, 1]]
+    assert "label" not in served.transform({"text": ["a"]})
+    assert labels(classify(file("b.csv", "rude,spam,text", "1,0,a"), "new", pipeline="out")) == [[0, 1]]
+    with pytest.raises(sp.ParameterError, match="conflicts"):
+        classify(path, "other", pipeline="out", label_col=["rude", "spam"])
+    assert read_config("out", RECIPES["classify"], {})["label_col"] == ["spam", "rude"]
+
+
+def test_lists_as_pandas_writes_them(file):
+    path = file("a.csv", "text,labels", "a,\"['soup', 'salt']\"", "b,['salt']", "c,['salt' 'soup']", "d,[]")
+    assert "pass `--label-type multi`" in said(classify(path, preview=True))
+    data = classify(path, "out", label_type="multi", label_col="labels")
+    assert data.vocabularies["label"].tokens == ["salt", "soup"]
+    assert labels(data) == [[0, 0], [1, 0], [1, 1], [1, 1]]
+    assert data.manifest.options["label_col"] == "labels"
+
+
+def test_minus_one_and_a_new_label(file):
+    path = file("a.csv", "text,label", "a,0", "b,1", "c,-1")
+    assert "pass `--no-label -1`" in said(classify(path, preview=True))
+    data = classify(path, "out", no_label=-1)
+    assert labels(data) == [-100, 0, 1] and "ids differ" not in said(data)
+    assert sp.load_pipeline("out").transform({"text": ["a"], "label": [-1]})["label"].tolist() == [-100]
+    new = file("b.csv", "text,label", "a,5", "b,-1")
+    with pytest.raises(sp.InputError, match=r"vocabulary \(--extend\)"):
+        classify(new, "new", pipeline="out")
+    data = classify(new, "new", pipeline="out", extend=True)
+    assert labels(data) == [-100, 2] and "5 has the id 2" in said(data)
+
+
+def test_tags_with_gaps_and_without_labels(file):
+    path = file("a.jsonl", *records(tokens=[["a", "b", "c"]], tags=[[0, -100, 2]]))
+    options = {"length": 3, "no_label": -100}
+    assert "2 has the id 1. To keep the values" in said(tag(path, preview=True, **options))
+    test = file("b.jsonl", *records(tokens=[["d"]], tags=[[1]]))
+    with pytest.raises(sp.InputError, match=r"List every tag in the vocabulary \(--tags"):
+        tag(path, "out", test=test, **options)
+    assert labels(tag(path, "out", test=test, tags="0,1,2", **options), "labels") == [[0, -100, 2]]
+
+
+def test_the_way_out_of_a_frozen_option_is_another(file):
+    classify(file("a.csv", "text,label", "a,x"), "out", length=1, unknown="error", too_long="error")
+    new = file("b.csv", "text,label", "b,x", "a a,x")
+    with pytest.raises(sp.InputError, match="--pipeline fixes that, add the word with --extend"):
+        classify(new, "new", pipeline="out")
+    with pytest.raises(sp.InputError, match="--pipeline fixes both, leave the row out with --where"):
+        classify(new, "new", pipeline="out", extend=True)
+    assert labels(
+        classify(new, "new", pipeline="out", extend=True, where="length(text) < 3"), "input_ids"
+    ) == [[3]]
+
+
+def test_a_released_dataset_with_one_label_column_is_refreshed(file):
+    old = Path(__file__).parents[1] / "fixtures/format-1/classify"
+    original = sp.load(old)
+    (text,), (label,) = (original.manifest.findings["inputs"][part] for part in ("text", "labels"))
+    path = file("a.csv", f"{text},{label}", f"a,{original.vocabularies['label'].tokens[1]}")
+    assert labels(classify(path, "new", pipeline=old, label_col=label)) == [1]
