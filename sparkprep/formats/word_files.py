@@ -45,6 +45,12 @@ class Lines:
             self.refuse(int(good.argmin()), problem)
 
 
+class VectorFile(TextFile):
+    """A task's --encoding does not apply to it."""
+
+    REMEDY = "Save it as UTF-8, or give read_vectors its encoding"
+
+
 def check_options(caller: str, max_words: int | None, special_tokens: Sequence[str]) -> None:
     Rule(int | None, at_least=1).check(f"{caller}: max_words", max_words)
     check_special_tokens(caller, special_tokens)
@@ -59,7 +65,7 @@ def open_text(path: PathLike, encoding: str) -> TextFile:
     if not location.info().is_file:
         problem = "is a folder. Name one file" if location.exists() else "does not exist. Check the path"
         raise InputError(f"{location} {problem}.")
-    if format_of(location.path) in ("packed", "parquet"):
+    if format_of(location.path) in ("packed", "parquet", "arrow"):
         raise InputError(f"{location} is an archive or a table. Unpack it, or save it as text.")
     return TextFile.of(location, codecs.lookup(encoding).name.removesuffix("-sig")).in_memory()
 
@@ -67,10 +73,11 @@ def open_text(path: PathLike, encoding: str) -> TextFile:
 def text_blocks(file: TextFile) -> Iterator[tuple[int, bytes]]:
     """Blocks of whole lines of valid UTF-8."""
     for offset, block in blocks(file, newline=file.newline()):
-        if undecodable(file, block, np.array([0]), np.array([len(block)])):
-            starts, ends = spans(block)
-            row, fault = min(undecodable(file, block, starts, ends).items())
-            raise InputError(f"{file.place(offset + int(starts[row]))}: {fault.cause}. {fault.remedy}.")
+        if faults := undecodable(file, block, np.array([0]), np.array([len(block)]), offset):
+            fault = faults[0]
+            if isinstance(file, VectorFile) and "--encoding" in fault.remedy:
+                fault = fault._replace(remedy=VectorFile.REMEDY)
+            raise InputError(fault.message(file.place(fault.at[1] if fault.at else offset), ""))
         yield offset, block
 
 

@@ -72,7 +72,7 @@ def test_any_encoding_line_end_tail_and_compression_give_the_clean_result(tmp_pa
 @pytest.mark.parametrize("name", READERS)
 def test_an_encoding_that_is_not_declared_is_refused_with_the_option(tmp_path, name):
     template, read = READERS[name]
-    with pytest.raises(InputError, match=r"line \d: not valid UTF-8.*--encoding"):
+    with pytest.raises(InputError, match=r"line \d: not valid UTF-8.*(--|read_vectors its )encoding"):
         read(save(tmp_path / name, template.format(*WORDS).encode("cp1252")))
 
 

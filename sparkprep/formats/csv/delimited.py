@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 
 from sparkprep.columnar.ragged import Ints, from_numpy, to_numpy
 from sparkprep.errors import InputError, shorten
-from sparkprep.formats.csv.fields import Fields, replaced
+from sparkprep.formats.csv.fields import Fields, record_size, replaced
 from sparkprep.formats.csv.header import Layout, find_layout
 from sparkprep.formats.files.column_names import fold, listed
-from sparkprep.formats.files.lines import blocks, undecodable
-from sparkprep.formats.files.rows import Fault, Rows, strings_schema
-from sparkprep.formats.files.text_file import TextFile
+from sparkprep.formats.files.lines import LONG_LINE, blocks, undecodable
+from sparkprep.formats.files.rows import Fault, Rows, strings_schema, too_large
+from sparkprep.formats.files.text_file import TextFile, is_too_large, size_limit
 
 _BROKEN = Fault("broken_quote", "a quoted field does not end at a quote", 'Write a quote inside one as ""')
 _WITNESSES = 100  # Records that must parse after a line for it to be taken as a record's start.
@@ -61,6 +61,15 @@ class Delimited:
         if start == stop:
             return
         for offset, fields in _records(file, layout, start):
+            if isinstance(fields, int):
+                if stop is not None and offset < stop < offset + fields:
+                    raise _inseparable(file, offset)
+                yield Rows(
+                    dict.fromkeys(names, pa.nulls(1, pa.string())), np.array([offset]), {0: too_large()}
+                )
+                if offset + fields == stop:
+                    return
+                continue
             starts = fields.starts + offset
             wanted = (starts >= layout.start) & ~_repeats_header(fields, layout)
             if stop is not None:
@@ -88,27 +97,49 @@ class Delimited:
 def _checked_layout(file: TextFile, header: bool, separator: bytes | None, tabs: bool) -> Layout | None:
     layout = find_layout(file, header, separator, tabs)
     if layout and (faults := undecodable(file, layout.header, np.array([0]), np.array([len(layout.header)]))):
-        raise InputError(f"{file}: the header is {faults[0].cause}. {faults[0].remedy}, or check --format.")
+        raise InputError(
+            faults[0]._replace(cause=f"the header is {faults[0].cause}").message(str(file), "check --format")
+        )
     return layout
 
 
-def _records(file: TextFile, layout: Layout, start: int) -> Iterator[tuple[int, Fields]]:
+def _records(file: TextFile, layout: Layout, start: int) -> Iterator[tuple[int, Fields | int]]:
+    """Whole records from an offset on. For one past the size limit, only its size."""
+    while (large := (yield from _ordinary_records(file, layout, start))) is not None:
+        chunks = (chunk.replace(layout.newline, b"\n") for _, chunk in file.chunks(large))
+        if (size := record_size(chunks, layout.separator, layout.quoting)) is None:
+            raise InputError(
+                f"{file.place(large)}: a record is longer than {size_limit()}, and its quotes do not show "
+                "where it ends, so it cannot be skipped. Look there for a quote that is never closed."
+            )
+        yield large, size
+        start = large + size
+
+
+def _ordinary_records(
+    file: TextFile, layout: Layout, start: int
+) -> Generator[tuple[int, Fields], None, int | None]:
+    """Up to the first record that is too large to hold, whose offset is returned."""
     held: list[bytes] = []
     size = waiting = 0  # The bytes held, and those of them that were found to wait for a closing quote.
     may_end = False
-    for offset, block in blocks(file, start, newline=layout.newline):
-        held.append(block)
-        start, size = offset - size, size + len(block)
-        may_end = may_end or not waiting or b'"' in block.replace(b'""', b"")
-        if may_end and size >= 2 * waiting:  # So that a very long field is not parsed again for each block.
+    for offset, block in blocks(file, start, newline=layout.newline, long_lines=True):
+        start, is_long = offset - size, block is LONG_LINE
+        if not is_long:
+            held.append(block)
+            size += len(block)
+            may_end = may_end or not waiting or b'"' in block.replace(b'""', b"")
+        # Doubling, so that a very long field is not parsed again for each block.
+        if may_end and (is_long or size >= 2 * waiting):
             fields = Fields.of(b"".join(held), layout.separator, layout.quoting, final=False)
             yield start, fields
             start, size = start + fields.size, size - fields.size
             held, waiting, may_end = [fields.block[fields.size :]] if size else [], size, False
-        if not may_end:
-            file.check_record(start, size, "Look there for a quote that is never closed.")
+        if is_long or (not may_end and is_too_large(size)):
+            return start
     if size:
         yield start, Fields.of(b"".join(held), layout.separator, layout.quoting)
+    return None
 
 
 def _record_after(file: TextFile, layout: Layout, position: int) -> int:
@@ -116,7 +147,8 @@ def _record_after(file: TextFile, layout: Layout, position: int) -> int:
 
     A line may lie inside a quoted field, and only reading from the top could prove otherwise.
     """
-    offset, block = next(blocks(file, position, newline=layout.newline), (file.size + 1, b""))
+    following = blocks(file, position, newline=layout.newline, long_lines=True)
+    offset, block = next(following, (file.size + 1, b""))
     if layout.quoting and b'"' in block:
         separator = re.escape(layout.separator)
         field = rb'(?:"[^"]*(?:""[^"]*)*"|[^"\n%s]*)' % separator
@@ -137,7 +169,7 @@ def _record_after(file: TextFile, layout: Layout, position: int) -> int:
 
 def _inseparable(file: TextFile, offset: int) -> InputError:
     return InputError(
-        f"{file.place(offset)}: quoted fields here hold lines that look like rows, "
+        f"{file.place(offset)}: a quoted field here is very long, or holds lines that look like rows, "
         "so the file cannot be split. Pass --partitions 1."
     )
 
@@ -179,4 +211,6 @@ def _faults(file: TextFile, fields: Fields, layout: Layout, records: Ints) -> di
     }
     if len(fields.broken):
         faults |= dict.fromkeys(np.flatnonzero(np.isin(records, fields.broken)).tolist(), _BROKEN)
+    large = np.flatnonzero(is_too_large(fields.ends[records] - fields.starts[records]))
+    faults |= dict.fromkeys(large.tolist(), too_large())
     return faults | undecodable(file, fields.block, fields.starts[records], fields.ends[records])

@@ -10,6 +10,7 @@ pyarrow's CSV reader does not tell where a row starts, and reads on past a quote
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -74,6 +75,29 @@ class Fields:
             return values
         doubled = np.flatnonzero(quoted & _holds(find(self.block, QUOTE), starts, ends))
         return replaced(values, doubled, pc.replace_substring(values.take(from_numpy(doubled)), '""', '"'))
+
+
+def record_size(chunks: Iterable[bytes], separator: bytes, quoting: bool) -> int | None:
+    """The bytes of the first record with its LF, in bounded memory. None if a quote leaves that in doubt.
+
+    >>> record_size([b'a,"b\\n', b'c"\\nd'], b",", True), record_size([b'a,"b\\n', b'c,"d"\\n'], b",", True)
+    (8, None)
+    """
+    size, is_open, last, edge = 0, False, b"\n", separator + b'\n"'
+    for chunk in chunks:
+        data = np.frombuffer(last + chunk, np.uint8)
+        before, here = data[:-1], data[1:]
+        quotes = (here == QUOTE) & quoting
+        inside = np.logical_xor.accumulate(quotes) ^ is_open
+        opens_badly = quotes & inside & ~_among(before, edge)
+        closed_badly = (before == QUOTE) & quoting & (inside == quotes) & ~_among(here, edge + b"\r")
+        ends = np.flatnonzero((here == LF) & ~inside)
+        if (opens_badly | closed_badly)[: ends[0] if len(ends) else None].any():
+            return None
+        if len(ends):
+            return size + int(ends[0]) + 1
+        size, is_open, last = size + len(chunk), bool(inside[-1]), chunk[-1:]
+    return None if is_open else size + 1
 
 
 def replaced(values: pa.Array, rows: Ints, others: pa.Array) -> pa.Array:

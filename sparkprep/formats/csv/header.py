@@ -11,8 +11,8 @@ import numpy as np
 from sparkprep.errors import InputError
 from sparkprep.formats.csv.fields import Fields
 from sparkprep.formats.files.column_names import distinct
-from sparkprep.formats.files.lines import blocks
-from sparkprep.formats.files.text_file import TextFile
+from sparkprep.formats.files.lines import LONG_LINE, blocks
+from sparkprep.formats.files.text_file import TextFile, size_limit
 
 SEPARATORS = (b",", b"\t", b";", b"|")
 MAX_COLUMNS = 10_000
@@ -40,7 +40,7 @@ class Layout:
 def find_layout(file: TextFile, header: bool, separator: bytes | None, tabs: bool) -> Layout | None:
     """None for a file with no records."""
     newline = file.newline()
-    offset, sample = _sample(file, newline)
+    offset, sample = _sample(file, newline, header)
     if declared := re.match(rb'"?sep=([^\r\n])"?\r?\n', sample):  # Excel's own line.
         offset, sample, separator = offset + declared.end(), sample[declared.end() :], declared[1]
     usual = b"\t" if tabs else b","
@@ -65,9 +65,13 @@ def find_layout(file: TextFile, header: bool, separator: bytes | None, tabs: boo
     return max(layouts, key=lambda layout: layout.fit if layout.width > 1 else 0)
 
 
-def _sample(file: TextFile, newline: bytes) -> tuple[int, bytes]:
+def _sample(file: TextFile, newline: bytes, header: bool) -> tuple[int, bytes]:
     start, sample = 0, b""
-    for offset, block in blocks(file, newline=newline):
+    for offset, block in blocks(file, newline=newline, long_lines=True):
+        if block is LONG_LINE:
+            if header and not sample:
+                raise InputError(f"{file}: the header is longer than {size_limit()}. Check --format.")
+            continue
         start, sample = start if sample else offset, sample + block
         if len(sample) >= _SAMPLE_BYTES:
             return start, sample[: sample.index(b"\n", _SAMPLE_BYTES - 1) + 1]

@@ -24,16 +24,21 @@ def listed(names: Sequence[str], most: int = 30) -> str:
     return ", ".join(map(shorten, names[:most])) + more
 
 
-def resolve_column(names: Sequence[str], wanted: str | int, source: object) -> str:
+def resolve_column(
+    names: Sequence[str], wanted: str | int, source: object, nested: Sequence[str] = ()
+) -> str:
     """The exact name, else the name apart from case and surrounding spaces, else a position from 0.
+
+    `nested` are the dotted names of the fields inside those columns.
 
     >>> [resolve_column(["id", "Text"], wanted, "a.csv") for wanted in ("id", " text", "1", 0)]
     ['id', 'Text', 'Text', 'id']
     """
-    if isinstance(wanted, str) and wanted in names:
+    if isinstance(wanted, str) and (wanted in names or wanted in nested):
         return wanted
     key = fold(str(wanted))
     alike = [name for name in names if isinstance(wanted, str) and fold(name) == key]
+    alike = alike or [name for name in nested if fold(name) == key]
     if len(alike) > 1:
         raise ParameterError(f"{source}: {shorten(wanted)} could be {listed(alike)}. Give the exact name.")
     if alike:
@@ -41,7 +46,9 @@ def resolve_column(names: Sequence[str], wanted: str | int, source: object) -> s
     users = [name for name in names if name not in OWN]
     if key.isdecimal() and int(key) < len(users):
         return users[int(key)]
-    raise ParameterError(f"{source} has no column {shorten(wanted)}. Its columns are {listed(users)}.")
+    raise ParameterError(
+        f"{source} has no column {shorten(wanted)}. Its columns are {listed([*users, *nested])}."
+    )
 
 
 def distinct(names: Iterable[str]) -> list[str]:

@@ -2,27 +2,48 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from sparkprep.columnar.ragged import Ints, from_numpy, strings_from
-from sparkprep.formats.files.rows import Fault
-from sparkprep.formats.files.text_file import TextFile
+from sparkprep.errors import InputError
+from sparkprep.formats.files.rows import Fault, too_large
+from sparkprep.formats.files.signatures import identify
+from sparkprep.formats.files.text_file import TextFile, is_too_large
 
 LF, CR = b"\n\r"
 
 
+class LongLine(bytes):
+    """Stands for a line past the size limit, as a block of one short line."""
+
+
+LONG_LINE = LongLine(b"?\n")
+
+
 def blocks(
-    file: TextFile, start: int = 0, stop: int | None = None, newline: bytes = b"\n"
+    file: TextFile, start: int = 0, stop: int | None = None, newline: bytes = b"\n", long_lines: bool = False
 ) -> Iterator[tuple[int, bytes]]:
-    """(offset, bytes) of the lines that begin in the range. Each block ends in LF."""
+    """(offset, bytes) of the lines that begin in the range. Each block ends in LF.
+
+    A line past the size limit is an error, or with `long_lines` the block LONG_LINE. It is never held whole.
+    """
     pending: list[bytes | memoryview] = []
     begin = None  # The offset of the first line that has not been given out.
     for offset, chunk in file.chunks(max(0, start - 1)):
         if newline != b"\n":
             chunk = chunk.replace(newline, b"\n")
+        if begin is not None:
+            feed = chunk.find(b"\n")
+            if is_too_large(offset + (len(chunk) if feed < 0 else feed) - begin):
+                if not long_lines:
+                    raise InputError(too_large().message(file.place(begin), ""))
+                pending = []
+                yield begin, LONG_LINE
+                start, begin = begin + 1, None  # As for a range that starts inside that line.
         if begin is None:
             skipped = chunk.find(b"\n") + 1 if start else 0
             if stop is not None and start and offset + (skipped or len(chunk)) >= stop:
@@ -33,7 +54,6 @@ def blocks(
             chunk = chunk[skipped:]
         last = -1 if stop is None else chunk.find(b"\n", max(0, stop - 1 - offset))
         end = (last if last >= 0 else chunk.rfind(b"\n")) + 1
-        file.check_record(begin, offset + (chunk.find(b"\n") if end else len(chunk)) - begin)
         if end:
             block, pending = b"".join([*pending, memoryview(chunk)[:end]]), []
             yield begin, block
@@ -75,16 +95,31 @@ def cut(block: bytes, starts: Ints, ends: Ints) -> pa.Array:
     return with_gaps.take(from_numpy(np.arange(1, len(edges), 2)))
 
 
-def undecodable(file: TextFile, block: bytes, starts: Ints, ends: Ints) -> dict[int, Fault]:
-    """The fault of each span that is not text."""
+def undecodable(
+    file: TextFile, block: bytes, starts: Ints, ends: Ints, offset: int | None = None
+) -> dict[int, Fault]:
+    """The fault of each span that is not text. Given the block's `offset`, it points at the first bad byte."""
     if _is_utf8(block):
         return {}
-    if file.encoding.startswith("utf-8"):
-        fault = Fault("invalid_utf8", "not valid UTF-8", "Pass --encoding (often cp1252)")
-    else:
-        fault = Fault("invalid_encoding", f"not valid {file.encoding}", "Pass another --encoding")
-    pieces = (block[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True))
-    return {row: fault for row, piece in enumerate(pieces) if not _is_utf8(piece)}
+    fault, faults = _not_text(file), {}
+    for row, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
+        try:
+            block[start:end].decode()
+        except UnicodeDecodeError as error:
+            faults[row] = fault if offset is None else fault._replace(at=(file, offset + start + error.start))
+    return faults
+
+
+def _not_text(file: TextFile) -> Fault:
+    is_utf8, head = file.encoding.startswith("utf-8"), file.stored_head(decompress=True)
+    reason = "invalid_utf8" if is_utf8 else "invalid_encoding"
+    if found := identify(head):
+        return Fault(reason, f"not text: the file is {found[0]}", found[1], whole_file=True)
+    if (declared := json.detect_encoding(head[:4])) != "utf-8":  # Then --encoding is overruled.
+        return Fault(reason, f"not valid {declared.removesuffix('-sig').upper()}, which the file starts in")
+    if is_utf8:
+        return Fault(reason, "not valid UTF-8", "Pass --encoding (often cp1252)")
+    return Fault(reason, f"not valid {file.encoding}", "Pass another --encoding")
 
 
 def _is_utf8(data: bytes) -> bool:

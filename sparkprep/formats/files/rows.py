@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import pyarrow as pa
 
 from sparkprep.columnar.ragged import Ints
-from sparkprep.formats.files.text_file import TextFile
+from sparkprep.formats.files.text_file import TextFile, size_limit
 
 
 class Fault(NamedTuple):
@@ -19,9 +19,15 @@ class Fault(NamedTuple):
     cause: str
     remedy: str = "Mend it"
     at: tuple[TextFile, int] | None = None  # The file and offset, if not those of the row.
+    whole_file: bool = False  # Whether every row is as bad, so that skipping is no way out.
 
-    def message(self, place: str) -> str:
-        return f"{place}: {self.cause}. {self.remedy}, or pass --on-bad-row skip."
+    def message(self, place: str, other_way: str = "pass --on-bad-row skip") -> str:
+        other = f", or {other_way}" if other_way and not self.whole_file else ""
+        return f"{place}: {self.cause}. {self.remedy}{other}."
+
+
+def too_large(remedy: str = "Split it into shorter ones") -> Fault:
+    return Fault("too_large", f"a record is longer than {size_limit()}", remedy)
 
 
 @dataclass

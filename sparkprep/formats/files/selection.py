@@ -10,21 +10,30 @@ from urllib.parse import unquote
 
 from sparkprep.errors import InputError, ParameterError
 from sparkprep.formats.files.column_names import listed
+from sparkprep.formats.files.compression import COMPRESSIONS
 from sparkprep.formats.files.listing import Listing, is_hidden
-from sparkprep.formats.files.text_file import COMPRESSIONS, TextFile
+from sparkprep.formats.files.saved_datasets import without_bookkeeping
+from sparkprep.formats.files.signatures import UNPACK
+from sparkprep.formats.files.text_file import TextFile
 from sparkprep.storage import Location
 
+_PACKED = {
+    "zip tar tgz txz 7z rar": f"an archive, which may hold several files. {UNPACK}",
+    "xlsx xls ods": "a spreadsheet. Save its sheet as CSV",
+    "docx pdf": "a formatted document. Save it as plain text",
+}
 _EXTENSIONS = {
     "text": "txt text",
     "csv": "csv",
     "tsv": "tsv tab",
     "jsonl": "jsonl ndjson json",
     "parquet": "parquet pq",
+    "arrow": "arrow arrows feather ipc",
     "orc": "orc",
     "avro": "avro",
     "conll": "conll iob iob2 bio",
     "conllu": "conllu",
-    "packed": "zip tar tgz 7z xz rar xlsx xls ods docx pdf",
+    "packed": " ".join(_PACKED),
 }
 _FORMAT_OF = {f".{extension}": name for name, all_ in _EXTENSIONS.items() for extension in all_.split()}
 _NOTES = re.compile(r"(readme|licen[sc]e|notice)(\.(txt|md|rst))?", re.IGNORECASE)
@@ -44,8 +53,12 @@ def format_of(name: str) -> str | None:
     >>> format_of("a.CSV.gz"), format_of("train.en")
     ('csv', None)
     """
+    return _FORMAT_OF.get(_extension(name))
+
+
+def _extension(name: str) -> str:
     stem, extension = posixpath.splitext(name.lower())
-    return _FORMAT_OF.get(posixpath.splitext(stem)[1] if extension in COMPRESSIONS else extension)
+    return posixpath.splitext(stem)[1] if extension in COMPRESSIONS else extension
 
 
 def choose(
@@ -59,11 +72,13 @@ def choose(
         prefix = (
             posixpath.relpath(f"/{listing.base.path}".replace("//", "/"), root) if len(listings) > 1 else "."
         )
-        files = _visible(listing.files) if listing.is_folder else listing.files
+        files = without_bookkeeping(_visible(listing.files)) if listing.is_folder else listing.files
         if prefix != ".":
             files = [replace(file, name=f"{prefix}/{file.name}") for file in files]
         (found if listing.is_folder else named).extend(files)
     data = [file for file in found if not _NOTES.fullmatch(posixpath.basename(file.name))]
+    unpacked = {file.name for file in data}
+    data = [file for file in data if not (file.compression and posixpath.splitext(file.name)[0] in unpacked)]
     kinds = [format_of(file.name) for file in data]
     given, format = (
         format,
@@ -71,16 +86,18 @@ def choose(
     )
     if format == "folders":
         data = [file for file, kind in zip(data, kinds, strict=True) if "/" in file.name and kind != "packed"]
-    elif format in kinds:
-        data = [file for file, kind in zip(data, kinds, strict=True) if kind == format]
+    elif (wanted := "text" if format == "fasttext" else format) in kinds:
+        data = [file for file, kind in zip(data, kinds, strict=True) if kind == wanted]
     files = sorted({file.name: file for file in [*named, *data]}.values(), key=lambda file: file.name)
     if not files:
         where = "in a folder for each class" if format == "folders" else "to read"
         raise InputError(f"{source} has no files {where}.")
     if packed := [file for file in files if format_of(file.name) == "packed"]:
-        raise InputError(
-            f"{packed[0]} is an archive or an office file. Unpack it, or save it as CSV or text."
-        )
+        extension = _extension(packed[0].name)[1:]
+        what = next(what for extensions, what in _PACKED.items() if extension in extensions.split())
+        raise InputError(f"{packed[0]} is {what}.")
+    if not given and format != "arrow" and any(format_of(file.name) == "arrow" for file in named):
+        raise ParameterError(f"{source} mixes arrow and {format} files. Name the files of one format.")
     left = sorted({file.name for file in found} - {file.name for file in files})
     warnings = [f"{source}: not read as {format}: {listed(left, 3)}."] if left else []
     if not given and guesses:
@@ -118,6 +135,7 @@ def _visible(files: list[TextFile]) -> list[TextFile]:
 
 def _only_format(kinds: set[str | None], source: str) -> str:
     known = sorted(kind for kind in kinds if kind and kind != "packed")
+    known = [kind for kind in known if kind != "arrow"] or known  # Beside other data, Arrow is often a cache.
     if len(known) > 1:
         raise ParameterError(f"{source} mixes {' and '.join(known)} files. Pass --format, or name the files.")
     return known[0] if known else "text"

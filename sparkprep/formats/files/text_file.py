@@ -6,17 +6,21 @@ import codecs
 import json
 import posixpath
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pyarrow as pa
 
 from sparkprep.errors import InputError
+from sparkprep.formats.files.compression import COMPRESSIONS, ERRORS, decompressed
+from sparkprep.formats.files.signatures import identify
 from sparkprep.storage import Location
 
 BLOCK_BYTES, HEAD_BYTES = 1 << 20, 1 << 16
 MAX_RECORD_BYTES = 256 << 20
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+_SHORT_LINE = 200  # Further into a line than this, a place gives the byte too.
+_SECOND = 10**9
 
 # What cannot be decoded becomes invalid UTF-8, so that a parser blames the one row that holds it.
 codecs.register_error("sparkprep.mark", lambda error: ("\udcff", error.end))
@@ -53,7 +57,12 @@ class TextFile:
             return self._codec(stream.read(4)).startswith("utf-8")
 
     def chunks(self, start: int = 0, step: int | None = None) -> Iterator[tuple[int, bytes]]:
-        """The text from `start` on, as (offset, bytes). Only a seekable file can start past 0."""
+        """The text from `start` on, as (offset, bytes). Unless it is seekable, the file is read up to there."""
+        if start and not self.is_seekable():
+            for offset, chunk in self.chunks(0, step):
+                if offset + len(chunk) > start:
+                    yield max(offset, start), chunk[max(0, start - offset) :]
+            return
         step = min(step or BLOCK_BYTES, self.size * (1000 if self.compression else 1) + 1)
         with self._open() as stream:
             if start:
@@ -91,26 +100,44 @@ class TextFile:
 
     def place(self, offset: int) -> str:
         """Such as "a.csv, line 8". It reads the file up to there, so it is for errors only."""
-        feeds = returns = 0
+        feeds = returns = line_start = 0
         for start, chunk in self.chunks():
-            feeds += chunk.count(b"\n", 0, offset - start)
-            returns += 0 if feeds else chunk.count(b"\r", 0, offset - start)
+            before = chunk[: max(0, offset - start)]
+            feeds += before.count(b"\n")
+            returns += 0 if feeds else before.count(b"\r")
+            if (last := before.rfind(b"\n" if feeds else b"\r")) >= 0:
+                line_start = start + last + 1
             if start + len(chunk) >= offset:
                 break
-        return f"{self}, line {(feeds or returns) + 1}"
+        within = f", byte {offset - line_start + 1:,}" if offset - line_start > _SHORT_LINE else ""
+        return f"{self}, line {(feeds or returns) + 1}{within}"
 
-    def check_record(self, offset: int, size: int, hint: str = "Split it into shorter ones.") -> None:
-        if size > MAX_RECORD_BYTES:
-            limit = MAX_RECORD_BYTES >> 20
-            raise InputError(
-                f"{self.place(offset)}: a record is longer than the limit of {limit} MiB. {hint}"
-            )
+    def check_record(self, offset: int, size: int, hint: str) -> None:
+        if is_too_large(size):
+            raise InputError(f"{self.place(offset)}: a record is longer than {size_limit()}. {hint}")
 
     def check_unchanged(self) -> None:
         if self.content is None:
             info = self.location.info()
-            if (info.size, info.mtime_ns) != (self.size, self.modified):
+            if info.size != self.size or not self._has_time(info.mtime_ns):
                 raise changed(self)
+
+    def open_stored(self) -> pa.NativeFile:
+        if self.content is None:
+            return self.location.filesystem.open_input_file(self.location.path)
+        return pa.BufferReader(self.content)
+
+    def stored_head(self, decompress: bool = False) -> bytes:
+        """Enough of the first bytes to tell what kind of file it is."""
+        with self._open(decompress) as stream:
+            return bytes(stream.read(512))
+
+    def _has_time(self, now: int | None) -> bool:
+        """An object store may list a time in milliseconds, and report it for one file in whole seconds."""
+        if now is None or self.modified is None or self.location.is_local:
+            return now == self.modified
+        is_coarse = now % _SECOND == 0 or self.modified % _SECOND == 0
+        return abs(now - self.modified) < (_SECOND if is_coarse else 1)
 
     def _codec(self, head: bytes) -> str:
         """A file that declares its encoding with a byte-order mark overrules the option."""
@@ -118,19 +145,35 @@ class TextFile:
         return self.encoding if declared == "utf-8" else declared
 
     @contextmanager
-    def _open(self, decompress: bool = True) -> Iterator[pa.NativeFile]:
+    def _open(self, decompress: bool = True) -> Iterator[Any]:
+        codec = self.compression if decompress and self.size else None
         try:
-            if self.content is None:
-                raw = self.location.filesystem.open_input_file(self.location.path)
-            else:
-                raw = pa.BufferReader(self.content)
-            compression = self.compression if decompress else None
-            with pa.CompressedInputStream(raw, compression) if compression else raw as stream:
+            with self.open_stored() as raw, decompressed(raw, codec) if codec else nullcontext(raw) as stream:
                 yield stream
-        except (OSError, UnicodeError) as error:
+        except (*ERRORS, UnicodeError) as error:
             self.check_unchanged()
-            hint = " It may be cut off or damaged: fetch it again." if self.compression else ""
+            hint = f" {self._advice(codec, error)}." if codec else ""
             raise InputError(f"{self} cannot be read ({str(error).strip()}).{hint}") from None
+
+    def _advice(self, codec: str, error: Exception) -> str:
+        head = self.stored_head()
+        found = identify(head)
+        if found and not found[0].endswith(codec):
+            return "It is {}. {}".format(*found)
+        if not found and len(head) > 8 and min(head) >= ord("\t"):
+            return f"It is not compressed. Take {posixpath.splitext(self.name)[1]} off its name"
+        if "too much memory" in str(error):
+            return "It has a long window. Install backports.zstd on every machine, or decompress it"
+        return "It may be cut off or damaged: fetch it again"
+
+
+def is_too_large(size: Any) -> Any:
+    """Of one record's size, or of an array of sizes."""
+    return size > MAX_RECORD_BYTES
+
+
+def size_limit() -> str:
+    return f"the limit of {MAX_RECORD_BYTES >> 20} MiB"
 
 
 def changed(file: TextFile) -> InputError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,12 +17,19 @@ from sparkprep.formats.files.column_names import distinct
 from sparkprep.formats.files.rows import Fault, Rows
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.json.records import Records, records
-from sparkprep.formats.json.value_types import MAX_KEYS, Misfit, by_key, fitter, type_of
+from sparkprep.formats.json.value_types import (
+    MAX_KEYS,
+    Misfit,
+    by_key,
+    fitter,
+    spelled,
+    type_of,
+    widened,
+)
 
 SAMPLE_BYTES, SAMPLE_FILES = 2 << 20, 16
 _VERBATIM = (pa.string(), pa.list_(pa.string()))
 _NOT_OBJECT = Fault("broken_json", "not a JSON object")
-_DECLARE = "Declare the column in the option 'schema', as in 'label string'"
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,7 @@ class JsonLines:
     keys: dict[str, str]  # Each column's key in the file.
     verbatim: frozenset[str] = frozenset()  # Keys declared as strings: they take any value, as JSON text.
     closed: bool = True  # Whether all columns are wanted, so that a new key would be lost.
+    untyped: frozenset[str] = frozenset()  # Keys that are null in all the first rows.
 
     @classmethod
     def of(cls, files: Sequence[TextFile], declared: Mapping[str, pa.DataType] | None = None) -> JsonLines:
@@ -45,7 +54,9 @@ class JsonLines:
             raise InputError(complaint or f"{files[0]} is empty: it has no JSON object with a key.")
         keys = dict(zip(distinct(types), types, strict=True))
         verbatim = frozenset(key for key, type_ in declared.items() if type_ in _VERBATIM)
-        return cls(pa.schema([(name, types[key]) for name, key in keys.items()]), keys, verbatim)
+        untyped = frozenset(key for key, values in groups.items() if values.count(None) == len(values))
+        schema = pa.schema([(name, types[key]) for name, key in keys.items()])
+        return cls(schema, keys, verbatim, untyped=untyped)
 
     def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Iterator[Rows]:
         wanted = pa.schema([(self.keys[name], self.schema.field(name).type) for name in names])
@@ -90,9 +101,21 @@ class JsonLines:
                         raise Misfit("unknown_key", "is a key that the first rows do not have")
             except Misfit as misfit:
                 reason, cause = misfit.args
-                remedy = "Mend it" if reason == "invalid_utf8" else _DECLARE
+                remedy = "Mend it" if reason == "invalid_utf8" else self._declaring(key, record[key], wanted)
                 found.faults[row] = Fault(reason, f"{shorten(key)} {cause}", remedy)
         return [pa.array(columns[key.name], key.type) for key in wanted]
+
+    def _declaring(self, key: str, value: Any, wanted: pa.Schema) -> str:
+        """The option under which this value fits as well as the first rows do."""
+        known = key in wanted.names and key not in self.untyped
+        try:
+            type_ = widened(wanted.field(key).type, value) if known else type_of([value])
+            column = "" if type_ is None else spelled(pa.field(key, type_))
+        except UnicodeEncodeError:  # Half of a surrogate pair in a key.
+            column = ""
+        if not (0 < len(column) < 500 and column.isprintable()):
+            return "Mend it"
+        return f"Declare the column with --option {shlex.quote('schema=' + column)}"
 
 
 def _sample(files: Sequence[TextFile]) -> tuple[list[dict[str, Any]], str | None]:
@@ -107,8 +130,8 @@ def _sample(files: Sequence[TextFile]) -> tuple[list[dict[str, Any]], str | None
                     found.faults[row] = _NOT_OBJECT
             if found.faults and not complaint and not objects:
                 row, fault = min(found.faults.items())
-                place = file.place(int(found.offsets[row]))
-                complaint = f"{place}: {fault.cause}. {fault.remedy}, or check --format."
+                place = file.place(fault.at[1] if fault.at else int(found.offsets[row]))
+                complaint = fault.message(place, "check --format")
             size += len(found.block)
             if size >= SAMPLE_BYTES:
                 return objects, complaint

@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 
 from sparkprep.columnar.ragged import Ints, to_numpy
 from sparkprep.errors import InputError
-from sparkprep.formats.files.lines import LF, blocks, cut, find, spans, undecodable
-from sparkprep.formats.files.rows import Fault
-from sparkprep.formats.files.text_file import TextFile
+from sparkprep.formats.files.lines import LF, LONG_LINE, blocks, cut, find, spans, undecodable
+from sparkprep.formats.files.rows import Fault, too_large
+from sparkprep.formats.files.text_file import TextFile, is_too_large
 
 MAX_DEPTH = 50
 _SCAN_BYTES = 1 << 20
@@ -28,6 +28,7 @@ _INDENTED = re.compile(rb'\s*\{[ \t]*[\r\n]\s*"')
 
 @dataclass(frozen=True)
 class Records:
+    file: TextFile
     block: bytes  # JSON Lines.
     starts: Ints
     ends: Ints
@@ -42,7 +43,9 @@ class Records:
                     yield row, json.loads(self.block[start:end].decode())
                 except ValueError as error:
                     detail = getattr(error, "msg", "a number is too long")
-                    self.faults[row] = Fault("broken_json", f"not valid JSON ({detail})")
+                    before = getattr(error, "doc", "")[: getattr(error, "pos", 0)]
+                    at = self.file, int(self.offsets[row]) + len(before.encode())
+                    self.faults[row] = Fault("broken_json", f"not valid JSON ({detail})", at=at)
 
 
 def is_json_lines(file: TextFile) -> bool:
@@ -54,7 +57,9 @@ def records(file: TextFile, start: int = 0, stop: int | None = None) -> Iterator
     by_line = is_json_lines(file)
     if start and not by_line:
         return
-    for offset, block in blocks(file, start, stop, file.newline()) if by_line else _as_lines(file):
+    for offset, block in (
+        blocks(file, start, stop, file.newline(), long_lines=True) if by_line else _as_lines(file)
+    ):
         starts, ends = spans(block)
         data = np.frombuffer(block, np.uint8)
         if ((data[starts] <= 32) | (data[ends - 1] <= 32) | (data[ends - 1] == ord(","))).any():
@@ -65,9 +70,11 @@ def records(file: TextFile, start: int = 0, stop: int | None = None) -> Iterator
             )
             starts, ends = starts[starts < ends], ends[starts < ends]
         deep = [row for row in _crowded(data, starts, ends) if _is_deep(block[starts[row] : ends[row]])]
-        faults = dict.fromkeys(deep, _TOO_DEEP) | undecodable(file, block, starts, ends)
+        faults = dict.fromkeys(deep, _TOO_DEEP) | undecodable(file, block, starts, ends, offset)
+        large = [0] if block is LONG_LINE else np.flatnonzero(is_too_large(ends - starts)).tolist()
+        faults |= dict.fromkeys(large, too_large())
         if len(starts):
-            yield Records(block, starts, ends, starts + offset, faults)
+            yield Records(file, block, starts, ends, starts + offset, faults)
 
 
 def _crowded(data: Ints, starts: Ints, ends: Ints) -> list[int]:
@@ -110,6 +117,15 @@ class _Brackets:
     def lowest(self, text: bytes) -> int:
         return min([int(depths.min(initial=1)) for _, depths in self.scan(text)], default=1)
 
+    def end(self, chunks: Iterator[tuple[int, bytes]]) -> tuple[int, bytes] | None:
+        """Pass over the open record. Gives the offset just after it, and the rest of that chunk."""
+        for offset, chunk in chunks:
+            for at, depths in self.scan(chunk):
+                if len(closing := at[depths == 0]):
+                    end = int(closing[0]) + 1
+                    return offset + end, chunk[end:]
+        return None
+
 
 def _as_lines(file: TextFile) -> Iterator[tuple[int, bytes]]:
     """Stream an array, or indented objects, as JSON Lines in which each record keeps its offset."""
@@ -117,7 +133,8 @@ def _as_lines(file: TextFile) -> Iterator[tuple[int, bytes]]:
     held: list[bytes] = []
     begin, waiting = None, 0
     long: _Brackets | None = None  # Follows a record that outgrows its blocks, which are joined at its end.
-    for offset, chunk in file.chunks():
+    chunks = file.chunks()
+    for offset, chunk in chunks:
         if begin is None:
             skipped = chunk.index(b"[") + 1 if is_array else 0
             begin, chunk = offset + skipped, chunk[skipped:]
@@ -131,14 +148,25 @@ def _as_lines(file: TextFile) -> Iterator[tuple[int, bytes]]:
             long = _Brackets() if waiting > len(chunk) else None
             if long and long.lowest(held[0]) < 0 and held[0].strip(b" \t\r\n,") != b"]":
                 break  # Something follows the end of the array.
-        file.check_record(begin, waiting, "Save the file as JSON Lines.")
+        if long and is_too_large(waiting):
+            begin += len(held[0]) - len(held[0].lstrip(b" \t\r\n,"))
+            held = []
+            yield begin, LONG_LINE
+            if (after := long.end(chunks)) is None:
+                raise _broken(file, begin)
+            begin, waiting, held, long = after[0], len(after[1]), [after[1]], None
     rest = b"".join(held)
     size, lines = _whole_records(rest)
     if size:
         yield begin or 0, lines
     if rest[size:].strip(b" \t\r\n,") != (b"]" if is_array else b""):
-        place = file.place((begin or 0) + len(rest) - len(rest[size:].lstrip(b" \t\r\n,")))
-        raise InputError(f"{place}: the JSON is cut off or broken from here on. Mend it, or fetch it again.")
+        raise _broken(file, (begin or 0) + len(rest) - len(rest[size:].lstrip(b" \t\r\n,")))
+
+
+def _broken(file: TextFile, offset: int) -> InputError:
+    return InputError(
+        f"{file.place(offset)}: the JSON is cut off or broken from here on. Mend it, or fetch it again."
+    )
 
 
 def _whole_records(text: bytes) -> tuple[int, bytes]:

@@ -45,6 +45,48 @@ def type_of(values: list[Any]) -> pa.DataType:
     return pa.string()
 
 
+def widened(type_: pa.DataType, value: Any) -> pa.DataType | None:
+    """A type that holds this value too, if there is one.
+
+    >>> spelled(pa.field("a b", widened(type_of([[{"n": 1}]]), [{"n": 1.5, "by": "me"}])))
+    '`a b` array<struct<n double, by string>>'
+    """
+    if value is None:
+        return type_
+    if pa.types.is_struct(type_) and type(value) is dict:
+        members = {field.name: widened(field.type, value.get(field.name)) for field in type_}
+        members |= {key: type_of([each]) for key, each in value.items() if key not in members}
+        return None if any(each is None for each in members.values()) else pa.struct(members)
+    if pa.types.is_list(type_) and type(value) is list:
+        item = type_.value_type
+        for each in value:
+            if (item := widened(item, each)) is None:
+                return None
+        return pa.list_(item)
+    if pa.types.is_nested(type_) or type(value) in (dict, list):
+        return None
+    kinds = {type_, type_of([value])}
+    return type_ if len(kinds) == 1 else pa.float64() if kinds == {pa.int64(), pa.float64()} else pa.string()
+
+
+def spelled(field: pa.Field) -> str:
+    """A name and its type, as the option 'schema' takes them."""
+    name = (
+        field.name
+        if re.fullmatch(r"[A-Za-z_]\w*", field.name, re.ASCII)
+        else f"`{field.name.replace('`', '``')}`"
+    )
+    return f"{name} {_spelled_type(field.type)}"
+
+
+def _spelled_type(type_: pa.DataType) -> str:
+    if pa.types.is_struct(type_):
+        return f"struct<{', '.join(map(spelled, type_))}>"
+    if pa.types.is_list(type_):
+        return f"array<{_spelled_type(type_.value_type)}>"
+    return {"int64": "bigint", "bool": "boolean"}.get(str(type_), str(type_))
+
+
 def is_json_type(type_: pa.DataType) -> bool:
     if pa.types.is_struct(type_):
         return all(is_json_type(field.type) for field in type_)

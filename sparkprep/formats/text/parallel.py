@@ -101,7 +101,7 @@ def pair_up(
 def count_lines(pair: Pair, start: int, stop: int | None) -> tuple[Count, Count]:
     def count(file: TextFile, start: int, stop: int | None) -> Count:
         lines = filled = 0
-        for _, data in blocks(file, start, stop):
+        for _, data in blocks(file, start, stop, long_lines=True):
             lines += int(np.count_nonzero(np.frombuffer(data, np.uint8) == LF))
             if end := len(data.rstrip()):
                 filled = lines + 1 - data.count(b"\n", end)

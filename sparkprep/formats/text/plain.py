@@ -6,18 +6,21 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from sparkprep.formats.files.lines import blocks, cut, spans, undecodable
-from sparkprep.formats.files.rows import Rows, strings_schema
-from sparkprep.formats.files.text_file import TextFile
+from sparkprep.formats.files.lines import LONG_LINE, blocks, cut, spans, undecodable
+from sparkprep.formats.files.rows import Rows, strings_schema, too_large
+from sparkprep.formats.files.text_file import TextFile, is_too_large
 
 
 class Lines:
     schema = strings_schema(["text"])
 
+    def __init__(self, newline: bytes = b"\n") -> None:
+        self.newline = newline
+
     def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Iterator[Rows]:
-        for offset, block in blocks(file, start, stop):
+        for offset, block in blocks(file, start, stop, self.newline, long_lines=True):
             starts, ends = spans(block)
-            faults = undecodable(file, block, starts, ends)
+            faults = {0: too_large()} if block is LONG_LINE else undecodable(file, block, starts, ends)
             yield Rows({"text": cut(block, starts, ends)}, starts + offset, faults)
 
 
@@ -35,19 +38,17 @@ class Documents:
     def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Iterator[Rows]:
         if start:
             return
-        pieces = []
+        pieces, starts = [], np.zeros(1, np.int64)
         for offset, chunk in file.chunks():
-            size = offset + len(chunk) if file.compression else file.size
-            file.check_record(0, size, "Read the file by lines, or split it.")
+            if is_too_large(offset + len(chunk) if file.compression else file.size):
+                fault = too_large("Split the file, or read it by lines")
+                yield Rows({"text": cut(b"", starts, starts)}, starts, {0: fault})
+                return
             pieces.append(chunk)
         text = b"".join(pieces)
         pieces.clear()
-        starts = np.zeros(1, np.int64)
-        faults = undecodable(file, text, starts, starts + len(text))
-        if faults:
-            line = next(
-                rows.offsets[min(rows.faults)] for rows in Lines().parse(file, 0, None, ()) if rows.faults
-            )
-            faults[0] = faults[0]._replace(at=(file, int(line)))
+        faults = undecodable(
+            file, text, starts, starts + len(text), offset + len(chunk) - len(text) if text else 0
+        )
         text = text.replace(b"\r\n", b"\n")
         yield Rows({"text": cut(text, starts, starts + len(text))}, starts, faults)

@@ -47,7 +47,7 @@ def read_binary(file: TextFile, header: Header) -> Entries:
                         raise misaligned("the file is damaged here")
                     if (token := _decode([name], file.encoding)) is None:
                         raise InputError(
-                            f"{misaligned(f'the token is not valid {file.encoding}')} Check --encoding."
+                            f"{misaligned(f'the token is not valid {file.encoding}')} Give read_vectors its encoding."
                         )
                     rows, previous = rows + 1, token[0]
             assert tokens is not None

@@ -13,23 +13,18 @@ from sparkprep.assets.vocabulary import SPECIAL_TOKENS, Vocabulary
 from sparkprep.columnar.lookup import MISSING, Lookup
 from sparkprep.columnar.ragged import Ints
 from sparkprep.errors import InputError, ParameterError
+from sparkprep.formats.files.signatures import identify
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.vectors.binary import is_binary, read_binary
 from sparkprep.formats.vectors.entries import Entries, Header, Matrix, check_width
 from sparkprep.formats.vectors.ndjson import is_ndjson, read_ndjson
 from sparkprep.formats.vectors.text import read_text
-from sparkprep.formats.word_files import check_options, open_text, repeats
+from sparkprep.formats.word_files import VectorFile, check_options, open_text, repeats
 from sparkprep.options import Rule
 from sparkprep.storage import PathLike
 
 FORMATS = ("word2vec", "word2vec-binary", "glove", "fasttext", "ndjson")
 _PADS = {"zeros": 0.0, "ones": 1.0}
-_OTHER_FILES = {
-    b"\xba\x16\x4f\x2f": "a fastText model. Use the .vec file that comes with it",
-    b"\x80\x02": "a pickle, which is never loaded. In gensim, export it with save_word2vec_format",
-    b"\x1f\x8b": "compressed with gzip. End its name in .gz",
-}
-_OTHER_FILES |= dict.fromkeys([b"\x80\x03", b"\x80\x04", b"\x80\x05"], _OTHER_FILES[b"\x80\x02"])
 
 
 def read_vectors(
@@ -53,7 +48,7 @@ def read_vectors(
         raise ParameterError(
             f"read_vectors: pad_vector={pad_vector!r} needs a special token such as '<PAD>'."
         )
-    file = open_text(path, encoding)
+    file = VectorFile(**vars(open_text(path, encoding)))
     limit = None if max_words is None else len(special_tokens) + max_words
     tokens, matrix = _gather(file, _entries(file, format), special_tokens, limit)
     _, first, last = repeats(tokens)
@@ -68,9 +63,9 @@ def read_vectors(
 
 def _entries(file: TextFile, format: str | None) -> Entries:
     stored = replace(file, encoding="utf-8").head()
-    for mark, kind in _OTHER_FILES.items():
-        if stored.startswith(mark):
-            raise InputError(f"{file} is {kind}.")
+    if other := identify(file.stored_head(decompress=True)):
+        remedy = "Save its vectors as text" if "--format" in other[1] else other[1]
+        raise InputError(f"{file} is {other[0]}. {remedy}.")
     head = file.head()
     if format == "ndjson" or (format is None and is_ndjson(head)):
         return read_ndjson(file)

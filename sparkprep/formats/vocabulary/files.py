@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from sparkprep.assets.vocabulary import MAX_ID, Vocabulary
 from sparkprep.columnar.ragged import Bools, Ints, from_numpy, string_bytes, to_numpy
 from sparkprep.errors import InputError, ParameterError, shorten
+from sparkprep.formats.files.compression import compressed
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.vocabulary.entries import entries
 from sparkprep.formats.word_files import Lines, check_options, open_text, repeats
@@ -112,12 +113,7 @@ def write_vocabulary(vocabulary: Vocabulary, path: PathLike, format: str) -> Non
     same[: len(back)] = to_numpy(pc.equal(back, tokens[: len(back)]))
     require(same, f"it would be read back as something else. {way_out}")
     codec = TextFile(location, location.path, 0).compression
-    if codec:
-        sink = pa.BufferOutputStream()
-        with pa.CompressedOutputStream(sink, codec) as stream:
-            stream.write(data)
-        data = sink.getvalue()
-    location.write(data)
+    location.write(compressed(data, codec) if codec else data)
 
 
 def _as_integers(words: Lines, special: Bools) -> Lines:

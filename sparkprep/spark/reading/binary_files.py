@@ -10,14 +10,14 @@ from urllib.parse import unquote
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema
 
 from sparkprep.errors import InputError
 from sparkprep.formats.files.listing import Listing, parent
 from sparkprep.formats.files.text_file import TextFile, changed
 from sparkprep.formats.json.jsonl import SAMPLE_BYTES, SAMPLE_FILES
 from sparkprep.formats.reading import Reading
-from sparkprep.spark.reading.ranges import FileSource, Ranges, Scan
+from sparkprep.formats.tables.arrow import TableFile
+from sparkprep.spark.reading.ranges import FileSource, Ranges, Scan, spark_schema
 from sparkprep.spark.reading.request import Request
 from sparkprep.spark.reading.spark_sources import briefly, literal, refuse_hidden
 from sparkprep.spark.row_source import Batches
@@ -115,7 +115,9 @@ def heads(request: Request, files: Sequence[TextFile]) -> list[TextFile]:
     if not first:
         return [replace(files[0], content=b"")]
     enough = 4 * SAMPLE_BYTES
-    if first[-1].size > MAX_FILE_BYTES:
+    if isinstance(first[0], TableFile):  # It may list its columns at its end.
+        first, enough = first[:1], MAX_FILE_BYTES
+    elif first[-1].size > MAX_FILE_BYTES:
         return [*(heads(request, first[:-1]) if first[:-1] else []), _first_lines(request, first[-1])]
     frame = contents(request, first).withColumn("content", F.substring("content", 1, enough))
     with briefly(request):
@@ -142,7 +144,7 @@ def fetched_source(request: Request, files: Sequence[TextFile], reading: Reading
 
 def scan_source(request: Request, frame: DataFrame, scan: Scan) -> FileSource:
     frame = frame.repartition(request.partitions) if request.partitions else frame
-    return FileSource(frame, from_arrow_schema(scan.reading.schema), scan, "{}, byte {}".format, parsed=True)
+    return FileSource(frame, spark_schema(scan.reading), scan, "{}, byte {}".format, parsed=True)
 
 
 def _modified() -> Any:

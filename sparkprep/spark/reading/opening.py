@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from sparkprep.errors import ParameterError, shorten
+from sparkprep.errors import InputError, ParameterError, shorten
 from sparkprep.formats.files import lakes
 from sparkprep.formats.files.column_names import OWN, fold
 from sparkprep.formats.files.listing import Listed, Listing, list_path
@@ -15,6 +15,8 @@ from sparkprep.formats.files.selection import Inputs, choose, format_of, partiti
 from sparkprep.formats.files.text_file import TextFile, changed
 from sparkprep.formats.head import heads_of
 from sparkprep.formats.reading import Reading
+from sparkprep.formats.tables.arrow import TableFile
+from sparkprep.formats.text.fasttext import FastText
 from sparkprep.formats.text.plain import Documents, Lines, line_end_warnings
 from sparkprep.spark.reading import binary_files, spark_parsers, spark_sources
 from sparkprep.spark.reading.ranges import range_source
@@ -22,7 +24,7 @@ from sparkprep.spark.reading.request import Request
 from sparkprep.spark.row_source import RowSource
 from sparkprep.storage import Location
 
-PARSED = ("text", "folders", "csv", "tsv", "jsonl", "conll", "conllu", "tfjs")
+PARSED = ("text", "folders", "csv", "tsv", "jsonl", "conll", "conllu", "tfjs", "fasttext", "arrow")
 COLUMNAR = ("parquet", "orc", "avro")
 ParserFor = Callable[[str, Sequence[TextFile]], Parser]
 
@@ -41,16 +43,25 @@ def open_source(
             request, spark_sources.load(request, lake, [listings[0].base.for_spark])
         )
     inputs = choose(listings, request.format, str(request), guesses)
-    if inputs.format in COLUMNAR:
-        frame = spark_sources.load_files(request, inputs, inputs.format)
-        source = spark_sources.as_source(request, spark_sources.with_row_index(frame, inputs))
-        if inputs.format == "parquet":
-            source = replace(source, heads=heads_of(inputs.files, None, source.schema.names))
-    else:
-        source = _parsed(request, inputs, parser_for)
+    source = (_columnar if inputs.format in COLUMNAR else _parsed)(request, inputs, parser_for)
     if inputs.format in COLUMNAR or request.io == "spark":
         source = replace(source, check_unchanged=partial(_check_unchanged, request, inputs))
     return replace(source, warnings=inputs.warnings + source.warnings)
+
+
+def _columnar(request: Request, inputs: Inputs, parser_for: ParserFor) -> RowSource:
+    try:
+        frame = spark_sources.load_files(request, inputs, inputs.format)
+    except InputError as error:
+        if "Parquet type" not in str(error):
+            raise
+        if request.options:
+            raise InputError(f"{error} Leave out --option, and pyarrow reads it.") from None
+        return _parsed(request, inputs, parser_for)  # One such column makes Spark refuse the whole file.
+    source = spark_sources.as_source(request, spark_sources.with_row_index(frame, inputs))
+    if inputs.format == "parquet":
+        source = replace(source, heads=heads_of(inputs.files, None, source.schema.names))
+    return source
 
 
 def _check_unchanged(request: Request, inputs: Inputs) -> None:
@@ -97,8 +108,12 @@ def _parsed(request: Request, inputs: Inputs, parser_for: ParserFor) -> RowSourc
     if options and not (by_spark and inputs.format in spark_parsers.FORMATS):
         hint = "Pass --io spark to use it" if inputs.format in spark_parsers.FORMATS else "Leave it out"
         raise ParameterError(f"The option {shorten(options[0])} is for Spark's own readers. {hint}.")
-    needs_heads = by_spark and inputs.format not in ("text", "folders", "conllu")
-    heads = binary_files.heads(request, files) if needs_heads else files
+    if inputs.format in ("arrow", "parquet"):
+        files = [TableFile(**vars(file)) for file in files]
+    needs_heads = (
+        bool(request.labels) if inputs.format == "text" else inputs.format not in ("folders", "conllu")
+    )
+    heads = binary_files.heads(request, files) if by_spark and needs_heads else files
     parser = parser_for(inputs.format, heads)
     names = parser.schema.names + ["label"] * (inputs.format == "folders")
     taken = {*map(fold, names), *OWN}
@@ -109,7 +124,9 @@ def _parsed(request: Request, inputs: Inputs, parser_for: ParserFor) -> RowSourc
     if not by_spark:
         source = range_source(request, files, reading)
     elif (
-        (options or is_large) and inputs.format in spark_parsers.FORMATS and not isinstance(parser, Documents)
+        (options or is_large)
+        and inputs.format in spark_parsers.FORMATS
+        and not isinstance(parser, Documents | FastText)
     ):
         source = spark_parsers.native_source(request, inputs, parser, heads[0])
     else:

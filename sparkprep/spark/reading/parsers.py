@@ -14,7 +14,9 @@ from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.json.jsonl import JsonLines
 from sparkprep.formats.json.tfjs import Tfjs
 from sparkprep.formats.json.value_types import is_json_type
+from sparkprep.formats.tables.arrow import Tables
 from sparkprep.formats.text.conll import Conll, ConllU
+from sparkprep.formats.text.fasttext import FastText, is_fasttext
 from sparkprep.formats.text.plain import Documents, Lines
 from sparkprep.spark.reading.request import Request
 from sparkprep.spark.reading.spark_sources import briefly
@@ -39,7 +41,15 @@ def parser_for(
             return ConllU()
         case "tfjs":
             return Tfjs()
-    return Lines() if (format, unit) == ("text", "line") else Documents()
+        case "arrow" | "parquet":
+            return Tables.of(files, parquet=format == "parquet")
+    by_line = (format, unit) == ("text", "line")
+    first = next((file for file in files if file.size), files[0])
+    if format == "fasttext" or (by_line and request.labels and not request.format and is_fasttext(first)):
+        return (
+            FastText.of(files) if request.labels in (None, "auto") else FastText(request.labels == "several")
+        )
+    return Lines() if by_line else Documents()
 
 
 def _declared(request: Request) -> dict[str, pa.DataType]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from pyspark.sql import SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import StructType
 
 from sparkprep.formats.files.byte_ranges import Split, plan, task_count
 from sparkprep.formats.files.text_file import TextFile
@@ -39,9 +40,11 @@ class FileSource(RowSource):
         if not isinstance(self.read, Scan):
             return super().select(names)
         reading = self.read.reading.select([name for name in self.read.reading.names if name in names])
-        return replace(
-            self, read=replace(self.read, reading=reading), schema=from_arrow_schema(reading.schema)
-        )
+        return replace(self, read=replace(self.read, reading=reading), schema=spark_schema(reading))
+
+
+def spark_schema(reading: Reading) -> StructType:
+    return from_arrow_schema(reading.schema, prefer_timestamp_ntz=True)
 
 
 def range_source(request: Request, files: list[TextFile], reading: Reading) -> FileSource:
@@ -61,7 +64,7 @@ def task_source(
     def locate(name: str, offset: int) -> str:
         return next((file.place(offset) for file in files if file.name == name), name)
 
-    schema = from_arrow_schema(reading.schema)
+    schema = spark_schema(reading)
     scan = Scan(task_ranges(files, tasks), reading)
     return FileSource(task_frame(spark, len(tasks)), schema, scan, locate, warnings, len(tasks), parsed=True)
 

@@ -19,6 +19,7 @@ from sparkprep.storage import PathLike
 Arguments = ParamSpec("Arguments")
 Paths = PathLike | Sequence[PathLike]
 _ALIASES = {"json": "jsonl", "ndjson": "jsonl", "txt": "text", "folder": "folders", "conll-u": "conllu"}
+_ALIASES |= {"feather": "arrow", "ipc": "arrow"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Request:
     io: str
     partitions: int | None
     options: dict[str, Any]
+    labels: str | None = None
 
     @classmethod
     def of(

@@ -12,6 +12,7 @@ from pyspark.sql.types import StructType
 
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.formats.files.column_names import OWN, resolve_column
+from sparkprep.spark.reading.fields import nested_types, picked, roots
 from sparkprep.spark.reading.opening import open_source
 from sparkprep.spark.reading.parsers import parser_for
 from sparkprep.spark.reading.request import Paths, Request, check_choice, for_users
@@ -34,13 +35,15 @@ def read_source(
     io: str = "arrow",
     partitions: int | None = None,
     options: Mapping[str, Any] | None = None,
+    labels: str | None = None,
 ) -> RowSource:
     """Read a file, folder or glob, a list of those, or `table:db.name`.
 
     Args:
-        format: csv, tsv, jsonl, parquet, text, folders (a folder per class) or any Spark source.
+        format: csv, tsv, jsonl, parquet, arrow, text, fasttext, folders (a folder per class) or any Spark source.
             By default the files' names decide.
         columns: The columns to keep, by name or by position from 0. All, by default.
+            A nested field has a dotted name, such as `translation.en`.
         header: Whether CSV and TSV files have one. Without it, columns are `_c0`, `_c1` and so on.
         separator: Between the fields of CSV and TSV. By default the first lines decide.
         encoding: Of files that have no byte-order mark.
@@ -50,17 +53,23 @@ def read_source(
         io: "spark" has Spark open the files, with Hadoop's file systems and credentials.
         partitions: How many tasks read. By default, enough for the cores.
         options: For the Spark source. For JSON, "schema" declares columns: "label string, score double".
+        labels: Whether a line of fastText has "one" label or "several", or the first lines decide ("auto").
+            With any of these, plain text whose lines hold `__label__` is read as fastText.
     """
     request = Request.of(spark, path, format, encoding, on_bad_row, io, partitions, options)
     check_choice("unit", unit, ("line", "file"))
+    if labels is not None:
+        check_choice("labels", labels, ("auto", "one", "several"))
+        request = replace(request, labels=labels)
     source = open_source(
         request, partial(parser_for, request, header=header, separator=_byte(separator), unit=unit)
     )
     if columns is None:
         return filtered(source, where, request)
     wanted = [columns] if isinstance(columns, str | int) else columns
-    names = list(dict.fromkeys(resolve_column(source.schema.names, each, request) for each in wanted))
-    return _in_order(filtered(source, where, request, names).select(names), names)
+    nested = list(nested_types(source.schema))
+    names = list(dict.fromkeys(resolve_column(source.schema.names, each, request, nested) for each in wanted))
+    return _in_order(picked(filtered(source, where, request, roots(source.schema, names)), names), names)
 
 
 read = for_users(read_source)

@@ -42,7 +42,7 @@ def briefly(origin: object, format: str | None = None) -> Iterator[None]:
                 "source. Add its package to the session: read as plain files, deleted rows would come back."
             ) from None
         raise ParameterError(
-            f"format {shorten(format)} is neither csv, tsv, jsonl, parquet, text or folders, "
+            f"format {shorten(format)} is neither csv, tsv, jsonl, parquet, arrow, text, fasttext or folders, "
             "nor a source that this Spark session has. Check the name, or add its package."
         ) from None
 

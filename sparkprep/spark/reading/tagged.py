@@ -25,6 +25,7 @@ from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.json.tfjs import is_tfjs
 from sparkprep.formats.text.conll import is_conllu
 from sparkprep.formats.text.sentences import Sentences
+from sparkprep.spark.reading.fields import nested_types, picked, roots
 from sparkprep.spark.reading.opening import open_source
 from sparkprep.spark.reading.parsers import parser_for
 from sparkprep.spark.reading.request import Paths, Request, for_users
@@ -79,13 +80,16 @@ def read_tagged_source(
     lists = [name for name in names if isinstance(source.schema[name].dataType, ArrayType)]
     tokens = _list_column(source, token_col, _TOKEN_NAMES, "token_col", request)
     others = [name for name in lists if name != tokens]
-    kept = [resolve_column(names, each, request) for each in ([keep] if isinstance(keep, str) else keep)]
+    nested = list(nested_types(source.schema))
+    kept = [
+        resolve_column(names, each, request, nested) for each in ([keep] if isinstance(keep, str) else keep)
+    ]
     tags = None
     usual = others[-1:] if parsed == ["conll"] else _TAG_NAMES
     if tag_col is not None or any(name not in kept or fold(name) in usual for name in others):
         tags = _list_column(source, tag_col, usual, "tag_col", request)
     label_col = "label" if label_col is None and parsed == ["tfjs"] else label_col
-    carried = {} if label_col is None else {"label": resolve_column(names, label_col, request)}
+    carried = {} if label_col is None else {"label": resolve_column(names, label_col, request, nested)}
     for name in dict.fromkeys(kept):
         if fold(name) in ("tokens", "tags", *carried):
             raise ParameterError(
@@ -93,9 +97,10 @@ def read_tagged_source(
             )
         carried[name] = name
     needed = [tokens, *([tags] if tags else []), *carried.values()]
-    source = filtered(source, where, request, needed).select(needed)
+    used = roots(source.schema, needed)
+    source = picked(filtered(source, where, request, used), needed)
     heads = {"tokens": source.heads[tokens]} if tokens in source.heads else {}
-    source = replace(source, heads=heads, unread=tuple(name for name in names if name not in needed))
+    source = replace(source, heads=heads, unread=tuple(name for name in names if name not in used))
     carried |= {name: name for name in (FILE, OFFSET, *ADDRESS) if name in source.schema.names}
     fields = [StructField(name, ArrayType(StringType())) for name in ("tokens", "tags")]
     fields += [StructField(name, source.schema[given].dataType) for name, given in carried.items()]
@@ -110,20 +115,23 @@ def _list_column(
     source: RowSource, wanted: str | int | None, usual: Sequence[str], parameter: str, origin: object
 ) -> str:
     names = [name for name in source.schema.names if name not in OWN]
+    nested = nested_types(source.schema)
     if wanted is None:
         wanted = next((name for each in usual for name in names if fold(name) == each), None)
     if wanted is None:
         option = "--" + parameter.replace("_", "-")
-        raise ParameterError(f"{origin} has the columns {listed(names)}. Choose one with {option}.")
+        raise ParameterError(
+            f"{origin} has the columns {listed([*names, *nested])}. Choose one with {option}."
+        )
     if str(wanted) in map(str, range(-len(names), 0)):
         wanted = names[int(wanted)]
-    name = resolve_column(names, wanted, origin)
-    type_ = source.schema[name].dataType
+    name = resolve_column(names, wanted, origin, list(nested))
+    type_ = nested[name] if name in nested else source.schema[name].dataType
     if not (
         isinstance(type_, ArrayType) and isinstance(type_.elementType, StringType | IntegralType | NullType)
     ):
         raise ParameterError(
             f"{origin}: column {shorten(name)} holds {type_.simpleString()}, but {parameter} needs a list of "
-            "strings or integers. For a word a line, pass --format conll."
+            "strings or integers. Choose such a column, or save the file as CoNLL, with a word a line."
         )
     return name

@@ -85,7 +85,7 @@ def test_text_files_in_sibling_folders_are_classes_unless_a_format_is_given(make
         ("nowhere.csv", "no such file"),
         ("in/*.csv", "no file matches"),
         ("in", "no files"),
-        ("a.xlsx", "save it as CSV"),
+        ("a.xlsx", "Save its sheet as CSV"),
     ],
 )
 def test_nothing_to_read_is_an_error(make, path, message):

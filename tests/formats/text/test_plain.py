@@ -84,7 +84,7 @@ def test_a_line_of_50_megabytes_is_one_row_under_any_cuts(tmp_path):
 def test_a_record_past_the_limit_is_refused_even_when_it_is_packed_small(tmp_path, monkeypatch, parser):
     monkeypatch.setattr("sparkprep.formats.files.text_file.MAX_RECORD_BYTES", 2 << 20)
     with pytest.raises(InputError, match=r"line 1: .* limit of 2 MiB"):
-        parse(parser, save(tmp_path / "a.gz", gzip.compress(b"a" * 5_000_000)), skip=True)
+        parse(parser, save(tmp_path / "a.gz", gzip.compress(b"a" * 5_000_000)))
 
 
 def test_a_file_that_changes_after_it_was_listed_is_an_error(tmp_path):

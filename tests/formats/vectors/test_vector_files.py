@@ -133,7 +133,7 @@ def test_a_json_array_is_read_like_its_lines(read, indent, monkeypatch):
 def test_another_encoding_must_be_named(read, kind):
     content = WRITERS[kind](ENTRIES).replace("é".encode(), b"\xe9")
     assert read(content, encoding="cp1252") == CLEAN
-    with pytest.raises(InputError, match=r"(?i)vectors, (line|vector) \d: .*not valid utf-8.*--encoding"):
+    with pytest.raises(InputError, match=r"(?i)vectors, (line|vector) \d: .*not valid utf-8.*its encoding"):
         read(content)
 
 

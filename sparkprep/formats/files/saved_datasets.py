@@ -1,0 +1,41 @@
+"""The folders that Hugging Face's `save_to_disk` writes: Arrow files, and others that are not data."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+from collections.abc import Sequence
+
+from sparkprep.errors import InputError
+from sparkprep.formats.files.text_file import TextFile
+
+_NOTES = ("dataset_info.json", "state.json", "dataset_dict.json")
+
+
+def without_bookkeeping(files: list[TextFile]) -> list[TextFile]:
+    """Less the notes, the caches of `map`, and the shards of an earlier save."""
+    arrows = [file for file in files if file.name.endswith(".arrow")]
+    notes = {file.name: file for file in files if posixpath.basename(file.name) in _NOTES}
+    if not (arrows and notes):
+        return files
+    left = set(notes)
+    for folder in {posixpath.dirname(file.name) for file in arrows}:
+        inside = [file.name for file in arrows if posixpath.dirname(file.name) == folder]
+        state = notes.get(posixpath.join(folder, "state.json"))
+        if state and state.location.filesystem and (shards := _shards(state, inside)):
+            left |= set(inside) - shards
+        else:
+            left |= {name for name in inside if posixpath.basename(name).startswith("cache-")}
+    return [file for file in files if file.name not in left]
+
+
+def _shards(state: TextFile, present: Sequence[str]) -> set[str]:
+    folder = posixpath.dirname(state.name)
+    try:
+        entries = json.loads(b"".join(chunk for _, chunk in state.chunks()))["_data_files"]
+        names = {posixpath.join(folder, entry["filename"]) for entry in entries}
+    except (ValueError, KeyError, TypeError):  # Some other program's file of that name.
+        return set()
+    if missing := sorted(names - set(present)):
+        raise InputError(f"{state} lists {missing[0]}, which is missing. Copy the whole folder again.")
+    return names

@@ -1,0 +1,41 @@
+"""Arrow has many more types than Spark."""
+
+from __future__ import annotations
+
+import pyarrow as pa
+from pyarrow import types
+
+_NEAREST = {
+    **dict.fromkeys(["null", "large_string", "string_view", "time32", "time64"], pa.string()),
+    **dict.fromkeys(["large_binary", "binary_view", "fixed_size_binary"], pa.binary()),
+    **dict.fromkeys(["uint8", "uint16", "uint32", "uint64"], pa.int64()),
+    "halffloat": pa.float32(),
+    "date64": pa.date32(),
+    "duration": pa.duration("us"),
+}
+_SHARED = {"bool", "int8", "int16", "int32", "int64", "float", "double", "string", "binary", "date32"}
+
+
+def for_spark(type_: pa.DataType) -> pa.DataType | None:
+    """The nearest type that Spark has, if there is one.
+
+    >>> [str(for_spark(each)) for each in (pa.timestamp("ns"), pa.large_list(pa.uint8()))]
+    ['timestamp[us]', 'list<item: int64>']
+    """
+    if isinstance(type_, pa.BaseExtensionType):
+        return for_spark(type_.storage_type)
+    if types.is_dictionary(type_):
+        return for_spark(type_.value_type)
+    if types.is_timestamp(type_):
+        return pa.timestamp("us", type_.tz and "UTC")
+    if types.is_map(type_):
+        key, item = for_spark(type_.key_type), for_spark(type_.item_type)
+        return None if key is None or item is None else pa.map_(key, item)
+    if types.is_list(type_) or types.is_large_list(type_) or types.is_fixed_size_list(type_):
+        item = for_spark(type_.value_type)
+        return None if item is None else pa.list_(item)
+    if types.is_struct(type_):
+        fields = [(field.name, for_spark(field.type)) for field in type_]
+        return None if any(each is None for _, each in fields) else pa.struct(fields)
+    name = str(type_).partition("[")[0]
+    return type_ if name in _SHARED or types.is_decimal128(type_) else _NEAREST.get(name)
