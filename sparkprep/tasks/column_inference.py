@@ -47,6 +47,7 @@ class Header:
     from_reader: bool
     needs_labels: bool
     chosen: dict[str, str] = field(default_factory=dict)
+    nested: dict[str, str] = field(default_factory=dict)  # The types of fields, by their dotted names.
     by_name: bool = (
         False  # Whether any column was found by its name, not by its position or for want of others.
     )
@@ -54,7 +55,7 @@ class Header:
     def named(self, wanted: str) -> str:
         from sparkprep.formats.files.column_names import fold, resolve_column
 
-        name = resolve_column(list(self.types), wanted, self.source)
+        name = resolve_column(list(self.types), wanted, self.source, list(self.nested))
         self.by_name |= fold(name) == fold(wanted)
         return name
 
@@ -68,7 +69,7 @@ class Header:
         found = [name for name in known if fold(name) == usual[0]] or known or list(rest)
         if len(found) != 1:
             raise ParameterError(
-                f"{self.source} has the columns {listed(list(self.types))}. Choose with {flag(option)}."
+                f"{self.source} has the columns {listed([*self.types, *self.nested])}. Choose with {flag(option)}."
             )
         if not known and (data := next((name for name in self.types if _looks_like_data(name)), None)):
             raise ParameterError(
@@ -98,8 +99,9 @@ class Header:
         return [self.find("text_col", None, TEXT_NAMES, rest)]
 
     def inputs(self, text: list[str], labels: Sequence[str | None] = (), other: Sequence[str] = ()) -> Inputs:
+        types = self.nested | self.types
         return Inputs(
-            text, [*labels], [*other], {name: self.types[name] for name in [*text, *labels, *other] if name}
+            text, [*labels], [*other], {name: types[name] for name in [*text, *labels, *other] if name}
         )
 
 

@@ -21,6 +21,7 @@ from sparkprep.redaction import redacted
 from sparkprep.spark.columns import arrow_schema, columns_of, schema_of
 from sparkprep.spark.corpus.parts import Part, parts_of
 from sparkprep.spark.fitting.fit import check, is_ours
+from sparkprep.spark.reading.fields import nested_types, picked, with_numbers_as_text
 from sparkprep.spark.reading.spark_sources import filtered
 from sparkprep.spark.row_source import Batches, RowSource, column
 from sparkprep.spark.session.start import session
@@ -67,6 +68,7 @@ def open_sources(recipe: Recipe, data: Any, before: Sequence[Any], inputs: Input
         source, shown = _open(division.reader(split), spark, given, split)
         early = _EarlyStages(before, source)
         header = Header(shown, early.types, from_reader=is_path(given), needs_labels=inputs is None)
+        header.nested = {name: type_.simpleString() for name, type_ in nested_types(source.schema).items()}
         found, kept = recipe.inputs(header), [_kept(header, source, name) for name in recipe.keep_col]
         if sources is None:
             inputs = inputs or found
@@ -87,7 +89,9 @@ def open_sources(recipe: Recipe, data: Any, before: Sequence[Any], inputs: Input
             (n, source.heads[n]) for n in found.text if n in source.heads and n not in early.made
         ]
         sources.warnings += assumed_header(source, header)
-        source = replace(_arranged(source, needed), lenient=recipe.on_bad_row == "skip")
+        texts = [*sources.inputs.text, *(sources.inputs.labels if recipe.labels_are_text else [])]
+        source = with_numbers_as_text(_arranged(source, needed), texts)
+        source = replace(source, lenient=recipe.on_bad_row == "skip")
         sources.parts.append(
             Part(source.through(_first_rows) if recipe.preview else source, split, split == "train")
         )
@@ -223,7 +227,7 @@ def _check_kept(recipe: Recipe, sources: Sources) -> None:
 
 
 def _arranged(source: RowSource, origins: Origins) -> RowSource:
-    source = source.select([origin for origin in origins.values() if isinstance(origin, str)])
+    source = picked(source, [origin for origin in origins.values() if isinstance(origin, str)])
     origins = origins | {name: name for name in OWN if name in source.schema.names}
     if all(name == origin for name, origin in origins.items()):
         return source

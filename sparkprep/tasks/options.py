@@ -51,7 +51,7 @@ class Options:
 
     format: str | None = setting(
         INPUT,
-        "csv, tsv, jsonl, parquet, text, folders or a Spark source. By default, from the names.",
+        "csv, tsv, jsonl, parquet, arrow, text, fasttext, folders or a Spark source. By default, from the names.",
         None,
         "NAME",
     )

@@ -32,6 +32,7 @@ class Recipe(Options):
     name: ClassVar[str]
     example: ClassVar[str]
     keeps_empty_text: ClassVar[bool] = False
+    labels_are_text: ClassVar[bool] = False
     keyed: ClassVar[bool] = False  # Whether rows from files get the column KEY, for random draws.
 
     def fetch(self) -> None:

@@ -28,6 +28,7 @@ class Chat(Sized):
     """Conversations to input_ids, labels on the assistant's turns, and length; or packed blocks."""
 
     name = "chat"
+    labels_are_text = True
     example = "sparkprep chat chats.jsonl out --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct"
 
     messages_col: str | None = setting(COLUMNS, "Column of whole conversations.", None, "NAME")

@@ -50,7 +50,20 @@ class Classify(Labelled, Subwords, Embedded, OneText):
     def _several(self) -> bool:
         return self.label_type in ("multi", "flags")
 
+    def read(self, spark: Any, path: Any, split: str) -> Any:
+        from sparkprep.spark.reading import read_source
+
+        labels = "several" if self.label_type == "multi" else "auto"
+        return read_source(
+            spark, path, header=self.header, separator=self.separator, labels=labels, **self.reading()
+        )
+
     def inputs(self, header: Header) -> Inputs:
+        if header.from_reader and header.needs_labels and list(header.types) == ["text"]:
+            raise ParameterError(
+                f"{header.source} has text but no labels. If it has a folder for each class, pass --format folders, "
+                "and to take only some, name those folders as the inputs. For a table, pass --format csv or tsv."
+            )
         named = [self.label_col] if isinstance(self.label_col, str) else list(self.label_col or ())
         named = named if self._several else named[-1:]
         labels = [name for name in header.types if name.lower() in (*LABEL_NAMES, *map(str.lower, named))]

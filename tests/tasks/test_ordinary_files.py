@@ -1,0 +1,59 @@
+import json
+import shlex
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import sparkprep as sp
+from sparkprep.spark.reading import read_source
+
+
+def test_nested_fields_and_numbers_are_text_in_files_and_frames(spark, file, words):
+    path = file("a.jsonl", json.dumps({"pair": {"en": "night", "de": 7.0}, "pair.id": 1, "m": {"id": 2}}))
+    with pytest.raises(sp.ParameterError, match=r"'pair\.en', 'pair\.de'"):
+        sp.tasks.seq2seq(path, "out")
+    options = {"source_col": "pair.en", "target_col": "pair.de", "keep_col": ["m.id"], "length": 4}
+    data = sp.tasks.seq2seq(path, "file", **options)
+    assert "night" in words(data, "source_ids")[0] and "7" in words(data, "target_ids")[0]
+    assert sp.tasks.seq2seq(spark.read.json(path), "frame", **options).fingerprint == data.fingerprint
+    assert sp.read(spark, path, columns=["pair.id", "PAIR.en"]).first()[:2] == (1, "night")
+
+
+def test_parquet_with_nanoseconds_is_read_unless_they_would_be_lost(spark):
+    times = {"whole": pa.array([1000], pa.timestamp("ns")), "fine": pa.array([1], pa.timestamp("ns"))}
+    pq.write_table(pa.table({"text": ["a"], **times}), "a.parquet", version="2.6")
+    row = sp.read(spark, "a.parquet", columns=["text", "whole"]).first()
+    assert (row.text, row.whole.microsecond) == ("a", 1)
+    with pytest.raises(sp.InputError, match=r"'fine' holds timestamp\[ns\]"):
+        sp.tasks.lm("a.parquet", "out", keep_col=["fine"], length=2)
+
+
+def test_a_saved_dataset_gives_the_shards_that_it_lists(spark, file):
+    file("d/state.json", json.dumps({"_data_files": [{"filename": "data.arrow"}]}))
+    for name in ("data", "cache-1"):
+        with pa.ipc.new_stream(f"d/{name}.arrow", pa.schema({"text": pa.string()})) as out:
+            out.write_table(pa.table({"text": [name]}))
+    assert [row.text for row in sp.read(spark, "d").collect()] == ["data"]
+
+
+def test_classify_finds_fasttext_labels_and_names_the_way_to_class_folders(file, words):
+    data = sp.tasks.classify(file("a.txt", "__label__x __label__y a", "__label__x\tb"), "out", length=1)
+    assert (words(data, "input_ids"), words(data, "label")) == ([["a"], ["b"]], [["x"], ["x", "y"]])
+    for name in ("pos/0", "neg/0", "unsup/0", "urls"):
+        file(f"imdb/{name}.txt", name)
+    with pytest.raises(sp.ParameterError, match="--format folders"):
+        sp.tasks.classify("imdb", "refused")
+    data = sp.tasks.classify(["imdb/pos", "imdb/neg"], "folders", format="folders", length=1)
+    assert data.vocabularies["label"].tokens == ["neg", "pos"]
+
+
+def test_the_schema_that_a_refusal_spells_out_reads_the_file(spark, file, monkeypatch):
+    monkeypatch.setattr("sparkprep.formats.json.jsonl.SAMPLE_FILES", 1)
+    paths = [file("a.jsonl", '{"a b": [{"n": 1}]}'), file("b.jsonl", '{"a b": [{"n": 1.5, "by": "me"}]}')]
+    source = read_source(spark, paths)
+    with pytest.raises(sp.InputError, match="--option") as refusal:
+        list(source.read(iter([pa.record_batch([[0]], ["task"])])))
+    option = shlex.split(str(refusal.value).partition("--option ")[2].partition(", or pass")[0])[0]
+    rows = sp.read(spark, paths, options=dict([option.split("=", 1)])).collect()
+    assert [tuple(row[0][0]) for row in rows] == [(1.0, None), (1.5, "me")]
