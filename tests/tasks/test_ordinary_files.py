@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 
 import pyarrow as pa
@@ -16,7 +17,10 @@ def test_nested_fields_and_numbers_are_text_in_files_and_frames(spark, file, wor
     options = {"source_col": "pair.en", "target_col": "pair.de", "keep_col": ["m.id"], "length": 4}
     data = sp.tasks.seq2seq(path, "file", **options)
     assert "night" in words(data, "source_ids")[0] and "7" in words(data, "target_ids")[0]
-    assert sp.tasks.seq2seq(spark.read.json(path), "frame", **options).fingerprint == data.fingerprint
+    assert (
+        sp.tasks.seq2seq(spark.read.json(os.path.abspath(path)), "frame", **options).fingerprint
+        == data.fingerprint
+    )
     assert sp.read(spark, path, columns=["pair.id", "PAIR.en"]).first()[:2] == (1, "night")
 
 
@@ -39,7 +43,7 @@ def test_a_saved_dataset_gives_the_shards_that_it_lists(spark, file):
 
 def test_classify_finds_fasttext_labels_and_names_the_way_to_class_folders(file, words):
     data = sp.tasks.classify(file("a.txt", "__label__x __label__y a", "__label__x\tb"), "out", length=1)
-    assert (words(data, "input_ids"), words(data, "label")) == ([["a"], ["b"]], [["x"], ["x", "y"]])
+    assert (words(data, "input_ids"), words(data, "label")) == ([["a"], ["b"]], [["x", "y"], ["x"]])
     for name in ("pos/0", "neg/0", "unsup/0", "urls"):
         file(f"imdb/{name}.txt", name)
     with pytest.raises(sp.ParameterError, match="--format folders"):

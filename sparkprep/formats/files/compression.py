@@ -18,7 +18,13 @@ except ImportError:  # An executor may have only sparkprep's own code. Arrow rea
     zstd = None  # type: ignore[assignment]
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zstd": "zstd", ".lz4": "lz4"}
-ERRORS: tuple[type[Exception], ...] = (OSError, EOFError, lzma.LZMAError, *([zstd.ZstdError] if zstd else []))
+ERRORS: tuple[type[Exception], ...] = (
+    OSError,
+    EOFError,
+    UnicodeError,
+    lzma.LZMAError,
+    *([zstd.ZstdError] if zstd else []),
+)
 
 
 def decompressed(raw: pa.NativeFile, codec: str) -> Any:

@@ -150,7 +150,7 @@ class TextFile:
         try:
             with self.open_stored() as raw, decompressed(raw, codec) if codec else nullcontext(raw) as stream:
                 yield stream
-        except (*ERRORS, UnicodeError) as error:
+        except ERRORS as error:
             self.check_unchanged()
             hint = f" {self._advice(codec, error)}." if codec else ""
             raise InputError(f"{self} cannot be read ({str(error).strip()}).{hint}") from None
