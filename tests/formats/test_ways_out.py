@@ -156,6 +156,11 @@ def test_a_fasttext_model_is_named_as_one(tmp_path, mark):
         read_vectors(tmp_path / "a.bin")
 
 
+def test_fasttext_takes_any_space_and_lines_that_end_in_cr(tmp_path):
+    content = "__label__a\u00a0one\r__label__b\ttwo\r__label__a three\r"
+    assert read(tmp_path, content, format="fasttext") == [("one", "a"), ("two", "b"), ("three", "a")]
+
+
 def test_a_store_may_report_in_seconds_what_it_lists_in_milliseconds(tmp_path):
     class Store(fs.SubTreeFileSystem):
         def get_file_info(self, path):

@@ -54,6 +54,8 @@ def test_where_may_use_other_columns_and_hides_no_bad_row_from_the_ledger(spark,
     frame = read(spark, tmp_path / "a.csv", columns=["id"], where="Label = 'b'", on_bad_row="skip")
     assert frame.columns == ["id", "_file", "_offset"]
     assert [(row[0], row[-1]) for row in rows_of(RowSource.of(frame))] == [
+        ("1", "filtered"),
+        ("2", "filtered"),
         (None, "wrong_field_count"),
         ("4", None),
     ]
