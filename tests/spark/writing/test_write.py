@@ -37,8 +37,9 @@ def files(folder):
 
 def test_the_ledger_accounts_for_every_row_and_token(model, frame, tmp_path):
     sp.write(model, frame, tmp_path, COLUMNS)
-    stored = json.loads((tmp_path / "manifest.json").read_text())["splits"]["train"]["ledger"]
-    assert stored == sp.audit(model, frame).to_dict()
+    split = json.loads((tmp_path / "manifest.json").read_text())["splits"]["train"]
+    stored = split["ledger"]
+    assert stored | split["characters"] == sp.audit(model, frame).to_dict()
     assert {name: value for name, value in stored.items() if name != "steps"} == {
         "rows_read": 5,
         "rows_kept": 4,
