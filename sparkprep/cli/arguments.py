@@ -10,7 +10,7 @@ from sparkprep.errors import ParameterError, SparkPrepError, shorten
 from sparkprep.formats.files.listing import list_path
 from sparkprep.formats.files.selection import format_of
 from sparkprep.options import flag
-from sparkprep.redaction import recorded, redacted
+from sparkprep.redaction import PAIRS, recorded, redacted
 
 
 def inputs_and_output(paths: Sequence[str], preview: bool) -> tuple[list[str], str | None]:
@@ -42,18 +42,27 @@ def _is_input(path: str) -> bool:
     return not listing.is_folder
 
 
-def overruled(values: Mapping[str, Sequence[Any]]) -> list[str]:
-    """A warning for each option that takes one value and was given several.
+def overruled(values: Mapping[str, Sequence[Any]], pairs: Sequence[str] = ()) -> list[str]:
+    """A warning for each option, and each key among --option's `pairs`, that was given several values.
 
     >>> overruled({"length": [8, 16], "seed": [1, 1]})
     ['--length was given more than once. The last value, 16, was used, and not 8.']
     """
+    repeated = [(flag(name), name, given) for name, given in values.items()]
+    for key in dict.fromkeys(pair.partition("=")[0] for pair in pairs):
+        repeated.append((f"{flag(PAIRS)} {key}", PAIRS, [p for p in pairs if p.startswith(f"{key}=")]))
     warnings = []
-    for name, (*earlier, last) in values.items():
-        if unused := [each for each in dict.fromkeys(earlier) if each != last]:
-            used, *others = (shorten(recorded({name: each})[name]) for each in (last, *unused))
+    for what, name, given in repeated:
+        if unused := [each for each in dict.fromkeys(given) if each != given[-1]]:
+            used, *others = (_shown(name, each) for each in (given[-1], *unused))
             warnings.append(
-                f"{flag(name)} was given more than once. The last value, {used}, was used, and not "
+                f"{what} was given more than once. The last value, {used}, was used, and not "
                 f"{' or '.join(others)}."
             )
     return warnings
+
+
+def _shown(name: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return flag(name if value else f"no_{name}")
+    return shorten(recorded({name: value})[name])

@@ -20,6 +20,14 @@ _VALUES = "sparkprep.values"
 
 
 class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        for param in self.params:
+            if param.secondary_opts:  # Of --header and --no-header, click keeps only the last.
+                _last(
+                    ctx, param, tuple(a in param.opts for a in args if a in param.opts + param.secondary_opts)
+                )
+        return super().parse_args(ctx, args)
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for group in GROUPS:
             options = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
@@ -118,8 +126,9 @@ def _run(recipe: type[Recipe], paths: tuple[str, ...], given: dict[str, Any]) ->
     master, config = given.pop("master", None), given.pop("config", None)
     options = read_config(config, recipe, given) if config else given
     inputs, output = inputs_and_output(paths, bool(options.get("preview")))
+    warnings = overruled(values, given.get("option", ()))
     # Most mistakes show before Spark starts.
-    task = Task(recipe, inputs if inputs[1:] else inputs[0], output, options, warnings=overruled(values))
+    task = Task(recipe, inputs if inputs[1:] else inputs[0], output, options, warnings=warnings)
     with interruptible() as listen, showing_progress() as watch:
         watch(listen(session(master, tables=inputs[0].startswith("table:"), brief=_is_small(*inputs))))
         result = task.run()

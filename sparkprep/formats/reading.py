@@ -37,6 +37,12 @@ class Reading:
         parser = replace(self.parser, closed=False) if isinstance(self.parser, JsonLines) else self.parser
         return replace(self, parser=parser, names=list(names))
 
+    def only(self, fields: Sequence[tuple[str, ...]]) -> Reading:
+        """For columns of which just these nested fields are wanted. Nothing in their other fields can fail."""
+        if not isinstance(self.parser, JsonLines):
+            return self
+        return replace(self, parser=replace(self.parser, fields=fields))
+
     def batches(self, ranges: Iterable[tuple[TextFile, int, int | None]]) -> Iterator[pa.RecordBatch]:
         schema = self.schema
         return joined(batch for each in ranges for batch in self._read(*each, schema))

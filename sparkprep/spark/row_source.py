@@ -128,6 +128,10 @@ class RowSource:
             return replace(self, frame=self.frame.select(*map(column, kept)), schema=schema)
         return self.then(lambda batches: (batch.select(kept) for batch in batches), schema)
 
+    def only(self, fields: Sequence[tuple[str, ...]]) -> RowSource:
+        """Tell the reader that of the structs in which these paths start, no other field is used."""
+        return self
+
     def rows(self) -> DataFrame:
         """Every row as a DataFrame, skipped ones included."""
         return self.frame if self.read is None else mapped(self.frame, self.read, self.schema)

@@ -17,7 +17,8 @@ from sparkprep.formats.csv.delimited import Delimited
 from sparkprep.formats.files.compression import zstd
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.json.jsonl import JsonLines
-from sparkprep.formats.tables.arrow import TableFile, Tables
+from sparkprep.formats.tables.arrow import TableFile, Tables, cut_stream_warnings
+from sparkprep.formats.text.conll import Conll, ConllU
 from sparkprep.formats.text.fasttext import FastText
 from sparkprep.formats.text.plain import Documents, Lines
 from sparkprep.formats.vectors.reading import read_vectors
@@ -129,6 +130,37 @@ def test_a_record_past_the_limit_is_a_bad_row_under_any_split(tmp_path, monkeypa
         assert read(tmp_path, gzip.compress(content.encode()), "a.gz", format, skip=True) == rows
     with pytest.raises(InputError, match=r"longer than the limit.*skip"):
         read(tmp_path, content, "a", format)
+
+
+@pytest.mark.parametrize("line", ["{}\tO\n", "1\t{}" + "\t_" * 8 + "\n"], ids=["conll", "conllu"])
+def test_a_sentence_past_the_limit_is_a_bad_row_under_any_split(tmp_path, monkeypatch, line):
+    monkeypatch.setattr("sparkprep.formats.files.text_file.MAX_RECORD_BYTES", 100)
+    fits = "y" * (100 - len(line.format("")))
+    sentences = [["a"], ["w"] * 60, ["w", LONG, "w"], [fits], [fits + "y"], [LONG], ["b", "c"], ["w"] * 60]
+    texts = ["".join(map(line.format, words)) + "\n" for words in sentences]
+    file, draw = save(tmp_path / "a", "".join(texts)[:-1]), random.Random(0)
+    parser, name = (Conll(2, tabs=True), "_c0") if "O" in line else (ConllU(), "form")
+    expected = [
+        (words,) if len(text) <= 101 else "too_large" for words, text in zip(sentences, texts, strict=True)
+    ]
+    for size in range(5, 60):
+        use_blocks_of(monkeypatch, size)
+        rows = parse(parser, file, random_cuts(draw, file), skip=True, names=[name])
+        assert values(rows) == expected
+        assert [row["_offset"] for row in rows] == [len("".join(texts[:n])) for n in range(len(texts))]
+    with pytest.raises(InputError, match=r"line 3: .*longer than the limit.*blank line.*skip"):
+        parse(parser, file)
+
+
+def test_a_stream_cut_between_batches_gets_a_warning(tmp_path):
+    contents = {
+        "stream": stored(pa.ipc.new_stream),
+        "file": stored(pa.ipc.new_file),
+        "cut": stored(pa.ipc.new_stream, TABLE[:14])[:-8],
+    }
+    assert contents["stream"].startswith(contents["cut"])
+    (warning,) = cut_stream_warnings([save(tmp_path / name, data) for name, data in contents.items()])
+    assert "in 'cut' has no end-of-stream marker" in warning
 
 
 def test_a_long_quoted_field_is_skipped_only_if_it_is_closed(tmp_path, monkeypatch):

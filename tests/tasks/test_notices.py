@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 import sparkprep as sp
 from sparkprep.cli import main
+from sparkprep.cli.arguments import overruled
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.head import Head
 from sparkprep.formats.text.plain import Lines
@@ -39,6 +40,17 @@ def test_unused_columns_and_overruled_values_reach_every_view(file):
     ):
         assert "This column was not read" in text and "The last value, 2, was used, and not 4" in text
     assert sp.load("out").manifest.findings["unused"] == ["note"]
+
+
+def test_a_repeated_key_and_opposite_flags_are_overruled_values(file):
+    file("a.jsonl", '{"text": "a", "label": 1}')
+    pairs = ("--option", "schema=label bigint", "--option", "schema=label string")
+    run("classify", "a.jsonl", "out", "--no-header", "--header", *pairs)
+    said = warnings(sp.load("out"))
+    assert "The last value, --header, was used, and not --no-header" in said
+    assert "'schema=label string', was used, and not 'schema=label bigint'" in said
+    (secret,) = overruled({}, ["password=one", "user=me", "password=two", "user=me"])
+    assert secret.startswith("--option password was given") and "one" not in secret and "two" not in secret
 
 
 def test_a_row_taken_for_the_header_is_shown(file):

@@ -61,3 +61,25 @@ def test_the_schema_that_a_refusal_spells_out_reads_the_file(spark, file, monkey
     option = shlex.split(str(refusal.value).partition("--option ")[2].partition(", or pass")[0])[0]
     rows = sp.read(spark, paths, options=dict([option.split("=", 1)])).collect()
     assert [tuple(row[0][0]) for row in rows] == [(1.0, None), (1.5, "me")]
+
+
+def test_only_the_wanted_fields_of_an_object_can_make_a_bad_row(spark, file, monkeypatch):
+    monkeypatch.setattr("sparkprep.formats.json.jsonl.SAMPLE_BYTES", 1)
+    first = {"en": "a", "n": 1, "m": {"x": 1}}
+    for number, pair in enumerate([first, first | {"fr": "b"}, first | {"n": [], "m": {"y": 1}}]):
+        file(f"d/{number}.jsonl", json.dumps({"t": pair, "id": number}))
+    for columns, count in (["t.en"], 3), (["t.en", "t.m.x"], 3), (["t.m"], 2), (["t", "t.en"], 1):
+        assert sp.read(spark, "d", columns=columns, on_bad_row="skip").count() == count
+    assert len(sp.tasks.lm("d", "out", text_col="t.en", length=2)) == 3
+
+
+@pytest.mark.parametrize("io", ["arrow", "spark"])
+def test_a_stream_without_its_end_is_read_with_a_warning(spark, tmp_path, io):
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, pa.schema({"text": pa.string()})) as out:
+        out.write_table(pa.table({"text": ["a"]}))
+    data = sink.getvalue().to_pybytes()
+    (tmp_path / "a.arrow").write_bytes(data)
+    (tmp_path / "b.arrow").write_bytes(data[:-8])
+    with pytest.warns(UserWarning, match="in 'b.arrow' has no end-of-stream"):
+        assert sp.read(spark, str(tmp_path), io=io).count() == 2

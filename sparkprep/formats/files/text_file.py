@@ -112,10 +112,6 @@ class TextFile:
         within = f", byte {offset - line_start + 1:,}" if offset - line_start > _SHORT_LINE else ""
         return f"{self}, line {(feeds or returns) + 1}{within}"
 
-    def check_record(self, offset: int, size: int, hint: str) -> None:
-        if is_too_large(size):
-            raise InputError(f"{self.place(offset)}: a record is longer than {size_limit()}. {hint}")
-
     def check_unchanged(self) -> None:
         if self.content is None:
             info = self.location.info()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.json.records import Records, records
 from sparkprep.formats.json.value_types import (
     MAX_KEYS,
+    FieldPath,
     Misfit,
     by_key,
     fitter,
@@ -39,6 +41,7 @@ class JsonLines:
     verbatim: frozenset[str] = frozenset()  # Keys declared as strings: they take any value, as JSON text.
     closed: bool = True  # Whether all columns are wanted, so that a new key would be lost.
     untyped: frozenset[str] = frozenset()  # Keys that are null in all the first rows.
+    fields: Sequence[FieldPath] = ()  # Of the columns that are wanted only for these, by column name.
 
     @classmethod
     def of(cls, files: Sequence[TextFile], declared: Mapping[str, pa.DataType] | None = None) -> JsonLines:
@@ -64,13 +67,20 @@ class JsonLines:
             columns = self._at_once(found, wanted) or self._one_by_one(found, wanted)
             yield Rows(dict(zip(names, columns, strict=True)), found.offsets, found.faults)
 
+    def _only(self, key: str) -> list[FieldPath]:
+        return [path[1:] for path in self.fields if self.keys[path[0]] == key]
+
     def _at_once(self, found: Records, wanted: pa.Schema) -> list[pa.Array] | None:
         """Arrow's parser, for a block in which every line is one object that fits as it is."""
         data = np.frombuffer(found.block, np.uint8)
         if found.faults or (data[found.starts] != ord("{")).any() or (data[found.ends - 1] != ord("}")).any():
             return None
         # Arrow treats a new key alike at every depth, and one inside a wanted column must be noticed.
-        nested = any("struct<" in str(type_) for type_ in wanted.types)
+        nested = any(
+            "struct<" in str(reduce(lambda type_, name: type_.field(name).type, path, key.type))
+            for key in wanted
+            for path in self._only(key.name) or [()]
+        )
         new_keys = "error" if self.closed else "infer" if nested else "ignore"
         try:
             table = pa.json.read_json(
@@ -86,7 +96,9 @@ class JsonLines:
         return columns if fits else None
 
     def _one_by_one(self, found: Records, wanted: pa.Schema) -> list[pa.Array]:
-        fitters = {key.name: fitter(key.type, key.name in self.verbatim) for key in wanted}
+        fitters = {
+            key.name: fitter(key.type, key.name in self.verbatim, self._only(key.name)) for key in wanted
+        }
         columns: dict[str, list[Any]] = {key: [None] * len(found.starts) for key in fitters}
         known = set(self.keys.values())
         for row, record in found.values():

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from sparkprep.errors import shorten
+
+FieldPath = tuple[str, ...]  # The keys that lead to a value inside objects.
 
 MAX_KEYS = 1_000
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?")
@@ -118,15 +120,19 @@ def as_text(value: Any) -> str | None:
     return text
 
 
-def fitter(type_: pa.DataType, verbatim: bool = False) -> Callable[[Any], Any]:
+def fitter(
+    type_: pa.DataType, verbatim: bool = False, only: Sequence[FieldPath] = ()
+) -> Callable[[Any], Any]:
     """A function that gives a value in this type, or raises `Misfit`. `verbatim` strings take any JSON.
+
+    If `only` some fields of an object are wanted, the others are null, whatever they hold.
 
     >>> [fitter(pa.int64())(value) for value in (1, 1.0, "1", None)]
     [1, 1, 1, None]
     """
     if verbatim and type_ == pa.string():
         return as_text
-    members = {field.name: fitter(field.type) for field in type_} if pa.types.is_struct(type_) else None
+    members = _member_fitters(type_, only) if pa.types.is_struct(type_) else None
     item = fitter(type_.value_type, verbatim) if pa.types.is_list(type_) else None
     is_text, is_whole, is_real = type_ == pa.string(), type_ == pa.int64(), type_ == pa.float64()
 
@@ -139,7 +145,7 @@ def fitter(type_: pa.DataType, verbatim: bool = False) -> Callable[[Any], Any]:
         if item and kind is list:
             return [item(each) for each in value]
         if members is not None and kind is dict:
-            for key in value.keys() - members.keys():
+            for key in () if only else value.keys() - members.keys():
                 if value[key] is not None:
                     raise Misfit("unknown_key", f"holds the key {shorten(key)}, which the first rows do not")
             return {key: member(value.get(key)) for key, member in members.items()}
@@ -153,3 +159,12 @@ def fitter(type_: pa.DataType, verbatim: bool = False) -> Callable[[Any], Any]:
         raise Misfit("wrong_type", f"holds {shown} where the first rows hold {type_}")
 
     return fit
+
+
+def _member_fitters(struct: pa.StructType, only: Sequence[FieldPath]) -> dict[str, Callable[[Any], Any]]:
+    members = {}
+    for field in struct:
+        inside = [path[1:] for path in only if path[0] == field.name]
+        if inside or not only:
+            members[field.name] = fitter(field.type, only=inside if all(inside) else ())
+    return members

@@ -19,6 +19,8 @@ from sparkprep.formats.tables.types import for_spark
 
 Numbered = Iterator[tuple[int, pa.RecordBatch]]  # Batches, each with the index of its first row.
 
+_END_OF_STREAM = b"\xff" * 4 + bytes(4)
+
 
 class TableFile(TextFile):
     def is_seekable(self) -> bool:
@@ -73,6 +75,26 @@ class Tables:
                 f"{file}: the column {shorten(name)} holds {array.type}, and not all of it fits {type_}. "
                 "Do without that column, or save it in that type or as text."
             ) from None
+
+
+def cut_stream_warnings(files: Sequence[TextFile]) -> tuple[str, ...]:
+    """The format lets a writer leave out the end-of-stream marker, so its absence is no error."""
+    names = [file.name for file in files if _lacks_end(file)]
+    if not names:
+        return ()
+    return (
+        f"The Arrow stream in {listed(names, 3)} has no end-of-stream marker, so it may be cut off, and rows "
+        "may be missing. Fetch it again, or close the writer that makes it.",
+    )
+
+
+def _lacks_end(file: TextFile) -> bool:
+    with _opened(file, parquet=False) as source:
+        head = source.read(6)
+        source.seek(max(0, source.size() - len(_END_OF_STREAM)))
+        # Before Arrow 0.15, neither a message nor the marker began with four bytes of ones.
+        marker = _END_OF_STREAM if head.startswith(_END_OF_STREAM[:4]) else _END_OF_STREAM[4:]
+        return head != b"ARROW1" and not source.read().endswith(marker)
 
 
 @contextmanager

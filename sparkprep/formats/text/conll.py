@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, from_numpy, to_numpy
 from sparkprep.errors import InputError
-from sparkprep.formats.files.lines import blocks, cut, spans, undecodable
-from sparkprep.formats.files.rows import Fault, Rows
-from sparkprep.formats.files.text_file import TextFile
+from sparkprep.formats.files.lines import LONG_LINE, blocks, cut, spans, undecodable
+from sparkprep.formats.files.rows import Fault, Rows, too_large
+from sparkprep.formats.files.text_file import TextFile, is_too_large, size_limit
 
 _WORDS = pa.list_(pa.string())
 _CONLLU = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
@@ -26,7 +26,6 @@ _TO_LAST_BLANK = re.compile(rb".*^[ \t\r]*\n", re.MULTILINE | re.DOTALL)
 _HEADER = re.compile(
     rb"(?i)(?:[^\t]+\t)?(?:token|word|form)s?(?:\t[^\t]+)*\t(?:\w+_)?(?:tags?|labels?|ner|u?pos|bio|iob|entity)"
 )
-_NO_BREAK = "Put a blank line between sentences."
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,9 @@ class Conll:
     @classmethod
     def of(cls, files: Sequence[TextFile]) -> Conll:
         for file in files:
-            for _, block in blocks(file, newline=file.newline()):
+            for _, block in blocks(file, newline=file.newline(), long_lines=True):
+                if block is LONG_LINE:
+                    continue
                 lines = [line.strip() for line in block[: 1 << 16].split(b"\n")]
                 lines = [line for line in lines if line and not line.startswith(b"-DOCSTART-")]
                 lines = [line for line in lines if not line.startswith(b"# ")] or lines
@@ -48,7 +49,7 @@ class Conll:
                         len(re.split(rb"\t\s*" if b"\t" in each else rb" +", each)) for each in lines
                     )
                     return cls(shapes.most_common(1)[0][0], any(b"\t" in line for line in lines))
-        raise InputError(f"{files[0]} is empty: it has no sentence.")
+        raise InputError(f"{files[0]} is empty: it has no sentence within {size_limit()}.")
 
     @property
     def schema(self) -> pa.Schema:
@@ -56,6 +57,9 @@ class Conll:
 
     def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Iterator[Rows]:
         for text in _paragraphs(file, start, stop):
+            if isinstance(text, int):
+                yield _too_large(text, self.schema)
+                continue
             lines = text.lines
             has_tab = to_numpy(pc.match_substring(lines, "\t"))
             if b" " in text.block:
@@ -90,6 +94,9 @@ class ConllU:
 
     def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Iterator[Rows]:
         for text in _paragraphs(file, start, stop):
+            if isinstance(text, int):
+                yield _too_large(text, self.schema)
+                continue
             lines, comments = text.lines, _begins(text.lines, "#")
             words = ~text.blank & ~comments & ~to_numpy(pc.match_substring_regex(lines, r"^\d+[-.]\d+\t"))
             positions = {name: _CONLLU.index(name) for name in names if name in _CONLLU}
@@ -142,28 +149,42 @@ class _Paragraphs:
         return Rows(columns, self.offsets[lines[firsts]], faults)
 
 
-def _paragraphs(file: TextFile, start: int, stop: int | None) -> Iterator[_Paragraphs]:
+def _paragraphs(file: TextFile, start: int, stop: int | None) -> Iterator[_Paragraphs | int]:
+    """Blocks of whole sentences. One past the size limit is never held whole: only its offset is given."""
     start = _blank_after(file, start) if start else 0
+    if start > file.size:
+        return
     stop = None if stop is None else _blank_after(file, stop)
     if stop is not None and start >= stop:
         return
     pending: list[bytes] = []
-    for offset, block in blocks(file, start, stop, file.newline()):
+    passing = False  # Whether the rest of such a sentence is still to come.
+    for offset, block in blocks(file, start, stop, file.newline(), long_lines=True):
         start = start if pending else offset
+        end = blank.start() if (blank := _BLANK.search(block)) else len(block)
+        if not passing and (block is LONG_LINE or is_too_large(offset + end - start)):
+            pending, passing = [], True
+            yield start
+        if passing:
+            start = offset = offset + end
+            block, passing = block[end:], not blank
         if whole := _TO_LAST_BLANK.match(block):
             yield _Paragraphs(file, start, b"".join([*pending, whole[0]]))
             start, pending, block = offset + whole.end(), [], block[whole.end() :]
-        pending.append(block)
-        file.check_record(start, offset - start, _NO_BREAK)
-    if any(pending):
+        pending += [block] * bool(block)
+    if pending:
         yield _Paragraphs(file, start, b"".join(pending))
 
 
+def _too_large(offset: int, schema: pa.Schema) -> Rows:
+    columns = {field.name: pa.nulls(1, field.type) for field in schema}
+    return Rows(columns, np.array([offset]), {0: too_large("Put a blank line between sentences")})
+
+
 def _blank_after(file: TextFile, position: int) -> int:
-    for offset, block in blocks(file, position, newline=file.newline()):
+    for offset, block in blocks(file, position, newline=file.newline(), long_lines=True):
         if blank := _BLANK.search(block):
             return offset + blank.start()
-        file.check_record(position, offset - position, _NO_BREAK)
     return file.size + 1
 
 

@@ -34,6 +34,7 @@ def picked(source: RowSource, names: Sequence[str]) -> RowSource:
     if not found:
         return source
     paths = {name: path for name, (path, _) in found.items()}
+    source = source.only([path for path in paths.values() if path[0] not in names])
     schema = StructType([*(StructField(name, type_) for name, (_, type_) in found.items()), *source.schema])
     if source.read is None:
         fields = [reduce(Column.getField, path[1:], column(path[0])).alias(n) for n, path in paths.items()]

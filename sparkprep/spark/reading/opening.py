@@ -15,7 +15,7 @@ from sparkprep.formats.files.selection import Inputs, choose, format_of, partiti
 from sparkprep.formats.files.text_file import TextFile, changed
 from sparkprep.formats.head import heads_of
 from sparkprep.formats.reading import Reading
-from sparkprep.formats.tables.arrow import TableFile
+from sparkprep.formats.tables.arrow import TableFile, cut_stream_warnings
 from sparkprep.formats.text.fasttext import FastText
 from sparkprep.formats.text.plain import Documents, Lines, line_end_warnings
 from sparkprep.spark.reading import binary_files, spark_parsers, spark_sources
@@ -134,4 +134,6 @@ def _parsed(request: Request, inputs: Inputs, parser_for: ParserFor) -> RowSourc
     source = replace(source, heads=heads_of(heads, parser, parser.schema.names))
     titles = (title,) if (title := getattr(parser, "title", None)) else ()
     endings = line_end_warnings(files[0]) if isinstance(parser, Lines) and not by_spark else ()
-    return replace(source, warnings=source.warnings + titles + endings)
+    at_hand = files if all(file.location.filesystem for file in files) else heads
+    cut = cut_stream_warnings(at_hand) if inputs.format == "arrow" else ()
+    return replace(source, warnings=source.warnings + titles + endings + cut)

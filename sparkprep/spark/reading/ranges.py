@@ -42,6 +42,11 @@ class FileSource(RowSource):
         reading = self.read.reading.select([name for name in self.read.reading.names if name in names])
         return replace(self, read=replace(self.read, reading=reading), schema=spark_schema(reading))
 
+    def only(self, fields: Sequence[tuple[str, ...]]) -> RowSource:
+        if not isinstance(self.read, Scan):
+            return self
+        return replace(self, read=replace(self.read, reading=self.read.reading.only(fields)))
+
 
 def spark_schema(reading: Reading) -> StructType:
     return from_arrow_schema(reading.schema, prefer_timestamp_ntz=True)
