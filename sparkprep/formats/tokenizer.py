@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from sparkprep.errors import ParameterError, SparkPrepError, shorten
 from sparkprep.tokenizers.encoder import Library, extra
+from sparkprep.tokenizers.languages import Languages, may_have_codes
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 from sparkprep.tokenizers.special_tokens import Frame
 
@@ -37,6 +38,30 @@ def read_tokenizer(source: str | os.PathLike[str], chat_template: str | None = N
     `chat_template` is Jinja text to use in place of the model's own.
     """
     extra("tokenizers")
+    file, beside, settings = _located(source)
+    definition = _json(file)
+    try:
+        tokenizer = _build(definition, settings)
+        own = beside[_TEMPLATE].read_text("utf-8") if _TEMPLATE in beside else settings.get("chat_template")
+        if isinstance(own, list):
+            own = {each["name"]: each["template"] for each in own}.get("default")
+    except SparkPrepError:
+        raise
+    except Exception as error:  # The library raises plain `Exception`s.
+        raise ParameterError(
+            f"{file} is no tokenizer that tokenizers {extra('tokenizers').__version__} can load "
+            f"({shorten(str(error), 120)}). Name a model's {_DEFINITION}, or upgrade tokenizers."
+        ) from None
+    return tokenizer.with_chat_template(chat_template or own)
+
+
+def read_languages(source: str | os.PathLike[str], tokenizer: PretrainedTokenizer) -> Languages | None:
+    """The language codes of the tokenizer read from `source`. They are no part of it, nor of its hash."""
+    return Languages.of(tokenizer, _located(source)[2]) if may_have_codes(tokenizer) else None
+
+
+def _located(source: str | os.PathLike[str]) -> tuple[Path, dict[str, Path], dict[str, Any]]:
+    """The `tokenizer.json`, the files beside it, and their settings."""
     source = os.fspath(source)
     path = Path(os.path.expanduser(source))
     if not source or not os.path.exists(path):
@@ -53,20 +78,7 @@ def read_tokenizer(source: str | os.PathLike[str], chat_template: str | None = N
     for name in _SETTINGS:
         if name in beside:
             settings |= {key: value for key, value in _json(beside[name]).items() if value is not None}
-    definition = _json(file)
-    try:
-        tokenizer = _build(definition, settings)
-        own = beside[_TEMPLATE].read_text("utf-8") if _TEMPLATE in beside else settings.get("chat_template")
-        if isinstance(own, list):
-            own = {each["name"]: each["template"] for each in own}.get("default")
-    except SparkPrepError:
-        raise
-    except Exception as error:  # The library raises plain `Exception`s.
-        raise ParameterError(
-            f"{file} is no tokenizer that tokenizers {extra('tokenizers').__version__} can load "
-            f"({shorten(str(error), 120)}). Name a model's {_DEFINITION}, or upgrade tokenizers."
-        ) from None
-    return tokenizer.with_chat_template(chat_template or own)
+    return file, beside, settings
 
 
 def _download(source: str) -> Path:

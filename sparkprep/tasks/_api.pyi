@@ -161,6 +161,8 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     length: int | Literal['auto'] | None
     too_long: Literal['keep-head', 'keep-tail', 'drop', 'error'] | None
     stride: int | None
+    source_lang: str | None
+    target_lang: str | None
     source_vocab: str | PathLike | None
     target_vocab: str | PathLike | None
     shared_vocab: bool | None

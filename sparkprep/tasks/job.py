@@ -66,6 +66,7 @@ class Task:
         else:
             self.recipe = kind(**given)
             self.recipe.fetch()
+            self.warnings += self.recipe.assumptions()
         self.root = None
         if not self.recipe.preview:
             if output is None:

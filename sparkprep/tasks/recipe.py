@@ -38,6 +38,10 @@ class Recipe(Options):
     def fetch(self) -> None:
         """Load what the stages need, so that a wrong name shows before Spark starts."""
 
+    def assumptions(self) -> list[str]:
+        """Warnings of what the stages take for granted, since no option says."""
+        return []
+
     def read(self, spark: Any, path: Any, split: str) -> RowSource:
         from sparkprep.spark.reading import read_source
 

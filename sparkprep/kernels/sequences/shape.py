@@ -7,6 +7,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -36,6 +37,8 @@ class Shape(Kernel):
     pad_side: PadSide = setting("Where padding goes.", "right")
     bos_id: int | None = setting("Id to put before each row.", None, **INT32)
     eos_id: int | None = setting("Id to put after each row.", None, **INT32)
+    after_bos: Sequence[int] | None = setting("More ids to put before each row, after BOS.", None, **INT32)
+    after_eos: Sequence[int] | None = setting("More ids to put after each row, after EOS.", None, **INT32)
     start_id: int | None = setting(
         "Marks a translation target: the loader starts decoder_input_ids with this id.", None, **INT32
     )
@@ -49,8 +52,14 @@ class Shape(Kernel):
         return self.too_long in ("drop", "window")
 
     @property
+    def _marks(self) -> list[list[int]]:
+        """The ids before and after each row."""
+        ends = ((self.bos_id, self.after_bos), (self.eos_id, self.after_eos))
+        return [[id_ for id_ in (first, *(more or ())) if id_ is not None] for first, more in ends]
+
+    @property
     def _specials(self) -> int:
-        return (self.bos_id is not None) + (self.eos_id is not None)
+        return sum(map(len, self._marks))
 
     @property
     def _width(self) -> int | None:
@@ -97,7 +106,7 @@ class Shape(Kernel):
         rows = _widened(batch.ragged(self.input_col))
         lengths = rows.lengths
         windows = Windows.of(lengths, self.length - self._specials, self.too_long, self.stride)
-        prefix, suffix = ([] if id_ is None else [id_] for id_ in (self.bos_id, self.eos_id))
+        prefix, suffix = self._marks
         left, filled = self.pad_side == "left", windows.size + self._specials
         flow = Flow(
             self.input_col,

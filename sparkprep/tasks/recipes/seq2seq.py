@@ -1,11 +1,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import sparkprep
 from sparkprep.choices import TooLongNoWindow
-from sparkprep.errors import ParameterError
+from sparkprep.errors import ParameterError, shorten
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, INPUT, PIPELINE, SPLITS, changed, flag, setting
 from sparkprep.tasks.recipe import Text
@@ -13,6 +14,7 @@ from sparkprep.tasks.recipes.subwords import Subwords
 
 if TYPE_CHECKING:
     from sparkprep.spark.row_source import RowSource
+    from sparkprep.tokenizers.languages import Languages
 
 SPECIAL_TOKENS = ("<PAD>", "<UNK>", "<STR>", "<EOS>")
 SIDES = ("source", "target")
@@ -34,6 +36,10 @@ class Seq2Seq(Subwords, Text):
     )
     target_col: str | None = setting(COLUMNS, "Column of target text.", None, "NAME")
     tokenizer: str = changed(Subwords, "tokenizer", "whitespace")
+    source_lang: str | None = setting(
+        PIPELINE, "The source's language code, for a model such as mBART or NLLB.", None, "CODE"
+    )
+    target_lang: str | None = setting(PIPELINE, "The target's language code.", None, "CODE")
     too_long: TooLongNoWindow = setting(PIPELINE, "What becomes of a longer pair.", "drop")
     source_vocab: str | None = setting(PIPELINE, "Source words, as lines of `word count`.", None, "FILE")
     target_vocab: str | None = setting(PIPELINE, "Target words, as lines of `word count`.", None, "FILE")
@@ -41,6 +47,28 @@ class Seq2Seq(Subwords, Text):
     max_ratio: float | None = setting(
         PIPELINE, "Drop pairs with one side over this many times as long as the other.", at_least=1
     )
+
+    def fetch(self) -> None:
+        super().fetch()
+        for side in SIDES:
+            if self._languages:
+                self._code(self._languages, side)
+            elif getattr(self, f"{side}_lang") is not None:
+                raise ParameterError(
+                    f"--{side}-lang has no use with --tokenizer {shorten(self.tokenizer)}, which takes no "
+                    "language codes. Leave it out. If the model wants a prefix, put it in the text."
+                )
+
+    def assumptions(self) -> list[str]:
+        if not (languages := self._languages):
+            return []
+        return [
+            f"The tokenizer does not name the {side}'s language, so every {side} is marked as "
+            f"{self._language(languages, side)}. Unless that is right, the model learns the wrong code: pass "
+            f"--{side}-lang."
+            for side in SIDES
+            if getattr(self, f"{side}_lang") is None and not languages.saved[side]
+        ]
 
     def read(self, spark: Any, path: Any, split: str) -> RowSource:
         from sparkprep.spark.reading import read_parallel_source
@@ -111,11 +139,38 @@ class Seq2Seq(Subwords, Text):
         return stages
 
     def _piece_shapers(self) -> list[Any]:
+        if languages := self._languages:
+            return [self._coded_side(languages, side) for side in SIDES]
         marks = {side: self.marks(ended=side == "target") for side in SIDES}
         return [
             self._side(side, "tokens", self.model.start_id, padId=self.model.pad_id, bosId=bos, eosId=eos)
             for side, (bos, eos) in marks.items()
         ]
+
+    @cached_property
+    def _languages(self) -> Languages | None:
+        from sparkprep.formats.tokenizer import read_languages
+
+        return read_languages(self.tokenizer, self.model) if self.has_model else None
+
+    def _language(self, languages: Languages, side: str) -> str:
+        """As in transformers, a target whose language nothing names has the source's."""
+        if (given := getattr(self, f"{side}_lang")) is not None:
+            return str(given)
+        otherwise = languages.family.usual if side == "source" else self._language(languages, "source")
+        return str(languages.saved[side] or otherwise)
+
+    def _code(self, languages: Languages, side: str) -> int:
+        given = getattr(self, f"{side}_lang") is not None
+        option = f"--{side}-lang" if given else f"Pass --{side}-lang, since its default"
+        return languages.code(self._language(languages, side), option)
+
+    def _coded_side(self, languages: Languages, side: str) -> Any:
+        code = self._code(languages, side)
+        before, (eos, *after) = languages.marks(side, code)
+        bos = before[0] if before else None
+        marks = {"bosId": bos, "afterBos": before[1:] or None, "eosId": eos, "afterEos": after or None}
+        return self._side(side, "tokens", languages.decoder_start(code), padId=self.model.pad_id, **marks)
 
     def _side(self, side: str, source: str, start: int, **marks: Any) -> Any:
         marks |= {"startId": start if side == "target" else None, "lengthCol": f"{side}_length"}
