@@ -105,7 +105,10 @@ class Location:
         target._with_folder(lambda: self.filesystem.move(self.path, target.path), self.exists)
 
     def _with_folder(self, make: Callable[[], T], possible: Callable[[], bool] = lambda: True) -> T:
-        """Make this file. Its folder is made only once that has failed, so an object store gets no markers."""
+        """Make this file. Elsewhere than on a local disk, its folder is made only once that has failed."""
+        if self.is_local:
+            os.makedirs(os.path.dirname(self.path), exist_ok=True)
+            return make()
         try:
             return make()
         except OSError:
