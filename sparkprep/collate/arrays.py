@@ -30,7 +30,7 @@ from sparkprep.options import Rule
 
 Arrays = dict[str, NDArray[Any]]
 Stored = dict[str, Any]  # By column: numpy where every row has one shape, else Arrow.
-Attention = Literal["padding", "block", "flash"]
+Attention = Literal["padding", "positions", "block", "flash"]
 
 _ATTENTION = Rule.of(Attention)
 
@@ -64,9 +64,10 @@ def expand(
 
     one_hot, embed  Columns of ids to give as float32 one-hot rows, or as their pretrained vectors.
     trim            Cut the padding that every row has.
-    attention       For packed blocks. "padding": `attention_mask` hides only the padding. "block": it is
-                    additive, [rows, 1, width, width], and keeps documents apart. "flash": the blocks become
-                    one row with no padding, beside FlashAttention's cumulative lengths.
+    attention       For packed blocks. "padding": `attention_mask` hides only the padding. "positions": no
+                    mask, so that the model finds the documents in `position_ids` or in FlashAttention's
+                    cumulative lengths. "flash": the same, as one row with no padding. "block": the mask is
+                    additive, [rows, 1, width, width], and replaces the model's own.
     label_masks     Add `<name>_mask` for each label, multilabel and number: which rows have one.
     """
     _ATTENTION.check("attention", attention)
@@ -211,11 +212,15 @@ def _separate_documents(
         # Padding sees itself: a position that sees nothing would make softmax divide by zero.
         seen = (places >= (places - positions)[:, None, :, None]) & (places <= places[:, None])
         arrays[mask_name(name)] = np.where(seen, np.float32(0), np.finfo(np.float32).min)
+    elif attention == "positions":
+        # FlashAttention reads the rows end to end. Each position of padding is a document of its own.
+        lengths = np.diff(np.flatnonzero(positions == 0), append=positions.size)
     elif attention == "flash":
-        del arrays[mask_name(name)]
         aligned = [key for key in columns if columns[key].length_column == columns[name].length_column]
         for key in {*aligned, "position_ids", "labels"} & arrays.keys():
             arrays[key] = arrays[key][mask][None]
+    if attention in ("positions", "flash"):
+        del arrays[mask_name(name)]
         for side in "qk":
             arrays[f"cu_seq_lens_{side}"] = offsets_of(lengths).astype(np.int32)
             arrays[f"max_length_{side}"] = np.array(lengths.max(initial=0))

@@ -1,2 +1,2 @@
-# Looking for doctests imports a module, and these two need optional frameworks.
-collect_ignore = ["keras.py", "torch.py"]
+# Looking for doctests imports a module, and these need optional frameworks.
+collect_ignore = ["keras.py", "torch.py", "trainer.py"]

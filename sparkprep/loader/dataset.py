@@ -21,6 +21,7 @@ from sparkprep.display import html_block, html_table, visible
 from sparkprep.errors import DatasetError, ParameterError, shorten
 from sparkprep.kernels.column import Column
 from sparkprep.loader.batches import Batches
+from sparkprep.loader.mapped import to_huggingface
 from sparkprep.loader.order import Order
 from sparkprep.loader.windows import Source, sequence_columns
 from sparkprep.options import Rule
@@ -167,6 +168,14 @@ class Dataset:
     def to_pandas(self) -> Any:
         """Every row, as stored, in memory. Integers with nulls stay exact, as objects."""
         return self.to_arrow().to_pandas(integer_object_nulls=True)
+
+    def to_huggingface(self, cache_dir: PathLike | None = None) -> Any:
+        """A memory-mapped `datasets.Dataset` without padding, for TRL and the Trainer's collators.
+
+        It has `input_ids`, `labels`, `length`, the `seq_lengths` of packed blocks, and the kept columns.
+        Its file is written once, to `cache_dir` or else `~/.cache/sparkprep`.
+        """
+        return to_huggingface(self._source, cache_dir)
 
     def __repr__(self) -> str:
         columns = "".join(f"\n  {name}: {_describe(column)}" for name, column in self.columns.items())

@@ -1,19 +1,17 @@
-"""Batches for PyTorch, and rows for the `transformers` Trainer."""
+"""Batches for PyTorch, Accelerate and Lightning, and rows for the `transformers` Trainer."""
 
 from __future__ import annotations
 
+import inspect
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
 
-from sparkprep.collate.arrays import Arrays, Attention, mask_name, to_arrays
-from sparkprep.columnar.ragged import is_list
+from sparkprep.collate.tensors import Tensors, to_tensors
 from sparkprep.errors import ParameterError
-from sparkprep.kernels.column import IGNORE
 from sparkprep.loader.batches import Batches
 from sparkprep.loader.dataset import Dataset
 
@@ -26,30 +24,18 @@ except ModuleNotFoundError as error:
         "sparkprep.loader.torch needs PyTorch: pip install 'sparkprep[torch]'."
     ) from error
 
-Tensors = dict[str, Any]
-_MODEL_INPUTS = ("input_ids", "attention_mask", "token_type_ids", "position_ids", "labels", "shift_labels")
-_FLASH_INPUTS = ("cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k")
+from sparkprep.loader.trainer import TrainerRows, keeps_documents_apart
 
+__all__ = ["Tensors", "TorchBatches", "TorchLoader", "TrainerRows", "keeps_documents_apart", "to_tensors"]
 
-def to_tensors(arrays: Mapping[str, NDArray[Any]]) -> Tensors:
-    """Integers become int64, as losses want. What no tensor can hold, such as text, becomes a list."""
-    return {name: _tensor(name, array) for name, array in arrays.items()}
-
-
-def _tensor(name: str, array: NDArray[Any]) -> Any:
-    if array.dtype.names is not None:
-        return to_tensors({field: array[field].copy() for field in array.dtype.names})
-    if array.dtype.kind not in "biuf" or not array.ndim:
-        return array.tolist()
-    if array.dtype.kind in "iu" and array.dtype.itemsize < 8 and name not in _FLASH_INPUTS:
-        array = array.astype(np.int64)
-    return torch.from_numpy(array)
+_USE_LOADER = "Use sparkprep.loader.torch.TorchLoader in place of DataLoader(TorchBatches(...))."
 
 
 class TorchBatches(IterableDataset[Tensors]):
     """Whole batches for `DataLoader(..., batch_size=None)`. `options` are those of `Dataset.batches`.
 
     The rank and world size come from `torch.distributed`, or else from torchrun's environment.
+    Under Accelerate's `prepare`, rank 0 reads for every rank.
     """
 
     def __init__(self, data: Dataset, batch_size: int, *, epoch: int = 0, **options: Any) -> None:
@@ -58,36 +44,78 @@ class TorchBatches(IterableDataset[Tensors]):
                 "TorchBatches takes no state. Resume it with torchdata's StatefulDataLoader."
             )
         self.data, self._options = data, {"batch_size": batch_size, **options}
-        self._inherited = {"rank": 0, "world_size": 1}
+        self._inherited: dict[str, Any] = {}
+        self._inherited_dispatch: int | None = None
         # In shared memory, so that `set_epoch` reaches persistent workers.
         self._epoch = torch.tensor(epoch).share_memory_()
         self._batches()  # A wrong option fails here, not in a worker.
 
     def set_epoch(self, epoch: int) -> None:
         """Call it before each epoch, or every epoch has the same order."""
+        self._dispatch()  # Accelerate calls this on every rank, so all of them see a refusal.
         self._epoch.fill_(epoch)
 
     def __len__(self) -> int:
         """This rank's steps in an epoch, over all its workers."""
+        if ranks := self._dispatch():
+            return len(self._for_all(ranks)) * ranks
         return len(self._batches())
 
     def __iter__(self) -> Iterator[Tensors]:
-        batches, worker = self._batches(), get_worker_info()
+        worker = get_worker_info()
+        if ranks := self._dispatch():
+            # Accelerate joins neighbouring batches, and a second worker's would come between them.
+            return iter(()) if worker and worker.id else self._dispatched(ranks)
+        batches = self._batches()
         return _TensorBatches(batches.for_worker(worker.id, worker.num_workers) if worker else batches)
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker is in no process group, so it takes the rank of the process that sends it.
-        return {**vars(self), "_inherited": self._place()}
+        return {
+            **vars(self),
+            "_inherited": _place() or self._inherited,
+            "_inherited_dispatch": self._dispatch(),
+        }
 
-    def _place(self) -> dict[str, Any]:
-        if distributed.is_available() and distributed.is_initialized():
-            return {"rank": distributed.get_rank(), "world_size": distributed.get_world_size()}
-        if "RANK" in os.environ and "WORLD_SIZE" in os.environ:
-            return {"rank": int(os.environ["RANK"]), "world_size": int(os.environ["WORLD_SIZE"])}
-        return self._inherited
+    def _batches(self, **overrides: Any) -> Batches:
+        options = self._inherited | _place() | self._options | overrides
+        return self.data.batches(epoch=int(self._epoch), **options)
 
-    def _batches(self) -> Batches:
-        return self.data.batches(epoch=int(self._epoch), **self._place() | self._options)
+    def _dispatch(self) -> int | None:
+        """The number of ranks, if Accelerate deals out rank 0's batches among several."""
+        if self._options.get("world_size") == 1:
+            return None
+        if (caller := _accelerate_caller(self)) is None:
+            return self._inherited_dispatch
+        if type(caller).__name__ == "IterableDatasetShard":
+            raise ParameterError(f"Accelerate would share out this rank's batches once more. {_USE_LOADER}")
+        if (ranks := caller.state.num_processes) == 1:
+            return None
+        if (attention := self._options.get("attention")) in ("positions", "flash"):
+            raise ParameterError(f"Accelerate cannot cut batches of attention={attention!r}. {_USE_LOADER}")
+        return int(ranks)
+
+    def _for_all(self, ranks: int) -> Batches:
+        return self._batches(batch_size=self._options["batch_size"] * ranks, rank=0, world_size=1)
+
+    def _dispatched(self, ranks: int) -> Iterator[Tensors]:
+        """Each step's rows as one batch, cut in a part for each rank: Accelerate joins only equal widths."""
+        size = self._options["batch_size"]
+        if (extra := -len(self.data) % ranks) and not self._options.get("drop_last"):
+            warnings.warn(
+                f"Accelerate gives {ranks} ranks equal batches, so it repeats {extra} of {len(self.data):,} rows."
+                f" {_USE_LOADER}",
+                stacklevel=2,
+            )
+        first = None
+        for batch in self._for_all(ranks):
+            widths, rows = [array.shape[1:] for array in batch.values()], len(next(iter(batch.values())))
+            first = first or widths
+            if rows % ranks and widths != first:
+                # Accelerate would fill this last batch from the first one, and fail on the other width.
+                batch = {name: array[np.arange(rows + extra) % rows] for name, array in batch.items()}
+            for start in range(0, size * ranks, size):
+                yield to_tensors({name: array[start : start + size] for name, array in batch.items()})
 
 
 class _TensorBatches(Iterator[Tensors]):
@@ -101,49 +129,86 @@ class _TensorBatches(Iterator[Tensors]):
         return to_tensors(next(self._batches))
 
 
-class TrainerRows(torch.utils.data.Dataset[pa.Table]):
-    """A split in memory, for `Trainer(model, train_dataset=rows, data_collator=rows.collate)`.
+class TorchLoader:
+    """This rank's batches, in place of a `DataLoader`. `options` are those of `Dataset.batches`.
 
-    The Trainer does its own shuffling, sharding and resuming, for which it wants rows by index.
-    Packed blocks get `attention="block"` unless told otherwise, which keeps their documents apart.
+    It is no `DataLoader`, so Accelerate and Lightning leave its sharing among ranks alone. It reads ahead on
+    threads, and `state_dict` resumes it. With `device`, the tensors are moved there.
     """
 
-    def __init__(self, data: Dataset, *, trim: bool = True, attention: Attention | None = None) -> None:
-        self._columns = data.columns
-        packed = any(c.role == "length" and is_list(c.type) for c in data.columns.values())
-        self._options: dict[str, Any] = {
-            "trim": trim,
-            "attention": attention or ("block" if packed else "padding"),
-        }
-        if "input_ids" not in self._inputs(data.head(0)):
-            raise ParameterError(
-                f"TrainerRows needs input_ids or source_ids, but the columns are {list(data.columns)}."
-            )
-        self._table = data.to_arrow()
+    def __init__(
+        self, data: Dataset, batch_size: int, *, epoch: int = 0, device: Any = None, **options: Any
+    ) -> None:
+        if "state" in options:
+            raise ParameterError("TorchLoader takes no state. Pass it to load_state_dict.")
+        self.data, self.batch_size, self.epoch, self.device = data, batch_size, epoch, device
+        self._options = options
+        self._state: dict[str, Any] | None = None  # Where the last pass has got to.
+        self._resuming = False
+        self._batches()  # A wrong option fails here, not in the loop.
+
+    @property
+    def sampler(self) -> TorchLoader:
+        """Lightning calls `set_epoch` on this."""
+        return self
+
+    def set_epoch(self, epoch: int) -> None:
+        """Call it before each epoch, or every epoch has the same order."""
+        if epoch != self.epoch:
+            self.epoch, self._state, self._resuming = epoch, None, False
 
     def __len__(self) -> int:
-        return int(self._table.num_rows)
+        """This rank's steps in a whole epoch."""
+        return len(self._batches())
 
-    def __getitem__(self, index: int) -> pa.Table:
-        return self._table.slice(range(len(self))[index], 1)
+    def __iter__(self) -> Iterator[Tensors]:
+        # Nothing here runs before the first batch is asked for. Lightning sets the epoch after `iter`.
+        batches = self._batches(self._state if self._resuming else None)
+        self._resuming = False
+        for batch in batches:
+            self._state = batches.state_dict()
+            yield self._moved(to_tensors(batch))
 
-    def collate(self, rows: Sequence[pa.Table]) -> Tensors:
-        """Only what a Hugging Face model takes, under its names. It serves every split of the dataset."""
-        return to_tensors(self._inputs(pa.concat_tables(rows)))
+    def state_dict(self) -> dict[str, Any]:
+        """Small JSON. Ranks that have taken as many steps have equal states."""
+        return self._state or self._batches().state_dict()
 
-    def _inputs(self, rows: pa.Table) -> Arrays:
-        arrays = to_arrays(rows, self._columns, **self._options)
-        if "source_ids" in arrays:
-            arrays |= {"input_ids": arrays["source_ids"], "attention_mask": arrays["source_mask"]}
-        for name, column in self._columns.items():
-            if "labels" in arrays:
-                break
-            if column.start_id is not None:
-                arrays["labels"] = np.where(arrays[mask_name(name)], arrays[name], IGNORE)
-            elif column.role == "targets":
-                # A model that shifts `labels` itself would never be taught each row's last target.
-                arrays["shift_labels"] = arrays[name]
-                arrays["labels"] = np.where(arrays[name] == IGNORE, IGNORE, arrays["input_ids"])
-            elif column.role in ("label", "multilabel", "number"):
-                arrays["labels"] = arrays[name]
-        return {name: arrays[name] for name in _MODEL_INPUTS + _FLASH_INPUTS if name in arrays}
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Set `epoch` to the state's, and make the next pass over that epoch go on from there."""
+        batches = self._batches()
+        batches.load_state_dict(state)
+        self.epoch, self._state, self._resuming = batches.order.epoch, dict(state), True
+
+    def _batches(self, state: Mapping[str, Any] | None = None) -> Batches:
+        batches = self.data.batches(self.batch_size, epoch=self.epoch, **_place() | self._options)
+        if state:
+            batches.load_state_dict(state)
+        return batches
+
+    def _moved(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: self._moved(each) for name, each in value.items()}
+        return value.to(self.device) if torch.is_tensor(value) and self.device is not None else value
+
+
+def _place() -> dict[str, Any]:
+    if distributed.is_available() and distributed.is_initialized():
+        return {"rank": distributed.get_rank(), "world_size": distributed.get_world_size()}
+    if "RANK" in os.environ and "WORLD_SIZE" in os.environ:
+        return {"rank": int(os.environ["RANK"]), "world_size": int(os.environ["WORLD_SIZE"])}
+    return {}
+
+
+def _accelerate_caller(dataset: TorchBatches) -> Any:
+    """The object of Accelerate's that is now reading `dataset`, if any.
+
+    `prepare` shares a dataset among ranks without telling it, so only the call stack shows this.
+    """
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_globals.get("__name__") == "accelerate.data_loader":
+            caller = frame.f_locals.get("self")
+            shares = type(caller).__name__ in ("DataLoaderDispatcher", "IterableDatasetShard")
+            if shares and getattr(caller, "dataset", None) is dataset:
+                return caller
+    return None

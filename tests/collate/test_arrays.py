@@ -163,6 +163,12 @@ def test_the_block_mask_shows_each_token_only_its_own_documents_past():
     ]
 
 
+def test_positions_come_with_no_mask_and_lengths_that_cover_the_padding():
+    found = lists(BLOCKS, PACKED, attention="positions", trim=True)
+    assert found["position_ids"] == [[0, 1, 0, 1, 2], [0, 1, 2, 0, 0]] and "attention_mask" not in found
+    assert found["cu_seq_lens_q"] == [0, 2, 5, 8, 9, 10] and found["max_length_q"] == 3
+
+
 def test_flash_attention_gets_one_row_and_cumulative_lengths():
     found = lists(BLOCKS, PACKED, attention="flash")
     assert found["input_ids"] == [[1, 2, 1, 2, 0, 2, 2, 1]]

@@ -14,6 +14,8 @@ from sparkprep.dataset.shards import write_shards
 from sparkprep.kernels.column import Column
 from sparkprep.storage import Location
 
+collect_ignore = ["trainer_ranks.py"]  # A script, which needs every trainer.
+
 
 @pytest.fixture
 def write(tmp_path):

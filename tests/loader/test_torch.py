@@ -16,7 +16,7 @@ from sparkprep.kernels.column import Column
 torch = pytest.importorskip("torch")
 from torch.utils.data import DataLoader  # noqa: E402
 
-from sparkprep.loader.torch import TorchBatches  # noqa: E402
+from sparkprep.loader.torch import TorchBatches, TorchLoader  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*set_vital")
 
@@ -103,6 +103,18 @@ def test_a_stateful_data_loader_resumes_twice_and_goes_on_to_the_next_epoch(data
     assert seen == ids(loader(1))
     resumed.dataset.set_epoch(2)
     assert ids(resumed) == ids(loader(2)) != seen
+
+
+def test_a_torch_loader_resumes_its_epoch_once_and_goes_on_to_the_next(data):
+    loader = TorchLoader(data, 32, epoch=1)
+    seen = ids(islice(loader, 5))
+    resumed = TorchLoader(data, 32)
+    resumed.load_state_dict(json.loads(json.dumps(loader.state_dict())))
+    resumed.set_epoch(resumed.epoch)
+    assert seen + ids(resumed) == ids(data.batches(32, epoch=1)) == ids(resumed)
+    resumed.set_epoch(2)
+    assert ids(resumed) == ids(data.batches(32, epoch=2))
+    assert next(iter(TorchLoader(data, 32, device="meta")))["input_ids"].is_meta
 
 
 def test_one_workers_state_cannot_be_shared_among_other_ranks(data):

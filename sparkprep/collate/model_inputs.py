@@ -1,0 +1,116 @@
+"""Stored rows under the names that Hugging Face models take: as a padded batch, or as unpadded examples.
+
+>>> shape = {"width": 3, "length_column": "length"}
+>>> columns = {
+...     "input_ids": Column(pa.list_(pa.int32()), "ids", **shape),
+...     "target_ids": Column(pa.list_(pa.int32()), "targets", **shape),
+...     "length": Column(pa.int32(), "length"),
+... }
+>>> rows = pa.table({"input_ids": [[7, 8, 0]], "target_ids": [[8, 9, -100]], "length": [2]})
+>>> examples(rows, columns).to_pylist()
+[{'input_ids': [7, 8, 9], 'labels': [-100, 8, 9], 'length': 3}]
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from sparkprep.collate.arrays import Arrays, mask_name, to_arrays
+from sparkprep.columnar.ragged import Bools, Ragged, from_numpy, is_list, offsets_of
+from sparkprep.errors import ParameterError
+from sparkprep.kernels.column import IGNORE, Column
+
+MODEL_INPUTS = ("input_ids", "attention_mask", "token_type_ids", "position_ids", "labels", "shift_labels")
+FLASH_INPUTS = ("cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k")
+
+
+def input_column(columns: Mapping[str, Column], caller: str) -> str:
+    """The stored column that a model reads as `input_ids`."""
+    for name in ("source_ids", "input_ids"):
+        if name in columns:
+            return name
+    raise ParameterError(
+        f"{caller} needs input_ids or source_ids, but the columns are {list(columns)}."
+        " Give the ids one of those names, or train on Dataset.batches."
+    )
+
+
+def is_packed(columns: Mapping[str, Column]) -> bool:
+    return any(column.role == "length" and is_list(column.type) for column in columns.values())
+
+
+def model_inputs(rows: pa.Table, columns: Mapping[str, Column], **options: Any) -> Arrays:
+    """A batch with only what a model takes. `options` are those of `to_arrays`."""
+    arrays = _renamed(to_arrays(rows, columns, **options), columns)
+    return {name: arrays[name] for name in MODEL_INPUTS + FLASH_INPUTS if name in arrays}
+
+
+def examples(rows: pa.Table, columns: Mapping[str, Column]) -> pa.Table:
+    """Rows without padding, for collators that pad and models that shift `labels`. Kept columns follow."""
+    source = columns[input_column(columns, "to_huggingface")]
+    beside = [
+        name for name, c in columns.items() if c.length_column and c.length_column == source.length_column
+    ]
+    kept = [name for name, c in columns.items() if c.role == "other" and name not in (*beside, *MODEL_INPUTS)]
+    arrays = _renamed(to_arrays(rows.drop_columns(kept), columns, trim=True), columns)
+    mask = arrays.get("attention_mask", np.ones(arrays["input_ids"].shape, bool))
+    aligned = ["input_ids", *(name for name in beside if columns[name].role == "other")]
+    found = {name: _unpadded(arrays[name], mask) for name in aligned}
+    if "shift_labels" in arrays:
+        found = _with_last_target(arrays["input_ids"], arrays["shift_labels"], mask)
+    elif (labels := arrays.get("labels")) is not None:
+        if labels.ndim == 1:
+            found["labels"] = from_numpy(labels)
+        elif labels.dtype.kind == "f":
+            found["labels"] = _unpadded(labels, np.ones(labels.shape, bool))
+        else:
+            found["labels"] = _unpadded(labels, arrays.get("decoder_attention_mask", mask))
+    if is_packed(columns):
+        found["seq_lengths"] = rows[source.length_column]
+    found["length"] = from_numpy(Ragged.of(found["input_ids"]).lengths.astype(np.int32))
+    return pa.table(found | {name: rows[name] for name in kept} | found)
+
+
+def _renamed(arrays: Arrays, columns: Mapping[str, Column]) -> Arrays:
+    if "source_ids" in arrays:
+        arrays["input_ids"] = arrays["source_ids"]
+        if "source_mask" in arrays:
+            arrays["attention_mask"] = arrays["source_mask"]
+    for name, column in columns.items():
+        if "labels" in arrays:
+            break
+        if column.start_id is not None:
+            mask = arrays.get(mask_name(name), np.ones(arrays[name].shape, bool))
+            arrays |= {"labels": np.where(mask, arrays[name], IGNORE), "decoder_attention_mask": mask}
+        elif column.role == "targets" and _predicts_next(column, columns):
+            # A model that shifts `labels` itself would never be taught each row's last target.
+            arrays["shift_labels"] = arrays[name]
+            arrays["labels"] = np.where(arrays[name] == IGNORE, IGNORE, arrays["input_ids"])
+        elif column.role in ("targets", "label", "multilabel", "number"):
+            arrays["labels"] = arrays[name]
+    return arrays
+
+
+def _predicts_next(targets: Column, columns: Mapping[str, Column]) -> bool:
+    """Tags have a vocabulary of their own."""
+    words = [column.vocabulary for column in columns.values() if column.role == "ids"]
+    return is_list(targets.type) and targets.vocabulary in [None, *words]
+
+
+def _unpadded(matrix: NDArray[Any], mask: Bools) -> pa.Array:
+    return Ragged(from_numpy(matrix[mask]), offsets_of(mask.sum(axis=1))).to_arrow()
+
+
+def _with_last_target(ids: NDArray[Any], targets: NDArray[Any], mask: Bools) -> dict[str, pa.Array]:
+    """Each row grows by its last target, so that a model which shifts `labels` is taught every one."""
+    blank = np.full((len(ids), 1), IGNORE, targets.dtype)
+    labels = np.hstack([blank, np.where(mask, targets, IGNORE)])
+    read = np.pad(mask, ((0, 0), (0, 1)))
+    mask = read | (labels != IGNORE)
+    ids = np.where(read, np.hstack([ids, blank]), labels)
+    return {"input_ids": _unpadded(ids, mask), "labels": _unpadded(labels, mask)}

@@ -1,0 +1,115 @@
+"""A split as a memory-mapped Arrow file, for trainers that ask for rows by index.
+
+Parquet is compressed, so one row of it costs a row group. The copy is made once, a few megabytes at a time.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkprep.collate.model_inputs import examples
+from sparkprep.dataset.shards import nullable
+from sparkprep.errors import DatasetError
+from sparkprep.loader.windows import Source
+from sparkprep.storage import PathLike
+
+FORMAT = 1  # Raise it when a file's contents change, or old copies would be served.
+CHUNK_BYTES = 8 << 20
+TRL_MAX_LENGTH = 1024
+
+
+def stored_bytes(source: Source) -> int:
+    """About what the split takes in memory. Padding compresses to nothing, so widths count too."""
+    width = sum(column.width or 0 for column in source.columns.values())
+    return sum(max(2 * shard.bytes, 4 * width * shard.rows) for _, shard in source.shards)
+
+
+def cached(
+    source: Source,
+    folder: PathLike | None,
+    kind: str = "rows",
+    convert: Callable[[pa.Table], pa.Table] = lambda rows: rows,
+) -> Path:
+    """The file of the converted rows. Of several ranks that ask at once, one writes it."""
+    from filelock import FileLock  # PyTorch and `datasets` both require it.
+
+    empty = convert(nullable(source.schema).empty_table())
+    facts = [
+        FORMAT,
+        [(shard.rows, shard.checksum) for _, shard in source.shards],
+        [{**vars(c), "vocabulary": None, "vectors": None} for c in source.columns.values()],
+        [(field.name, field.type) for field in empty.schema],
+    ]
+    folder = folder or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "sparkprep")
+    name = f"{kind}-{hashlib.blake2b(repr(facts).encode(), digest_size=16).hexdigest()}.arrow"
+    path = Path(folder).expanduser().absolute() / name
+    rows = sum(shard.rows for _, shard in source.shards)
+    try:
+        if not _is_whole(path, rows):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(path.with_suffix(".lock")):
+                if not _is_whole(path, rows):
+                    _write(source, path, empty.schema, convert, rows)
+    except OSError as error:
+        raise DatasetError(
+            f"Cannot keep a copy of the rows in {path.parent} ({error})."
+            f" Pass a cache_dir with room for about {stored_bytes(source):,} bytes."
+        ) from error
+    return path
+
+
+def read_mapped(path: Path) -> pa.Table:
+    with pa.memory_map(str(path)) as file:
+        return pa.ipc.open_stream(file).read_all()
+
+
+def to_huggingface(source: Source, folder: PathLike | None) -> Any:
+    try:
+        import datasets
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError("to_huggingface needs `datasets`: pip install datasets.") from error
+
+    path = cached(source, folder, "examples", partial(examples, columns=source.columns))
+    table = datasets.table.MemoryMappedTable.from_file(str(path))
+    if "trl" in sys.modules and (longest := pc.max(table["length"]).as_py() or 0) > TRL_MAX_LENGTH:
+        warnings.warn(
+            f"These rows have up to {longest:,} tokens. Unless SFTConfig has max_length=None, SFTTrainer cuts"
+            f" rows at {TRL_MAX_LENGTH:,}, and fails on packed ones.",
+            stacklevel=3,
+        )
+    return datasets.Dataset(table, fingerprint=path.stem)
+
+
+def _is_whole(path: Path, rows: int) -> bool:
+    try:
+        return bool(read_mapped(path).num_rows == rows)
+    except (OSError, pa.ArrowException):
+        return False
+
+
+def _write(
+    source: Source, path: Path, schema: pa.Schema, convert: Callable[[pa.Table], pa.Table], rows: int
+) -> None:
+    chunk = min(1 << 16, max(1, CHUNK_BYTES * rows // max(1, stored_bytes(source))))
+    partly = path.with_suffix(".partial")
+    try:
+        with partly.open("wb") as file:
+            with pa.ipc.new_stream(file, schema) as writer:
+                for index in range(len(source.shards)):
+                    for table in source.open(index).stream(chunk):
+                        writer.write_table(convert(table).cast(schema))
+            file.flush()
+            os.fsync(file.fileno())
+        partly.replace(path)
+    finally:
+        partly.unlink(missing_ok=True)
