@@ -3,6 +3,8 @@
 from typing import Any, Literal, get_args
 
 TooLong = Literal["keep-head", "keep-tail", "drop", "window", "error"]
+TooLongChat = Literal["keep-head", "keep-tail", "keep-turns", "drop", "error"]
+LossOn = Literal["replies", "last", "all"]
 TooLongNoWindow = Literal["keep-head", "keep-tail", "drop", "error"]
 PadSide = Literal["right", "left", "none"]
 UnknownWord = Literal["unk", "drop", "error"]

@@ -20,11 +20,13 @@ _EXACT_LENGTHS = 4096  # Longer rows are counted in steps of a 128th of their le
 class Profile:
     """`tallies[kind][column]` counts `lengths` before cutting, `labels`, or a sample of `unknown` words.
 
-    `examples[reason]` holds a few dropped rows, each as its place and its text.
+    `examples[reason]` holds a few dropped rows, each as its place and its text. `details[reason]` is what
+    a kernel said of the first, if anything.
     """
 
     tallies: dict[str, dict[str, Counter[Any]]] = field(default_factory=dict)
     examples: dict[str, list[list[str]]] = field(default_factory=dict)
+    details: dict[str, str] = field(default_factory=dict)
 
     def tally(self, kind: str, column: str, values: pa.Array, weight: int = 1) -> None:
         if kind == "lengths":
@@ -46,18 +48,26 @@ class Profile:
     def wanted(self, reason: str) -> int:
         return EXAMPLES - len(self.examples.get(reason, ()))
 
-    def add_example(self, reason: str, place: str, value: pa.Scalar | None) -> None:
+    def add_example(
+        self, reason: str, place: str, value: pa.Scalar | None, detail: str | None = None
+    ) -> None:
         try:
             text = None if value is None else value.as_py()
         except UnicodeDecodeError:
             text = None
         text = "" if text is None else str(text)
-        self.examples.setdefault(reason, []).append([place, text if len(text) <= 200 else text[:199] + "…"])
+        if detail and reason not in self.examples:
+            self.details[reason] = _short(detail)
+        text = f"({_short(detail)}) {_short(text)}" if detail else _short(text)
+        self.examples.setdefault(reason, []).append([place, text])
 
     def merge(self, other: Profile) -> None:
         for kind, columns in other.tallies.items():
             for column, counts in columns.items():
                 self._add(kind, column, counts)
+        self.details |= {
+            reason: each for reason, each in other.details.items() if reason not in self.examples
+        }
         for reason, examples in other.examples.items():
             self.examples[reason] = (self.examples.get(reason, []) + examples)[:EXAMPLES]
 
@@ -66,7 +76,9 @@ class Profile:
             kind: {column: _commonest(counts, _KEPT.get(kind)) for column, counts in columns.items()}
             for kind, columns in self.tallies.items()
         }
-        return {"tallies": tallies, "examples": self.examples}
+        return {"tallies": tallies, "examples": self.examples} | (
+            {"details": self.details} if self.details else {}
+        )
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Profile:
@@ -74,13 +86,18 @@ class Profile:
             kind: {column: Counter(dict(pairs)) for column, pairs in columns.items()}
             for kind, columns in data["tallies"].items()
         }
-        return cls(tallies, data["examples"])
+        return cls(tallies, data["examples"], data.get("details", {}))
 
     def _add(self, kind: str, column: str, counts: dict[Any, int]) -> None:
         total = self.tallies.setdefault(kind, {}).setdefault(column, Counter())
         total.update(counts)
         if kind in _KEPT and len(total) > 50 * _KEPT[kind]:
             self.tallies[kind][column] = Counter(dict(total.most_common(10 * _KEPT[kind])))
+
+
+def _short(text: str) -> str:
+    text = text if len(text) <= 200 else text[:199] + "…"
+    return text.encode(errors="replace").decode()  # JSON text can spell half a surrogate pair.
 
 
 def _commonest(counts: Counter[Any], limit: int | None) -> list[tuple[Any, int]]:

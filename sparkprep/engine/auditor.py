@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -122,6 +122,7 @@ class Auditor:
         kept: Bools,
         dropped: dict[str, Ints],
         place: Callable[[int], str],
+        details: Mapping[tuple[str, int], str],
     ) -> None:
         """Count this split's share of a batch of input rows, once all its output is made."""
         characters = sum(
@@ -136,7 +137,8 @@ class Auditor:
             count(self._ledger.rows_dropped, reason, len(rows))
             count(self._ledger.characters_dropped, reason, characters[rows].sum())
             for row in rows[: self.profile.wanted(reason)].tolist():
-                self.profile.add_example(reason, place(row), data[shown][row] if shown else None)
+                value = data[shown][row] if shown else None
+                self.profile.add_example(reason, place(row), value, details.get((reason, row)))
 
     def _inferred(self, number: int, result: Result) -> list[Flow]:
         source, made = self._plan.steps[number].inputs[0], self._plan.made[number]

@@ -116,6 +116,7 @@ class Run:
         self._runner, self._data, self._place, self._skipped = runner, data, place, skipped
         self._kept = np.zeros((len(SPLITS), data.num_rows), bool)
         self._lost: list[tuple[int, str, int, Ints]] = []  # A step, a reason, a split and input rows.
+        self._details: dict[tuple[str, int], str] = {}  # By reason and input row.
         self._numbers: dict[int, RowNumbers] = {}
         self.dropped: dict[str, Ints] = {}  # By reason, the input rows that gave no output at all.
 
@@ -142,7 +143,7 @@ class Run:
         for split, auditor in self._runner.auditors.items():
             own = homes == split
             dropped = {reason: rows[own[rows]] for reason, rows in self.dropped.items()}
-            auditor.close(self._data, own, kept & own, dropped, self._example_place)
+            auditor.close(self._data, own, kept & own, dropped, self._example_place, self._details)
 
     def _start(self) -> Piece:
         size = self._data.num_rows
@@ -236,6 +237,14 @@ class Run:
         self._lost += [
             (number, reason, piece.split, piece.origins[rows]) for reason, rows in result.dropped.items()
         ]
+        if result.details:
+            origins = piece.origins
+            self._details |= {
+                (reason, int(origins[row])): detail
+                for reason, rows in result.dropped.items()
+                for row, detail in result.details.items()
+                if rows[row]
+            }
         streams = auditor.record(number, piece.batch, piece.streams, result) if auditor else {}
         names = [name for name in piece.batch.columns if name in needed and name not in result.columns]
         carried = Batch({name: piece.batch.columns[name] for name in names}, piece.batch.size)

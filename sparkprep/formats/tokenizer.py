@@ -18,6 +18,7 @@ from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 from sparkprep.tokenizers.special_tokens import Frame
 
 _DEFINITION, _TEMPLATE = "tokenizer.json", "chat_template.jinja"
+_TOOL_TEMPLATE = "additional_chat_templates/tool_use.jinja"
 _SETTINGS = ("config.json", "special_tokens_map.json", "tokenizer_config.json")  # The later ones prevail.
 # Older models leave these to their Python class, which their files do not hold.
 _USUAL = {
@@ -42,9 +43,7 @@ def read_tokenizer(source: str | os.PathLike[str], chat_template: str | None = N
     definition = _json(file)
     try:
         tokenizer = _build(definition, settings)
-        own = beside[_TEMPLATE].read_text("utf-8") if _TEMPLATE in beside else settings.get("chat_template")
-        if isinstance(own, list):
-            own = {each["name"]: each["template"] for each in own}.get("default")
+        templates = [chat_template] if chat_template else _templates(beside, settings)
     except SparkPrepError:
         raise
     except Exception as error:  # The library raises plain `Exception`s.
@@ -52,7 +51,7 @@ def read_tokenizer(source: str | os.PathLike[str], chat_template: str | None = N
             f"{file} is no tokenizer that tokenizers {extra('tokenizers').__version__} can load "
             f"({shorten(str(error), 120)}). Name a model's {_DEFINITION}, or upgrade tokenizers."
         ) from None
-    return tokenizer.with_chat_template(chat_template or own)
+    return tokenizer.with_chat_template(*templates)
 
 
 def read_languages(source: str | os.PathLike[str], tokenizer: PretrainedTokenizer) -> Languages | None:
@@ -81,10 +80,21 @@ def _located(source: str | os.PathLike[str]) -> tuple[Path, dict[str, Path], dic
     return file, beside, settings
 
 
+def _templates(beside: dict[str, Path], settings: dict[str, Any]) -> list[Any]:
+    """The model's chat template, and its template for conversations with tools. Files prevail over settings."""
+    own = settings.get("chat_template")
+    named = {each["name"]: each["template"] for each in own} if isinstance(own, list) else {"default": own}
+    if _TEMPLATE in beside:
+        named = {"default": beside[_TEMPLATE].read_text("utf-8")}
+    if beside and (file := beside[_DEFINITION].parent / _TOOL_TEMPLATE).exists():
+        named["tool_use"] = file.read_text("utf-8")
+    return [named.get("default"), named.get("tool_use")]
+
+
 def _download(source: str) -> Path:
     name, _, revision = source.partition("@")
     hub, bars = extra("huggingface_hub"), extra("huggingface_hub.utils")
-    files, shown = [_DEFINITION, _TEMPLATE, *_SETTINGS], not bars.are_progress_bars_disabled()
+    files, shown = [_DEFINITION, _TEMPLATE, _TOOL_TEMPLATE, *_SETTINGS], not bars.are_progress_bars_disabled()
     try:
         if shown:
             bars.disable_progress_bars()

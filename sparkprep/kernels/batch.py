@@ -82,6 +82,7 @@ class Result:
     tallies: dict[str, tuple[pa.Array, int]] = field(default_factory=dict)  # Values to count, and a weight.
     splits: Ints | None = None  # Where each row goes, as a place in SPLITS. None: it stays in its split.
     more: Iterator[Result] | None = None  # Further output of the same input rows, made when it is wanted.
+    details: dict[int, str] = field(default_factory=dict)  # By dropped row: what its example should add.
 
     @classmethod
     def dropping(cls, reasons: pa.Array) -> Result:

@@ -34,6 +34,8 @@ REASONS = {
     "outside_range": "outside the positions that were asked for",
     "stop_word": "a stop word",
     "subsampled": "a frequent word, thinned out",
+    "template_error": "refused by the chat template",
+    "template_mismatch": "the chat template loses or changes a part of it",
     "too_large": "past a limit on size",
     "too_long": "longer than the length",
     "truncated": "cut off a long row",

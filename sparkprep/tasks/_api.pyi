@@ -256,7 +256,8 @@ class _ChatKeywords(TypedDict, total=False):
     length: int | Literal['auto'] | None
     tokenizer: str | PathLike | None
     chat_template: str | PathLike | None
-    too_long: Literal['keep-head', 'keep-tail', 'drop', 'error'] | None
+    too_long: Literal['keep-head', 'keep-tail', 'keep-turns', 'drop', 'error'] | None
+    loss_on: Literal['replies', 'last', 'all'] | None
     pack: bool | None
     seed: int | None
     validation: float | _Input | None

@@ -1,8 +1,4 @@
-"""A model's chat template: render a conversation, and find the assistant's turns in the text.
-
-The turns are found by rendering twice, once with a mark in place of each reply. What stands between the
-marks is not the assistant's, so a template needs no `{% generation %}` marks of its own.
-"""
+"""A model's chat templates: render a conversation, and keep what its messages spell from being control tokens."""
 
 from __future__ import annotations
 
@@ -23,9 +19,10 @@ from sparkprep.errors import ParameterError, shorten
 from sparkprep.tokenizers.conversations import Malformed, Message
 from sparkprep.tokenizers.encoder import Encoder, extra
 from sparkprep.tokenizers.replies import Rendered
+from sparkprep.tokenizers.turns import GUARD, Turns, any_of
 
 # Noncharacters: Unicode sets them aside for a program's own use.
-_REPLY, _ASK, _GUARD, _ALIAS = "\ufdd0", "\ufdd1", "\ufdd2", "\ufdd3"
+_ALIAS = "\ufdd3"
 _UNUSABLE = re.compile("[\ufdd0-\ufdd3\ud800-\udfff]")
 
 
@@ -39,40 +36,47 @@ class ChatTemplate:
                 "ChatFormatter: this tokenizer has no chat template. Name an instruction-tuned model, such "
                 "as HuggingFaceTB/SmolLM2-135M-Instruct, or give one to read_tokenizer (--chat-template)."
             )
-        self._names = {f"{role}_token": token for role, token in facts["roles"].items()}
+        names = {f"{role}_token": token for role, token in facts["roles"].items()}
         environment = _environment(facts["date"])
-        self._added = re.compile(_any_of(facts["added"]))
-        try:
-            self._template = environment.from_string(facts["chat_template"])
-            self._learn()
-        except Exception as error:  # A template can raise anything that Python can.
-            raise ParameterError(
-                f"ChatFormatter: the chat template cannot render a plain conversation "
-                f"({shorten(str(error), 120)}). Give another to read_tokenizer (--chat-template)."
-            ) from None
+        sources = {False: facts["chat_template"], True: facts.get("tool_template")}
+        self._reads_tools = bool(re.search(r"\btools\b", sources[True] or sources[False]))
+        self._turns: dict[bool, Turns] = {}  # By whether it is the template for conversations with tools.
+        for for_tools, source in sources.items():
+            try:
+                if source:
+                    self._turns[for_tools] = Turns(
+                        environment.from_string(source), names, facts["added"], for_tools
+                    )
+            except Exception as error:  # Jinja's, or a `Malformed`.
+                self._problem = str(error.detail if isinstance(error, Malformed) else error)
+                if not for_tools:
+                    raise ParameterError(
+                        f"ChatFormatter: the chat template cannot render a plain conversation "
+                        f"({shorten(self._problem, 120)}). Give another to read_tokenizer (--chat-template)."
+                    ) from None
+        self._has_tool_template = bool(sources[True])
+        self._learn_controls()
 
     def render(self, messages: list[Message], tools: Any = None, prompt: bool = False) -> Rendered:
         """With `prompt`, the text ends by opening the assistant's next turn."""
+        if (turns := self._turns.get(bool(tools) and self._has_tool_template)) is None:
+            raise Malformed("template_error", self._problem)
+        # Arguments are decoded first, since JSON's escapes can spell a control token.
+        messages = list(map(turns.form.with_arguments, messages))
         spelled = "\n".join(_strings([messages, tools]))
         if _UNUSABLE.search(spelled):
             raise Malformed("invalid_character")
         if aliased := bool(self._spelled.search(spelled)):
             messages, tools = self._guarded([messages, tools])
-        replies = [message for message in messages if message["role"] == "assistant"]
-        blank = {"role": "assistant", "content": _REPLY}
-        marked = [blank if message["role"] == "assistant" else message for message in messages]
-        try:
-            text, outline = self._render(messages, tools, prompt), self._render(marked, tools, prompt)
-        except Exception:
-            raise Malformed("template_error") from None
-        spans = self._find(text, outline.split(_REPLY), [reply["content"] for reply in replies])
+        text, spans, notes = turns.find(messages, tools, prompt)
+        if tools and not self._reads_tools:
+            notes["tools_left_out"] += 1
         # OpenAI's format marks a turn that is not to be learnt with a weight of 0.
-        spans = [span for span, reply in zip(spans, replies, strict=True) if reply.get("weight") != 0]
-        edges = [edge for span in spans for edge in span]
+        edges = [edge for number, *span in spans if messages[number].get("weight") != 0 for edge in span]
         if aliased:
             text, edges = self._with_aliases(text, edges)
         controls = [found.start() for found in self._anchors[aliased].finditer(text)]
-        return Rendered(text, edges, controls, aliased)
+        return Rendered(text, edges, controls, aliased, notes)
 
     def encode(self, texts: pa.Array, aliased: bool) -> Ragged:
         """The ids of rendered texts."""
@@ -81,80 +85,29 @@ class ChatTemplate:
         rows = self._alias_encoder(texts)
         return rows.with_values(self._meanings[to_numpy(rows.values)])
 
-    def _render(self, messages: list[Message], tools: Any = None, prompt: bool = False) -> str:
-        given = {"messages": messages, "tools": tools, "documents": None, "add_generation_prompt": prompt}
-        return str(self._template.render(**given, **self._names))
-
-    def _learn(self) -> None:
-        """See how the template opens and ends a turn."""
-        ask, reply = {"role": "user", "content": _ASK}, {"role": "assistant", "content": _REPLY}
-        parts = re.split(f"[{_ASK}{_REPLY}]", self._render([ask, reply] * 2))
-        if len(parts) != 5:
-            raise ValueError("it does not show each message once")
-        head, opening, between, last_opening, tail = parts
-        # What the model itself writes before the reply, as Qwen3 does an empty <think> block.
-        self._header = self._render([ask], prompt=True).rpartition(_ASK)[2]
-        is_prompted = self._header != self._render([ask]).rpartition(_ASK)[2]
-        leads = is_prompted and last_opening.startswith(self._header)
-        self._lead = last_opening[len(self._header) :] if leads else ""
-
-        added, eos = self._added.pattern, self._names.get("eos_token")
-        opens_ask = set(self._added.findall(head)[-1:]) - {eos}
-        ends = [self._through_added(tail) or tail.rstrip()]
-        if (first := re.match(rf"\s*({added})", between)) and first[1] not in opens_ask:
-            ends.append(first[0])
-        self._end = re.compile(_any_of(filter(None, ends)))
-
-        # Some models do not mark the tokens between turns as special.
-        boundaries = [*self._added.findall(between), *self._added.findall(opening)[:1]]
+    def _learn_controls(self) -> None:
+        boundaries = [token for turns in self._turns.values() for token in turns.boundaries]
         controls = sorted({*self._vocabulary.special_tokens, *boundaries})
         self._aliases = {token: f"{_ALIAS}{number}{_ALIAS}" for number, token in enumerate(controls)}
-        self._spelled = re.compile(_any_of(controls))
-        self._before_spelled = re.compile(f"(?={_any_of(controls)})")
+        self._spelled = re.compile(any_of(controls))
+        self._before_spelled = re.compile(f"(?={any_of(controls)})")
         # Any text can give the unknown id, so its token marks no place.
         placing = [token for token in controls if self._vocabulary[token] != self._vocabulary.unknown_id]
         self.control_ids = np.array([self._vocabulary[token] for token in placing], np.int32)
-        self._anchors = re.compile(_any_of(placing)), re.compile(_any_of(self._aliases[t] for t in placing))
-        self._unguarded = re.compile(f"(?<!{_GUARD})(?:{_any_of(controls)})")
-
-    def _through_added(self, text: str) -> str:
-        found = self._added.search(text)
-        return text[: found.end()] if found else ""
-
-    def _find(self, text: str, fixed: list[str], contents: list[str]) -> list[tuple[int, int]]:
-        """Match the text against the `fixed` parts around its replies."""
-        if self._lead:
-            opened = self._header + self._lead
-            fixed = [part.removesuffix(self._lead) if part.endswith(opened) else part for part in fixed]
-        if len(fixed) != len(contents) + 1 or not text.startswith(fixed[0]):
-            raise Malformed("template_mismatch")
-        spans, start = [], len(fixed[0])
-        for number, (content, after) in enumerate(zip(contents, fixed[1:], strict=True), 1):
-            if number == len(contents):
-                stop = len(text) - len(after) if text.endswith(after) else -1
-            else:  # Looking past the content keeps a reply that quotes the next turn whole.
-                known = next(
-                    (each for each in (content, content.strip()) if text.startswith(each, start)), ""
-                )
-                stop = text.find(after, start + len(known))
-            if stop < start:
-                raise Malformed("template_mismatch")
-            end = self._end.match(after)
-            spans.append((start, stop + (end.end() if end else 0)))
-            start = stop + len(after)
-        return spans
+        self._anchors = re.compile(any_of(placing)), re.compile(any_of(self._aliases[t] for t in placing))
+        self._unguarded = re.compile(f"(?<!{GUARD})(?:{any_of(controls)})")
 
     def _guarded(self, value: Any) -> Any:
         """With a guard before each control token that a message spells."""
         if isinstance(value, str):
-            return self._before_spelled.sub(_GUARD, value)
+            return self._before_spelled.sub(GUARD, value)
         if isinstance(value, dict):
             return {self._guarded(key): self._guarded(each) for key, each in value.items()}
         return [self._guarded(each) for each in value] if isinstance(value, list) else value
 
     def _with_aliases(self, text: str, edges: list[int]) -> tuple[str, list[int]]:
         parts = [
-            self._unguarded.sub(lambda found: self._aliases[found[0]], text[part]).replace(_GUARD, "")
+            self._unguarded.sub(lambda found: self._aliases[found[0]], text[part]).replace(GUARD, "")
             for part in map(slice, [0, *edges], [*edges, None])
         ]
         return "".join(parts), list(accumulate(map(len, parts[:-1])))
@@ -199,10 +152,6 @@ def _environment(day: str | None) -> Any:
     environment.globals["raise_exception"] = fail
     environment.globals["strftime_now"] = lambda form: datetime.fromisoformat(day or "").strftime(form)
     return environment
-
-
-def _any_of(texts: Iterable[str]) -> str:
-    return "|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)"
 
 
 def _strings(value: Any) -> Iterable[str]:

@@ -7,6 +7,7 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from typing import Any
 
 Message = dict[str, Any]
@@ -14,14 +15,19 @@ Message = dict[str, Any]
 _ROLES = {
     **{role: role for role in ("system", "developer", "user", "assistant", "tool", "ipython")},
     **dict.fromkeys(("human", "prompter"), "user"),
-    **dict.fromkeys(("gpt", "chatgpt", "bing", "bard", "bot", "model"), "assistant"),
+    **dict.fromkeys(("gpt", "chatgpt", "bing", "bard", "bot", "model", "function_call"), "assistant"),
     **dict.fromkeys(("observation", "function", "function_response"), "tool"),
 }
 _SHAREGPT = {"from": "role", "value": "content"}
+REASONING = ("reasoning_content", "thinking", "reasoning")  # Each template reads one of these names.
 
 
 class Malformed(Exception):
-    """A conversation that makes no sample. The argument is the ledger's reason."""
+    """A conversation that makes no sample. `reason` is the ledger's, and `detail` goes with its example."""
+
+    def __init__(self, reason: str, detail: str | None = None) -> None:
+        super().__init__(reason, detail)
+        self.reason, self.detail = reason, detail
 
 
 def conversation(
@@ -69,6 +75,16 @@ def items(value: list[Any] | None) -> list[Any] | None:
         raise Malformed("broken_json") from None
 
 
+def function_of(call: Any) -> dict[str, Any]:
+    """A tool call's name and arguments. OpenAI's format nests them, and others do not."""
+    function = call.get("function", call) if isinstance(call, dict) else None
+    return function if isinstance(function, dict) else {}
+
+
+def with_function(call: dict[str, Any], **changes: Any) -> dict[str, Any]:
+    return call | ({"function": call["function"] | changes} if "function" in call else changes)
+
+
 def _exchange(item: Any) -> list[Any]:
     """An item of a history: a message, or Alpaca's pair of a prompt and its reply."""
     if isinstance(item, dict):
@@ -82,9 +98,20 @@ def _message(given: Any) -> Message:
     if not isinstance(given, dict):
         raise Malformed("no_content")
     message: Message = {_SHAREGPT.get(key) or key: value for key, value in given.items() if value is not None}
-    role = message["role"] = _ROLES.get(str(message.get("role")).strip().lower())
+    named = str(message.get("role")).strip().lower()
+    role = message["role"] = _ROLES.get(named)
     if role is None:
-        raise Malformed("unknown_role")
+        raise Malformed("unknown_role", f"the role is {named!r}" if given.keys() & {"role", "from"} else None)
+    if named == "function_call":  # ShareGPT's turn, whose text is the call.
+        message["tool_calls"] = _calls(message.pop("content", None))
+    elif "function_call" in message and not message.get("tool_calls"):  # OpenAI's older key.
+        message["tool_calls"] = _calls(message.pop("function_call"))
+    if calls := message.get("tool_calls"):
+        message["tool_calls"] = listed(calls) if isinstance(calls, str) else calls
+        if not isinstance(message["tool_calls"], list):
+            raise Malformed("broken_json", "tool_calls is not a list")
+    if (reasoning := next((message[key] for key in REASONING if key in message), None)) is not None:
+        message = dict.fromkeys(REASONING, reasoning) | message
     content = message.get("content", "" if message.get("tool_calls") else None)
     if isinstance(content, list):  # OpenAI's parts.
         texts = [part.get("text") if isinstance(part, dict) else part for part in content]
@@ -97,6 +124,16 @@ def _message(given: Any) -> Message:
     if role == "assistant" and not content.strip() and not message.get("tool_calls"):
         raise Malformed("empty_reply")
     return message
+
+
+def _calls(given: Any) -> list[Any]:
+    """One function's name and arguments, or a list of them, or either as JSON text."""
+    with suppress(ValueError):
+        given = json.loads(given) if isinstance(given, str) else given
+    functions = given if isinstance(given, list) else [given]
+    if not all(isinstance(each, dict) and "name" in each for each in functions):
+        raise Malformed("broken_json", "a function_call is not a JSON object with a name")
+    return [{"type": "function", "function": each} for each in functions]
 
 
 def _without_nulls(value: Any) -> Any:

@@ -30,6 +30,7 @@ class PretrainedTokenizer(Vocabulary):
         single, pair   the `Frame` of special tokens around one text, and around two
         word_prefix    what a word needs before it to be encoded as in a sentence
         chat_template, date
+        tool_template  for conversations with tools; only where the model has one
     """
 
     kind = "tokenizer"
@@ -86,10 +87,22 @@ class PretrainedTokenizer(Vocabulary):
     def chat(self) -> ChatTemplate:
         return ChatTemplate(self, self.definition, self.encode)
 
-    def with_chat_template(self, template: str | None) -> PretrainedTokenizer:
+    @cached_property
+    def joined(self) -> ChatTemplate:
+        """For a base model: a prompt, its completion and the end token, with nothing between them."""
+        start = self.text(self.frame().ids[0], special_tokens=True)
+        body = "{% for m in messages %}{{ m.content }}{{ eos_token if m.role == 'assistant' }}{% endfor %}"
+        plain = self.with_chat_template("{{ " + repr(start) + " }}" + body)
+        return ChatTemplate(plain, self.definition, self.encode)
+
+    def with_chat_template(
+        self, template: str | None, tool_template: str | None = None
+    ) -> PretrainedTokenizer:
         # A template that prints the date gets today's for good, so that all rows and all runs agree.
-        today = date.today().isoformat() if template and "strftime_now" in template else None
-        return self.from_table(self.table, **self.facts | {"chat_template": template, "date": today})
+        today = date.today().isoformat() if "strftime_now" in f"{template}{tool_template}" else None
+        facts = {name: fact for name, fact in self.facts.items() if name != "tool_template"}
+        facts |= {"tool_template": tool_template} if tool_template else {}
+        return self.from_table(self.table, **facts | {"chat_template": template, "date": today})
 
     def extend(self, words: pa.Array, counts: Ints) -> Vocabulary:
         raise ParameterError("A pretrained tokenizer takes no new words: its model has no vectors for them.")

@@ -9,6 +9,7 @@ token reaches across one. So only the text from the last control token up to a r
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,6 +26,7 @@ class Rendered:
     edges: list[int]  # Where each reply starts and, after its end token, stops.
     controls: list[int]  # Where each control token starts.
     aliased: bool  # A message spells a control token, so the template's own are written as aliases.
+    notes: Counter[str]  # Counts for the findings, such as of what the template left out.
 
     @cached_property
     def anchors(self) -> list[int]:

@@ -141,7 +141,8 @@ def test_every_advised_option_is_one_that_the_command_takes(task):
         classified([("", "x"), *FULL]),
         classified([("日本語の文" * 3 + str(n), "x") for n in range(100)], 1),
     ]
-    own = {"length_ratio": "seq2seq", "no_pairs": "skipgram", "no_assistant_token": "chat"}
+    own = {"length_ratio": "seq2seq", "no_pairs": "skipgram"}
+    own |= dict.fromkeys(("no_assistant_token", "template_error", "template_mismatch"), "chat")
     repeated = {"texts": 1, "splits": ["train", "test"]}
     for (manifest, _), found in product(cases, [{}, {"conflicts": repeated, "overlap": [repeated]}]):
         split = manifest.splits["train"]

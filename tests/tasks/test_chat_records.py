@@ -4,7 +4,7 @@ import pytest
 
 import sparkprep as sp
 from sparkprep.report.findings import findings
-from tests.tokenizers.support import SMOL, ours
+from tests.tokenizers.support import CALLS, GPT2, SMOL, ours
 
 pytest.importorskip("tokenizers")
 
@@ -23,8 +23,17 @@ ALPACA = {"instruction": "Peru?", "input": "", "output": "Lima.", "system": "Be 
 def chat(file, name, *records, **options):
     ours(SMOL)
     return sp.tasks.chat(
-        file(f"{name}.jsonl", *map(json.dumps, records)), name, tokenizer=SMOL, length=64, **options
+        file(f"{name}.jsonl", *map(json.dumps, records)), name, **{"tokenizer": SMOL, "length": 64} | options
     )
+
+
+def learnt(data):
+    text = data.vocabularies["input_ids"].text
+    return [text(labels, special_tokens=True) for labels in data.to_arrow()["labels"].to_pylist()]
+
+
+def said(data):
+    return "\n".join(f"{each.fact} {each.mend}" for each in findings(data.manifest))
 
 
 def test_every_shape_gives_the_sample_of_its_messages(file, spark):
@@ -50,3 +59,56 @@ def test_a_prompt_that_spells_messages_stays_text_with_a_warning(file):
     data = chat(file, "text", {"prompt": json.dumps(MESSAGES[1:2]), "completion": "Lima."})
     assert '"role"' in data.vocabularies["input_ids"].text(data.to_arrow()["input_ids"][0].as_py())
     assert any("spelled a list of messages" in each.fact for each in findings(data.manifest))
+
+
+def test_replies_in_a_prompt_get_a_finding_and_loss_on_last_leaves_them_out(file):
+    record = {"prompt": MESSAGES[:4], "completion": MESSAGES[4:]}
+    data = chat(file, "replies", record)
+    assert learnt(data) == ["Santiago.<|im_end|>Lima.<|im_end|>"]
+    assert "`--loss-on last`" in said(data)
+    data = chat(file, "last", record, loss_on="last")
+    assert learnt(data) == ["Lima.<|im_end|>"]
+    assert "--loss-on" not in said(data)
+
+
+def test_tool_calls_are_learnt_or_dropped_with_the_cause(file):
+    call = {"name": "tide", "arguments": '{"port": "Hull"}'}
+    rest = [{"role": "observation", "content": "high"}, {"role": "gpt", "content": "High."}]
+    records = [
+        {"messages": [MESSAGES[1], turn, *rest], "tools": '[{"name": "tide"}]'}
+        for turn in (
+            {"role": "assistant", "content": None, "tool_calls": [{"type": "function", "function": call}]},
+            {"role": "function_call", "content": json.dumps(call)},
+            {"role": "narrator", "content": "Later."},
+        )
+    ]
+    data = chat(file, "printed", *records, chat_template=file("calls.jinja", CALLS))
+    assert learnt(data) == ['<call>tide {"port": "Hull"}</call><|im_end|>High.<|im_end|>'] * 2
+    assert "the role is 'narrator'" in said(data)
+    assert "does not print the tools on offer in 2 conversations" in said(data)
+
+    data = chat(file, "unprinted", *records[:2])
+    assert (len(data), data.ledger.rows_dropped) == (0, {"template_mismatch": 2})
+    assert "the template leaves out the tool call of message 2 (assistant)" in said(data)
+
+
+def test_a_refused_conversation_gives_the_templates_own_message(file):
+    refusing = "{{ raise_exception('No system role') if messages[0].role == 'system' }}" + CALLS
+    data = chat(
+        file,
+        "refused",
+        {"messages": MESSAGES},
+        {"messages": MESSAGES[1:]},
+        chat_template=file("t.jinja", refusing),
+    )
+    assert "No system role" in said(data)
+    assert (
+        data.manifest.splits["train"].profile.examples["template_error"][0][1].startswith("(No system role)")
+    )
+
+
+def test_a_base_model_needs_no_template_to_train_or_serve(file):
+    data = chat(file, "base", {"prompt": "The sky is", "completion": " blue."}, tokenizer=GPT2)
+    assert learnt(data) == [" blue.<|endoftext|>"]
+    served = sp.load_pipeline("base").transform({"prompt": ["The sky is"]}, trim=True)
+    assert ours(GPT2).text(served["input_ids"][0].tolist(), special_tokens=True) == "The sky is"

@@ -11,6 +11,12 @@ from sparkprep.kernels.column import Column
 
 GPT2, BERT, T5 = "openai-community/gpt2", "google-bert/bert-base-cased", "google-t5/t5-small"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# A template for SmolLM2's tokens that prints tool calls.
+CALLS = (
+    "{% for m in messages %}<|im_start|>{{ m.role + '\\n' + m.content }}{% for c in m.tool_calls %}"
+    "<call>{{ c.function.name }} {{ c.function.arguments | tojson }}</call>{% endfor %}<|im_end|>{{ '\\n' }}"
+    "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant{{ '\\n' }}{% endif %}"
+)
 
 ours = cache(read_tokenizer)
 

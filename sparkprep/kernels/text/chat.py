@@ -6,6 +6,7 @@ labels     -100 …                                                          Hel
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -14,10 +15,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkprep.choices import PadSide, TooLongNoWindow
+from sparkprep.choices import LossOn, PadSide, TooLongChat
 from sparkprep.columnar.ragged import (
     Bools,
-    Ints,
     Ragged,
     from_numpy,
     is_list,
@@ -33,7 +33,8 @@ from sparkprep.kernels.column import IGNORE, Column
 from sparkprep.kernels.sequences.shape import account_for
 from sparkprep.kernels.sequences.windows import MAX_LENGTH, Windows
 from sparkprep.options import setting
-from sparkprep.tokenizers.conversations import Malformed, conversation, items, listed
+from sparkprep.tokenizers.chat_template import ChatTemplate
+from sparkprep.tokenizers.conversations import Malformed, Message, conversation, items, listed
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 from sparkprep.tokenizers.replies import Rendered, find_replies
 from sparkprep.tokenizers.subword_encoding import BYTES_PER_BYTE, MAX_TEXT_BYTES, TOO_BIG
@@ -71,11 +72,14 @@ class Chat(Kernel):
         "Column of earlier turns: pairs of prompt and reply, or messages.", None
     )
     length: int = setting("Length of every row.", 2048, at_least=2, at_most=MAX_LENGTH)
-    too_long: TooLongNoWindow = setting("What becomes of a longer row.", "keep-head")
+    too_long: TooLongChat = setting("What becomes of a longer row.", "keep-head")
     pad_side: PadSide = setting("Where padding goes.", "right")
     prompts: bool = setting("Whether text in inputCol is a prompt even with no completionCol.", False)
     add_generation_prompt: bool = setting(
         "Whether to keep a conversation that waits for a reply, and open that reply.", False
+    )
+    loss_on: LossOn = setting(
+        "What carries loss: each reply, the last or the completion, or all tokens.", "replies"
     )
 
     @property
@@ -85,6 +89,17 @@ class Chat(Kernel):
     @property
     def _width(self) -> int | None:
         return None if self.pad_side == "none" else self.length
+
+    @property
+    def _joins(self) -> bool:
+        """Whether a prompt and its completion are only joined, for want of a template."""
+        extras = self.system_col or self.tools_col or self.history_col
+        has_end = self.tokenizer.eos_id is not None
+        return self.prompts and has_end and not extras and not self.tokenizer.facts["chat_template"]
+
+    @property
+    def _template(self) -> ChatTemplate:
+        return self.tokenizer.joined if self._joins else self.tokenizer.chat
 
     def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
         """A request to serve needs no reply, nor any other column but the first."""
@@ -108,7 +123,9 @@ class Chat(Kernel):
                 "or set completionCol too if they are text."
             )
         self.check_distinct(self.output_col, self.label_output_col, self.length_col)
-        _ = self.tokenizer.chat  # A missing or broken template is refused here, before any job.
+        # A missing or broken template is refused here, before any job.
+        are_texts = all(TEXT.accepts(columns[name].type) for name in self.inputs)
+        _ = self._template if are_texts else self.tokenizer.chat
         side = "left" if self.pad_side == "left" else "right"
         ids = Column(pa.list_(pa.int32()), "ids", self.tokenizer, None, self._width, self.length_col)
         described = {
@@ -122,13 +139,19 @@ class Chat(Kernel):
         return 2 * BYTES_PER_BYTE * size + 8 * (self._width or 0)
 
     def run(self, batch: Batch) -> Result:
-        rendered, asking, reasons = self._render(batch)
-        ids, labels = self._encode(rendered, reasons)
+        rendered, asking, reasons, details = self._render(batch)
+        ids, replies = self._encode(rendered, reasons)
+        labels = np.where(replies | (self.loss_on == "all"), to_numpy(ids.values), np.int32(IGNORE))
         valid = to_numpy(batch[self.input_col].is_valid())
         lengths, first = ids.lengths, ids.offsets[:-1]
         if self.too_long == "drop":
             reasons[(lengths > self.length) & (reasons == "")] = "too_long"
-        cut = Windows.of(lengths, self.length, "keep-head" if self.too_long == "drop" else self.too_long)
+        how = "keep-head" if self.too_long in ("drop", "keep-turns") else self.too_long
+        cut = Windows.of(lengths, self.length, how)
+        if self.too_long == "keep-turns":
+            ends = np.append(0, np.flatnonzero(replies[:-1] & ~replies[1:]) + 1)
+            whole = ends[np.searchsorted(ends, first + self.length, "right") - 1] - first
+            cut = replace(cut, size=np.where(cut.long & ~asking, np.maximum(whole, 0), cut.size))
         labels[(first + cut.start)[lengths > 0]] = IGNORE  # Nothing comes before it to predict it from.
         learnt = np.flatnonzero(labels != IGNORE)
         edges = np.searchsorted(learnt, [first + cut.start, first + cut.start + cut.size])
@@ -140,7 +163,7 @@ class Chat(Kernel):
         ids, left = replace(ids, valid=None if valid.all() else valid), self.pad_side == "left"
         begin = (self.length - windows.size) * valid[kept] if left else 0
         flow = Flow(None, self.output_col, start=begin, stop=begin + windows.size)
-        result = Result({}, [flow])
+        result = Result({}, [flow], details=details)
         for name, rows, pad in (
             (self.output_col, ids, self.tokenizer.pad_id),
             (self.label_output_col, ids.with_values(labels), IGNORE),
@@ -154,6 +177,10 @@ class Chat(Kernel):
             flow.lost[reason] = int(lengths[reasons == reason].sum())
         flow.lost["truncated"] = int((lengths[kept] - windows.size).sum())
         result.notes["tokens_with_loss"] = int((edges[1] - edges[0])[kept].sum())
+        notes: Counter[str] = Counter()
+        for row in rendered.keys() & kept.tolist():
+            notes.update(rendered[row].notes)
+        result.notes |= notes | Counter(rows_without_template=len(kept) * self._joins)
         if self.prompts and (misread := self._like_messages(batch)):
             result.notes["texts_like_messages"] = misread
         return result
@@ -164,9 +191,10 @@ class Chat(Kernel):
         found = [pc.match_substring_regex(text, _LIKE_MESSAGES) for text in texts if TEXT.accepts(text.type)]
         return sum(each.true_count for each in found)
 
-    def _render(self, batch: Batch) -> tuple[dict[int, Rendered], Bools, Any]:
+    def _render(self, batch: Batch) -> tuple[dict[int, Rendered], Bools, Any, dict[int, str]]:
         """The rows that render; those that wait for a reply; and why each of the others does not."""
         rendered, asking, reasons = {}, np.zeros(batch.size, bool), np.full(batch.size, "", object)
+        template, details = self._template, {}
         names = [getattr(self, field) for field in self.reads]
         columns = [_values(batch[name]) if name else [None] * batch.size for name in names]
         for row, (given, completion, context, system, tools, history) in enumerate(
@@ -182,32 +210,54 @@ class Chat(Kernel):
                 asking[row] = self.add_generation_prompt and roles[-1] != "assistant"
                 if "assistant" not in roles and not asking[row]:
                     raise Malformed("no_assistant_turn")
-                rendered[row] = self.tokenizer.chat.render(messages, listed(tools) or None, bool(asking[row]))
+                if self.loss_on == "last":
+                    messages = _only_last(messages, completion)
+                rendered[row] = template.render(messages, listed(tools) or None, bool(asking[row]))
+                if completion and self.loss_on == "replies" and _holds_reply(given):
+                    rendered[row].notes["prompts_with_replies"] += 1
             except Malformed as error:
-                reasons[row] = error.args[0]
+                reasons[row] = error.reason
+                if error.detail:
+                    details[row] = error.detail
             except RecursionError:
                 reasons[row] = "json_too_deep"
             if row in rendered and rendered[row].size > MAX_TEXT_BYTES:
                 raise RowTooLarge(TOO_BIG, row)
-        return rendered, asking, reasons
+        return rendered, asking, reasons, details
 
-    def _encode(self, rendered: dict[int, Rendered], reasons: Any) -> tuple[Ragged, Ints]:
-        """Every row's ids, none for a row that did not render, and their labels end to end."""
+    def _encode(self, rendered: dict[int, Rendered], reasons: Any) -> tuple[Ragged, Bools]:
+        """Every row's ids, none for a row that did not render, and which of them are a reply's."""
         lengths, groups = np.zeros(len(reasons), np.int64), []
         for aliased in {each.aliased for each in rendered.values()}:
             rows = np.array([row for row, each in rendered.items() if each.aliased == aliased])
             chats = [rendered[row] for row in rows]
-            encode = partial(self.tokenizer.chat.encode, aliased=aliased)
-            ids, labelled, forged = find_replies(chats, encode, self.tokenizer.chat.control_ids)
+            encode = partial(self._template.encode, aliased=aliased)
+            ids, labelled, forged = find_replies(chats, encode, self._template.control_ids)
             reasons[rows[forged]] = "control_token"
             lengths[rows] = ids.lengths
             groups.append((rows, to_numpy(ids.values), labelled))
         offsets = offsets_of(lengths)
-        every, labels = np.empty((2, offsets[-1]), np.int32)
+        every, replies = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], bool)
         for rows, values, labelled in groups:
             places = ranges(offsets[rows], lengths[rows])
-            every[places], labels[places] = values, np.where(labelled, values, IGNORE)
-        return Ragged(from_numpy(every), offsets), labels
+            every[places], replies[places] = values, labelled
+        return Ragged(from_numpy(every), offsets), replies
+
+
+def _only_last(messages: list[Message], completion: Any) -> list[Message]:
+    """With no weight on the replies before the completion, or else before the last reply."""
+    replies = [number for number, message in enumerate(messages) if message["role"] == "assistant"]
+    first = (
+        len(messages) - len(completion)
+        if completion and isinstance(completion, list)
+        else max(replies, default=0)
+    )
+    return [each | {"weight": 0} if number < first else each for number, each in enumerate(messages)]
+
+
+def _holds_reply(prompt: Any) -> bool:
+    messages = conversation(prompt) if isinstance(prompt, list) and len(prompt) > 1 else []
+    return any(message["role"] == "assistant" and message.get("weight") != 0 for message in messages)
 
 
 def _turns(value: Any) -> list[Any] | None:

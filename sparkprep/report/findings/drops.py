@@ -19,6 +19,8 @@ _MENDS = {
     "length_ratio": "Check that the two sides are aligned, or raise `--max-ratio`.",
     "new_label": "`--extend` gives new labels ids of their own.",
     "no_assistant_token": "If they were cut before the first reply, raise `--length`.",
+    "template_error": "Mend the conversations, or give another `--chat-template`.",
+    "template_mismatch": "Give a `--chat-template` that prints all of a conversation.",
     "no_pairs": "A lower `--min-count`, or a higher `--subsample`, leaves more words in a row.",
 }
 
@@ -39,6 +41,9 @@ def of_drops(manifest: Manifest) -> Iterator[Finding]:
         share, why = rows / max(1, ledger.rows_read), REASONS.get(reason, visible(reason).replace("_", " "))
         examples = (e for split in manifest.splits.values() for e in split.profile.examples.get(reason, ()))
         place = next((f"One is at {quoted(place, 120)}." for place, _ in examples if place), "")
+        details = (split.profile.details.get(reason) for split in manifest.splits.values())
+        if detail := next(filter(None, details), None):
+            place = f"{place.removesuffix('.') or 'For one'}: {quoted(detail, 200)}."
         yield Finding(
             share > (0.5 if reason in _ASKED_FOR else MANY_LOST) or reason.startswith("invalid_"),
             f"{counted(rows, 'row')} ({percent(share)}) {were(rows)} dropped: {why}.",

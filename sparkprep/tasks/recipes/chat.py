@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import sparkprep
-from sparkprep.choices import TooLongNoWindow
+from sparkprep.choices import LossOn, TooLongChat
 from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
@@ -39,7 +39,10 @@ class Chat(Sized):
     tokenizer: str | None = setting(PIPELINE, "A Hugging Face model's name or folder.", None, "MODEL")
     chat_template: str | None = setting(PIPELINE, "A Jinja template in place of the model's.", None, "FILE")
     length: int | str = changed(Sized, "length", 2048)
-    too_long: TooLongNoWindow = setting(PIPELINE, "What becomes of a longer conversation.", "keep-head")
+    too_long: TooLongChat = setting(PIPELINE, "What becomes of a longer conversation.", "keep-head")
+    loss_on: LossOn = setting(
+        PIPELINE, "What carries loss: each reply, the last or the completion, or all tokens.", "replies"
+    )
     pack: bool = setting(PIPELINE, "Fill blocks of --length with many conversations, splitting none.", False)
 
     def __post_init__(self) -> None:
@@ -60,7 +63,8 @@ class Chat(Sized):
         return sparkprep.Deduplicator(inputCols=[*inputs.text, *filter(None, inputs.labels)])
 
     def fetch(self) -> None:
-        _ = self._model.chat
+        if self._model.facts["chat_template"] or self.messages_col:  # A prompt and completion need none.
+            _ = self._model.chat
 
     def read(self, spark: Any, path: Any, split: str) -> RowSource:
         source = super().read(spark, path, split)
@@ -126,7 +130,7 @@ class Chat(Sized):
         columns: dict[str, Any] = dict(zip(("inputCol", "contextCol"), inputs.text, strict=False))
         columns |= {f"{name.lower()}Col": name for name in inputs.other}
         columns |= dict(zip(("completionCol", "historyCol"), inputs.labels, strict=False))
-        shape: dict[str, Any] = {"length": self.length, "tooLong": self.too_long}
+        shape: dict[str, Any] = {"length": self.length, "tooLong": self.too_long, "lossOn": self.loss_on}
         return sparkprep.ChatFormatter(tokenizer=self._model, **columns, **shape, **options)
 
     @cached_property

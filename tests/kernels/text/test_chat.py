@@ -42,8 +42,9 @@ TEMPLATES = {
     ),
     "no end but the next turn": (
         SMOL,
-        "{% for m in messages %}{% if m.role == 'user' %}<|im_start|>{{ m.content }}{% else %}<repo_name>"
-        "{% generation %}{{ m.content }}{% endgeneration %}{% endif %}{% endfor %}",
+        "<|im_start|>{% for m in messages %}{% if m.role == 'user' %}{{ m.content }}{% else %}<repo_name>"
+        "{% generation %}{{ m.content }}{{ '<|im_start|>' if not loop.last }}{% endgeneration %}{% endif %}"
+        "{% endfor %}",
     ),
 }
 ODD_WORDS = ["a", "Hello", " ", "\n", "é", "!", "user: ", "[/INST]", "世界", "assistant"]
@@ -98,7 +99,7 @@ def test_every_version_of_the_library_gives_the_recorded_samples(dialogues):
     tokenizers = [ours(SMOL), *(with_template(*each) for each in TEMPLATES.values())]
     outs = [run(step(tokenizer), messages=dialogues[:20])[0] for tokenizer in tokenizers]
     samples = [(out["input_ids"], out["labels"]) for out in outs]
-    assert hashlib.sha256(repr(samples).encode()).hexdigest()[:8] == "2bce8075"
+    assert hashlib.sha256(repr(samples).encode()).hexdigest()[:8] == "0354955f"
 
 
 @pytest.mark.parametrize("family", TEMPLATES)
