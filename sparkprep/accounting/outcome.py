@@ -18,6 +18,7 @@ class Outcome:
     rows: int = 0
     fingerprint: int = 0
     shards: list[dict[str, Any]] = field(default_factory=list)
+    kernels: list[str] = field(default_factory=list)  # Which of numpy's and numba's the tasks ran.
 
     def merge(self, other: Outcome) -> None:
         self.ledger += other.ledger
@@ -25,6 +26,7 @@ class Outcome:
         self.rows += other.rows
         self.fingerprint = (self.fingerprint + other.fingerprint) % 2**64
         self.shards += other.shards
+        self.kernels = sorted({*self.kernels, *other.kernels})
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {"ledger": self.ledger.to_dict(), "profile": self.profile.to_dict()}
@@ -63,7 +65,7 @@ class Outcome:
             for reason, tokens in (second.tokens_dropped | {UNAUDITED: max(lost, 0)}).items():
                 count(total.tokens_dropped, reason, tokens)
         self.profile.merge(later.profile)
-        return Outcome(total, self.profile, later.rows, later.fingerprint, later.shards)
+        return Outcome(total, self.profile, later.rows, later.fingerprint, later.shards, later.kernels)
 
 
 Outcomes = dict[str, Outcome]  # By split.

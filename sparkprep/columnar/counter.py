@@ -12,12 +12,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkprep.columnar import compiled
 from sparkprep.columnar.lookup import MISSING, Lookup
-from sparkprep.columnar.ragged import as_arrow, from_numpy, to_numpy
+from sparkprep.columnar.ragged import as_arrow, from_numpy, is_string, to_numpy
 from sparkprep.columnar.spans import Words
+from sparkprep.columnar.word_table import WordTable
 
 _COMMON = 1 << 17  # Words in the table.
 _WAITING_BYTES = 16 << 20
+_TABLE_WORDS = 5 << 18  # With compiled loops, all words are counted in one table, of up to this many.
 _CHUNK = 1 << 19  # Tokens at a time, so that a huge row's first tokens make the table for the rest.
 
 
@@ -30,13 +33,23 @@ class Counter:
         self._waiting: list[pa.Array] = []
         self._waiting_bytes = 0
         self._learn_at = 1 << 20
+        self._table: WordTable | None = None
 
     @property
     def full(self) -> bool:
         """Whether it is time to `drain`."""
-        return self._waiting_bytes >= _WAITING_BYTES
+        table = self._table
+        return self._waiting_bytes >= _WAITING_BYTES or bool(
+            table and (table.size >= _TABLE_WORDS or table.text_bytes >= 2 * _WAITING_BYTES)
+        )
 
     def add(self, values: pa.Array | Words) -> None:
+        if len(values) and is_string(values.type) and (loops := compiled.loops()):
+            self._table = self._table or WordTable(loops)
+            self._table.add(Words.of(values))
+            values = pa.array([], pa.string())
+            if self._waiting:
+                return
         for start in range(0, max(1, len(values)), _CHUNK):
             self._add(values.slice(start, _CHUNK))
 
@@ -51,13 +64,19 @@ class Counter:
             self._learn()
 
     def drain(self) -> pa.RecordBatch:
-        """The counts since the last call, as the columns `token` and `count`. Needs one `add` before it."""
+        """The counts since the last call, as the columns `token` and `count`. Needs one `add` before it.
+
+        A token comes twice if the compiled loops took over in between.
+        """
         tokens, counts = self._count_waiting()
         if self._common is not None:
             seen = np.flatnonzero(self._counts)
             tokens = pa.concat_arrays([self._common.take(from_numpy(seen)), tokens])
             counts = np.concatenate([self._counts[seen], counts])
             self._counts[:] = 0
+        if self._table:
+            (words, times), self._table = self._table.items(), None
+            tokens, counts = pa.concat_arrays([tokens, words]), np.concatenate([counts, times])
         return pa.RecordBatch.from_arrays([tokens, from_numpy(counts)], ["token", "count"])
 
     def _learn(self) -> None:

@@ -4,14 +4,20 @@ A word's bytes and length, packed into one, two or four 64-bit numbers, are its 
 so two words are never confused.
 """
 
+from __future__ import annotations
+
+from functools import cached_property
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from sparkprep.columnar import compiled
 from sparkprep.columnar.hashing import GOLDEN, Hashes, word_view
 from sparkprep.columnar.ragged import Ints, is_string, to_numpy
 from sparkprep.columnar.spans import Words
+from sparkprep.columnar.word_table import WordTable
 
 MISSING = -1
 _CHUNK = 1 << 16  # Words at a time, so that the temporaries stay in the processor's cache.
@@ -27,22 +33,17 @@ class Lookup:
     """
 
     def __init__(self, keys: pa.Array, ids: Ints) -> None:
-        if not is_string(keys.type):
-            self._tables = [_Table([_integer_keys(keys)], ids)]
-            return
-        words = Words.of(keys)
-        view, shortest = word_view(words.data), 0
-        self._tables = []
-        for width in _WIDTHS:
-            fits = np.flatnonzero((words.lengths >= shortest) & (words.lengths < 8 * width))
-            self._tables.append(
-                _Table(_keys(view, words.starts[fits], words.lengths[fits], width), ids[fits])
-            )
-            shortest = 8 * width
-        long = np.flatnonzero(words.lengths >= shortest)
-        self._long = dict(zip(words.take(long).to_arrow().to_pylist(), ids[long].tolist(), strict=True))
+        self._keys, self._ids = keys, ids
+        self._compiled: WordTable | None = None
 
     def __call__(self, values: pa.Array | Words) -> Ints:
+        if is_string(self._keys.type) and is_string(values.type) and (loops := compiled.loops()):
+            if self._compiled is None:
+                vars(self).pop("_tables", None)
+                table = WordTable(loops)
+                table.add(Words.of(self._keys), self._ids.astype(np.int64) + 1)
+                self._compiled = table
+            return self._compiled.values_less_one(Words.of(values))
         ids = np.empty(len(values), np.int32)
         for start in range(0, len(values), _CHUNK):
             part = values.slice(start, _CHUNK)
@@ -53,6 +54,29 @@ class Lookup:
             )
             ids[start : start + _CHUNK] = found
         return ids
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Lookup, (self._keys, self._ids)
+
+    @cached_property
+    def _tables(self) -> list[_Table]:
+        if not is_string(self._keys.type):
+            return [_Table([_integer_keys(self._keys)], self._ids)]
+        words, tables = Words.of(self._keys), []
+        view, shortest = word_view(words.data), 0
+        for width in _WIDTHS:
+            fits = np.flatnonzero((words.lengths >= shortest) & (words.lengths < 8 * width))
+            tables.append(
+                _Table(_keys(view, words.starts[fits], words.lengths[fits], width), self._ids[fits])
+            )
+            shortest = 8 * width
+        return tables
+
+    @cached_property
+    def _long(self) -> dict[str, int]:
+        words = Words.of(self._keys)
+        long = np.flatnonzero(words.lengths >= 8 * _WIDTHS[-1])
+        return dict(zip(words.take(long).to_arrow().to_pylist(), self._ids[long].tolist(), strict=True))
 
     def _words(self, words: Words) -> Ints:
         first = words.starts[0]

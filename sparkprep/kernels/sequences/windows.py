@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from sparkprep.columnar import compiled
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, from_numpy, offsets_of, ranges, to_numpy
 from sparkprep.errors import RowError, RowTooLarge
 
@@ -81,7 +82,10 @@ class Windows:
         widths = filled if length is None else np.full(len(size), length)
         offsets = offsets_of(widths)
         lead = widths - filled if pad_left else 0
-        if length is not None:
+        if length is not None and (loops := compiled.loops()):
+            leads = np.broadcast_to(lead + len(prefix), len(size)).astype(np.int64)
+            values = loops.pad(to_numpy(rows.values), first, size, leads, length, pad)
+        elif length is not None:
             values = _padded(to_numpy(rows.values), first - len(prefix) - lead, filled, length, pad, pad_left)
         elif not prefix and not suffix and not hide_overlap:
             values = rows.values.take(from_numpy(ranges(first, size)))

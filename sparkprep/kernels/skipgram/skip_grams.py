@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from sparkprep.columnar import compiled
 from sparkprep.columnar.hashing import GOLDEN, Hashes, mix
 from sparkprep.columnar.ragged import Ints, Ragged, cuts, from_numpy, is_string, offsets_of, ranges, to_numpy
 from sparkprep.columnar.random import philox
@@ -104,6 +105,9 @@ class SkipGrams(Kernel):
 
     def _windows(self, lengths: Ints, keys: Hashes, place: Ints) -> Ints:
         """Each position's window. A row's draws come four to a block, from its block 0 on."""
+        if loops := compiled.loops():
+            seed, choices = np.uint64(self.seed % 2**64), self.max_skips - self.min_skips + 1
+            return loops.windows(seed, keys, lengths, len(place), self.min_skips, choices)
         counts = (lengths + 3) // 4
         blocks, block_keys = ranges(0, counts), np.repeat(keys, counts)
         draws, span = np.empty((len(blocks), 4), np.int32), np.uint32(self.max_skips - self.min_skips + 1)
@@ -121,25 +125,11 @@ class SkipGrams(Kernel):
             max(1, _PAIRS * 32 // max(32, rows.values.nbytes // max(1, len(before)))) if strings else _PAIRS
         )
         for first, last in cuts(ends, budget):
-            places, counts = np.arange(first, last), np.diff(ends[first : last + 1])
-            # The contexts of a position count up by one, but for a jump at its first and one over itself.
-            paired, begins = np.flatnonzero(counts > 0), ends[first:last] - ends[first]
-            contexts = np.ones(ends[last] - ends[first] + 1, np.int64)
-            left, right = before[first:last][paired], after[first:last][paired]
-            lowest, highest = places[paired] - left, places[paired] + right
-            if not own:
-                contexts[begins[paired] + left] = 2
-                lowest, highest = lowest + (left == 0), highest - (right == 0)
-            lowest[1:] -= highest[:-1]
-            contexts[begins[paired]] = lowest
-            contexts = np.cumsum(contexts[:-1], out=contexts[:-1])
-            if values is None:
-                pairs = [rows.values.take(from_numpy(at)) for at in (np.repeat(places, counts), contexts)]
+            if values is not None and (loops := compiled.loops()):
+                found = loops.pairs(values, before, after, first, last, own, ends[last] - ends[first])
+                pairs = [*map(from_numpy, found)]
             else:
-                pairs = [
-                    from_numpy(np.repeat(values[first:last], counts)),
-                    from_numpy(values.take(contexts, mode="clip")),
-                ]
+                pairs = _pairs_in(rows.values, before, after, ends, first, last, own)
             columns = dict(zip((self.token_col, self.context_col), pairs, strict=True))
             bounds = np.clip(row_ends, ends[first], ends[last])
             repeats = np.diff(bounds)
@@ -148,6 +138,31 @@ class SkipGrams(Kernel):
                 pair_keys = np.repeat(mix(keys.copy()), repeats) + numbers * GOLDEN
                 columns[self.pair_key_col] = from_numpy(pair_keys.view(np.int64))
             yield Result(columns, repeats=repeats)
+
+
+def _pairs_in(
+    tokens: pa.Array, before: Ints, after: Ints, ends: Ints, first: int, last: int, own: bool
+) -> list[pa.Array]:
+    """The tokens and contexts of the positions from `first` to `last`."""
+    places, counts = np.arange(first, last), np.diff(ends[first : last + 1])
+    # The contexts of a position count up by one, but for a jump at its first and one over itself.
+    paired, begins = np.flatnonzero(counts > 0), ends[first:last] - ends[first]
+    contexts = np.ones(ends[last] - ends[first] + 1, np.int64)
+    left, right = before[first:last][paired], after[first:last][paired]
+    lowest, highest = places[paired] - left, places[paired] + right
+    if not own:
+        contexts[begins[paired] + left] = 2
+        lowest, highest = lowest + (left == 0), highest - (right == 0)
+    lowest[1:] -= highest[:-1]
+    contexts[begins[paired]] = lowest
+    contexts = np.cumsum(contexts[:-1], out=contexts[:-1])
+    if is_string(tokens.type):
+        return [tokens.take(from_numpy(at)) for at in (np.repeat(places, counts), contexts)]
+    values = to_numpy(tokens)
+    return [
+        from_numpy(np.repeat(values[first:last], counts)),
+        from_numpy(values.take(contexts, mode="clip")),
+    ]
 
 
 def _unpaired(before: Ints, after: Ints) -> Ints:

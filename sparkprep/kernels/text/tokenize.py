@@ -8,6 +8,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sparkprep.choices import SplitMode
+from sparkprep.columnar import compiled
 from sparkprep.columnar.characters import MARK, SPACE, SYMBOL, WORD, beyond_ascii, check_utf8, classes
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, ranges, string_bytes, validity
 from sparkprep.columnar.spans import Words
@@ -25,6 +27,12 @@ from sparkprep.options import setting
 
 Bytes = NDArray[np.uint8]
 Wide = tuple[Ints, Ints, Ints]
+# For the compiled loop: what a character of each class counts as.
+_KINDS = {
+    "whitespace": [WORD, SPACE, WORD, WORD],
+    "punctuation": [WORD, SPACE, SYMBOL, MARK],
+    "char": [SYMBOL] * 4,
+}
 _HUGE = 1 << 22  # Bytes. The runner cuts batches well below this, so only a single row gets there.
 
 
@@ -55,6 +63,8 @@ class Tokenize(Kernel):
 
 def split(text: pa.Array, mode: str = "whitespace", lowercase: bool = False) -> Ragged:
     """Each text's tokens, as `Words`."""
+    if (size := text.nbytes) < _HUGE and (loops := compiled.loops(size)):
+        return _split_compiled(loops, text, mode, lowercase)
     data, offsets, wide = _decode(text, lowercase)
     if mode == "char":
         edges = _places(np.append((data & 0xC0) != 0x80, True))
@@ -77,6 +87,22 @@ def split(text: pa.Array, mode: str = "whitespace", lowercase: bool = False) -> 
         lengths -= starts
     bounds = np.searchsorted(starts, offsets.astype(starts.dtype, copy=False))
     return Ragged(Words(data, starts, lengths), bounds, validity(text))
+
+
+def _split_compiled(loops: Any, text: pa.Array, mode: str, lowercase: bool) -> Ragged:
+    data, offsets = string_bytes(text)
+    data.flags.writeable = False  # Numba compiles once for each combination of types.
+    if data.max(initial=0) >= 0x80:
+        check_utf8(text)
+    starts, ends = np.empty((2, len(data) + 1), np.int32)
+    kinds = np.array(_KINDS[mode], np.uint8)
+    bounds, foreign = loops.split(data, offsets, kinds[classes()[:128]], kinds, classes(), starts, ends)
+    if lowercase and foreign:
+        return _split_compiled(loops, pc.utf8_lower(text), mode, False)
+    starts, ends = starts[: bounds[-1]], ends[: bounds[-1]]
+    return Ragged(
+        Words(loops.lowercased(data) if lowercase else data, starts, ends - starts), bounds, validity(text)
+    )
 
 
 def _places(mask: Bools) -> Ints:

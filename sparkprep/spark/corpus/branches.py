@@ -9,6 +9,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from sparkprep.accounting.outcome import Outcome, Outcomes
+from sparkprep.columnar import compiled
 from sparkprep.engine.auditor import Auditor
 from sparkprep.engine.plan import Plan
 from sparkprep.engine.runner import Piece, Runner
@@ -102,6 +103,5 @@ class Task:
             for piece in self.run(runner, batch):
                 yield self.name_of(piece.split), runner.to_arrow(piece)
         for split, auditor in runner.auditors.items():
-            outcomes.setdefault(self.name_of(split), Outcome()).merge(
-                Outcome(auditor.ledger, auditor.profile)
-            )
+            own = Outcome(auditor.ledger, auditor.profile, kernels=[compiled.kernels_used()])
+            outcomes.setdefault(self.name_of(split), Outcome()).merge(own)

@@ -52,7 +52,10 @@ class Execution:
         frames = [
             s.then(partial(_reported, samples, target), RECORDS).rows() for s, samples, _ in self.passes
         ]
-        outcomes = {split: Outcome(known.ledger, known.profile) for split, known in self.known.items()}
+        outcomes = {
+            split: Outcome(known.ledger, known.profile, kernels=known.kernels)
+            for split, known in self.known.items()
+        }
         return collect(frames, outcomes, sum(source.tasks for source, _, _ in self.passes))
 
     def audit(self) -> Outcomes:

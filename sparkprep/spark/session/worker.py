@@ -9,6 +9,8 @@ from zipimport import zipimporter
 import pyarrow as pa
 from pyspark import TaskContext
 
+from sparkprep.columnar import compiled
+
 
 def start_task() -> int:
     """Fit the libraries' threads to the task's cores, and give the number of its partition."""
@@ -17,6 +19,7 @@ def start_task() -> int:
         return 0
     os.environ["RAYON_NUM_THREADS"] = str(context.cpus())
     pa.set_cpu_count(int(context.cpus()))
+    compiled.allow()
     _lighten_worker()
     return context.partitionId()
 

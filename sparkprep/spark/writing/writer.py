@@ -160,6 +160,7 @@ class Job:
             if name in self._inputs.names
         ]
         versions = {"sparkprep": __version__, "spark": self._spark.version}
+        versions["kernels"] = ", ".join(sorted({name for each in outcomes.values() for name in each.kernels}))
         return Manifest(
             self._columns,
             splits,

@@ -1,0 +1,81 @@
+"""Whether this process uses the loops that Numba compiles. Their results are those of the numpy kernels.
+
+Loading them takes about a second, and saves about a second in a hundred megabytes of text. So only a Spark
+worker loads them, and only once it has split so much text that more is likely to follow.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+import threading
+import uuid
+from contextlib import suppress
+from functools import cache
+from importlib import import_module, resources, util
+from pathlib import Path
+from typing import Any
+
+WORTH_BYTES = 32 << 20
+_MODULE = "sparkprep.columnar.loops"
+
+
+class _Task(threading.local):
+    allowed = False
+    used = False
+
+
+_task, _bytes_split = _Task(), 0
+
+
+def allow() -> None:
+    """Called as a Spark task starts. SPARKPREP_KERNELS=numpy or numba decides in advance."""
+    global _bytes_split
+    wanted = os.environ.get("SPARKPREP_KERNELS")
+    _task.allowed, _task.used = wanted != "numpy", False
+    _bytes_split += WORTH_BYTES * (wanted == "numba")
+
+
+def loops(text_bytes: int = 0) -> Any:
+    """The module of compiled loops, or None. `text_bytes` is how much text the caller is about to split."""
+    global _bytes_split
+    if not _task.allowed:
+        return None
+    _bytes_split += text_bytes
+    module = _load() if _bytes_split >= WORTH_BYTES else None
+    _task.used |= module is not None
+    return module
+
+
+def kernels_used() -> str:
+    """In this task so far."""
+    return "numba" if _task.used else "numpy"
+
+
+@cache
+def _load() -> Any:
+    try:
+        import_module("numba")
+    except ImportError:  # It is missing, or was built for another numpy.
+        return None
+    if not os.path.isfile(__file__):
+        with suppress(OSError, RuntimeError):
+            return _from_a_copy()
+    return import_module(_MODULE)
+
+
+def _from_a_copy() -> Any:
+    """Numba keeps machine code by the source's path, and a zip file has another in each job."""
+    source = resources.files(__package__).joinpath("loops.py").read_bytes()
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sparkprep")
+    copy = folder / f"loops_{hashlib.blake2b(source, digest_size=8).hexdigest()}.py"
+    if not copy.exists():
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (draft := folder / uuid.uuid4().hex).write_bytes(source)
+        draft.replace(copy)
+    spec = util.spec_from_file_location(_MODULE, copy)
+    assert spec and spec.loader
+    module = sys.modules[_MODULE] = util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

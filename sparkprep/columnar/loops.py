@@ -1,0 +1,228 @@
+"""The hottest loops, for Numba. `compiled.loops()` gives this module; each function has a twin in numpy.
+
+Numba's cache does not notice a change in another file, so this one imports nothing of ours.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+WORD, SPACE, SYMBOL, MARK = range(4)
+ENTRY_BITS = np.uint64(26)  # A slot's second number is a word's value, above the number of its entry.
+_ENTRY = np.uint64((1 << 26) - 1)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_u = np.uint64  # An unsigned index spares Numba the check for a negative one.
+
+
+def _compiled(function: Any) -> Any:
+    try:
+        return numba.njit(cache=True, nogil=True)(function)
+    except RuntimeError:  # There is no folder that it may keep machine code in.
+        return numba.njit(nogil=True)(function)
+
+
+@intrinsic
+def _unaligned(typing: Any, data: Any, at: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(signature.args[0])(context, builder, arguments[0])
+        address = builder.bitcast(builder.gep(array.data, [arguments[1]]), ir.IntType(64).as_pointer())
+        return builder.load(address, align=1)
+
+    return numba.uint64(data, numba.int64), generate
+
+
+@_compiled
+def split(
+    data: Array,
+    offsets: Array,
+    ascii_kinds: Array,
+    wide_kinds: Array,
+    classes: Array,
+    starts: Array,
+    ends: Array,
+) -> tuple[Array, bool]:
+    """Fill `starts` and `ends` for the tokens of valid UTF-8.
+
+    Gives each row's first token, and whether some letter needs more than ASCII's rule to be lowercased.
+    """
+    bounds, opened, closed, foreign = np.zeros(len(offsets), np.int64), _u(0), _u(0), False
+    for row in range(len(offsets) - 1):
+        at, stop, before = _u(offsets[row]), _u(offsets[row + 1]), SPACE
+        while at < stop:
+            byte, size = data[at], 1
+            if byte < 0x80:
+                kind = ascii_kinds[byte]
+            else:
+                size = 2 + (byte >= 0xE0) + (byte >= 0xF0)
+                code = byte & (0x7F >> size)
+                for place in range(1, size):
+                    code = (code << 6) | (data[at + _u(place)] & 0x3F)
+                foreign |= not (code < 0xC0 or code >> 5 == 7 or code >> 8 == 0x20)
+                kind = wide_kinds[classes[code]]
+                if kind == MARK:
+                    if before == SYMBOL:
+                        at += _u(size)
+                        continue
+                    kind = WORD
+            # Both are written every time, and kept by counting, since a branch here would often be mispredicted.
+            cut = (kind != before) | (kind == SYMBOL)
+            starts[opened], ends[closed] = at, at
+            opened += _u(cut & (kind != SPACE))
+            closed += _u(cut & (before != SPACE))
+            before = kind
+            at += _u(size)
+        ends[closed] = stop
+        closed = opened
+        bounds[row + 1] = opened
+    return bounds, foreign
+
+
+@_compiled
+def lowercased(data: Array) -> Array:
+    lower = np.empty(len(data), np.uint8)
+    for at in range(len(data)):
+        lower[at] = data[at] | (np.uint8(data[at] - 65) < 26) << 5
+    return lower
+
+
+@_compiled
+def probe(
+    slots: Array,
+    shift: int,
+    text: Array,
+    edges: Array,
+    entries: int,
+    data: Array,
+    starts: Array,
+    lengths: Array,
+    values: Array,
+    found: Array,
+) -> int:
+    """Look words up in a hash table. Fill `found` with each one's value less 1, if it has room for any.
+
+    Otherwise add to each word's value: its own of `values`, or 1 if there are none. Gives the number of entries.
+    It is one function because Numba counts references to each array that it passes to another.
+    """
+    last, finding, weighted = _u(len(slots) - 1), len(found) > 0, len(values) > 0
+    for word in range(len(starts)):
+        at, size = np.int64(starts[word]), np.int64(lengths[word])
+        if size >= 8:
+            key = _u(size)
+            for place in range(0, size - 8, 8):
+                key = (key ^ _unaligned(data, at + place)) * _GOLDEN
+                key ^= key >> _u(32)
+            key = (key ^ _unaligned(data, at + size - 8)) * _GOLDEN
+            key = key ^ key >> _u(32) | _u(0xFF)
+        else:  # A short word is its own key.
+            key = _u(0)
+            if at + 8 <= len(data):
+                key = _unaligned(data, at) & ((_u(1) << _u(8 * size)) - _u(1))
+            else:
+                for place in range(size):
+                    key |= _u(data[at + place]) << _u(8 * place)
+            key = key << _u(8) | _u(size + 1)
+        slot = key * _GOLDEN >> _u(shift)
+        while slots[slot, 0]:
+            if slots[slot, 0] == key:
+                if size < 8:
+                    break
+                entry = slots[slot, 1] & _ENTRY
+                start = edges[entry]
+                if edges[entry + _u(1)] - start == size:
+                    differs = _unaligned(text, start + size - 8) ^ _unaligned(data, at + size - 8)
+                    for place in range(0, size - 8, 8):
+                        differs |= _unaligned(text, start + place) ^ _unaligned(data, at + place)
+                    if not differs:
+                        break
+            slot = (slot + _u(1)) & last
+        if finding:
+            found[word] = np.int64(slots[slot, 1] >> ENTRY_BITS) - 1
+            continue
+        if not slots[slot, 0]:
+            slots[slot, 0], slots[slot, 1] = key, entries
+            start = edges[entries]
+            for place in range(size):
+                text[start + place] = data[at + place]
+            entries += 1
+            edges[entries] = start + size
+        slots[slot, 1] += _u(values[word] if weighted else 1) << ENTRY_BITS
+    return entries
+
+
+@_compiled
+def move_slots(old: Array, new: Array, shift: int) -> None:
+    for place in range(len(old)):
+        if old[place, 0]:
+            slot = old[place, 0] * _GOLDEN >> _u(shift)
+            while new[slot, 0]:
+                slot = (slot + _u(1)) & _u(len(new) - 1)
+            new[slot, 0], new[slot, 1] = old[place, 0], old[place, 1]
+
+
+@_compiled
+def pad(values: Array, first: Array, sizes: Array, leads: Array, length: int, filler: int) -> Array:
+    """Row `i` has `sizes[i]` values from `first[i]` on, after `leads[i]` places."""
+    padded = np.full(len(first) * length, filler, values.dtype)
+    for row in range(len(first)):
+        source, target = _u(first[row]), _u(row * length + leads[row])
+        for place in range(_u(sizes[row])):
+            padded[target + place] = values[source + place]
+    return padded
+
+
+@_compiled
+def pairs(values: Array, before: Array, after: Array, first: int, last: int, own: bool, size: int) -> Any:
+    """Each position from `first` to `last` beside each in its window, and with `own`, beside itself."""
+    tokens, contexts, at = np.empty(size, values.dtype), np.empty(size, values.dtype), _u(0)
+    for place in range(first, last):
+        token, left = values[_u(place)], before[_u(place)]
+        for step in range(left + after[_u(place)] + own):
+            tokens[at], contexts[at] = token, values[_u(place - left + step + ((step >= left) & (not own)))]
+            at += _u(1)
+    return tokens, contexts
+
+
+@_compiled
+def windows(seed: int, keys: Array, lengths: Array, size: int, least: int, span: int) -> Array:
+    """A draw of Philox4x32-10 for each position, as a window from `least` on."""
+    found, at, low = np.empty(size + 4, np.int32), 0, _u(0xFFFFFFFF)
+    for row in range(len(keys)):
+        for block in range((lengths[row] + 3) // 4):
+            a, b, c, d = _u(block) & low, _u(block) >> _u(32), keys[row] & low, keys[row] >> _u(32)
+            key_low, key_high = _u(seed) & low, _u(seed) >> _u(32)
+            for _ in range(10):
+                a, c = a * _u(0xD2511F53), c * _u(0xCD9E8D57)
+                a, b, c, d = (
+                    (b ^ c >> _u(32) ^ key_low) & low,
+                    c & low,
+                    (d ^ a >> _u(32) ^ key_high) & low,
+                    a & low,
+                )
+                key_low, key_high = key_low + _u(0x9E3779B9), key_high + _u(0xBB67AE85)
+            for place, number in enumerate((a, b, c, d)):
+                found[at + 4 * block + place] = np.uint32(number) % np.uint32(span) + least
+        at += lengths[row]
+    return found[:size]
+
+
+@_compiled
+def add_weighted(totals: Array, values: Array, weight: int) -> None:
+    for row in range(len(totals)):
+        totals[row] += _u(np.int64(values[row])) * _u(weight)
+
+
+@_compiled
+def mix(values: Array) -> None:
+    for at in range(len(values)):
+        value = values[at]
+        value = (value ^ value >> _u(30)) * _u(0xBF58476D1CE4E5B9)
+        value = (value ^ value >> _u(27)) * _u(0x94D049BB133111EB)
+        values[at] = value ^ value >> _u(31)
