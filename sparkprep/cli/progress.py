@@ -29,7 +29,7 @@ def showing_progress() -> Iterator[Callable[[Any], None]]:
     class Phases(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             progress.update(bar, description=record.getMessage())
-            if not console.is_terminal:
+            if not progress.live.is_started:
                 console.print(f"{record.getMessage()}...", markup=False, highlight=False)
 
     def follow(tracker: Any) -> None:
@@ -49,7 +49,6 @@ def showing_progress() -> Iterator[Callable[[Any], None]]:
     log, handler = logging.getLogger("sparkprep"), Phases()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
-    console.print("Starting Spark...", highlight=False)
     try:
         yield watch
     finally:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from contextlib import suppress
 from itertools import accumulate
@@ -130,8 +131,14 @@ def _run(recipe: type[Recipe], paths: tuple[str, ...], given: dict[str, Any]) ->
     # Most mistakes show before Spark starts.
     task = Task(recipe, inputs if inputs[1:] else inputs[0], output, options, warnings=warnings)
     with interruptible() as listen, showing_progress() as watch:
-        watch(listen(session(master, tables=inputs[0].startswith("table:"), brief=_is_small(*inputs))))
-        result = task.run()
+
+        def start() -> Any:
+            logging.getLogger("sparkprep").info("Starting Spark")
+            brief = task.root is None or _is_small(*inputs)
+            watch(spark := listen(session(master, tables=inputs[0].startswith("table:"), brief=brief)))
+            return spark
+
+        result = task.run(start)
     if isinstance(result, Preview):
         click.echo(result)
     else:

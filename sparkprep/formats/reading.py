@@ -51,7 +51,7 @@ class Reading:
         self, file: TextFile, start: int, stop: int | None, schema: pa.Schema
     ) -> Iterator[pa.RecordBatch]:
         file.check_unchanged()
-        if (start or stop is not None) and not file.is_seekable():
+        if (start or stop is not None) and not file.compression and not file.is_seekable():
             # Only now is its encoding known. The first range takes the whole file.
             if start:
                 return

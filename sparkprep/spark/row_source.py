@@ -21,6 +21,7 @@ from pyspark.sql.types import StructType
 from sparkprep.columnar.ragged import small
 from sparkprep.formats.files.column_names import ADDRESS, FILE, OFFSET, OWN, SKIPPED
 from sparkprep.formats.head import Head
+from sparkprep.spark.session.absent import LocalFrame
 from sparkprep.spark.session.shipping import shipped
 from sparkprep.spark.session.start import use_own_python
 
@@ -47,6 +48,8 @@ def is_cached(frame: DataFrame) -> bool:
 
 def mapped(frame: DataFrame, function: BatchFunction, schema: StructType) -> DataFrame:
     """`mapInArrow`, which itself fails on a dot or a backquote in a column's name."""
+    if isinstance(frame, LocalFrame):
+        return frame.mapInArrow(function, schema)
     use_own_python(spark := frame.sparkSession)
     work = shipped(partial(_received, function, frame.columns), spark)
     if set(".`") & set("".join(frame.columns)):

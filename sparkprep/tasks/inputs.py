@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -24,7 +24,7 @@ from sparkprep.spark.fitting.fit import check, is_ours
 from sparkprep.spark.reading.fields import nested_types, picked, with_numbers_as_text
 from sparkprep.spark.reading.spark_sources import filtered
 from sparkprep.spark.row_source import Batches, RowSource, column
-from sparkprep.spark.session.start import session
+from sparkprep.spark.session.absent import LocalFrame
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.named_splits import Division, divided
 from sparkprep.tasks.notices.columns import assumed_header, unused
@@ -53,7 +53,9 @@ def is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike) or (isinstance(data, list | tuple) and all(map(is_path, data)))
 
 
-def open_sources(recipe: Recipe, data: Any, before: Sequence[Any], inputs: Inputs | None) -> Sources:
+def open_sources(
+    recipe: Recipe, data: Any, before: Sequence[Any], inputs: Inputs | None, session: Callable[[], Any]
+) -> Sources:
     """The first input's names become the pipeline's, unless a frozen pipeline has its `inputs` already.
 
     A task may take the columns that the stages `before` it make.
@@ -92,9 +94,7 @@ def open_sources(recipe: Recipe, data: Any, before: Sequence[Any], inputs: Input
         texts = [*sources.inputs.text, *(sources.inputs.labels if recipe.labels_are_text else [])]
         source = with_numbers_as_text(_arranged(source, needed), texts)
         source = replace(source, lenient=recipe.on_bad_row == "skip")
-        sources.parts.append(
-            Part(source.through(_first_rows) if recipe.preview else source, split, split == "train")
-        )
+        sources.parts.append(Part(_previewed(source) if recipe.preview else source, split, split == "train"))
     assert sources
     return sources
 
@@ -244,6 +244,13 @@ def _arranged(source: RowSource, origins: Origins) -> RowSource:
             yield pa.RecordBatch.from_arrays(arrays, [field.name for field, _ in fields])
 
     return source.then(arrange, schema)
+
+
+def _previewed(source: RowSource) -> RowSource:
+    if isinstance(source.frame, LocalFrame):
+        rows: Any = source.rows()
+        return replace(source, frame=rows.held(PREVIEW_ROWS), read=iter, tasks=1)
+    return source.through(_first_rows)
 
 
 def _first_rows(frame: DataFrame) -> DataFrame:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -20,6 +22,9 @@ from sparkprep.spark.corpus.corpus import Corpus
 from sparkprep.spark.corpus.execution import Execution
 from sparkprep.spark.corpus.segments import flattened, segments
 from sparkprep.spark.fitting.fit import fit_stages, is_ours
+from sparkprep.spark.session.absent import LocalFrame, NeedsSpark, NoSpark
+from sparkprep.spark.session.start import is_running, session
+from sparkprep.spark.stages.overlap_check import OverlapCheck
 from sparkprep.spark.writing.writer import Job
 from sparkprep.storage import Location
 from sparkprep.tasks.inputs import Sources, is_path, open_sources
@@ -75,10 +80,16 @@ class Task:
             check_apart([data, self.recipe.other_inputs()], self.root)
             check_output(self.root, self.recipe.overwrite)
 
-    def run(self) -> Dataset | Preview:
-        sources = open_sources(
-            self.recipe, self.data, self.before, self.original.inputs if self.original else None
-        )
+    def run(self, start: Callable[[], Any] = session) -> Dataset | Preview:
+        """`start` gives the session. A preview does without one, unless one is running or it needs one."""
+        if self.root is None and not is_running():
+            with suppress(NeedsSpark):
+                return copy(self)._run(NoSpark)
+        return self._run(start)
+
+    def _run(self, start: Callable[[], Any]) -> Dataset | Preview:
+        inputs = self.original.inputs if self.original else None
+        sources = open_sources(self.recipe, self.data, self.before, inputs, start)
         with Corpus(sources.parts) as corpus:
             if self.root is None:
                 manifest, samples = self._fit(sources, corpus).preview(SAMPLES)
@@ -96,6 +107,10 @@ class Task:
     def _fit(self, sources: Sources, corpus: Corpus) -> Job:
         inputs, columns = sources.inputs, sources.parts[0].source.schema.names
         first = [*self.before, *selection(self.recipe, inputs, len(sources.parts), columns)]
+        checks = [stage for stage in first if isinstance(stage, OverlapCheck)]
+        if checks and isinstance(sources.parts[0].source.frame, LocalFrame):  # They change no sample.
+            first = [stage for stage in first if stage not in checks]
+            sources.notes.append("This preview did not look for repeated texts. The full run does.")
         if trial := self.recipe.trial():
             log.info("Measuring the rows")
             stages = fit_stages([*first, *trial.stages(inputs)], corpus)

@@ -54,28 +54,31 @@ class Delimited:
         if layout is None:
             return
         positions = self._positions(file, layout, names)
-        start = _record_after(file, layout, start) if start else 0
-        stop = None if stop is None else _record_after(file, layout, stop)
+        guessing = not file.compression  # A stream is read from the top, which shows where records start.
+        if guessing:
+            start = _record_after(file, layout, start) if start else 0
+            stop = None if stop is None else _record_after(file, layout, stop)
         if stop is not None and start > stop:
             raise _inseparable(file, stop)
         if start == stop:
             return
-        for offset, fields in _records(file, layout, start):
+        for offset, fields in _records(file, layout, start if guessing else 0):
             if isinstance(fields, int):
-                if stop is not None and offset < stop < offset + fields:
+                if guessing and stop is not None and offset < stop < offset + fields:
                     raise _inseparable(file, offset)
-                yield Rows(
-                    dict.fromkeys(names, pa.nulls(1, pa.string())), np.array([offset]), {0: too_large()}
-                )
-                if offset + fields == stop:
+                if offset >= start:
+                    nulls = dict.fromkeys(names, pa.nulls(1, pa.string()))
+                    yield Rows(nulls, np.array([offset]), {0: too_large()})
+                if stop is not None and offset + fields >= stop:
                     return
                 continue
             starts = fields.starts + offset
-            wanted = (starts >= layout.start) & ~_repeats_header(fields, layout)
+            wanted = (starts >= max(start, layout.start)) & ~_repeats_header(fields, layout)
             if stop is not None:
                 wanted &= starts < stop
                 # This range knows where its records end, so it checks the next range's guess.
-                if len(astride := starts[(starts < stop) & (fields.ends + offset >= stop)]):
+                astride = starts[(starts < stop) & (fields.ends + offset >= stop)]
+                if guessing and len(astride):
                     raise _inseparable(file, int(astride[0]))
             records = np.flatnonzero(wanted)
             columns = {name: _column(fields, layout, records, at) for name, at in positions.items()}

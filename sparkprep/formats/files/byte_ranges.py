@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from sparkprep.formats.files.text_file import TextFile
 
 SMALLEST_TASK, LARGEST_TASK = 2 << 20, 128 << 20
+MOST_READERS = 8  # Of one compressed file. Each decompresses all that lies before its range.
 _OPENING = 8 << 10  # Opening a file costs about as much as reading this many bytes.
 
 
@@ -28,22 +29,43 @@ def task_count(files: Sequence[TextFile], cores: int) -> int:
     return max(1, min(cores * rounds, total // SMALLEST_TASK))
 
 
-def plan(files: Sequence[TextFile], tasks: int, divisible: bool = True) -> list[list[Split]]:
-    """At most `tasks` runs of splits. End to end they are the files in order."""
+def shared_streams(files: Sequence[TextFile], cores: int) -> dict[int, int]:
+    """The compressed files that would leave cores idle, by index, and how many tasks should read each.
+
+    Not bzip2, which takes longer to decompress than most jobs take to do the rest.
+    """
+    share = max(SMALLEST_TASK, sum(map(weight, files)) / cores)
+    readers = {
+        index: min(MOST_READERS, round(weight(file) / share))
+        for index, file in enumerate(files)
+        if file.compression not in (None, "bz2")
+    }
+    return {index: count for index, count in readers.items() if count > 1}
+
+
+def plan(
+    files: Sequence[TextFile], tasks: int, divisible: bool = True, streams: Mapping[int, int] | None = None
+) -> list[list[Split]]:
+    """At most `tasks` runs of splits. End to end they are the files in order.
+
+    A compressed file is one split, unless it is among the `streams`: see `shared_streams`.
+    """
     share = sum(map(weight, files)) / tasks
     runs: list[list[Split]] = [[] for _ in range(tasks)]
     done = 0
     for index, file in enumerate(files):
         size = weight(file)
-        pieces = 1
-        if divisible and not file.compression:
+        pieces, length = 1, file.size
+        if divisible and streams and index in streams:
+            pieces, length = streams[index], file.estimated_length()
+        elif divisible and not file.compression:
             pieces = max(
                 1, min(file.size, round(size / share) if size > 4 * share else round(4 * size / share))
             )
             pieces = 1 if size <= share / 2 or tasks == 1 else pieces
         for piece in range(pieces):
             run = runs[min(tasks - 1, int((done + size * (piece + 0.5) / pieces) / share))]
-            start = run.pop().start if run and run[-1].file == index else file.size * piece // pieces
-            run.append(Split(index, start, file.size * (piece + 1) // pieces if piece + 1 < pieces else None))
+            start = run.pop().start if run and run[-1].file == index else length * piece // pieces
+            run.append(Split(index, start, length * (piece + 1) // pieces if piece + 1 < pieces else None))
         done += size
     return [run for run in runs if run]

@@ -6,7 +6,7 @@ import codecs
 import json
 import posixpath
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -81,6 +81,16 @@ class TextFile:
                 if not following:
                     return
                 start, chunk = start + len(chunk), following
+
+    def estimated_length(self) -> int:
+        """Of a compressed file's text, supposing that the rest is compressed as well as the start."""
+        with self.open_stored() as raw:
+            start = raw.read(BLOCK_BYTES)
+        length = 0
+        with suppress(*ERRORS), decompressed(pa.BufferReader(start), str(self.compression)) as stream:
+            while length < 64 * BLOCK_BYTES and (chunk := stream.read(HEAD_BYTES)):
+                length += len(chunk)
+        return max(self.size, self.size * length // len(start))
 
     def head(self) -> bytes:
         """The first 64 KiB or so."""

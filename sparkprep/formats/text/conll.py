@@ -20,6 +20,7 @@ from sparkprep.formats.files.text_file import TextFile, is_too_large, size_limit
 
 _WORDS = pa.list_(pa.string())
 _CONLLU = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
+_END = 1 << 62  # Past any offset.
 _BLANK = re.compile(rb"^[ \t\r]*\n", re.MULTILINE)
 _TO_LAST_BLANK = re.compile(rb".*^[ \t\r]*\n", re.MULTILINE | re.DOTALL)
 # As a spreadsheet or pandas saves it.
@@ -152,7 +153,7 @@ class _Paragraphs:
 def _paragraphs(file: TextFile, start: int, stop: int | None) -> Iterator[_Paragraphs | int]:
     """Blocks of whole sentences. One past the size limit is never held whole: only its offset is given."""
     start = _blank_after(file, start) if start else 0
-    if start > file.size:
+    if start == _END:
         return
     stop = None if stop is None else _blank_after(file, stop)
     if stop is not None and start >= stop:
@@ -185,7 +186,7 @@ def _blank_after(file: TextFile, position: int) -> int:
     for offset, block in blocks(file, position, newline=file.newline(), long_lines=True):
         if blank := _BLANK.search(block):
             return offset + blank.start()
-    return file.size + 1
+    return _END
 
 
 def _begins(lines: pa.Array, prefix: str) -> Bools:

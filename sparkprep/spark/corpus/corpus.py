@@ -22,6 +22,7 @@ from sparkprep.spark.corpus.branches import Branch, Task
 from sparkprep.spark.corpus.parts import Part
 from sparkprep.spark.corpus.protocol import Deciding, Decision, Fusable, Keys
 from sparkprep.spark.row_source import Batches, RowSource
+from sparkprep.spark.session.absent import LocalFrame, NeedsSpark
 from sparkprep.spark.session.failures import plain_errors
 from sparkprep.spark.session.worker import start_task
 
@@ -132,6 +133,8 @@ class Corpus:
         return found
 
     def _keys(self, keying: dict[int, Branch], addressed: bool) -> Keys:
+        if isinstance(self.parts[0].source.frame, LocalFrame):
+            raise NeedsSpark
         frames = []
         for number, branch in keying.items():
             if addressed:

@@ -20,6 +20,7 @@ from sparkprep.kernels.batch import SPLITS
 from sparkprep.kernels.tally import MAX_LABELS, MAX_WORDS, Count, Counts, Tally
 from sparkprep.spark.corpus.branches import Branch, Task
 from sparkprep.spark.row_source import Batches
+from sparkprep.spark.session.absent import LocalFrame
 from sparkprep.spark.session.cluster import to_arrow
 from sparkprep.spark.session.failures import plain_errors
 from sparkprep.spark.session.worker import start_task
@@ -34,16 +35,9 @@ _TOO_MANY = -1  # As the count of the one row that stands for a result past the 
 def count(branches: Sequence[Branch], wanted: Sequence[Count]) -> list[Counts]:
     """The result of each of these counts, for which the branches have a `Tally`."""
     frames = [frame for branch in branches if (frame := _partial(branch, wanted)) is not None]
-    # Branches that filter on an aggregate share one shuffle. A filter on the key would run the pass for each.
-    totals = (
-        reduce(_union, frames)
-        .repartition(*_KEY)  # Tasks have added up their own counts, so Spark need not try before the shuffle.
-        .groupBy(*_KEY)
-        .agg(F.sum("count").alias("count"), F.max("which").alias("branch"))
-    )
-    kept = reduce(_union, (_kept(totals, which, each) for which, each in enumerate(wanted)))
-    with plain_errors():
-        table = to_arrow(kept).cast(_SCHEMA).sort_by(_ORDER)
+    partial = reduce(_union, frames)
+    table = _added_here(partial, wanted) if isinstance(partial, LocalFrame) else _added(partial, wanted)
+    table = table.cast(_SCHEMA).sort_by(_ORDER)
     results = []
     for which, each in enumerate(wanted):
         rows = table.filter(pc.equal(table["which"], which))
@@ -56,6 +50,28 @@ def count(branches: Sequence[Branch], wanted: Sequence[Count]) -> list[Counts]:
             Counts(whole(rows["item" if each.integers else "word"]), to_numpy(whole(rows["count"])))
         )
     return results
+
+
+def _added(partial: DataFrame, wanted: Sequence[Count]) -> pa.Table:
+    # Branches that filter on an aggregate share one shuffle. A filter on the key would run the pass for each.
+    totals = (
+        partial.repartition(*_KEY)  # Tasks have added up their own counts, so Spark need not try before this.
+        .groupBy(*_KEY)
+        .agg(F.sum("count").alias("count"), F.max("which").alias("branch"))
+    )
+    with plain_errors():
+        return to_arrow(reduce(_union, (_kept(totals, which, each) for which, each in enumerate(wanted))))
+
+
+def _added_here(partial: LocalFrame, wanted: Sequence[Count]) -> pa.Table:
+    totals = pa.Table.from_batches(partial.batches(), _SCHEMA).group_by(_KEY).aggregate([("count", "sum")])
+    totals = totals.select([*_KEY, "count_sum"]).rename_columns(_SCHEMA.names).sort_by(_ORDER)
+    return pa.concat_tables(
+        totals.filter((pc.field("which") == which) & (pc.field("count") >= each.min_count)).slice(
+            0, None if each.label_kind else each.limit
+        )
+        for which, each in enumerate(wanted)
+    )
 
 
 def _union(left: DataFrame, right: DataFrame) -> DataFrame:

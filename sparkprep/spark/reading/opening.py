@@ -22,6 +22,7 @@ from sparkprep.spark.reading import binary_files, spark_parsers, spark_sources
 from sparkprep.spark.reading.ranges import range_source
 from sparkprep.spark.reading.request import Request
 from sparkprep.spark.row_source import RowSource
+from sparkprep.spark.session.absent import NoSpark
 from sparkprep.storage import Location
 
 PARSED = ("text", "folders", "csv", "tsv", "jsonl", "conll", "conllu", "tfjs", "fasttext", "arrow")
@@ -50,6 +51,8 @@ def open_source(
 
 
 def _columnar(request: Request, inputs: Inputs, parser_for: ParserFor) -> RowSource:
+    if isinstance(request.spark, NoSpark) and inputs.format == "parquet" and not request.options:
+        return _parsed(request, inputs, parser_for)
     try:
         frame = spark_sources.load_files(request, inputs, inputs.format)
     except InputError as error:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pyspark.sql import SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
-from sparkprep.formats.files.byte_ranges import Split, plan, task_count
+from sparkprep.formats.files.byte_ranges import MOST_READERS, Split, plan, shared_streams, task_count
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.json.jsonl import JsonLines
 from sparkprep.formats.json.records import is_json_lines
 from sparkprep.formats.reading import Reading
+from sparkprep.formats.tables.arrow import Tables
 from sparkprep.formats.text.plain import Documents
 from sparkprep.spark.reading.request import Request
 from sparkprep.spark.row_source import Batches, RowSource
@@ -54,8 +55,12 @@ def spark_schema(reading: Reading) -> StructType:
 
 def range_source(request: Request, files: list[TextFile], reading: Reading) -> FileSource:
     divisible = not isinstance(reading.parser, Documents)
-    tasks = plan(files, request.partitions or task_count(files, cores(request.spark)), divisible)
-    warnings = unsplit_warnings(files, isinstance(reading.parser, JsonLines)) if divisible else ()
+    available = cores(request.spark)
+    count = request.partitions or task_count(files, available)
+    streams = {} if isinstance(reading.parser, Tables) else shared_streams(files, min(count, available))
+    tasks = plan(files, count, divisible, streams)
+    is_json = isinstance(reading.parser, JsonLines)
+    warnings = unsplit_warnings(files, is_json, streams, available) if divisible else ()
     return task_source(request.spark, files, tasks, reading, warnings)
 
 
@@ -83,16 +88,24 @@ def task_ranges(files: Sequence[TextFile], tasks: list[list[Split]]) -> Callable
     return ranges
 
 
-def unsplit_warnings(files: Sequence[TextFile], is_json: bool = False) -> tuple[str, ...]:
-    file = max(files, key=lambda file: file.size)
+def unsplit_warnings(
+    files: Sequence[TextFile],
+    is_json: bool = False,
+    streams: Mapping[int, int] | None = None,
+    available: int = 1,
+) -> tuple[str, ...]:
+    index, file = max(enumerate(files), key=lambda each: each[1].size)
     if file.size < LARGE_FILE_BYTES:
         return ()
-    if file.compression:
+    if is_json and not is_json_lines(file):
+        cause, remedy = "is not JSON Lines", "Save it with an object a line"
+    elif file.compression:
         cause, remedy = "is compressed", "Decompress it, or save it as several files"
+        if readers := (streams or {}).get(index):
+            shared = f"{file} ({file.size >> 20:,} MiB) {cause}, so only {readers} cores read it. {remedy}."
+            return (shared,) if readers == MOST_READERS < available else ()
     elif not file.is_seekable():
         cause, remedy = "is not in UTF-8", "Save it as UTF-8"
-    elif is_json and not is_json_lines(file):
-        cause, remedy = "is not JSON Lines", "Save it with an object a line"
     else:
         return ()
     return (f"{file} ({file.size >> 20:,} MiB) {cause}, so it cannot be split: one core reads it. {remedy}.",)

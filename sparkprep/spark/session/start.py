@@ -49,6 +49,12 @@ def session(master: str | None = None, tables: bool = False, brief: bool = False
         return _started(master, tables, brief)
 
 
+def is_running() -> bool:
+    with suppress(PySparkRuntimeError):
+        return bool(SparkSession.active())
+    return False
+
+
 def _started(master: str | None, tables: bool, brief: bool) -> SparkSession:
     if (master or "").startswith("sc://") or (not master and "SPARK_REMOTE" in os.environ):
         return _connected(master or os.environ["SPARK_REMOTE"])

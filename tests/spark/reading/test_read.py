@@ -1,3 +1,4 @@
+import bz2
 import gzip
 import json
 
@@ -148,11 +149,23 @@ def test_text_with_only_carriage_returns_gets_a_warning(spark, tmp_path):
     assert "CR alone" in read_parallel_source(spark, tmp_path / "a.txt", tmp_path / "a.txt").warnings[0]
 
 
-def test_a_large_gzip_file_gets_a_warning(spark, tmp_path, monkeypatch):
+def test_a_large_bzip2_file_gets_a_warning(spark, tmp_path, monkeypatch):
     monkeypatch.setattr("sparkprep.spark.reading.ranges.LARGE_FILE_BYTES", 10)
-    save(tmp_path / "a.txt.gz", gzip.compress(b"a\n"))
-    with pytest.warns(UserWarning, match="a.txt.gz .* cannot be split"):
-        read(spark, tmp_path / "a.txt.gz")
+    save(tmp_path / "a.txt.bz2", bz2.compress(b"a\n"))
+    with pytest.warns(UserWarning, match="a.txt.bz2 .* cannot be split"):
+        read(spark, tmp_path / "a.txt.bz2")
+
+
+def test_tasks_share_a_large_gzip_file(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr("sparkprep.formats.files.byte_ranges.SMALLEST_TASK", 10)
+    lines = [f"line {number:05}" for number in range(60_000)]
+    save(tmp_path / "a.txt.gz", gzip.compress("\n".join(lines).encode()))
+    parts = read(spark, tmp_path / "a.txt.gz", partitions=2).selectExpr(
+        "text", "spark_partition_id() as part"
+    )
+    found = parts.toPandas()
+    assert found.text.tolist() == lines
+    assert found.part.value_counts().between(20_000, 40_000).tolist() == [True, True]
 
 
 @pytest.mark.parametrize("io", ["arrow", "spark"])
