@@ -79,6 +79,7 @@ class RowSource:
     locate: Callable[[str, int], str] | None = None  # (FILE, OFFSET) to "a.csv, line 8"; runs on executors.
     warnings: tuple[str, ...] = ()
     tasks: float = math.inf  # If known, `frame` is this many task numbers, a partition each.
+    size: float = math.inf  # If known, about how many bytes the tasks read.
     check_unchanged: Callable[[], None] | None = None  # For files that Spark reads; runs on the driver.
     parsed: bool = (
         False  # Whether FILE and OFFSET come straight from our parsers, so that no two rows share them.

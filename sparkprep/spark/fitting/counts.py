@@ -1,10 +1,12 @@
-"""Count on the executors, for several estimators in one pass. The driver gets only the tokens that are kept."""
+"""Count on the executors, for several estimators in one pass. The driver gets few of the tokens."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -31,12 +33,15 @@ _KEY = ("which", "word", "item")
 _ORDER = [("count", "descending"), ("item", "ascending"), ("word", "ascending")]
 _TOO_MANY = -1  # As the count of the one row that stands for a result past the limit.
 
+# For a small input a shuffle takes longer than the counting, so the driver adds up what the tasks counted.
+SMALL_INPUT_BYTES, DRIVER_BYTES = 256 << 20, 128 << 20
+
 
 def count(branches: Sequence[Branch], wanted: Sequence[Count]) -> list[Counts]:
     """The result of each of these counts, for which the branches have a `Tally`."""
-    frames = [frame for branch in branches if (frame := _partial(branch, wanted)) is not None]
-    partial = reduce(_union, frames)
-    table = _added_here(partial, wanted) if isinstance(partial, LocalFrame) else _added(partial, wanted)
+    table = _added_on_driver(branches, wanted)
+    if table is None:
+        table = _added(_partials(branches, wanted), wanted)
     table = table.cast(_SCHEMA).sort_by(_ORDER)
     results = []
     for which, each in enumerate(wanted):
@@ -63,15 +68,33 @@ def _added(partial: DataFrame, wanted: Sequence[Count]) -> pa.Table:
         return to_arrow(reduce(_union, (_kept(totals, which, each) for which, each in enumerate(wanted))))
 
 
-def _added_here(partial: LocalFrame, wanted: Sequence[Count]) -> pa.Table:
-    totals = pa.Table.from_batches(partial.batches(), _SCHEMA).group_by(_KEY).aggregate([("count", "sum")])
-    totals = totals.select([*_KEY, "count_sum"]).rename_columns(_SCHEMA.names).sort_by(_ORDER)
+def _added_on_driver(branches: Sequence[Branch], wanted: Sequence[Count]) -> pa.Table | None:
+    """None if the input is large, or turns out to have too many different tokens."""
+    sources = [branch.source() for branch in branches]
+    if isinstance(sources[0].frame, LocalFrame):
+        local: Any = _partials(branches, wanted)
+        table = pa.Table.from_batches(local.batches(), _SCHEMA)
+    elif (tasks := sum(s.tasks for s in sources)) < math.inf and sum(
+        s.size for s in sources
+    ) <= SMALL_INPUT_BYTES:
+        with plain_errors():
+            table = to_arrow(_partials(branches, wanted, DRIVER_BYTES / tasks)).cast(_SCHEMA)
+    else:
+        return None
+    if pc.any(pc.equal(table["count"], _TOO_MANY)).as_py():
+        return None
+    totals = table.group_by(_KEY).aggregate([("count", "sum")])
+    totals = totals.select([*_KEY, "count_sum"]).rename_columns(_SCHEMA.names)
     return pa.concat_tables(
-        totals.filter((pc.field("which") == which) & (pc.field("count") >= each.min_count)).slice(
-            0, None if each.label_kind else each.limit
-        )
-        for which, each in enumerate(wanted)
+        _commonest(totals.filter(pc.equal(totals["which"], which)), each) for which, each in enumerate(wanted)
     )
+
+
+def _commonest(totals: pa.Table, wanted: Count) -> pa.Table:
+    limit, least = None if wanted.label_kind else wanted.limit, wanted.min_count
+    if limit and limit < totals.num_rows:  # Spare sorting the words that cannot be among them.
+        least = max(least, int(np.partition(to_numpy(whole(totals["count"])), -limit)[-limit]))
+    return totals.filter(pc.greater_equal(totals["count"], least)).sort_by(_ORDER).slice(0, limit)
 
 
 def _union(left: DataFrame, right: DataFrame) -> DataFrame:
@@ -93,7 +116,12 @@ def _most(wanted: Count) -> int:
     return MAX_LABELS if wanted.label_kind else MAX_WORDS
 
 
-def _partial(branch: Branch, wanted: Sequence[Count]) -> DataFrame | None:
+def _partials(branches: Sequence[Branch], wanted: Sequence[Count], most_bytes: float = math.inf) -> DataFrame:
+    frames = (_partial(branch, wanted, most_bytes) for branch in branches)
+    return reduce(_union, (frame for frame in frames if frame is not None))
+
+
+def _partial(branch: Branch, wanted: Sequence[Count], most_bytes: float) -> DataFrame | None:
     """Each task's counts, or None if nothing of this branch is counted."""
     plan, trains = branch.plan.select([]), branch.part.trains
 
@@ -118,7 +146,7 @@ def _partial(branch: Branch, wanted: Sequence[Count]) -> DataFrame | None:
     # Until they are split, held-out rows go with the training rows.
     skips[0] -= {p for p, n in enumerate(numbers) if n <= splitting and not isinstance(plan.steps[n], Tally)}
     branch = replace(branch, plan=plan.only(numbers))
-    counting = _Counting(branch.task(drop_nulls=False, skips=skips), wanted)
+    counting = _Counting(branch.task(drop_nulls=False, skips=skips), wanted, most_bytes)
     return branch.source().then(counting, from_arrow_schema(_SCHEMA)).rows()
 
 
@@ -126,8 +154,17 @@ def _partial(branch: Branch, wanted: Sequence[Count]) -> DataFrame | None:
 class _Counting:
     task: Task
     wanted: Sequence[Count]
+    most_bytes: float  # A task with more to tell stops, and gives the count _TOO_MANY.
 
     def __call__(self, batches: Batches) -> Batches:
+        size = 0
+        for counts in self._counts(batches):
+            if (size := size + counts.nbytes) > self.most_bytes:
+                yield pa.RecordBatch.from_pylist([{"count": _TOO_MANY}], _SCHEMA)
+                return
+            yield counts
+
+    def _counts(self, batches: Batches) -> Batches:
         start_task()
         steps = tuple(
             replace(s, counter=Counter()) if isinstance(s, Tally) else s for s in self.task.plan.steps

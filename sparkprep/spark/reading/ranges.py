@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
-from sparkprep.formats.files.byte_ranges import MOST_READERS, Split, plan, shared_streams, task_count
+from sparkprep.formats.files.byte_ranges import MOST_READERS, Split, plan, shared_streams, task_count, weight
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.json.jsonl import JsonLines
 from sparkprep.formats.json.records import is_json_lines
@@ -76,7 +76,8 @@ def task_source(
 
     schema = spark_schema(reading)
     scan = Scan(task_ranges(files, tasks), reading)
-    return FileSource(task_frame(spark, len(tasks)), schema, scan, locate, warnings, len(tasks), parsed=True)
+    frame, size = task_frame(spark, len(tasks)), sum(map(weight, files))
+    return FileSource(frame, schema, scan, locate, warnings, len(tasks), size, parsed=True)
 
 
 def task_ranges(files: Sequence[TextFile], tasks: list[list[Split]]) -> Callable[[Batches], Ranges]:
