@@ -38,13 +38,14 @@ class _Command(click.Command):
 
 
 def task_command(recipe: type[Recipe]) -> click.Command:
-    def callback(paths: tuple[str, ...], **options: Any) -> None:
+    def callback(input: str, output: str | tuple[str, ...] | None = None, **options: Any) -> None:
         source = click.get_current_context().get_parameter_source
         given = {name: value for name, value in options.items() if source(name) != ParameterSource.DEFAULT}
-        _run(recipe, paths, given)
+        _run(recipe, (input, *([output] if isinstance(output, str) else output or ())), given)
 
     params = [
-        click.Argument(["paths"], nargs=-1, required=True, metavar="INPUT... OUTPUT"),
+        click.Argument(["input"], metavar="INPUT..."),
+        click.Argument(["output"], nargs=-1, metavar="OUTPUT"),  # With the other INPUTs before it.
         *map(_option, recipe.settings().values()),
         click.Option(
             ["--config"],
