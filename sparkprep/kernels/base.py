@@ -84,6 +84,14 @@ class Kernel:
         """Whether an input column is still there after this step."""
         return True
 
+    def saved(self) -> Kernel | None:
+        """What a dataset's pipeline keeps of this step. A filter that also changes the text keeps that part."""
+        return None if self.training_only else self
+
+    def hidden(self, texts: pa.Array) -> pa.Array:
+        """Strings without what this step takes out of the samples for privacy, for wherever else they show."""
+        return texts
+
     def describe(self, columns: Schema) -> dict[str, Column]:
         """Check the options and the input columns, and say what the new columns are. No row is seen."""
         raise NotImplementedError

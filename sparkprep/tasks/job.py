@@ -136,7 +136,7 @@ class Task:
             if not split.rows
         ]
         findings = manifest.findings | {"inputs": asdict(sources.inputs), "chosen": sources.chosen}
-        if saved := sum(is_ours(stage) and not stage.step().training_only for stage in self.before):
+        if saved := sum(is_ours(stage) and bool(stage.step().saved()) for stage in self.before):
             findings["before"] = saved
         if notes := sources.notes + ([unused_note(sources.unused)] if sources.unused else []):
             findings["notes"] = notes

@@ -57,12 +57,10 @@ class Original:
     def before(self, given: list[Any]) -> list[Any]:
         """The user's stages that the original saved. `given` may repeat them, and add some that select rows."""
         saved = self.steps[: self.manifest.findings.get("before", 0)]
-        changing = [
-            stage for stage in given if not (isinstance(stage, Fusable) and stage.step().training_only)
-        ]
+        changing = [stage for stage in given if not isinstance(stage, Fusable) or stage.step().saved()]
         if not changing:
             return [*stages_of(saved, self.path), *given]
-        if [stage.step() if isinstance(stage, Fusable) else None for stage in changing] != saved:
+        if [stage.step().saved() if isinstance(stage, Fusable) else None for stage in changing] != saved:
             raise ParameterError(
                 f"before: these stages are not those of pipeline={self.path!r}, which brings its own. Leave them out."
             )

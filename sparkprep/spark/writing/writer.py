@@ -105,7 +105,9 @@ class Job:
         ]
         if len(self._segments) == 1:
             steps = [stage.step() for stage in (last.stages if saved is None else saved)]
-            self._plan, self.files[self._plan], own = plan_file([s for s in steps if not s.training_only])
+            self._plan, self.files[self._plan], own = plan_file(
+                [kept for step in steps if (kept := step.saved())]
+            )
             assets += own
         self.files |= {asset_path(asset.name): asset.data for asset in assets}
 
@@ -181,7 +183,7 @@ def _saved_inputs(plan: Plan) -> pa.Schema:
     """The columns that the saved steps read. Some may come from steps that are not saved."""
     given, saved = dict(plan.given), []
     for number, (step, made) in enumerate(zip(plan.steps, plan.made, strict=True)):
-        if step.training_only:
+        if not step.saved():
             given |= made
         else:
             saved.append(number)

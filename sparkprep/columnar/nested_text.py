@@ -1,0 +1,119 @@
+"""The text in a column, at any depth: in strings, lists, structs, and JSON that a string holds.
+
+>>> chats = pa.array(['[{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yes?"}]'])
+>>> whole_text([chats], in_json=True).to_pylist()
+['Hi\\nYes?']
+>>> edited(chats, pc.utf8_upper, in_json=True)[0].as_py()
+'[{"role": "user", "content": "HI"}, {"role": "assistant", "content": "YES?"}]'
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkprep.columnar.ragged import Ragged, is_list, is_string, offsets_of, to_numpy
+
+Edit = Callable[[pa.Array], pa.Array]  # From strings to as many strings.
+
+_NOT_TEXT = ("role", "from", "type")  # Fields of a message that say what it is.
+_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+# Keys and those fields match first, so that only a value is captured.
+_VALUE = re.compile(rf""""(?:{"|".join(_NOT_TEXT)})"\s*:\s*{_STRING}|{_STRING}\s*:|({_STRING})""")
+
+
+def has_text(type_: pa.DataType) -> bool:
+    if pa.types.is_struct(type_):
+        return any(has_text(field.type) for field in type_)
+    return has_text(type_.value_type) if is_list(type_) else is_string(type_)
+
+
+def whole_text(columns: Sequence[pa.Array], in_json: bool = False) -> pa.Array:
+    """Each row's texts as one, with line breaks between them. A list of strings is taken for words."""
+    first, *others = texts = [_text(column, in_json) for column in columns if has_text(column.type)]
+    if others:
+        first = pc.binary_join_element_wise(*(text.fill_null("") for text in texts), "\n")
+    return first.fill_null("") if first.null_count else first
+
+
+def edited(column: pa.Array, edit: Edit, in_json: bool = False) -> pa.Array:
+    """The column with `edit` applied to all its texts."""
+    if not has_text(column.type):
+        return column
+    if is_list(column.type):
+        rows = Ragged.of(column)
+        return rows.with_values(edited(rows.values, edit, in_json)).to_arrow().cast(column.type)
+    if pa.types.is_struct(column.type):
+        fields = [
+            values if field.name in _NOT_TEXT else edited(values, edit, in_json)
+            for field, values in zip(column.type, column.flatten(), strict=True)
+        ]
+        return pa.StructArray.from_arrays(fields, fields=list(column.type), mask=column.is_null())
+    if not in_json or not (found := _Json(column)).rows:
+        return edit(column)
+    plain = edit(pc.if_else(found.mask, None, column))
+    return pc.replace_with_mask(plain, found.mask, found.with_values(edited(found.values.values, edit, True)))
+
+
+def _text(column: pa.Array, in_json: bool) -> pa.Array:
+    if is_list(column.type):
+        rows = Ragged.of(column)
+        are_words = is_string(rows.values.type) and not in_json
+        return _joined(rows.with_values(whole_text([rows.values], in_json)), " " if are_words else "\n")
+    if pa.types.is_struct(column.type):
+        fields = [
+            each
+            for field, each in zip(column.type, column.flatten(), strict=True)
+            if field.name not in _NOT_TEXT
+        ]
+        return whole_text(
+            [each for each in fields if has_text(each.type)] or [pa.repeat("", len(column))], in_json
+        )
+    column = column.cast(pa.string())
+    if not in_json or not (found := _Json(column)).rows:
+        return column
+    inner = found.values.with_values(_text(found.values.values, True))
+    return pc.replace_with_mask(column, found.mask, _joined(inner, "\n"))
+
+
+def _joined(rows: Ragged, separator: str) -> pa.Array:
+    return pc.binary_join(rows.to_arrow(), separator)
+
+
+class _Json:
+    """The rows that are a JSON array or object, and the strings among their values."""
+
+    def __init__(self, texts: pa.Array) -> None:
+        likely = np.flatnonzero(to_numpy(pc.match_substring_regex(texts, r"^\s*[\[{]").fill_null(False)))
+        self.rows: list[tuple[str, list[re.Match[str]]]] = []
+        mask, values = np.zeros(len(texts), bool), []
+        for row, text in zip(likely.tolist(), texts.take(likely).to_pylist(), strict=True):
+            try:
+                json.loads(text)
+                matches = [match for match in _VALUE.finditer(text) if match[1]]
+                values += [json.loads(match[1]).encode() for match in matches]
+            except (ValueError, RecursionError):
+                continue
+            mask[row] = True
+            self.rows.append((text, matches))
+        self.mask = pa.array(mask)
+        counts = np.array([len(matches) for _, matches in self.rows], np.int64)
+        self.values = Ragged(pa.array(values, pa.string()), offsets_of(counts))
+
+    def with_values(self, values: pa.Array) -> pa.Array:
+        """Those rows again. All but the strings that changed stays as it was written."""
+        changes = iter(pc.if_else(pc.equal(values, self.values.values), None, values).to_pylist())
+        texts = []
+        for text, matches in self.rows:
+            parts, done = [], 0
+            for match in matches:
+                if (new := next(changes)) is not None:
+                    parts += [text[done : match.start()], json.dumps(new, ensure_ascii=False)]
+                    done = match.end()
+            texts.append("".join([*parts, text[done:]]))
+        return pa.array(texts, pa.string())
