@@ -67,8 +67,7 @@ class TextEditor(_OnText):
 
     def run(self, batch: Batch) -> Result:
         notes: Counter[str] = Counter()
-        if is_string(batch[self.input_col].type):
-            check_utf8(batch[self.input_col])
+        check_utf8(whole_text([batch[self.input_col]]))
         made = edited(batch[self.input_col], lambda texts: self.edit(texts, notes), self.in_json)
         return Result({self.output_col: made}, [], notes=dict(notes))
 

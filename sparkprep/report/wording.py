@@ -20,6 +20,7 @@ REASONS = {
     "invalid_encoding": "not text in the given encoding",
     "invalid_utf8": "not valid UTF-8",
     "json_too_deep": "the JSON is nested too deeply",
+    "language": "in another language",
     "length_mismatch": "not as many tags as tokens",
     "length_ratio": "one side is much longer than the other",
     "new_label": "a label that the pipeline does not know",

@@ -8,6 +8,7 @@ from sparkprep.testing import CHECKS, Subject
 COLUMNS = {
     "key": ("long", [2**62 + 1, 2, -3, 4]),
     "text": ("string", ["The cat sat. Mr. Dog ran!", "", "naïve  cat", "the the the cat"]),
+    "dirty": ("string", ["Write  to ana@example.org", "", "Wo ist meine neue Karte geblieben?", "cafÃ©\r\n"]),
     "title": ("string", ["Pets", "None", "", "null"]),
     "words": ("array<string>", [["The", "cat", "sat"], [], ["naïve", "1"], ["the"] * 5 + ["cat"]]),
     "ids": ("array<int>", [[1, 2, 3], [2], [0, 1], [3, 3, 2, 1, 0, 2]]),
@@ -49,9 +50,12 @@ CASES = {
         {"dataCol": "ids", "labelCol": "next", "vocabLength": 4, "fixDataLength": 6, "fixLabelLength": 6},
         "ids next",
     ),
+    "LanguageDetector": ({"inputCol": "dirty", **IO}, "dirty"),
+    "LanguageFilter": ({"inputCol": "dirty", "languages": ["en"]}, "dirty"),
     "LengthRatioFilter": ({"inputCol": "ids", "otherCol": "words", "maxRatio": 2}, "ids words"),
     "NegativeSampler": ({"inputCol": "word", "tokenCol": None, "keyCol": "key", "count": 3}, "word"),
     "NumberParser": ({"inputCol": "stars", "outputCol": "stars"}, "stars"),
+    "PiiMasker": ({"inputCol": "dirty", **IO}, "dirty"),
     "SentenceSplitter": ({"inputCol": "text", **IO}, "text"),
     "SequenceOneHotEncoder": ({"inputCol": "ids", "size": 4, **IO}, "ids"),
     "SequencePacker": ({"inputCol": "ids", "length": 5, "eosId": 9, "keepCols": ["key"]}, "ids"),
@@ -80,6 +84,7 @@ CASES = {
         },
         "words",
     ),
+    "TextCleaner": ({"inputCol": "dirty", "outputCol": "dirty"}, "dirty"),
     "TextFeatureToSample": ({"inputCol": "ids", "labelCol": "key"}, "ids"),
     "TextJoiner": ({"inputCols": ["title", "text"], **IO}, "title text"),
     "TextToLabeledSentence": ({"inputCol": "ids", "bosId": 8}, "ids"),
@@ -101,6 +106,8 @@ def exported_stages():
 def subject(request, spark, tmp_path_factory):
     parameters, names = CASES[request.param]
     parameters = parameters(request) if callable(parameters) else parameters
+    if request.param.startswith("Language"):
+        pytest.importorskip("pycld2")
     if "tokenizer" in parameters:
         pytest.importorskip("tokenizers")
     names = ["key", *names.split()]

@@ -1,0 +1,1 @@
+"""Cleaning text, telling its language and masking personal data."""

@@ -1,0 +1,11 @@
+from sparkprep.kernels.cleaning.mask import Mask
+from sparkprep.spark.stages.base import Stage
+
+
+class PiiMasker(Stage):
+    """Replace e-mail addresses, phone numbers, IP addresses, card numbers and IBANs. Names are not found.
+
+    "Write to ana@example.org" becomes "Write to [EMAIL]".
+    """
+
+    kernel = Mask

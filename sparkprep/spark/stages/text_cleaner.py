@@ -1,0 +1,11 @@
+from sparkprep.kernels.cleaning.clean import Clean
+from sparkprep.spark.stages.base import Stage
+
+
+class TextCleaner(Stage):
+    """Repair mojibake, HTML entities, line ends, control characters, Unicode form and blank space.
+
+    "cafÃ©  au lait " becomes "café au lait".
+    """
+
+    kernel = Clean
