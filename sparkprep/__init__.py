@@ -50,6 +50,7 @@ _EXPORTS = {
     "spark.stages.number_parser": ["NumberParser"],
     "spark.stages.overlap_check": ["OverlapCheck"],
     "spark.stages.pii_masker": ["PiiMasker"],
+    "spark.stages.quality_filter": ["QualityFilter"],
     "spark.stages.row_key_generator": ["RowKeyGenerator"],
     "spark.stages.sentence_splitter": ["SentenceSplitter"],
     "spark.stages.sequence_one_hot_encoder": ["SequenceOneHotEncoder"],

@@ -169,8 +169,13 @@ def serves_what_it_writes(subject: Subject) -> None:
     request = pa.Table.from_pylist(
         [row.asDict(True) for row in subject.rows.collect()], dataset.manifest.inputs
     )
-    if subject.model.step().training_only:
+    if not subject.model.step().saved():
         _expect(not served.steps, "a dataset's pipeline holds a stage that only selects training rows")
+        return
+    if subject.model.step().training_only:  # Its change to the text is saved, and its choice of rows is not.
+        edited = _bag(sparkprep.load_spark_pipeline(dataset.paths[0]).transform(subject.rows))
+        _expect(edited.total() == len(request), "the saved part of a filter drops rows")
+        _expect(subject.expected <= edited, "the saved part of a filter changes the rows in another way")
         return
     ours, theirs = served.transform(request), to_arrays(dataset.to_arrow(), dataset.columns)
     if subject.model.step().merges_rows:  # Serving merges none: the same tokens, with a sample for each row.
@@ -190,11 +195,11 @@ def saves_and_loads(subject: Subject) -> None:
     model = subject.model
     model.write().overwrite().save(f"{subject.folder}/stage")
     _expect(type(model).load(f"{subject.folder}/stage").step() == model.step(), "it loads as another step")
-    if model.step().training_only:
+    if not (saved := model.step().saved()):
         return
     again: Any
     (again,) = sparkprep.load_spark_pipeline(subject.dataset.paths[0]).stages
-    _expect(again.step() == model.step(), "a dataset's pipeline loads as another step")
+    _expect(again.step() == saved, "a dataset's pipeline loads as another step")
 
 
 CHECKS: list[Callable[[Subject], None]] = [

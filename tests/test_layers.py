@@ -12,7 +12,7 @@ PACKAGE = Path(sparkprep.__file__).parent
 LAYERS = [
     "errors",
     "choices display options redaction",
-    "storage",
+    "quality_rules storage",
     "columnar",
     "assets",
     "tokenizers",

@@ -47,6 +47,31 @@ REASONS = {
     "wrong_field_count": "too many fields, or too few",
     "wrong_type": "a JSON value of another type than in the first rows",
 }
+REASONS |= {  # Those of the quality rules, in the order in which they are tried.
+    "gopher_duplicate_paragraphs": "too many paragraphs are repeats",
+    "gopher_duplicate_paragraph_chars": "too much of the text is in repeated paragraphs",
+    "gopher_duplicate_lines": "too many lines are repeats",
+    "gopher_duplicate_line_chars": "too much of the text is in repeated lines",
+    **{f"gopher_top_{n}gram": f"one phrase of {n} words fills too much of the text" for n in range(2, 5)},
+    **{f"gopher_duplicate_{n}grams": f"too much of the text repeats runs of {n} words" for n in range(5, 11)},
+    "gopher_few_words": "too few words",
+    "gopher_many_words": "too many words",
+    "gopher_short_words": "the words are too short on average",
+    "gopher_long_words": "the words are too long on average",
+    "gopher_hashes": "too many # signs",
+    "gopher_ellipses": "too many ellipses",
+    "gopher_bullet_lines": "too many lines start with a bullet",
+    "gopher_ellipsis_lines": "too many lines end in an ellipsis",
+    "gopher_few_alphabetic_words": "too few words hold a letter",
+    "gopher_few_stop_words": "too few stop words, which are English unless others are given",
+    "c4_lorem_ipsum": "holds the placeholder text lorem ipsum",
+    "c4_curly_bracket": "holds a curly bracket, as code does",
+    "c4_few_sentences": "too few sentences in the lines that C4 keeps",
+    "fineweb_few_punctuated_lines": "too few lines end in punctuation",
+    "fineweb_short_lines": "too many lines are short",
+    "fineweb_repeated_line_chars": "repeated lines hold more of the text than FineWeb allows",
+    "fineweb_line_breaks": "too many line breaks for its words, as in a list",
+}
 
 
 def percent(part: float, whole: float = 1) -> str:

@@ -56,6 +56,14 @@ CASES = {
     "NegativeSampler": ({"inputCol": "word", "tokenCol": None, "keyCol": "key", "count": 3}, "word"),
     "NumberParser": ({"inputCol": "stars", "outputCol": "stars"}, "stars"),
     "PiiMasker": ({"inputCol": "dirty", **IO}, "dirty"),
+    "QualityFilter": (
+        {
+            "inputCol": "text",
+            "rules": ["c4", "gopher_repetition"],
+            "thresholds": {"min_sentences": 1, "final_punctuation": False, "min_line_words": 2},
+        },
+        "text",
+    ),
     "SentenceSplitter": ({"inputCol": "text", **IO}, "text"),
     "SequenceOneHotEncoder": ({"inputCol": "ids", "size": 4, **IO}, "ids"),
     "SequencePacker": ({"inputCol": "ids", "length": 5, "eosId": 9, "keepCols": ["key"]}, "ids"),
