@@ -10,24 +10,20 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkprep.columnar.ragged import Ragged, is_list, is_string, offsets_of, to_numpy
+from sparkprep.columnar.ragged import Bools, Ints, Ragged, is_list, is_string, ranges, to_numpy
 
 Edit = Callable[[pa.Array], pa.Array]  # From strings to as many strings.
 
 _NOT_TEXT = ("role", "from", "type")  # Fields of a message that say what it is.
 _NO_NAME = "@|[0-9][^0-9]*[0-9]"  # A "from" may also hold an address or a number, which an edit must reach.
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
-# Keys and those fields match first, so that only another value is taken for text.
-_VALUE = re.compile(
-    rf""""(?:{"|".join(_NOT_TEXT)})"\s*:\s*(?P<name>{_STRING})|{_STRING}\s*:|(?P<text>{_STRING})"""
-)
+_CUT = b"\xff"  # No UTF-8 holds this byte.
 
 
 def has_text(type_: pa.DataType) -> bool:
@@ -50,14 +46,18 @@ def edited(column: pa.Array, edit: Edit, in_json: bool = False) -> pa.Array:
         return column
     if is_list(column.type):
         rows = Ragged.of(column)
-        return rows.with_values(edited(rows.values, edit, in_json)).to_arrow().cast(column.type)
+        values = edited(rows.values, edit, in_json)
+        made = rows.with_values(values).to_arrow()
+        if pa.types.is_list(column.type):  # A cast would refuse a null struct whose fields may not be null.
+            return pa.Array.from_buffers(column.type, len(made), made.buffers()[:2], children=[values])
+        return made.cast(column.type)
     if pa.types.is_struct(column.type):
         fields = [
             _edited_name(values, edit) if _is_name(field) else edited(values, edit, in_json)
             for field, values in zip(column.type, column.flatten(), strict=True)
         ]
         return pa.StructArray.from_arrays(fields, fields=list(column.type), mask=column.is_null())
-    if not in_json or not (found := _Json(column, editing=True)).rows:
+    if not in_json or not (found := _Json.among(column, editing=True)):
         return edit(column).cast(column.type)
     plain = edit(pc.if_else(found.mask, None, column)).cast(pa.string())
     rewritten = found.with_values(edited(found.values.values, edit, True))
@@ -88,7 +88,7 @@ def _text(column: pa.Array, in_json: bool) -> pa.Array:
             [each for each in fields if has_text(each.type)] or [pa.repeat("", len(column))], in_json
         )
     column = column.cast(pa.string())
-    if not in_json or not (found := _Json(column)).rows:
+    if not in_json or not (found := _Json.among(column)):
         return column
     inner = found.values.with_values(_text(found.values.values, True))
     return pc.replace_with_mask(column, found.mask, _joined(inner, "\n"))
@@ -98,49 +98,73 @@ def _joined(rows: Ragged, separator: str) -> pa.Array:
     return pc.binary_join(rows.to_arrow(), separator)
 
 
-def _string(match: re.Match[str]) -> str:
-    return str(json.loads(match["text"] or match["name"]))
+def split_at_matches(texts: pa.Array, pattern: str) -> tuple[Ragged, Ints]:
+    """Each valid text in parts, and where the matches are among them. A match has a part on either side.
+
+    >>> rows, places = split_at_matches(pa.array(["a1", "22b"]), "[0-9]+")
+    >>> rows.values.to_pylist(), places.tolist()
+    (['a', '1', '', '', '22', 'b'], [1, 4])
+    """
+    marked = pc.replace_substring_regex(texts.cast(pa.string()), pattern, _CUT + rb"\0" + _CUT)
+    rows = Ragged.of(pc.split_pattern(marked.view(pa.binary()), _CUT))
+    return rows.with_values(rows.values.view(pa.string())), np.flatnonzero(ranges(0, rows.lengths) % 2)
+
+
+def joined_with(rows: Ragged, places: Ints, new: pa.Array) -> pa.Array:
+    """The texts that `split_at_matches` cut, with new parts at these rising places."""
+    chosen = np.zeros(len(rows.values), bool)
+    chosen[places] = True
+    return _joined(rows.with_values(pc.replace_with_mask(rows.values, pa.array(chosen), new)), "")
+
+
+def _has(texts: pa.Array, pattern: str) -> Bools:
+    return to_numpy(pc.match_substring_regex(texts, pattern).fill_null(False))
+
+
+def _is_json(raw: bytes) -> bool:
+    try:
+        json.loads(raw.decode())
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _unquoted(strings: pa.Array) -> pa.Array:
+    plain = pc.binary_replace_slice(pc.binary_replace_slice(strings, 0, 1, ""), -1, 2**31 - 1, "")
+    escaped = pa.array(_has(strings, r"\\"))
+    # Half of a surrogate pair becomes "?", and is written so only if its string is edited.
+    decoded = [json.loads(text).encode(errors="replace") for text in strings.filter(escaped).to_pylist()]
+    return pc.replace_with_mask(plain, escaped, pa.array(decoded, pa.string()))
 
 
 class _Json:
     """The rows that are a JSON array or object, and the strings among their values."""
 
-    def __init__(self, texts: pa.Array, editing: bool = False) -> None:
-        likely = np.flatnonzero(to_numpy(pc.match_substring_regex(texts, r"^\s*[\[{]").fill_null(False)))
-        self.rows: list[tuple[str, list[re.Match[str]]]] = []
-        mask, values = np.zeros(len(texts), bool), []
-        for row, raw in zip(
-            likely.tolist(), texts.take(likely).cast(pa.large_binary()).to_pylist(), strict=True
-        ):
-            try:
-                json.loads(text := raw.decode())
-                matches = [
-                    match
-                    for match in _VALUE.finditer(text)
-                    if match["text"] or (editing and match["name"] and re.search(_NO_NAME, _string(match)))
-                ]
-                # Half of a surrogate pair becomes "?", and is written so only if its string is edited.
-                values += [_string(match).encode(errors="replace") for match in matches]
-            except (ValueError, RecursionError):
-                continue
-            mask[row] = True
-            self.rows.append((text, matches))
-        self.mask = pa.array(mask)
-        counts = np.array([len(matches) for _, matches in self.rows], np.int64)
-        self.values = Ragged(pa.array(values, pa.string()), offsets_of(counts))
+    def __init__(self, texts: pa.Array, mask: pa.Array, editing: bool) -> None:
+        self.mask = mask
+        self._parts, places = split_at_matches(texts.filter(mask), _STRING)
+        parts = self._parts.values
+        is_key = _has(parts.take(places + 1), r"^\s*:")
+        is_name_key = is_key & to_numpy(pc.is_in(parts.take(places), pa.array(map(json.dumps, _NOT_TEXT))))
+        names = np.flatnonzero(is_name_key)
+        names = names[_has(parts.take(places[names] + 1), r"^\s*:\s*$")] + 1
+        if editing:
+            names = names[~_has(_unquoted(parts.take(places[names])), _NO_NAME)]
+        is_text = ~is_key
+        is_text[names] = False
+        self._places = places[is_text]
+        offsets = np.searchsorted(self._places, self._parts.offsets)
+        self.values = Ragged(_unquoted(parts.take(self._places)), offsets)
+
+    @classmethod
+    def among(cls, texts: pa.Array, editing: bool = False) -> _Json | None:
+        mask = _has(texts, r"^\s*[\[{]").copy()
+        likely = texts.filter(pa.array(mask)).cast(pa.large_binary())
+        mask[mask] = list(map(_is_json, likely.to_pylist()))
+        return cls(texts, pa.array(mask), editing) if mask.any() else None
 
     def with_values(self, values: pa.Array) -> pa.Array:
         """Those rows again. All but the strings that changed stays as it was written."""
-        changes = iter(pc.if_else(pc.equal(values, self.values.values), None, values).to_pylist())
-        texts = []
-        for text, matches in self.rows:
-            parts, done = [], 0
-            for match in matches:
-                if (new := next(changes)) is not None:
-                    parts += [
-                        text[done : match.start(match.lastindex or 0)],
-                        json.dumps(new, ensure_ascii=False),
-                    ]
-                    done = match.end()
-            texts.append("".join([*parts, text[done:]]))
-        return pa.array(texts, pa.string())
+        changed = pc.not_equal(values, self.values.values).fill_null(False)
+        written = [json.dumps(text, ensure_ascii=False) for text in values.filter(changed).to_pylist()]
+        return joined_with(self._parts, self._places[to_numpy(changed)], pa.array(written, pa.string()))

@@ -28,6 +28,7 @@ from sparkprep.options import setting
 Form = Literal["NFC", "NFKC", "NFD", "NFKD"]
 
 _ROUNDS = 8
+_LONG_LINE = 1 << 16
 _FENCE = "```"
 _ENTITY = r"&#?[0-9A-Za-z]{1,24};"
 _LINE_END = r"\r\n?|[\v\f\x1c-\x1e\x{85}\x{2028}\x{2029}]"
@@ -112,7 +113,17 @@ class Clean(TextEditor):
 
 
 def _by_line(note: str, sign: str, function: Callable[[str], str]) -> Repair:
-    return Repair(note, sign, partial(on_lines, pattern=sign, edit=each(function)))
+    """Python sees only the lines that show the sign, and of a very long line only those sentences."""
+
+    def by_sentence(lines: pa.Array) -> pa.Array:
+        parts = Ragged.of(pc.split_pattern(lines, ". "))
+        return pc.binary_join(parts.with_values(on_rows(parts.values, sign, each(function))).to_arrow(), ". ")
+
+    def edit(lines: pa.Array) -> pa.Array:
+        long = pc.greater(pc.binary_length(lines), _LONG_LINE)
+        return where(where(lines, pc.invert(long), each(function)), long, by_sentence)
+
+    return Repair(note, sign, partial(on_lines, pattern=sign, edit=edit))
 
 
 def _fix_encoding(line: str) -> str:
@@ -142,7 +153,7 @@ def _short_spaces(texts: pa.Array) -> pa.Array:
     texts = pc.replace_substring_regex(texts, _ODD_SPACE, " ")
     texts = pc.replace_substring_regex(texts, r"[ \t]+\n", "\n")
     texts = pc.replace_substring_regex(texts, r"([^ \t\n])[ \t]{2,}", r"\1 ")
-    return pc.replace_substring_regex(texts, r"\n{3,}", "\n\n")
+    return pc.replace_substring_regex(texts, r"\n\n\n+", "\n\n")
 
 
 def _trimmed(texts: pa.Array) -> pa.Array:

@@ -10,19 +10,18 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkprep.columnar.nested_text import edited
-from sparkprep.columnar.ragged import Ragged, ranges, to_numpy
+from sparkprep.columnar.nested_text import edited, joined_with, split_at_matches
+from sparkprep.columnar.ragged import to_numpy
 from sparkprep.kernels.cleaning.check_digits import masked_groups
 from sparkprep.kernels.cleaning.narrowing import each, matches, on_lines, on_rows, where
 from sparkprep.kernels.cleaning.personal_data import SHAPES, SIGN, Shape
 from sparkprep.kernels.text_steps import TextEditor
 from sparkprep.options import setting
 
-_CUT = b"\xff"  # No UTF-8 holds this byte.
+_ESCAPE = r"\\[nrt]"
 _ROUNDS = 4
 
 
@@ -40,8 +39,12 @@ class Mask(TextEditor):
         return on_lines(texts.cast(pa.string()), SIGN, partial(self._mask, notes=notes, rounds=_ROUNDS))
 
     def hidden(self, texts: pa.Array) -> pa.Array:
-        """Bytes that are not UTF-8 become U+FFFD. JSON is always read as such: its escapes could hide a match."""
-        return edited(texts, lambda some: self.edit(_valid(some), Counter()), in_json=True)
+        """Bytes that are not UTF-8 become U+FFFD. A text may be a raw line of JSON, whole or broken."""
+        mask = partial(self.edit, notes=Counter())
+        made = edited(_valid(texts), mask, in_json=True)
+        # Again as plain text, for keys and numbers. The "n" of an escape must not join what follows it.
+        made = mask(pc.replace_substring_regex(made, _ESCAPE, "\\0\n"))
+        return pc.replace_substring_regex(made, f"({_ESCAPE})\n", r"\1").cast(texts.type)
 
     def _mask(self, lines: pa.Array, notes: Counter[str], rounds: int) -> pa.Array:
         made = lines
@@ -56,10 +59,8 @@ class Mask(TextEditor):
 
 
 def _masked(texts: pa.Array, shape: Shape, notes: Counter[str]) -> pa.Array:
-    marked = pc.replace_substring_regex(texts, shape.pattern, _CUT + rb"\0" + _CUT)
-    rows = Ragged.of(pc.split_pattern(marked.view(pa.binary()), _CUT))
-    parts = rows.values.view(pa.string())
-    places = np.flatnonzero(ranges(0, rows.lengths) % 2)  # Every second part of a row is a candidate.
+    rows, places = split_at_matches(texts, shape.pattern)
+    parts = rows.values
     for pattern, wanted, step in (
         (shape.only, True, 0),
         (shape.unless, False, 0),
@@ -78,9 +79,7 @@ def _masked(texts: pa.Array, shape: Shape, notes: Counter[str]) -> pa.Array:
         new = pa.repeat(placeholder, len(places))
     if count := pc.sum(pc.count_substring(new, placeholder)).as_py():
         notes[f"masked_{shape.kind}"] += count
-    chosen = np.zeros(len(parts), bool)
-    chosen[places] = True
-    return pc.binary_join(rows.with_values(pc.replace_with_mask(parts, pa.array(chosen), new)).to_arrow(), "")
+    return joined_with(rows, places, new)
 
 
 def _valid(texts: pa.Array) -> pa.Array:
