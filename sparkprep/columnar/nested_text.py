@@ -59,9 +59,9 @@ def edited(column: pa.Array, edit: Edit, in_json: bool = False) -> pa.Array:
         return pa.StructArray.from_arrays(fields, fields=list(column.type), mask=column.is_null())
     if not in_json or not (found := _Json.among(column, editing=True)):
         return edit(column).cast(column.type)
-    plain = edit(pc.if_else(found.mask, None, column)).cast(pa.string())
+    plain = _edited_rows(column, pc.invert(found.mask), edit)
     rewritten = found.with_values(edited(found.values.values, edit, True))
-    return pc.replace_with_mask(plain, found.mask, rewritten).cast(column.type)
+    return pc.replace_with_mask(plain, found.mask, rewritten.cast(column.type))
 
 
 def _is_name(field: pa.Field) -> bool:
@@ -69,10 +69,12 @@ def _is_name(field: pa.Field) -> bool:
 
 
 def _edited_name(names: pa.Array, edit: Edit) -> pa.Array:
-    others = pc.match_substring_regex(names, _NO_NAME).fill_null(False)
-    if not others.true_count:
-        return names
-    return pc.replace_with_mask(names, others, edited(names.filter(others), edit))
+    others = _has(names, _NO_NAME)
+    return _edited_rows(names, pa.array(others), edit) if others.any() else names
+
+
+def _edited_rows(texts: pa.Array, chosen: pa.Array, edit: Edit) -> pa.Array:
+    return pc.replace_with_mask(texts, chosen, edited(texts.filter(chosen), edit))
 
 
 def _text(column: pa.Array, in_json: bool) -> pa.Array:

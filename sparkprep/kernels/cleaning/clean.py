@@ -21,7 +21,7 @@ import pyarrow.compute as pc
 from sparkprep.columnar.nested_text import Edit
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, ranges, string_bytes, to_numpy
 from sparkprep.kernels.cleaning.libraries import library
-from sparkprep.kernels.cleaning.narrowing import each, matches, on_lines, on_rows, where
+from sparkprep.kernels.cleaning.narrowing import count_true, each, matches, on_lines, on_rows, where
 from sparkprep.kernels.text_steps import TextEditor
 from sparkprep.options import setting
 
@@ -164,7 +164,7 @@ def _trimmed(texts: pa.Array) -> pa.Array:
 
 def _outside_code(edit: Edit) -> Edit:
     def around_fences(texts: pa.Array) -> pa.Array:
-        if not matches(texts, _FENCE).true_count:
+        if not count_true(matches(texts, _FENCE)):
             return edit(texts)
         parts = Ragged.of(pc.split_pattern(texts, _FENCE))
         is_prose = pa.array(ranges(0, parts.lengths) % 2 == 0)

@@ -16,7 +16,7 @@ from sparkprep.kernels.base import Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.cleaning.language_codes import NAMES, UNKNOWN, nearest, standard
 from sparkprep.kernels.cleaning.libraries import library
-from sparkprep.kernels.cleaning.narrowing import on_rows, where
+from sparkprep.kernels.cleaning.narrowing import count_true, on_rows, where
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.text_steps import TextReader
 from sparkprep.options import setting
@@ -49,7 +49,7 @@ def _code(detected: str) -> str:
 
 
 def _notes(unknown: pa.Array) -> dict[str, int]:
-    return {"language_unknown": unknown.true_count} if unknown.true_count else {}
+    return {"language_unknown": count} if (count := count_true(unknown)) else {}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,10 +21,15 @@ def matches(texts: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(texts, pattern).fill_null(False)
 
 
+def count_true(flags: pa.Array) -> int:
+    """`true_count` crashes pyarrow 15 on the result of a comparison."""
+    return int(pc.sum(flags, min_count=0).as_py())
+
+
 def where(texts: pa.Array, chosen: pa.Array, edit: Edit) -> pa.Array:
-    if not chosen.true_count:
+    if not (count := count_true(chosen)):
         return texts
-    if chosen.true_count == len(texts):
+    if count == len(texts):
         return edit(texts)
     return pc.replace_with_mask(texts, chosen, edit(texts.filter(chosen)))
 
