@@ -15,7 +15,7 @@ from typing import Any
 
 from benchmarks.harness import CORES, ROOT, in_new_process, rows_of, table
 
-NAMES = ("words", "tasks", "one_hot", "packing", "commands", "loader", "serving", "vectors", "scale")
+NAMES = ("words", "tasks", "one_hot", "packing", "commands", "sail", "loader", "serving", "vectors", "scale")
 PACKAGES = ("pyspark", "pyarrow", "numpy", "pandas", "polars", "datasets", "tokenizers", "gensim")
 
 

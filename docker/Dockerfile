@@ -19,6 +19,10 @@ COPY sparkprep/__init__.py sparkprep/
 RUN python3 -m venv /opt/venv && pip install --no-cache-dir --editable ".[${EXTRAS}]" ${PACKAGES}
 COPY . .
 
+# The JVM maps Spark's classes from this archive, and starts sooner. One that no longer fits the jars is ignored.
+RUN python docker/class-archive /opt/spark.jsa
+ENV SPARK_SUBMIT_OPTS="-XX:SharedArchiveFile=/opt/spark.jsa -Xlog:cds*=off"
+
 # Hadoop needs a name for its user's id. Match UID to the owner of the folders that you mount.
 ARG UID=1000
 RUN useradd --create-home --non-unique --uid "${UID}" spark && install -d -o spark /data

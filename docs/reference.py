@@ -22,7 +22,8 @@ OPENING = """\
 ## Options
 
 `sparkprep TASK INPUT OUTPUT --min-count 2` is `sparkprep.tasks.TASK(input, output, min_count=2)` in Python. \
-Commands also take `--config FILE` and `--master URL`. A mistake exits with status 2, and a failure of Spark \
+Both take `--master URL` or `--master sail`, and commands take `--config FILE`. \
+A mistake exits with status 2, and a failure of Spark \
 with 1; `SPARKPREP_DEBUG=1` shows the traceback and Spark's log.
 """
 STAGES = """\

@@ -117,6 +117,7 @@ def _tasks() -> Iterator[str]:
         keywords = f"_{recipe.__name__}Keywords"
         yield f"class {keywords}(TypedDict, total=False):"
         yield "    before: Sequence[Transformer | Estimator[Any]]"
+        yield "    master: str | None"
         for each in recipe.settings().values():
             if each.name not in ("preview", "before"):
                 yield f"    {each.name}: {_task_type(each)}"

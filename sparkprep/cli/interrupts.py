@@ -59,9 +59,11 @@ def interruptible() -> Iterator[Callable[[Any], Any]]:
 
 def _halt(spark: Any) -> None:
     from sparkprep.spark.session.shipping import is_connect
+    from sparkprep.spark.session.threads import cancel_tasks
 
     with suppress(Exception):
         spark.interruptAll() if is_connect(spark) else spark.stop()
+    cancel_tasks()
 
 
 def _not_from_py4j(record: logging.LogRecord) -> bool:

@@ -59,7 +59,7 @@ def task_command(recipe: type[Recipe]) -> click.Command:
             metavar="URL",
             multiple=True,
             callback=_last,
-            help="Spark's master, or sc://host:port. By default, all local cores.",
+            help="Spark's master, sc://host:port, or sail to run without Java. By default, all local cores.",
         ),
     ]
     about = "Each INPUT is a file, folder or glob; or one is table:db.name. OUTPUT is the dataset's folder."
@@ -134,7 +134,7 @@ def _run(recipe: type[Recipe], paths: tuple[str, ...], given: dict[str, Any]) ->
     with interruptible() as listen, showing_progress() as watch:
 
         def start() -> Any:
-            logging.getLogger("sparkprep").info("Starting Spark")
+            logging.getLogger("sparkprep").info("Starting Sail" if master == "sail" else "Starting Spark")
             brief = task.root is None or _is_small(*inputs)
             watch(spark := listen(session(master, tables=inputs[0].startswith("table:"), brief=brief)))
             return spark

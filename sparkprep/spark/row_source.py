@@ -22,8 +22,10 @@ from sparkprep.columnar.ragged import small
 from sparkprep.formats.files.column_names import ADDRESS, FILE, OFFSET, OWN, SKIPPED
 from sparkprep.formats.head import Head
 from sparkprep.spark.session.absent import LocalFrame
+from sparkprep.spark.session.sail import is_sail
 from sparkprep.spark.session.shipping import shipped
 from sparkprep.spark.session.start import use_own_python
+from sparkprep.spark.session.threads import as_task
 
 Batches = Iterator[pa.RecordBatch]
 BatchFunction = Callable[[Batches], Batches]
@@ -40,6 +42,8 @@ def column(name: str) -> Column:
 
 def is_cached(frame: DataFrame) -> bool:
     """Then its rows are to be used as they are, and not made again from what it came from."""
+    if is_sail(frame.sparkSession):  # It has no cache, yet says that every frame is in it.
+        return False
     try:
         return frame.storageLevel.useMemory or frame.storageLevel.useDisk
     except PySparkException:  # Databricks serverless has no cache.
@@ -54,6 +58,8 @@ def mapped(frame: DataFrame, function: BatchFunction, schema: StructType) -> Dat
     work = shipped(partial(_received, function, frame.columns), spark)
     if set(".`") & set("".join(frame.columns)):
         frame = frame.toDF(*(f"_{place}" for place in range(len(frame.columns))))
+    if is_sail(spark):
+        frame, work = frame.withColumn("_partition", F.spark_partition_id()), partial(as_task, work)
     return frame.mapInArrow(work, schema)
 
 

@@ -11,19 +11,25 @@ from sparkprep.tasks.recipes import RECIPES
 
 
 def _function(recipe: type[Recipe]) -> Callable[..., Any]:
-    def task(data: Any, output: Any = None, *, before: Any = (), **options: Any) -> Any:
+    def task(
+        data: Any, output: Any = None, *, before: Any = (), master: str | None = None, **options: Any
+    ) -> Any:
+        from sparkprep.spark.session.start import starter
         from sparkprep.tasks.job import Task
 
-        return Task(recipe, data, output, options, before).run()
+        job = Task(recipe, data, output, options, before)
+        with starter(master) as start:
+            return job.run(start)
 
     settings = recipe.settings().values()
     task.__name__ = task.__qualname__ = recipe.name
     task.__doc__ = (
         f"{recipe.__doc__}\n\n`data` is a DataFrame, a dict of them by split, or a path. The result is the "
         "training split as a `Dataset`.\n\nbefore: Stages of your own, which run first.\n"
+        'master: Where to run if no session is running: Spark\'s master, sc://host:port or "sail".\n'
         + "\n".join(f"{each.name}: {each.help}" for each in settings)
     )
-    positional = list(inspect.signature(task).parameters.values())[:3]
+    positional = list(inspect.signature(task).parameters.values())[:4]
     keywords = [
         inspect.Parameter(each.name, inspect.Parameter.KEYWORD_ONLY, default=each.default)
         for each in settings

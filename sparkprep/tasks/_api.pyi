@@ -17,6 +17,7 @@ __all__ = ['classify', 'lm', 'skipgram', 'seq2seq', 'tag', 'chat']
 
 class _ClassifyKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]
+    master: str | None
     text_col: str | int | Sequence[str | int] | None
     label_col: str | int | Sequence[str | int] | None
     pair_col: str | int | None
@@ -64,6 +65,7 @@ def classify(data: _Data, output: PathLike | None = ..., *, preview: bool, **opt
 
 class _LmKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]
+    master: str | None
     text_col: str | int | Sequence[str | int] | None
     keep_col: str | int | Sequence[str | int] | None
     lowercase: bool | None
@@ -106,6 +108,7 @@ def lm(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: 
 
 class _SkipGramKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]
+    master: str | None
     text_col: str | int | Sequence[str | int] | None
     tokens_col: str | int | None
     key_col: str | int | None
@@ -150,6 +153,7 @@ def skipgram(data: _Data, output: PathLike | None = ..., *, preview: bool, **opt
 
 class _Seq2SeqKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]
+    master: str | None
     source_col: str | int | None
     target_col: str | int | None
     keep_col: str | int | Sequence[str | int] | None
@@ -200,6 +204,7 @@ def seq2seq(data: _Data, output: PathLike | None = ..., *, preview: bool, **opti
 
 class _TagKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]
+    master: str | None
     token_col: str | int | None
     tag_col: str | int | None
     label_col: str | int | None
@@ -247,6 +252,7 @@ def tag(data: _Data, output: PathLike | None = ..., *, preview: bool, **options:
 
 class _ChatKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]
+    master: str | None
     messages_col: str | int | None
     prompt_col: str | int | None
     context_col: str | int | None

@@ -1,10 +1,14 @@
 import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
 from pyspark.errors import AnalysisException
 
+from sparkprep.errors import ParameterError
+from sparkprep.spark.session import sail
 from sparkprep.spark.session.cluster import cores, task_frame
 from sparkprep.spark.session.failures import cause
 from sparkprep.spark.session.start import session
@@ -15,6 +19,21 @@ def test_a_second_thread_gets_the_live_session_as_it_is(spark):
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(session).result() is spark
     assert spark.sql("SET").collect() == before
+
+
+def test_without_java_the_command_offers_both_ways(tmp_path):
+    (tmp_path / "a.txt").write_text("a b\n")
+    command = [sys.executable, "-m", "sparkprep", "lm", tmp_path / "a.txt", tmp_path / "out"]
+    bare = {"PATH": str(tmp_path), "PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run(command, env=bare, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert all(way in done.stderr for way in ("apt install", "sparkprep[sail]", "--master sail"))
+
+
+def test_sail_names_its_extra_when_it_is_missing(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pysail.spark", None)
+    with pytest.raises(ParameterError, match=r"pip install 'sparkprep\[sail\]'"):
+        sail.start()
 
 
 def test_a_session_that_hides_its_settings_has_the_default_cores():

@@ -9,6 +9,7 @@ blocks from their counts and fills them.
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
@@ -26,6 +27,10 @@ from sparkprep.kernels.packing.sequences import PackOptions, Sequences
 from sparkprep.kernels.packing.shuffle_records import Rows, keyed, parcel_schema, wrap
 
 WAITING_BYTES = 32 << 20  # What a task holds at once. No block depends on it.
+UNSORTED = (
+    "SequencePacker: the engine did not keep the rows of a partition sorted, which packing needs. "
+    "Run on Spark, or with --master sail."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,16 +83,27 @@ class Pack(PackOptions, MergingKernel):
         self, keys: Iterator[pa.RecordBatch], layout: Sequence[tuple[str, Layout]], schema: pa.Schema
     ) -> BySplit:
         """Each parcel comes with the number of its split's layout, and the group of blocks that needs it."""
-        for (number, group), parts in groupby(_by_group(keys), lambda part: part[0]):
+        arriving = _by_group(keys)
+        for (number, group), parts in groupby(arriving, lambda part: part[0]):
             split, own = layout[number]
-            yield split, own.fill(group, [parcels for _, parcels in parts], schema)
+            try:
+                blocks = own.fill(group, [parcels for _, parcels in parts], schema)
+            except InputError:
+                deque(arriving, maxlen=0)  # If the missing rows come later, the fault is in the order.
+                raise
+            yield split, blocks
 
 
 def _by_group(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[tuple[int, int], pa.RecordBatch]]:
+    """Each group's parcels must come together, so the order that was asked of the engine is checked."""
+    last = 0
     for batch in batches:
         if batch["group"].null_count:
             raise InputError(CHANGED)
         layouts, groups = to_numpy(batch["layout"]), to_numpy(batch["group"])
-        changes = np.diff(layouts, prepend=-1, append=-1) | np.diff(groups, prepend=-1, append=-1)
-        for start, stop in pairwise(np.flatnonzero(changes).tolist()):
+        places = np.append(last, layouts << 40 | groups)
+        if (np.diff(places) < 0).any():
+            raise InputError(UNSORTED)
+        last = places[-1]
+        for start, stop in pairwise(np.flatnonzero(np.diff(places[1:], prepend=-1, append=-1)).tolist()):
             yield (int(layouts[start]), int(groups[start])), batch.slice(start, stop - start)

@@ -19,8 +19,10 @@ from pyspark.sql.types import ArrayType, StructField, StructType
 
 from sparkprep.columnar.lookup import Lookup
 from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, offsets_of, ranges, to_numpy, whole
+from sparkprep.errors import SparkPrepError
 from sparkprep.formats.files.column_names import ADDRESS, FILE, OFFSET, OWN
 from sparkprep.spark.row_source import Batches, BatchFunction, RowSource, column
+from sparkprep.spark.session.sail import is_sail
 
 RANK, TASK = "_rank", "_task"
 # Rows sort by these. `rank` orders those that no file does; `number` counts the rows that a step made of one.
@@ -86,7 +88,7 @@ def addressed_to(
     own = rows.select(F.col("row.task").alias("id"), "row.file", "row.offset", decision.alias(name))
     slots = F.lit(_slots(rows.sparkSession, int(source.tasks)))
     return tasks.unionByName(own, allowMissingColumns=True).repartition(
-        int(source.tasks), slots[F.col("id").cast("int")]
+        int(source.tasks), F.get(slots, F.col("id").cast("int"))
     )
 
 
@@ -110,7 +112,13 @@ def _slots(spark: SparkSession, count: int) -> list[int]:
     known = vars(spark).setdefault("_sparkprep_slots", {1: [0]})
     if count not in known:
         values = spark.range(0, 32 * count, 1, 1).select(F.col("id").cast("int"))
-        found = {row[0]: row[1] for row in values.groupBy(F.pmod(F.hash("id"), count)).min("id").collect()}
+        slot = F.pmod(F.hash("id"), count)
+        if is_sail(spark):  # It partitions by another hash.
+            values, slot = (
+                values.repartition(count, "id").withColumn("slot", F.spark_partition_id()),
+                F.col("slot"),
+            )
+        found = {row[0]: row[1] for row in values.groupBy(slot).min("id").collect()}
         known[count] = [found.get(partition, 0) for partition in range(count)]
     return known[count]
 
@@ -125,7 +133,10 @@ class _Telling:
             return
         table = pa.Table.from_batches(held)
         tables = [_Decisions(table.filter(table[name].is_valid()), name) for name in self.names]
-        for task in sorted(pc.unique(table["id"]).to_pylist()):
+        tasks = sorted(pc.unique(table["id"]).to_pylist())
+        if self.names and len(tasks) != table["file"].null_count:  # A task has one row that is no decision.
+            raise SparkPrepError("The engine split a partition, so rows would be read twice. Run on Spark.")
+        for task in tasks:
             for batch in self.read(iter([pa.record_batch([pa.array([task])], ["id"])])):
                 added = [*(each.of(batch) for each in tables), pa.repeat(task, batch.num_rows)]
                 yield pa.record_batch([*batch.columns, *added], [*batch.schema.names, *self.names, TASK])

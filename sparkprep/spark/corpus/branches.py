@@ -23,6 +23,7 @@ from sparkprep.spark.corpus.addresses import told
 from sparkprep.spark.corpus.parts import Part
 from sparkprep.spark.row_locations import Locate, by_file
 from sparkprep.spark.row_source import Batches, RowSource
+from sparkprep.spark.session.threads import until_cancelled
 
 _EXAMPLE_REACH = 4 << 20
 
@@ -91,7 +92,7 @@ class Task:
     def run(self, runner: Runner, batch: pa.RecordBatch) -> Iterator[Piece]:
         place, example = (by_file(batch, self.plan, self.locate, *n) for n in ((), (_EXAMPLE_REACH,)))
         skipped = batch[SKIPPED] if SKIPPED in batch.schema.names else None
-        return iter(runner.run(batch, place, skipped, example))
+        return until_cancelled(runner.run(batch, place, skipped, example))
 
     def name_of(self, split: int) -> str:
         return SPLITS[split] if split else self.split

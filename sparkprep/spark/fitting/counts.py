@@ -109,7 +109,8 @@ def _kept(totals: DataFrame, which: int, wanted: Count) -> DataFrame:
     # The rows wait for their number, which the same shuffle gives. Past the limit, none leaves the executors.
     size = rows.agg(F.count("*").alias("size"))
     refusal = size.where(F.col("size") > most).select(*map(F.lit, (which, "", 0, _TOO_MANY)))
-    return rows.crossJoin(size.where(F.col("size") <= most).hint("broadcast")).drop("size").union(refusal)
+    # The one row goes on the left: Sail makes a batch of each row on that side.
+    return size.where(F.col("size") <= most).hint("broadcast").crossJoin(rows).drop("size").union(refusal)
 
 
 def _most(wanted: Count) -> int:

@@ -23,6 +23,7 @@ from sparkprep.spark.reading.ranges import range_source
 from sparkprep.spark.reading.request import Request
 from sparkprep.spark.row_source import RowSource
 from sparkprep.spark.session.absent import NoSpark
+from sparkprep.spark.session.sail import is_sail
 from sparkprep.storage import Location
 
 PARSED = ("text", "folders", "csv", "tsv", "jsonl", "conll", "conllu", "tfjs", "fasttext", "arrow")
@@ -51,7 +52,9 @@ def open_source(
 
 
 def _columnar(request: Request, inputs: Inputs, parser_for: ParserFor) -> RowSource:
-    if isinstance(request.spark, NoSpark) and inputs.format == "parquet" and not request.options:
+    # Sail's reader does not tell a row's file and index.
+    by_pyarrow = is_sail(request.spark) or (isinstance(request.spark, NoSpark) and not request.options)
+    if by_pyarrow and inputs.format == "parquet":
         return _parsed(request, inputs, parser_for)
     try:
         frame = spark_sources.load_files(request, inputs, inputs.format)

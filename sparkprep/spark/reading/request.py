@@ -14,6 +14,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.spark.row_source import RowSource
+from sparkprep.spark.session.sail import check_io
 from sparkprep.storage import PathLike
 
 Arguments = ParamSpec("Arguments")
@@ -51,6 +52,7 @@ class Request:
             raise ParameterError("The input path is empty. Name a file, a folder, a glob or table:NAME.")
         check_choice("on_bad_row", on_bad_row, ("error", "skip"))
         check_choice("io", io, ("arrow", "spark"))
+        check_io(spark, io)
         if partitions is not None and (not isinstance(partitions, int) or partitions < 1):
             raise ParameterError(f"partitions must be a whole number, at least 1, not {shorten(partitions)}.")
         try:

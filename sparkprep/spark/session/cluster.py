@@ -10,6 +10,8 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from sparkprep.spark.session.sail import is_sail
+
 
 def cores(spark: SparkSession) -> int:
     """As far as the settings tell. The DataFrame API has no way to ask a cluster."""
@@ -20,6 +22,8 @@ def cores(spark: SparkSession) -> int:
         except PySparkException:  # Databricks serverless refuses most settings, even with a default.
             return ""
 
+    if is_sail(spark):
+        return os.cpu_count() or 1
     if local := re.fullmatch(r"local(?:\[(\*|\d+).*)?", setting("spark.master")):
         return (os.cpu_count() or 1) if local[1] == "*" else int(local[1] or 1)
     fixed = int(setting("spark.executor.instances") or 0) * int(setting("spark.executor.cores") or 1)

@@ -9,7 +9,9 @@ import pyspark
 
 from sparkprep import errors
 
-_OURS = re.compile(r"^\s*sparkprep\.errors\.(\w+): (.*)$", re.MULTILINE)
+# Sail wraps the error of an earlier task in the same query, and leaves out its module.
+_WRAPPED = r"(?:RuntimeError: External error: )+(?=(?:SparkPrep|Parameter|Input|Dataset)Error: )"
+_OURS = re.compile(rf"^\s*(?:sparkprep\.errors\.|{_WRAPPED})(\w+): (.*)$", re.MULTILINE)
 # A line of Java's or Python's that names an exception. Arrow's are named otherwise.
 _THROWN = re.compile(
     r"^\s*(?:Caused by: |: )?((?:[\w$]+\.)*(?:[\w$]*(?:Error|Exception)|Arrow[A-Z]\w+))(?:: (.*))?$",

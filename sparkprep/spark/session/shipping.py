@@ -19,6 +19,7 @@ import pyarrow as pa
 from pyspark import cloudpickle
 
 from sparkprep.assets.base import Asset
+from sparkprep.spark.session.sail import is_sail
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -48,8 +49,9 @@ def shipped(function: F, spark: Any) -> F:
     """`function`, for a UDF. Over Spark Connect, its large assets are uploaded once and travel by name.
 
     Classic Spark needs no help: it broadcasts a large closure, so each executor fetches it once a job.
+    Sail takes no uploads.
     """
-    if not is_connect(spark):
+    if not is_connect(spark) or is_sail(spark):
         return function
     uploaded = vars(spark).setdefault("_sparkprep_uploaded", set())
 

@@ -9,17 +9,20 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
 from sparkprep.errors import ParameterError, SparkPrepError
+from sparkprep.spark.session import sail
 from sparkprep.spark.session.shipping import EXECUTOR_PACKAGES, is_connect, write_bundle
 
 _STARTING = threading.Lock()
+_ON_SAIL = threading.RLock()
 _DEFAULTS = {
     "spark.app.name": "sparkprep",
     "spark.ui.showConsoleProgress": "false",
@@ -34,12 +37,13 @@ _LOCAL_DEFAULTS = {
 }
 _NO_JAVA = (
     "Spark needs Java 17 or 21, and none was found. Install it (Debian and Ubuntu: apt install "
-    "default-jre-headless; macOS: brew install openjdk@17; conda: conda install openjdk=17), or set JAVA_HOME."
+    "default-jre-headless; macOS: brew install openjdk@17; conda: conda install openjdk=17), or set JAVA_HOME. "
+    f"Or run without Java: {sail.INSTALL}, then pass --master sail (in Python, master='sail')."
 )
 
 
 def session(master: str | None = None, tables: bool = False, brief: bool = False) -> SparkSession:
-    """The running session, or a new one. `master` may be a Spark Connect address, sc://host:port.
+    """The running session, or a new one. `master` may be "sail", or a Spark Connect address, sc://host:port.
 
     A `brief` one does without the JVM's optimizing compiler, which is half the work of a small job.
     """
@@ -55,15 +59,28 @@ def is_running() -> bool:
     return False
 
 
+@contextmanager
+def starter(master: str | None) -> Iterator[Callable[[], SparkSession]]:
+    """Gives the function that starts one job's session. A Sail server that it starts ends with the job."""
+    with ExitStack() as stack:
+        if master == "sail":
+            stack.enter_context(_ON_SAIL)  # Threads take turns, so that none stops another's server.
+            if not is_running():
+                stack.callback(sail.stop)
+        yield partial(session, master)
+
+
 def _started(master: str | None, tables: bool, brief: bool) -> SparkSession:
+    if master == "sail":
+        return sail.start()
     if (master or "").startswith("sc://") or (not master and "SPARK_REMOTE" in os.environ):
         return _connected(master or os.environ["SPARK_REMOTE"])
     from pyspark import SparkConf, SparkContext
 
     if SparkContext._active_spark_context is not None:  # The user's, whose settings stand.
         return SparkSession.builder.getOrCreate()
-    if brief:
-        os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1")
+    if brief and "Tiered" not in (flags := os.environ.get("SPARK_SUBMIT_OPTS", "")):
+        os.environ["SPARK_SUBMIT_OPTS"] = f"-XX:TieredStopAtLevel=1 {flags}".strip()
     if (master or "local").startswith("local"):
         _need_no_host_name()
     with _quiet_start():

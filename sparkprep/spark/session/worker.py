@@ -10,13 +10,16 @@ import pyarrow as pa
 from pyspark import TaskContext
 
 from sparkprep.columnar import compiled
+from sparkprep.spark.session import threads
 
 
 def start_task() -> int:
     """Fit the libraries' threads to the task's cores, and give the number of its partition."""
     context = TaskContext.get()
     if context is None:
-        return 0
+        if threads.in_task():
+            compiled.allow()
+        return threads.partition()
     os.environ["RAYON_NUM_THREADS"] = str(context.cpus())
     pa.set_cpu_count(int(context.cpus()))
     compiled.allow()

@@ -2,6 +2,7 @@ from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 from sparkprep.kernels.curation.duplicates import Deduplicate
+from sparkprep.spark.corpus.addresses import ROW
 from sparkprep.spark.corpus.protocol import Decision, Keys
 from sparkprep.spark.stages.base import CorpusStage
 
@@ -16,5 +17,6 @@ class Deduplicator(CorpusStage):
     kernel = Deduplicate
 
     def decide(self, keys: Keys) -> Decision:
-        place = F.row_number().over(Window.partitionBy("hash", "check", "row.part").orderBy("row"))
+        order = [f"row.{name}" for name in ROW.names]  # Sail cannot order a window by a struct.
+        place = F.row_number().over(Window.partitionBy("hash", "check", "row.part").orderBy(*order))
         return Decision.drop(keys.frame.withColumn("place", place).where("place > 1"), "duplicate")

@@ -27,7 +27,8 @@ class OverlapCheck(CorpusStage):
 
 def _shared(keys: Keys) -> dict[str, Any]:
     splits = list(keys.splits)
-    number = F.create_map(*(F.lit(each) for pair in zip(splits, count()) for each in pair))[F.col("split")]
+    numbers = F.create_map(*(F.lit(each) for pair in zip(splits, count()) for each in pair))
+    number = F.element_at(numbers, F.col("split"))
     # Where only the splits are compared, every text to report has a row outside train, which can show it.
     shown = F.when((number > 0) | F.col("label").isNotNull(), F.col("example"))
     texts = keys.frame.groupBy("text").agg(

@@ -10,6 +10,7 @@ from sparkprep.kernels.packing.layouts import lay_out
 from sparkprep.kernels.packing.pack import Pack
 from sparkprep.spark.corpus.protocol import Decision, Keys
 from sparkprep.spark.session.cluster import cores, from_arrow
+from sparkprep.spark.session.sail import keep_sorted
 from sparkprep.spark.stages.base import CorpusStage
 
 GROUP_TOKENS = (
@@ -18,6 +19,7 @@ GROUP_TOKENS = (
 )  # The least and the most that a task fills at once. No block depends on them.
 
 _COUNTS = ("cell", "weight", "tokens")
+_GROUP = ("layout", "group")
 _ROUTES = pa.schema(
     {"split": pa.string()} | dict.fromkeys(["layout", "cell", "group", "start", "stop"], pa.int64())
 )
@@ -58,9 +60,7 @@ class SequencePacker(CorpusStage):
             from_arrow(spark, pa.concat_tables(routes)).hint("broadcast"), ["split", "cell"], "left"
         )
         return Decision(
-            routed.drop(*_COUNTS)
-            .repartition(max(1, tasks), "layout", "group")
-            .sortWithinPartitions("layout", "group"),
+            keep_sorted(routed.drop(*_COUNTS).repartition(max(1, tasks), *_GROUP), *_GROUP),
             layout=list(layouts.items()),
             samples=blocks,
             notes={

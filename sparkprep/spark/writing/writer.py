@@ -32,6 +32,7 @@ from sparkprep.spark.corpus.corpus import Corpus
 from sparkprep.spark.corpus.parts import Data, parts_of
 from sparkprep.spark.corpus.segments import segments, with_earlier
 from sparkprep.spark.session.failures import plain_errors
+from sparkprep.spark.session.sail import check_io
 from sparkprep.spark.writing.shard_merging import merge_small
 from sparkprep.spark.writing.spark_writer import write_with_spark
 from sparkprep.storage import Location, PathLike
@@ -96,6 +97,7 @@ class Job:
             raise ParameterError("write: columns is empty. Name what to store.")
         self._parts, self._segments = corpus.parts, segments(model, corpus, columns)
         self._spark, last = self._parts[0].source.frame.sparkSession, self._segments[-1]
+        check_io(self._spark, self._writer)
         branches = [branch.select(last.columns) for branch in last.checked]
         self._columns, self._inputs = _stored(branches, vectors or {}), _saved_inputs(branches[0].plan)
         self.files: dict[str, bytes | pa.Buffer] = {}

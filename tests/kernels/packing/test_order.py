@@ -1,0 +1,39 @@
+"""The packer relies on the engine to sort each partition by group, and checks that it did."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from sparkprep.errors import InputError
+from sparkprep.kernels.packing.pack import Pack
+from tests.kernels.packing.support import parcels_of, planned, routed
+
+IDS = pa.list_(pa.int32())
+
+
+def packed(order, batch_rows):
+    """How many blocks come of groups that arrive in this order, each as (layout, group)."""
+    step = Pack(input_col="ids", length=4)
+    parcels = parcels_of(step, pa.table({"ids": pa.array([[1] * 4, [2] * 3, [3] * 2], IDS)}))
+    layout, routes = planned(step, parcels, 1)
+    tables = []
+    for number, group in order:
+        sent = routed(parcels, routes, group)
+        for name, value in {"layout": number, "group": group}.items():
+            sent = sent.append_column(name, pa.array(np.full(len(sent), value)))
+        tables.append(sent)
+    batches = pa.concat_tables(tables).combine_chunks().to_batches(batch_rows)
+    schema = pa.schema({"input_ids": IDS, "seq_lengths": IDS})
+    return sum(len(blocks) for _, blocks in step.apply(iter(batches), [("a", layout), ("b", layout)], schema))
+
+
+@pytest.mark.parametrize("batch_rows", [1, 100])
+def test_groups_in_order_are_filled(batch_rows):
+    assert packed([(0, 0), (0, 2), (1, 0), (1, 1)], batch_rows) == 4
+
+
+@pytest.mark.parametrize("batch_rows", [1, 100])
+@pytest.mark.parametrize("order", [[(0, 0), (0, 1), (0, 0)], [(1, 0), (0, 2)]])
+def test_groups_out_of_order_are_refused(order, batch_rows):
+    with pytest.raises(InputError, match="did not keep the rows of a partition sorted"):
+        packed(order, batch_rows)
