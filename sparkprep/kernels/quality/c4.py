@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.columnar.ragged import Bools, to_numpy
-from sparkprep.kernels.quality.lines import Lines
+from sparkprep.kernels.quality.lines import Lines, holding
 from sparkprep.kernels.quality.parts import Counts, sums
 from sparkprep.kernels.quality.punctuation import CLOSERS, QUOTES, SENTENCE_ENDS, ends_in, ends_in_ellipsis
 from sparkprep.kernels.quality.words import Words
@@ -28,7 +28,7 @@ _ABBREVIATIONS = [f"{word}." for word in (*ascii_uppercase, *_SHORTENED.split())
 
 def without_citations(lines: Lines) -> tuple[Lines, Bools]:
     """The lines, of which some may now be empty, and which of them may have changed."""
-    likely = lines.holding("[")
+    likely = holding(lines.text, "[")
     if not likely.any():
         return lines, likely
     edited = pc.utf8_trim_whitespace(pc.replace_substring_regex(lines.text.filter(likely), _CITATION, ""))
@@ -72,7 +72,7 @@ def judged(lines: Lines, of_line: Counts, limits: Limits) -> tuple[Bools, Counts
     remove("few_words", of_line["line_words"] < limits.get("min_line_words", 0))
     counts["lorem_ipsum"] = lines.total(kept & mentions["lorem_ipsum"])
     remove("javascript", mentions["javascript"])
-    counts["curly_brackets"] = lines.total(kept & lines.holding("{"))
+    counts["curly_brackets"] = lines.total(kept & holding(lines.text, "{"))
     remove("policy", mentions["policy"])
     counts["sentences"] = lines.total(kept * of_line["line_sentences"])
     return kept, counts

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkprep.columnar.ragged import Ints, string_bytes, to_numpy
-from sparkprep.kernels.quality.lines import Lines, lengths
-from sparkprep.kernels.quality.parts import Counts, among, joined, run_of, sums
+from sparkprep.columnar.ragged import Ints, to_numpy
+from sparkprep.kernels.quality.lines import Lines, holding, lengths
+from sparkprep.kernels.quality.parts import Counts, joined, run_of, sums
 from sparkprep.kernels.quality.punctuation import AROUND_WORDS, BULLETS, ends_in_ellipsis, starts_with
-from sparkprep.kernels.quality.repeats import duplicates
+from sparkprep.kernels.quality.repeats import duplicates, first_places
 from sparkprep.kernels.quality.words import LETTER, SPELLS, UNSPACED, Words, traits
 
 
@@ -46,9 +46,8 @@ def word_counts(words: Words, bounds: Ints, stop_words: Sequence[str]) -> Counts
         return sums(values.take(words.ids), bounds) if values.any() else np.zeros(len(bounds) - 1, np.int64)
 
     def occurrences(text: str) -> Ints:
-        data, offsets = string_bytes(words.distinct)
         found = np.zeros(len(words.distinct), np.int64)
-        likely = np.unique(np.searchsorted(offsets, np.flatnonzero(data == text.encode()[0]), "right") - 1)
+        likely = np.flatnonzero(holding(words.distinct, text))
         found[likely] = to_numpy(pc.count_substring(words.distinct.take(likely), text))
         return found
 
@@ -70,9 +69,9 @@ def _stop_words(words: Words, bounds: Ints, stop_words: Sequence[str]) -> Ints:
     bare = pc.utf8_trim(words.distinct, AROUND_WORDS)
     which = to_numpy(pc.index_in(bare, pa.array(stop_words, pa.string())).fill_null(-1))
     places = np.flatnonzero((which >= 0).take(words.ids))
-    pairs = run_of(np.searchsorted(places, bounds)).astype(np.int64) << 32 | which[words.ids[places]]
-    pairs.sort()
-    return among(pairs[np.diff(pairs, prepend=-1) > 0] >> 32, np.arange(len(bounds)))
+    starts = np.searchsorted(places, bounds)
+    first = first_places(run_of(starts) << 32 | which.take(words.ids.take(places)))
+    return sums(first == np.arange(len(first)), starts)
 
 
 def is_unspaced(word: str) -> bool:

@@ -49,13 +49,6 @@ class Lines:
         """For each document, given a value for each line."""
         return sums(values, self.bounds)
 
-    def holding(self, character: str) -> Bools:
-        """Which lines hold this ASCII character."""
-        data, offsets = string_bytes(self.text)
-        found = np.zeros(len(self.text), bool)
-        found[np.searchsorted(offsets, np.flatnonzero(data == ord(character)), "right") - 1] = True
-        return found
-
     def only(self, kept: Bools) -> Lines:
         """These lines, with single line feeds between them."""
         places = np.flatnonzero(kept)
@@ -67,3 +60,15 @@ class Lines:
 def lengths(strings: pa.Array) -> Ints:
     """In characters."""
     return to_numpy(pc.utf8_length(strings))
+
+
+def holding(strings: pa.Array, text: str) -> Bools:
+    """Which strings hold this text. One of several characters may also be found across two strings."""
+    data, offsets = string_bytes(strings)
+    first, *others = text.encode()
+    places = np.flatnonzero(data == first)
+    for step, byte in enumerate(others, 1):
+        places = places[data.take(places + step, mode="clip") == byte]
+    found = np.zeros(len(strings), bool)
+    found[np.searchsorted(offsets, places, "right") - 1] = True
+    return found

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, offsets_of, string_bytes, strings_from, to_numpy
 
-PART_BYTES = 1 << 21  # `repeats.py` has 21 bits for the number of a word.
+PART_BYTES = 2_000_000  # `repeats.py` has 21 bits for the number of a word.
 
 Counts = dict[str, Ints]
 
@@ -71,14 +71,9 @@ def sums(values: Ints | Bools, bounds: Ints) -> Ints:
     return totals
 
 
-def among(places: Ints, bounds: Ints) -> Ints:
-    """How many of these rising places lie in each run."""
-    return np.diff(np.searchsorted(places, bounds))
-
-
 def run_of(bounds: Ints) -> Ints:
     """The run that each value is in."""
-    return np.repeat(np.arange(len(bounds) - 1, dtype=np.int32), np.diff(bounds))
+    return np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
 
 
 def joined(lines: pa.Array, bounds: Ints) -> pa.Array:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkprep.columnar.ragged import Bools, to_numpy
+from sparkprep.columnar.ragged import Bools, string_bytes, to_numpy
 
 # Latin; Chinese and Japanese; Arabic and Urdu; Devanagari; Armenian; Ethiopic; Burmese; Khmer; Tibetan.
 SENTENCE_ENDS = (
@@ -18,12 +19,27 @@ BULLETS = "-•‣◦▪●・"
 
 
 def ends_in(strings: pa.Array, characters: str) -> Bools:
-    return to_numpy(pc.is_in(pc.utf8_slice_codeunits(strings, -1), pa.array(list(characters))))
+    return _has(strings, characters, -1)
 
 
 def starts_with(strings: pa.Array, characters: str) -> Bools:
-    return to_numpy(pc.is_in(pc.utf8_slice_codeunits(strings, 0, 1), pa.array(list(characters))))
+    return _has(strings, characters, 0)
 
 
 def ends_in_ellipsis(strings: pa.Array) -> Bools:
     return to_numpy(pc.or_(pc.ends_with(strings, "..."), pc.ends_with(strings, "…")))
+
+
+def _has(strings: pa.Array, characters: str, end: int) -> Bools:
+    """One byte decides, unless it is part of a longer character."""
+    data, offsets = string_bytes(strings)
+    if not len(data):
+        return np.zeros(len(strings), bool)
+    wanted = np.zeros(256, bool)
+    wanted[[character.encode()[end] for character in characters]] = True
+    outer = data.take(offsets[1:] - 1 if end else offsets[:-1], mode="clip")
+    found = wanted.take(outer) & (offsets[1:] > offsets[:-1])
+    unsure = np.flatnonzero(found & (outer >= 0x80))
+    whole = pc.utf8_slice_codeunits(strings.take(unsure), *((-1,) if end else (0, 1)))
+    found[unsure] = to_numpy(pc.is_in(whole, pa.array(list(characters))))
+    return found

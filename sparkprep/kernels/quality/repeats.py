@@ -1,10 +1,11 @@
-"""What a document repeats: lines, paragraphs and runs of words. Nothing is hashed, so the counts are exact."""
+"""What a document repeats: lines, paragraphs and runs of words. The counts are exact."""
 
 from __future__ import annotations
 
 import numpy as np
 import pyarrow as pa
 
+from sparkprep.columnar.hashing import GOLDEN, mix
 from sparkprep.columnar.ragged import Bools, Ints, offsets_of, to_numpy
 from sparkprep.kernels.quality.parts import Counts, run_of, sums
 from sparkprep.kernels.quality.words import UNSPACED, Words
@@ -20,11 +21,8 @@ def duplicates(strings: pa.Array, bounds: Ints) -> Bools:
     >>> duplicates(pa.array(["a", "a", "a", "b"]), np.array([0, 2, 4])).tolist()
     [False, True, False, False]
     """
-    ids = to_numpy(strings.dictionary_encode().indices).astype(np.int64)
-    places, again = _sorted(ids, np.arange(len(ids)), run_of(bounds))
-    found = np.zeros(len(ids), bool)
-    found[places[again[:-1]]] = True
-    return found
+    ids = to_numpy(strings.dictionary_encode().indices)
+    return first_places(run_of(bounds) << 32 | ids) != np.arange(len(ids))
 
 
 def ngram_counts(words: Words, bounds: Ints) -> Counts:
@@ -35,43 +33,52 @@ def ngram_counts(words: Words, bounds: Ints) -> Counts:
     ids, documents = words.ids, run_of(bounds)
     chars = offsets_of(words.chars.take(ids))
     spaced = ~words.has(UNSPACED)
-    last = np.zeros(len(ids) + 1, bool)
-    last[bounds[1:] - 1] = True
-    places, grams, counts = np.arange(len(ids)), ids, {}
+    following = np.append(ids, _LOW)
+    following[bounds] = _LOW  # No word has this id, and an n-gram that meets it has left its document.
+    places, grams, counts = np.arange(len(ids)), documents << _BITS | ids, {}
     for size in (*TOP_SIZES, *DUPLICATE_SIZES):
-        fits = ~last.take(places + (size - 2))
-        places = places[fits]
-        places, again = _sorted(grams[fits] << _BITS | ids.take(places + (size - 1)), places, documents)
-        repeated = np.flatnonzero(again[:-1] | again[1:])
-        places, again = places[repeated], again[repeated]
-        grams = np.cumsum(~again) - 1
+        last = following[size - 1 :].take(places)
+        first = first_places(grams << _BITS | last)
+        again = np.flatnonzero((first != np.arange(len(first))) & (last != _LOW))
+        times = np.bincount(first[again], minlength=len(first))
+        repeats = times > 0
         if size in TOP_SIZES:
-            firsts = np.flatnonzero(~again)
-            times, first = _commonest(np.diff(firsts, append=len(places)), places[firsts], documents, bounds)
-            found = np.flatnonzero(times)
-            at = first[found]
+            firsts = np.flatnonzero(repeats)
+            most, where = _commonest(times[firsts] + 1, places[firsts], documents, bounds)
+            found = np.flatnonzero(most)
+            at = where[found]
             spaces = sum(spaced[ids[at + step]].astype(np.int64) for step in range(1, size))
-            times[found] *= chars[at + size] - chars[at] + spaces
-            counts[f"top_{size}gram"] = times
+            most[found] *= chars[at + size] - chars[at] + spaces
+            counts[f"top_{size}gram"] = most
         else:
-            starts = np.sort(places[again])
+            starts = places[again]
             stops = np.minimum(starts + size, np.append(starts[1:], len(ids)))  # Overlaps count once.
             covered = chars[stops] - chars[starts]
             counts[f"duplicate_{size}grams"] = sums(covered, np.searchsorted(starts, bounds))
+        repeats[again] = True
+        left = np.flatnonzero(repeats)
+        places, grams = places[left], first[left]
     return counts
 
 
-def _sorted(values: Ints, places: Ints, documents: Ints) -> tuple[Ints, Bools]:
-    """The places by value, and whether each has the value and the document of the one before. False follows."""
-    keys = values << _BITS
-    keys |= places
-    keys.sort()
-    places = keys & _LOW
-    keys >>= _BITS
-    own = documents.take(places)
-    again = np.zeros(len(keys) + 1, bool)
-    again[1:-1] = (keys[1:] == keys[:-1]) & (own[1:] == own[:-1])
-    return places, again
+def first_places(keys: Ints) -> Ints:
+    """Where each of these int64 values first comes. It is several times faster than sorting them.
+
+    >>> first_places(np.array([7, 3, 7, 7])).tolist()
+    [0, 1, 0, 0]
+    """
+    if len(keys) < 256:
+        _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+        return firsts[which]
+    bits = len(keys).bit_length() + 1
+    slots = keys[::-1].view(np.uint64) * GOLDEN
+    slots >>= np.uint64(64 - bits)
+    table = np.empty(1 << bits, np.int32)
+    table[slots.view(np.int64)] = np.arange(len(keys) - 1, -1, -1, np.int32)  # The last one written stays.
+    first = table.take(slots.view(np.int64))[::-1].astype(np.int64)
+    clashed = np.flatnonzero(keys.take(first) != keys)  # Another key holds their slot, so they try again.
+    first[clashed] = clashed[first_places(mix(keys[clashed].view(np.uint64)).view(np.int64))]
+    return first
 
 
 def _commonest(times: Ints, firsts: Ints, documents: Ints, bounds: Ints) -> tuple[Ints, Ints]:

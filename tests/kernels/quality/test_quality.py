@@ -13,6 +13,7 @@ from sparkprep.errors import ParameterError
 from sparkprep.kernels.batch import Batch
 from sparkprep.kernels.quality import measures, parts
 from sparkprep.kernels.quality.filter import Quality
+from sparkprep.kernels.quality.repeats import first_places
 from sparkprep.quality_rules import RULE_SETS, THRESHOLDS, checked
 from sparkprep.report.wording import REASONS
 from tests.kernels.quality.plain_quality import measured
@@ -204,3 +205,9 @@ def test_the_table_of_rules_loads_nothing_heavy():
 
 def test_each_reason_has_plain_words():
     assert {each.reason for each in THRESHOLDS} - {None} <= set(REASONS)
+
+
+@pytest.mark.parametrize("distinct", [1, 300, 10**5, 2**62])
+def test_first_places_are_those_of_a_dict(distinct):
+    keys, seen = np.random.default_rng(0).integers(0, distinct, 30_000), {}
+    assert first_places(keys).tolist() == [seen.setdefault(key, at) for at, key in enumerate(keys.tolist())]
