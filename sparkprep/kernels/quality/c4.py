@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from string import ascii_uppercase
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,8 +20,7 @@ _PHRASES = {
     "javascript": "javascript",
     "policy": "terms of use|(?:privacy|cookie) policy|use(?:s| of)? cookies",
 }
-_SHORTENED = "Mr Mrs Ms Dr Prof St vs e.g i.e U.S"
-_ABBREVIATIONS = [f"{word}." for word in (*ascii_uppercase, *_SHORTENED.split())]
+_ABBREVIATION = r"^(?:Mrs?|Ms|Dr|Prof|St|vs|[A-Z]|(?:[A-Za-z]\.)+[A-Za-z])\.$"
 
 
 def without_citations(lines: Lines) -> tuple[Lines, Bools]:
@@ -40,8 +37,10 @@ def without_citations(lines: Lines) -> tuple[Lines, Bools]:
 def word_counts(words: Words, limits: Limits) -> Counts:
     """For each line."""
     long = words.chars > limits.get("max_word_length", np.inf)
-    ends = ends_in(pc.utf8_rtrim(words.distinct, CLOSERS), SENTENCE_ENDS)
-    ends &= ~to_numpy(pc.is_in(words.distinct, pa.array(_ABBREVIATIONS)))
+    ends = ends_in(words.distinct, SENTENCE_ENDS + CLOSERS)
+    likely = words.distinct.filter(ends)
+    shortened = to_numpy(pc.match_substring_regex(likely, _ABBREVIATION))
+    ends[np.flatnonzero(ends)] = ends_in(pc.utf8_rtrim(likely, CLOSERS), SENTENCE_ENDS) & ~shortened
     closing = ends.take(words.ids)
     counts = np.diff(words.bounds)
     closing[words.bounds[1:][counts > 0] - 1] = True

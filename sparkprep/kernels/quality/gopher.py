@@ -43,7 +43,9 @@ def line_counts(lines: Lines) -> Counts:
 
 def word_counts(words: Words, bounds: Ints, stop_words: Sequence[str]) -> Counts:
     def total(values: Ints) -> Ints:
-        return sums(values.take(words.ids), bounds) if values.any() else np.zeros(len(bounds) - 1, np.int64)
+        """Each document's sum of a value that most words lack."""
+        places = np.flatnonzero(values.astype(bool).take(words.ids)) if values.any() else np.zeros(0, np.intp)
+        return sums(values.take(words.ids.take(places)), np.searchsorted(places, bounds))
 
     def occurrences(text: str) -> Ints:
         found = np.zeros(len(words.distinct), np.int64)
@@ -54,10 +56,10 @@ def word_counts(words: Words, bounds: Ints, stop_words: Sequence[str]) -> Counts
     unspaced = words.has(UNSPACED)
     return {
         "all_words": np.diff(bounds),
-        "spelled_words": total(words.has(SPELLS)),
+        "spelled_words": np.diff(bounds) - total(~words.has(SPELLS)),
         "unspaced_words": total(unspaced),
-        "alphabetic_words": total(words.has(LETTER)),
-        "spaced_word_chars": total(words.spelling_chars * ~unspaced),
+        "alphabetic_words": np.diff(bounds) - total(~words.has(LETTER)),
+        "spaced_word_chars": sums((words.spelling_chars * ~unspaced).take(words.ids), bounds),
         "hashes": total(occurrences("#")),
         "ellipses": total(occurrences("...") + occurrences("…")),
         "most_stop_words": _stop_words(words, bounds, stop_words),

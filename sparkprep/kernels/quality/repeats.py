@@ -6,23 +6,35 @@ import numpy as np
 import pyarrow as pa
 
 from sparkprep.columnar.hashing import GOLDEN, mix
-from sparkprep.columnar.ragged import Bools, Ints, offsets_of, to_numpy
+from sparkprep.columnar.ragged import Bools, Ints, cuts, from_numpy, string_bytes, to_numpy
 from sparkprep.kernels.quality.parts import Counts, run_of, sums
 from sparkprep.kernels.quality.words import UNSPACED, Words
 
 TOP_SIZES, DUPLICATE_SIZES = range(2, 5), range(5, 11)
+_CACHE_WORDS = 30_000
 _BITS = 21
 _LOW = (1 << _BITS) - 1
 
 
 def duplicates(strings: pa.Array, bounds: Ints) -> Bools:
-    """Which strings have come before in their own run.
+    """Which strings have come before in their own run. None is empty.
 
     >>> duplicates(pa.array(["a", "a", "a", "b"]), np.array([0, 2, 4])).tolist()
     [False, True, False, False]
     """
-    ids = to_numpy(strings.dictionary_encode().indices)
-    return first_places(run_of(bounds) << 32 | ids) != np.arange(len(ids))
+    data, offsets = string_bytes(strings)
+    found, runs = np.zeros(len(strings), bool), run_of(bounds)
+    # Few strings share their length and their first and middle bytes, and only those are compared.
+    keys = runs << 32 | np.diff(offsets)
+    for places in (offsets[:-1], (offsets[:-1] + offsets[1:]) // 2):
+        keys = keys * 257 + data.take(places)
+    first = first_places(keys)
+    likely = first != np.arange(len(first))
+    likely[first[likely]] = True
+    places = np.flatnonzero(likely)
+    ids = to_numpy(strings.take(from_numpy(places)).dictionary_encode().indices)
+    found[places] = first_places(runs[places] << 32 | ids) != np.arange(len(ids))
+    return found
 
 
 def ngram_counts(words: Words, bounds: Ints) -> Counts:
@@ -30,12 +42,15 @@ def ngram_counts(words: Words, bounds: Ints) -> Counts:
 
     An n-gram can repeat only where the one a word shorter does, so each size looks at fewer places.
     """
-    ids, documents = words.ids, run_of(bounds)
-    chars = offsets_of(words.chars.take(ids))
-    spaced = ~words.has(UNSPACED)
-    following = np.append(ids, _LOW)
+    ids, spaced = words.ids, ~words.has(UNSPACED)
+    chars = np.zeros(len(ids) + 1, np.int32)
+    np.cumsum(words.chars.take(ids), out=chars[1:], dtype=np.int32)
+    following = np.empty(len(ids) + 1, np.int32)
+    following[:-1] = ids
     following[bounds] = _LOW  # No word has this id, and an n-gram that meets it has left its document.
-    places, grams, counts = np.arange(len(ids)), documents << _BITS | ids, {}
+    places = _likely_pairs(ids, bounds)
+    documents = run_of(np.searchsorted(places, bounds))
+    grams, counts = documents << _BITS | ids.take(places), {}
     for size in (*TOP_SIZES, *DUPLICATE_SIZES):
         last = following[size - 1 :].take(places)
         first = first_places(grams << _BITS | last)
@@ -44,7 +59,7 @@ def ngram_counts(words: Words, bounds: Ints) -> Counts:
         repeats = times > 0
         if size in TOP_SIZES:
             firsts = np.flatnonzero(repeats)
-            most, where = _commonest(times[firsts] + 1, places[firsts], documents, bounds)
+            most, where = _commonest(times[firsts] + 1, places[firsts], documents[firsts], bounds)
             found = np.flatnonzero(most)
             at = where[found]
             spaces = sum(spaced[ids[at + step]].astype(np.int64) for step in range(1, size))
@@ -57,8 +72,29 @@ def ngram_counts(words: Words, bounds: Ints) -> Counts:
             counts[f"duplicate_{size}grams"] = sums(covered, np.searchsorted(starts, bounds))
         repeats[again] = True
         left = np.flatnonzero(repeats)
-        places, grams = places[left], first[left]
+        places, grams, documents = places[left], first[left], documents[left]
     return counts
+
+
+def _likely_pairs(ids: Ints, bounds: Ints) -> Ints:
+    """The places of all pairs of words that their document repeats, and of a few others."""
+    found = []
+    for start, stop in cuts(bounds, _CACHE_WORDS):
+        own = ids[bounds[start] : bounds[stop]].astype(np.uint32)
+        keys = own + np.repeat(
+            np.arange(stop - start, dtype=np.uint32) * np.uint32(0x01000193),
+            np.diff(bounds[start : stop + 1]),
+        )
+        keys = keys[:-1] * np.uint32(0x9E3779B1) + own[1:] * np.uint32(0x85EBCA6B)
+        bits = len(keys).bit_length() + 3
+        slots, numbers = (keys >> np.uint32(32 - bits)).astype(np.intp), np.arange(len(keys), dtype=np.int32)
+        table = np.empty(1 << bits, np.int32)
+        table[slots] = numbers
+        holders = table.take(slots)
+        shared = holders != numbers
+        shared[holders.take(np.flatnonzero(shared))] = True
+        found.append(np.flatnonzero(shared) + bounds[start])
+    return np.concatenate(found)
 
 
 def first_places(keys: Ints) -> Ints:
@@ -84,5 +120,5 @@ def first_places(keys: Ints) -> Ints:
 def _commonest(times: Ints, firsts: Ints, documents: Ints, bounds: Ints) -> tuple[Ints, Ints]:
     """How often each document's commonest n-gram comes, and where. Of equally common ones, the earliest."""
     best = np.zeros(len(bounds) - 1, np.int64)
-    np.maximum.at(best, documents[firsts], times << _BITS | _LOW - firsts)
+    np.maximum.at(best, documents, times << _BITS | _LOW - firsts)
     return best >> _BITS, _LOW - (best & _LOW)

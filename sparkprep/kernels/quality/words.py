@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from sparkprep.columnar.characters import SPACE, SYMBOL, WORD, beyond_ascii, classes
 from sparkprep.columnar.ragged import Bools, Ints, string_bytes, strings_from, to_numpy
 from sparkprep.kernels.quality.lines import lengths
-from sparkprep.kernels.quality.parts import sums
 
 BLANK, SPELLS, LETTER, UNSPACED = 1, 2, 4, 8  # Bits. Letters, digits and marks spell; punctuation does not.
 
@@ -83,7 +82,7 @@ class Words:
     def spelling_chars(self) -> Ints:
         """The length of each distinct word without its punctuation."""
         bits, offsets = self._bits
-        return sums(bits & SPELLS > 0, offsets)
+        return np.add.reduceat(bits & SPELLS > 0, offsets[:-1], dtype=np.int32)
 
     def has(self, bit: int) -> Bools:
         """Which distinct words have a character of this kind."""

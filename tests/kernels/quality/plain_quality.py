@@ -6,6 +6,7 @@ from collections import Counter
 from sparkprep.kernels.quality.punctuation import AROUND_WORDS, BULLETS, CLOSERS, QUOTES, SENTENCE_ENDS
 
 UNSPACED = "\u3041-\u3096\u4e00-\u9fff"
+SHORT = r"(Mr|[A-Z]|([A-Za-z]\.)+[A-Za-z])\.$"
 POLICY = ("terms of use", "privacy policy", "cookie policy", "uses cookies", "use of cookies", "use cookies")
 
 
@@ -101,7 +102,11 @@ def c4(text, limits):
             notes.update({f"removed_lines_{cause}": 1, f"removed_characters_{cause}": len(line)})
             continue
         kept.append(line)
-        ends = [w for w in words[:-1] if w.rstrip(CLOSERS).endswith(tuple(SENTENCE_ENDS)) and w != "Mr."]
+        ends = [
+            w
+            for w in words[:-1]
+            if w.rstrip(CLOSERS).endswith(tuple(SENTENCE_ENDS)) and not re.match(SHORT, w)
+        ]
         found["min_sentences"] += 1 + len(ends)
     left = "\n".join(kept)
     named = sum(count for name, count in notes.items() if "characters" in name)

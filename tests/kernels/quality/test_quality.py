@@ -23,7 +23,7 @@ ALL = ["fineweb", "c4", "gopher"]
 SHORT = (
     'the the, (of and The cat sat. ran! Mr. é naïve 12 3.5 # a#b ... so.... … - • _ { [1] [edit] x[] [a] "'
 )
-ODD = ["said.”", "你好", "的。", "は", "w" * 12, "\0"]
+ODD = ["said.”", "你好", "的。", "は", "e.g.", "w" * 12, "\0"]
 PIECES = [*SHORT.split(), *ODD, "JavaScript", "Lorem Ipsum", "uses cookies", "Terms of Use"]
 GAPS = (
     [" "] * 12
