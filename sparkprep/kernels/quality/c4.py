@@ -28,7 +28,9 @@ def without_citations(lines: Lines) -> tuple[Lines, Bools]:
     likely = holding(lines.text, "[")
     if not likely.any():
         return lines, likely
-    edited = pc.utf8_trim_whitespace(pc.replace_substring_regex(lines.text.filter(likely), _CITATION, ""))
+    edited = pc.utf8_trim_whitespace(
+        pc.replace_substring_regex(lines.text.filter(pa.array(likely)), _CITATION, "")
+    )
     return Lines(
         pc.replace_with_mask(lines.text, pa.array(likely), edited), lines.bounds, lines.breaks
     ), likely
@@ -38,7 +40,7 @@ def word_counts(words: Words, limits: Limits) -> Counts:
     """For each line."""
     long = words.chars > limits.get("max_word_length", np.inf)
     ends = ends_in(words.distinct, SENTENCE_ENDS + CLOSERS)
-    likely = words.distinct.filter(ends)
+    likely = words.distinct.filter(pa.array(ends))
     shortened = to_numpy(pc.match_substring_regex(likely, _ABBREVIATION))
     ends[np.flatnonzero(ends)] = ends_in(pc.utf8_rtrim(likely, CLOSERS), SENTENCE_ENDS) & ~shortened
     closing = ends.take(words.ids)

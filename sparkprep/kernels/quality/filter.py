@@ -100,5 +100,5 @@ class Quality(TextReader):
         if "c4" in survey.rule_sets:
             if (given := batch[self.input_col]).null_count:
                 text = pc.if_else(given.is_null(), None, text)
-            columns[self.output_col or self.input_col] = text.filter(stays) if dropped else text
+            columns[self.output_col or self.input_col] = text.filter(pa.array(stays)) if dropped else text
         return Result(columns, [], stays.astype(np.int64) if dropped else None, dropped, notes)

@@ -111,7 +111,7 @@ class Survey:
         """The lines without citation marks, and the characters that went. It brings `of_line` up to date."""
         edited, changed = c4.without_citations(lines)
         if changed.any():
-            text = edited.text.filter(changed)
+            text = edited.text.filter(pa.array(changed))
             again = _by_words(text, np.array([0, len(text)]), lambda w, _: c4.word_counts(w, self.limits))
             for name, values in again.items():
                 of_line[name][changed] = values

@@ -79,5 +79,9 @@ def run_of(bounds: Ints) -> Ints:
 def joined(lines: pa.Array, bounds: Ints) -> pa.Array:
     """Each run of lines as one text, without the empty ones."""
     filled = to_numpy(pc.binary_length(lines)) > 0
-    rows = Ragged(lines, bounds) if filled.all() else Ragged(lines.filter(filled), offsets_of(filled)[bounds])
+    rows = (
+        Ragged(lines, bounds)
+        if filled.all()
+        else Ragged(lines.filter(pa.array(filled)), offsets_of(filled)[bounds])
+    )
     return pc.binary_join(rows.to_arrow(), "\n")

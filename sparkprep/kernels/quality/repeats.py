@@ -110,7 +110,9 @@ def first_places(keys: Ints) -> Ints:
     slots = keys[::-1].view(np.uint64) * GOLDEN
     slots >>= np.uint64(64 - bits)
     table = np.empty(1 << bits, np.int32)
-    table[slots.view(np.int64)] = np.arange(len(keys) - 1, -1, -1, np.int32)  # The last one written stays.
+    table[slots.view(np.int64)] = np.arange(
+        len(keys) - 1, -1, -1, dtype=np.int32
+    )  # The last one written stays.
     first = table.take(slots.view(np.int64))[::-1].astype(np.int64)
     clashed = np.flatnonzero(keys.take(first) != keys)  # Another key holds their slot, so they try again.
     first[clashed] = clashed[first_places(mix(keys[clashed].view(np.uint64)).view(np.int64))]
