@@ -12,13 +12,13 @@ import pyarrow as pa
 from sparkprep.columnar.ragged import from_numpy, to_numpy
 
 EXAMPLES = 3
-_KEPT = {"unknown": 200, "labels": 5000}  # The commonest values that a tally keeps.
+_KEPT = {"unknown": 200, "labels": 5000, "items": 1000}  # The commonest values that a tally keeps.
 _EXACT_LENGTHS = 4096  # Longer rows are counted in steps of a 128th of their length or less, rounded up.
 
 
 @dataclass
 class Profile:
-    """`tallies[kind][column]` counts `lengths` before cutting, `labels`, or a sample of `unknown` words.
+    """`tallies[kind][column]` counts `lengths` before cutting, `labels`, the benchmark `items` that rows matched, or a sample of `unknown` words.
 
     `examples[reason]` holds a few dropped rows, each as its place and its text. `details[reason]` is what
     a kernel said of the first, if anything.

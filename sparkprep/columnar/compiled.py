@@ -15,7 +15,9 @@ from contextlib import suppress
 from functools import cache
 from importlib import import_module, resources, util
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+F = TypeVar("F")
 
 WORTH_BYTES = 32 << 20
 _MODULE = "sparkprep.columnar.loops"
@@ -27,6 +29,7 @@ class _Task(threading.local):
 
 
 _task, _bytes_split = _Task(), 0
+_functions: dict[Any, Any] = {}
 
 
 def allow() -> None:
@@ -46,6 +49,15 @@ def loops(text_bytes: int = 0) -> Any:
     module = _load() if _bytes_split >= WORTH_BYTES else None
     _task.used |= module is not None
     return module
+
+
+def machine_code(function: F) -> F:
+    """A function of plain loops over arrays, compiled if this task may use Numba. Without, it is far slower."""
+    if not (module := loops(WORTH_BYTES)):
+        return function
+    if function not in _functions:
+        _functions[function] = module.compiled(function)
+    return _functions[function]
 
 
 def kernels_used() -> str:

@@ -118,10 +118,14 @@ def _digest_values(array: pa.Array, salt: int) -> Ints:
 
 def _digest_strings(strings: pa.Array, salt: int) -> Hashes:
     data, offsets = string_bytes(strings)
-    lengths = np.diff(offsets)
+    return hash_spans(data, offsets[:-1], np.diff(offsets), salt)
+
+
+def hash_spans(data: NDArray[np.uint8], starts: Ints, lengths: Ints, salt: int = 0) -> Hashes:
+    """The hash of each of these strings within `data`. `lengths` are int64."""
     counts = (lengths + 7) // 8
     places = ranges(0, counts)
-    words = word_view(data)[np.repeat(offsets[:-1], counts) + places * 8]
+    words = word_view(data)[np.repeat(starts, counts) + places * 8]
     bounds = offsets_of(counts)
     filled = counts > 0
     words[bounds[1:][filled] - 1] &= _BYTE_MASKS[(lengths[filled] - 1) % 8 + 1]

@@ -22,7 +22,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _u = np.uint64  # An unsigned index spares Numba the check for a negative one.
 
 
-def _compiled(function: Any) -> Any:
+def compiled(function: Any) -> Any:
     try:
         return numba.njit(cache=True, nogil=True)(function)
     except RuntimeError:  # There is no folder that it may keep machine code in.
@@ -39,7 +39,7 @@ def _unaligned(typing: Any, data: Any, at: Any) -> Any:
     return numba.uint64(data, numba.int64), generate
 
 
-@_compiled
+@compiled
 def split(
     data: Array,
     offsets: Array,
@@ -85,7 +85,7 @@ def split(
     return bounds, foreign
 
 
-@_compiled
+@compiled
 def lowercased(data: Array) -> Array:
     lower = np.empty(len(data), np.uint8)
     for at in range(len(data)):
@@ -93,7 +93,7 @@ def lowercased(data: Array) -> Array:
     return lower
 
 
-@_compiled
+@compiled
 def probe(
     slots: Array,
     shift: int,
@@ -157,7 +157,7 @@ def probe(
     return entries
 
 
-@_compiled
+@compiled
 def move_slots(old: Array, new: Array, shift: int) -> None:
     for place in range(len(old)):
         if old[place, 0]:
@@ -167,7 +167,7 @@ def move_slots(old: Array, new: Array, shift: int) -> None:
             new[slot, 0], new[slot, 1] = old[place, 0], old[place, 1]
 
 
-@_compiled
+@compiled
 def pad(values: Array, first: Array, sizes: Array, leads: Array, length: int, filler: int) -> Array:
     """Row `i` has `sizes[i]` values from `first[i]` on, after `leads[i]` places."""
     padded = np.full(len(first) * length, filler, values.dtype)
@@ -178,7 +178,7 @@ def pad(values: Array, first: Array, sizes: Array, leads: Array, length: int, fi
     return padded
 
 
-@_compiled
+@compiled
 def pairs(values: Array, before: Array, after: Array, first: int, last: int, own: bool, size: int) -> Any:
     """Each position from `first` to `last` beside each in its window, and with `own`, beside itself."""
     tokens, contexts, at = np.empty(size, values.dtype), np.empty(size, values.dtype), _u(0)
@@ -190,7 +190,7 @@ def pairs(values: Array, before: Array, after: Array, first: int, last: int, own
     return tokens, contexts
 
 
-@_compiled
+@compiled
 def windows(seed: int, keys: Array, lengths: Array, size: int, least: int, span: int) -> Array:
     """A draw of Philox4x32-10 for each position, as a window from `least` on."""
     found, at, low = np.empty(size + 4, np.int32), 0, _u(0xFFFFFFFF)
@@ -213,13 +213,13 @@ def windows(seed: int, keys: Array, lengths: Array, size: int, least: int, span:
     return found[:size]
 
 
-@_compiled
+@compiled
 def add_weighted(totals: Array, values: Array, weight: int) -> None:
     for row in range(len(totals)):
         totals[row] += _u(np.int64(values[row])) * _u(weight)
 
 
-@_compiled
+@compiled
 def mix(values: Array) -> None:
     for at in range(len(values)):
         value = values[at]

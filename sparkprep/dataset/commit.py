@@ -18,7 +18,7 @@ from dataclasses import replace
 import pyarrow as pa
 from pyarrow import fs
 
-from sparkprep.dataset.manifest import MANIFEST, Manifest
+from sparkprep.dataset.manifest import DROPPED, MANIFEST, Manifest, Shard
 from sparkprep.dataset.staging import OWNER, STAGING, UNSHARED, Staging, storage_errors
 from sparkprep.errors import DatasetError, ParameterError
 from sparkprep.storage import Location, PathLike
@@ -127,18 +127,21 @@ class Output:
         """Do all that comes before the commit. Gives the final manifest, and the files to remove after it."""
         before = self.root.files()
         self._check_owner()  # So `before` has no file of a later run.
-        moves, splits = {}, {}
-        for name, split in manifest.splits.items():
-            shards = []
-            for number, shard in enumerate(split.shards):
+        moves = {}
+
+        def placed(folder: str, shards: list[Shard]) -> list[Shard]:
+            for number, shard in enumerate(shards):
                 if shard.path not in before or before[shard.path].size != shard.bytes:
                     raise DatasetError(
                         f"An executor wrote {self.root / shard.path}, but the driver does not see it. {UNSHARED}"
                     )
-                moves[shard.path] = f"{name}/part-{number:05d}-{self.staging.run}.parquet"
-                shards.append(replace(shard, path=moves[shard.path]))
-            splits[name] = replace(split, shards=shards)
-        manifest = replace(manifest, splits=splits)
+                moves[shard.path] = f"{folder}/part-{number:05d}-{self.staging.run}.parquet"
+            return [replace(shard, path=moves[shard.path]) for shard in shards]
+
+        splits = {
+            name: replace(split, shards=placed(name, split.shards)) for name, split in manifest.splits.items()
+        }
+        manifest = replace(manifest, splits=splits, dropped=placed(DROPPED, manifest.dropped))
         self._manifest = manifest.to_bytes()
         # All that takes space is written before anything moves, so a full disk finds the dataset untouched.
         drafts = {**files, MANIFEST: self._manifest} | ({} if report is None else {REPORT: report.encode()})

@@ -22,6 +22,7 @@ from sparkprep.storage import Location
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+DROPPED = "dropped"  # The folder of the dropped rows, if they were saved.
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Manifest:
     warnings: list[str] = field(default_factory=list)
     inputs: pa.Schema = field(default_factory=lambda: pa.schema([]))  # The columns that the plan was given.
     findings: dict[str, Any] = field(default_factory=dict)  # What a task found, such as overlap of splits.
+    dropped: list[Shard] = field(default_factory=list)
 
     @property
     def schema(self) -> pa.Schema:
@@ -110,7 +112,7 @@ class Manifest:
             "findings": self.findings,
             "warnings": self.warnings,
             "splits": {name: _describe_split(split) for name, split in self.splits.items()},
-        }
+        } | ({DROPPED: [*map(asdict, self.dropped)]} if self.dropped else {})
         # A tally's pairs stay on a line each.
         return re.sub(r"\[\n +(.*),\n +(\d+)\n +\]", r"[\1, \2]", json.dumps(data, indent=1)).encode()
 
@@ -150,12 +152,15 @@ def _parse(data: dict[str, Any], root: Location, assets: AssetStore) -> Manifest
         )
         for name, split in data["splits"].items()
     }
-    paths = [shard.path for split in splits.values() for shard in split.shards]
+    dropped = [Shard(**shard) for shard in data.get(DROPPED, ())]
+    paths = [
+        shard.path for shards in (dropped, *(split.shards for split in splits.values())) for shard in shards
+    ]
     for path in [*paths, data["plan"] or ""]:
         if path.startswith("/") or ".." in path.split("/"):
             raise DatasetError(f"{root} names a file outside itself: {path!r}. Write the dataset again.")
     plain = {key: data[key] for key in ("plan", "task", "options", "versions", "warnings", "findings")}
-    return Manifest(columns, splits, inputs=_decode(data["input_schema"]), **plain)
+    return Manifest(columns, splits, inputs=_decode(data["input_schema"]), dropped=dropped, **plain)
 
 
 def _encode(schema: pa.Schema) -> str:

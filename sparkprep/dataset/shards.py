@@ -111,6 +111,10 @@ class ShardWriter:
                 self._file = None
 
 
+def empty_shard(root: Location, path: str, schema: pa.Schema) -> Shard:
+    return _ShardFile(root, path, schema).close()
+
+
 class _ShardFile:
     def __init__(self, root: Location, path: str, schema: pa.Schema) -> None:
         self._path, self._rows = path, 0

@@ -56,7 +56,7 @@ class Auditor:
         for note, amount in result.notes.items():
             count(step.notes, note, amount)
         for kind, (values, weight) in result.tallies.items():
-            self.profile.tally(kind, next(iter(result.columns)), values, weight)
+            self.profile.tally(kind, next(iter(result.columns), step.stage), values, weight)
 
         flows = self._inferred(number, result) if result.flows is None else result.flows
         streams = dict(streams)
@@ -137,8 +137,12 @@ class Auditor:
             count(self._ledger.rows_dropped, reason, len(rows))
             count(self._ledger.characters_dropped, reason, characters[rows].sum())
             for row in rows[: self.profile.wanted(reason)].tolist():
-                value = data[shown][row] if shown else None
-                self.profile.add_example(reason, place(row), value, details.get((reason, row)))
+                value = self._plan.hidden(data[shown].slice(row, 1))[0] if shown else None
+                if detail := details.get((reason, row)):
+                    detail = self._plan.hidden(pa.array([detail.encode(errors="replace")], pa.string()))[
+                        0
+                    ].as_py()
+                self.profile.add_example(reason, place(row), value, detail)
 
     def _inferred(self, number: int, result: Result) -> list[Flow]:
         source, made = self._plan.steps[number].inputs[0], self._plan.made[number]

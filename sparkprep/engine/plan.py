@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from sparkprep.columnar.nested_text import edited
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.column import Column
@@ -45,6 +46,10 @@ class Plan:
     @property
     def schema(self) -> pa.Schema:
         return pa.schema({name: column.type for name, column in self.columns.items()})
+
+    def hidden(self, column: pa.Array) -> pa.Array:
+        """A column of the input, to show or to save beside the samples."""
+        return hidden(self.steps, column)
 
     def select(self, names: Sequence[str]) -> Plan:
         """Give only these columns. The others are let go as soon as no step needs them."""
@@ -91,6 +96,13 @@ class Plan:
         return [
             step.inputs[0] for step in self.steps if not step.takes_nulls and step.inputs[0] in self.inputs
         ]
+
+
+def hidden(steps: Iterable[Kernel], column: pa.Array) -> pa.Array:
+    """A column of any type, less what these steps take out of the samples for privacy."""
+    for step in {type(step): step for step in steps if type(step).hidden is not Kernel.hidden}.values():
+        column = edited(column, step.hidden, in_json=True)
+    return column
 
 
 def check_free(stage: str, new: Iterable[str], columns: Iterable[str], replaces: Sequence[str] = ()) -> None:

@@ -78,6 +78,8 @@ class Runner:
         lenient: bool = False,
     ) -> None:
         self.plan, self.splits, self.skips, self.lenient = plan, splits, skips or {}, lenient
+        spared = {n for n, step in enumerate(plan.steps) if not step.sees_held_out and not step.splits}
+        self.spared: Container[int] = spared  # The steps that held-out rows skip.
         self.auditors = {0: auditor} if auditor else {}
         self.schema, self.inputs = plan.schema, plan.inputs
         self.essential = plan.essential if drop_nulls else []
@@ -119,6 +121,7 @@ class Run:
         self._details: dict[tuple[str, int], str] = {}  # By reason and input row.
         self._numbers: dict[int, RowNumbers] = {}
         self.dropped: dict[str, Ints] = {}  # By reason, the input rows that gave no output at all.
+        self.homes = np.zeros(data.num_rows, np.int8)  # The split that each input row is counted in.
 
     def __iter__(self) -> Iterator[Piece]:
         for piece in self._from(0, self._start()):
@@ -131,7 +134,7 @@ class Run:
 
     def _close(self) -> None:
         """Count each input row once: in the first split that kept a part of it, or else where it was dropped."""
-        kept, homes = np.logical_or.reduce(self._kept), np.zeros(self._data.num_rows, np.int8)
+        kept, homes = np.logical_or.reduce(self._kept), self.homes
         for split in range(1, len(SPLITS)):
             homes[self._kept[split] & ~self._kept[:split].any(axis=0)] = split
         # Of the parts of one row that were dropped, the one that got furthest gives the reason.
@@ -161,7 +164,9 @@ class Run:
         return Piece(batch.take(rows) if self._lost else batch, rows)
 
     def _from(self, number: int, piece: Piece) -> Iterator[Piece]:
-        while number in self._runner.skips.get(piece.split, ()):
+        while number in self._runner.skips.get(piece.split, ()) or (
+            piece.split and number in self._runner.spared
+        ):
             number += 1
         if not piece.batch.size:
             return

@@ -80,6 +80,11 @@ class Kernel:
         """If `run` gives each row a split, those that the dataset has even when no row goes to them."""
         return ()
 
+    @property
+    def sees_held_out(self) -> bool:
+        """Whether it runs on the rows that were held out before it, by their input or by an earlier step."""
+        return not self.splits
+
     def carries(self, name: str) -> bool:
         """Whether an input column is still there after this step."""
         return True

@@ -22,6 +22,11 @@ def verify(path: PathLike | Location, *, filesystem: fs.FileSystem | None = None
     except DatasetError as error:
         return [str(error)]
     problems = [problem for name in manifest.splits for problem in _verify_split(root, manifest, name)]
+    for shard in manifest.dropped:
+        try:
+            ShardReader(root, shard, manifest.schema).check_every_byte()
+        except DatasetError as error:
+            problems.append(str(error))
     if manifest.plan and not (root / manifest.plan).exists():
         problems.append(f"{root / manifest.plan} is missing. Copy or write the dataset again.")
     return problems

@@ -18,10 +18,11 @@ def by_value(batch: pa.RecordBatch, plan: Plan) -> Place:
 
     def place(row: int) -> str:
         name = plan.steps[0].inputs[0] if plan.steps else batch.schema.names[0]
+        shown = plan.hidden(batch[name].slice(row, 1))
         try:
-            value = repr(batch[name][row].as_py())
+            value = repr(shown[0].as_py())
         except UnicodeDecodeError:
-            value = repr(batch[name].cast(pa.binary())[row].as_py())
+            value = repr(shown.cast(pa.binary())[0].as_py())
         return f"the row with {name} = {value[:60]}{'…' * (len(value) > 60)}"
 
     return place

@@ -90,6 +90,7 @@ class RowSource:
     parsed: bool = (
         False  # Whether FILE and OFFSET come straight from our parsers, so that no two rows share them.
     )
+    has_places: bool = True  # False if its address is made of a row's values, and not of its place in a file.
     lenient: bool = False  # Whether a bad row is counted, where otherwise it would end the job.
     filtered: Literal["counted", "uncounted"] | None = None  # What became of the rows that `where` left out.
     heads: Mapping[str, Head] = field(default_factory=dict)  # For the columns that come from files.

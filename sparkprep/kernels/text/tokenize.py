@@ -65,7 +65,7 @@ def split(text: pa.Array, mode: str = "whitespace", lowercase: bool = False) -> 
     """Each text's tokens, as `Words`."""
     if (size := text.nbytes) < _HUGE and (loops := compiled.loops(size)):
         return _split_compiled(loops, text, mode, lowercase)
-    data, offsets, wide = _decode(text, lowercase)
+    data, offsets, wide = decoded(text, lowercase)
     if mode == "char":
         edges = _places(np.append((data & 0xC0) != 0x80, True))
         starts, lengths = edges[:-1], np.diff(edges)
@@ -113,7 +113,8 @@ def _places(mask: Bools) -> Ints:
     return np.concatenate([(np.flatnonzero(mask[at : at + _HUGE]) + at).astype(np.int32) for at in parts])
 
 
-def _decode(text: pa.Array, lowercase: bool) -> tuple[Bytes, Ints, Wide | None]:
+def decoded(text: pa.Array, lowercase: bool) -> tuple[Bytes, Ints, Wide | None]:
+    """The texts' bytes, each text's offset in them, and the characters past ASCII, if there are any."""
     data, offsets = string_bytes(text)
     wide = None
     if data.max(initial=0) >= 0x80:

@@ -30,6 +30,7 @@ ROW = pa.schema(
     {"part": pa.int32(), "rank": pa.string(), "file": pa.string()}
     | {"offset": pa.int64(), "number": pa.int64(), "task": pa.int64()}
 )
+ROW_ORDER = [f"row.{name}" for name in ROW.names]  # Sail cannot order a window by a struct.
 _EXACT_TIMES = dict.fromkeys(["timestampFormat", "timestampNTZFormat"], "yyyy-MM-dd'T'HH:mm:ss.SSSSSS")
 
 
@@ -42,7 +43,7 @@ def with_content_address(source: RowSource) -> RowSource:
         number = F.row_number().over(Window.partitionBy(digest).orderBy(digest))
         return frame.withColumn(digest, F.sha2(values, 256)).withColumn(copy, number.cast("long"))
 
-    return source.through(addressed)
+    return replace(source.through(addressed), has_places=False)
 
 
 def ranked(source: RowSource, compared: Sequence[str]) -> RowSource:

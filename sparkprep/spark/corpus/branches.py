@@ -12,7 +12,7 @@ from sparkprep.accounting.outcome import Outcome, Outcomes
 from sparkprep.columnar import compiled
 from sparkprep.engine.auditor import Auditor
 from sparkprep.engine.plan import Plan
-from sparkprep.engine.runner import Piece, Runner
+from sparkprep.engine.runner import Piece, Run, Runner
 from sparkprep.formats.files.column_names import SKIPPED
 from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.batch import SPLITS
@@ -45,8 +45,8 @@ class Branch:
         return cls(part, Plan.of([], given)).then(*steps)
 
     def then(self, *steps: Kernel) -> Branch:
-        """Rows that were given as held out are not split again."""
-        steps = tuple(step for step in steps if self.part.trains or not step.splits)
+        """Rows that were given as held out skip the steps that are not for them."""
+        steps = tuple(step for step in steps if self.part.trains or step.sees_held_out)
         return replace(self, plan=Plan.of([*self.plan.steps, *steps], self.plan.given))
 
     def select(self, names: Sequence[str]) -> Branch:
@@ -89,10 +89,13 @@ class Task:
             self.plan, auditor, self.drop_nulls, splits=True, skips=self.skips, lenient=self.lenient
         )
 
-    def run(self, runner: Runner, batch: pa.RecordBatch) -> Iterator[Piece]:
+    def start(self, runner: Runner, batch: pa.RecordBatch) -> Run:
         place, example = (by_file(batch, self.plan, self.locate, *n) for n in ((), (_EXAMPLE_REACH,)))
         skipped = batch[SKIPPED] if SKIPPED in batch.schema.names else None
-        return until_cancelled(runner.run(batch, place, skipped, example))
+        return runner.run(batch, place, skipped, example)
+
+    def run(self, runner: Runner, batch: pa.RecordBatch) -> Iterator[Piece]:
+        return until_cancelled(self.start(runner, batch))
 
     def name_of(self, split: int) -> str:
         return SPLITS[split] if split else self.split

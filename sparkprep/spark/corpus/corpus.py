@@ -39,10 +39,11 @@ class Corpus:
         self, parts: Sequence[Part], drop_nulls: bool = True, held: list[DataFrame] | None = None
     ) -> None:
         self.parts, self.drop_nulls, self._held = list(parts), drop_nulls, held
-        self._decided: list[tuple[tuple[Any, ...], dict[int, DataFrame]]] = []
+        self._reports = held is not None
+        self._decided: list[tuple[tuple[Any, ...], dict[int, DataFrame], Decision]] = []
 
     def __enter__(self) -> Corpus:
-        self._held = []
+        self._held, self._reports = [], True
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -62,7 +63,7 @@ class Corpus:
         """The good rows, through these stages' own `transform`."""
         parts = []
         for part in self.parts:
-            own = [s for s in stages if part.trains or not (isinstance(s, Fusable) and s.step().splits)]
+            own = [s for s in stages if part.trains or not isinstance(s, Fusable) or s.step().sees_held_out]
             frame = reduce(lambda rows, stage: stage.transform(rows), own, part.source.for_user())
             parts.append(
                 replace(
@@ -87,8 +88,8 @@ class Corpus:
         return branches
 
     def check(self, stages: Sequence[Fusable]) -> list[Decision]:
-        """The findings of the checks among these stages."""
-        found = []
+        """The findings of the checks among these stages, and of the stages that have decided."""
+        found = [decision for *_, decision in self._decided]
         for place, stage in enumerate(stages):
             step = stage.step()
             if not isinstance(step, CorpusKernel) or step.applies:
@@ -108,12 +109,12 @@ class Corpus:
         if not (keying := _keying(step, branches)):
             return branches
         question = (stage.decide, [branch.plan.steps for branch in keying.values()])
-        asked = [each for each, _ in self._decided]
+        asked = [each for each, *_ in self._decided]
         name = f"_decisions_{(place := [*asked, question].index(question))}"
         if place == len(asked):
             with plain_errors():
                 decision = stage.decide(self._keys(keying, addressed=True))
-                self._decided.append((question, self._by_part(decision, name, keying)))
+                self._decided.append((question, self._by_part(decision, name, keying), decision))
         for number, rows in self._decided[place][1].items():
             branch = branches[number]
             keys = keying[number].plan.steps[-1]
@@ -144,7 +145,9 @@ class Corpus:
             work = _Keying(branch.task(self.drop_nulls), number, source.address if addressed else None)
             frames.append(source.then(work, from_arrow_schema(work.schema)).rows())
         splits = dict.fromkeys(split for branch in keying.values() for split in branch.possible_splits)
-        return Keys(reduce(lambda left, right: left.union(right), frames), list(splits))
+        training = next((n for n, part in enumerate(self.parts) if part.trains and self.parts[1:]), None)
+        frame = reduce(lambda left, right: left.union(right), frames)
+        return Keys(frame, list(splits), training, self.hold, reports=self._reports)
 
 
 def _keying(step: CorpusKernel, branches: Sequence[Branch]) -> dict[int, Branch]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,10 +34,15 @@ class Keys:
 
     `frame` has the kernel's keys and each row's `split`, one of `splits`. Where decisions go back to rows, it
     has the struct `row` too. That sorts in the input's order, and `row.part` is the number of the row's input.
+    `training_part` is that of the input to train on, if there are others. `hold` persists a frame until the job ends.
+    Unless the job `reports`, nobody reads a decision's findings.
     """
 
     frame: DataFrame
     splits: Sequence[str]
+    training_part: int | None = None
+    hold: Callable[[DataFrame], DataFrame] = lambda frame: frame
+    reports: bool = True
 
     def totals(self, by: str, *sums: str) -> tuple[pa.Table, Mapping[str, StepLedger]]:
         """For a stage that merges rows: integer keys summed by split and by the key `by`, in rising order.
@@ -53,6 +58,7 @@ class Decision:
 
     rows      The `row` of each row that something was decided on, and the columns for the kernel's `apply`.
               A stage that merges rows gives all its keys here, arranged as `apply` needs them.
+              `kept_row` and `kept_split` may name the row that stays in a dropped one's place.
     findings  Facts for the manifest, and `warnings` for the summary.
 
     A stage that merges rows also gives what `apply` needs beside the keys, as `layout`; and for each split,

@@ -2,7 +2,7 @@ from pyspark.sql import Window
 from pyspark.sql import functions as F
 
 from sparkprep.kernels.curation.duplicates import Deduplicate
-from sparkprep.spark.corpus.addresses import ROW
+from sparkprep.spark.corpus.addresses import ROW_ORDER
 from sparkprep.spark.corpus.protocol import Decision, Keys
 from sparkprep.spark.stages.base import CorpusStage
 
@@ -17,6 +17,10 @@ class Deduplicator(CorpusStage):
     kernel = Deduplicate
 
     def decide(self, keys: Keys) -> Decision:
-        order = [f"row.{name}" for name in ROW.names]  # Sail cannot order a window by a struct.
-        place = F.row_number().over(Window.partitionBy("hash", "check", "row.part").orderBy(*order))
-        return Decision.drop(keys.frame.withColumn("place", place).where("place > 1"), "duplicate")
+        copies = Window.partitionBy("hash", "check", "row.part").orderBy(*ROW_ORDER)
+        kept = {
+            f"kept_{name}": F.first(name).over(copies.rowsBetween(Window.unboundedPreceding, 0))
+            for name in ("row", "split")
+        }
+        later = keys.frame.withColumns(kept | {"place": F.row_number().over(copies)}).where("place > 1")
+        return Decision(later.select("row", F.lit("duplicate").alias("reason"), *kept))

@@ -18,7 +18,7 @@ from sparkprep.assets.base import Asset
 from sparkprep.assets.vectors import Vectors
 from sparkprep.dataset.asset_files import asset_path
 from sparkprep.dataset.commit import Output, output_location
-from sparkprep.dataset.manifest import Manifest, Shard, Split
+from sparkprep.dataset.manifest import DROPPED, Manifest, Shard, Split
 from sparkprep.dataset.plan_files import plan_file
 from sparkprep.dataset.staging import Staging
 from sparkprep.engine.plan import Plan
@@ -33,6 +33,7 @@ from sparkprep.spark.corpus.parts import Data, parts_of
 from sparkprep.spark.corpus.segments import segments, with_earlier
 from sparkprep.spark.session.failures import plain_errors
 from sparkprep.spark.session.sail import check_io
+from sparkprep.spark.writing.dropped import write_dropped
 from sparkprep.spark.writing.shard_merging import merge_small
 from sparkprep.spark.writing.spark_writer import write_with_spark
 from sparkprep.storage import Location, PathLike
@@ -59,6 +60,7 @@ def write(
     writer: str = "arrow",
     vectors: Mapping[str, Vectors] | None = None,
     filesystem: fs.FileSystem | None = None,
+    save_dropped: bool = False,
 ) -> Manifest:
     """Run a fitted pipeline, fused, and write its samples as a dataset. A failed run changes nothing.
 
@@ -69,11 +71,12 @@ def write(
         overwrite: Replace a dataset. A folder that holds anything else is always refused.
         writer: "arrow" has the executors write through pyarrow; "spark" uses Spark's writer.
         vectors: Pretrained vectors to store for columns of ids, for the loader's `embed`.
+        save_dropped: Also write each dropped row, with its reason, to `dropped/`.
     """
     with Corpus(parts_of(data)) as corpus:
         job = Job(model, corpus, columns, writer, vectors)
         with Output(output_location(path, filesystem), overwrite) as output:
-            return output.commit(job.run(output), job.files)
+            return output.commit(job.run(output, save_dropped), job.files)
 
 
 class Job:
@@ -113,10 +116,22 @@ class Job:
             assets += own
         self.files |= {asset_path(asset.name): asset.data for asset in assets}
 
-    def run(self, output: Output) -> Manifest:
+    def run(self, output: Output, save_dropped: bool = False) -> Manifest:
         """Stage the shards, and give the manifest to commit."""
+        if save_dropped and self._segments[1:]:
+            raise ParameterError(
+                f"save_dropped cannot follow rows through {self._segments[1].after[0]}, which is not a stage of "
+                "sparkprep's. Run that stage on the input first."
+            )
+        if save_dropped and any(part.split == DROPPED for part in self._parts):
+            raise ParameterError(f"save_dropped writes the folder {DROPPED!r}. Give that split another name.")
         try:
-            manifest = self._manifest(self._stage(output.staging))
+            manifest = self._manifest(outcomes := self._stage(output.staging))
+            if save_dropped:
+                log.info("Saving the dropped rows")
+                (segment,) = self._segments
+                branches = [each.select(segment.columns) for each in segment.corpus.branches(segment.stages)]
+                manifest = replace(manifest, dropped=write_dropped(branches, outcomes, output.staging))
         except Exception:
             self._check_inputs()
             raise

@@ -32,6 +32,8 @@ IO = {"outputCol": "out"}
 CASES = {
     "BlankRowFilter": ({"inputCols": ["text"]}, "text"),
     "DatasetSplitter": ({"inputCols": ["text"], "validation": 0.3, "test": 0.3, "seed": 1}, "text"),
+    "Decontaminator": ({"inputCol": "text", "ngram": 4}, "text"),
+    "NearDeduplicator": ({"inputCol": "word"}, "word"),
     "Deduplicator": ({"inputCols": ["word"]}, "word"),
     "OverlapCheck": ({"inputCols": ["word"], "labelCols": ["stars"]}, "word stars"),
     "RowKeyGenerator": ({"inputCol": "word", "offsetCol": "key", **IO}, "word"),

@@ -1,0 +1,102 @@
+"""Keys for finding near-duplicates: MinHash bands, which similar texts tend to share, and the shingles.
+
+>>> batch = Batch({"text": pa.array(["a b c d e f", "A, b c d e f!", "a b c d e g h"])}, 3)
+>>> first, second, third = map(set, NearDeduplicate(input_col="text").keys(batch)["bands"].to_pylist())
+>>> len(first & second), len(first & third)
+(15, 0)
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkprep.columnar.hashing import GOLDEN, Hashes, hash_rows, mix
+from sparkprep.columnar.ragged import Ints, Ragged, offsets_of
+from sparkprep.kernels.base import Schema
+from sparkprep.kernels.batch import Batch, Columns, Result
+from sparkprep.kernels.column import Column
+from sparkprep.kernels.corpus import CorpusKernel
+from sparkprep.kernels.similarity.shingles import shingles, word_hashes
+from sparkprep.kernels.text_steps import TextReader
+from sparkprep.options import setting
+
+HASHES = 112
+EXAMPLE_CHARACTERS = 300
+_WEIGHTS = mix(np.arange(1, HASHES + 1, dtype=np.uint64) * GOLDEN) | np.uint64(1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NearDeduplicate(TextReader, CorpusKernel):
+    name = "NearDeduplicator"
+
+    threshold: float = setting(
+        "A row goes if the Jaccard similarity of its shingles and a kept row's reaches this.",
+        0.8,
+        at_least=0.1,
+        at_most=1,
+    )
+    ngram: int = setting("Words in a shingle.", 5, at_least=1, at_most=100)
+    keep_held_out: bool = setting(
+        "Whether the rows that an earlier stage put in validation or test all stay, as held-out inputs do.",
+        False,
+    )
+
+    def describe_keys(self, columns: Schema) -> dict[str, Column]:
+        self.expect_text(columns)
+        return {
+            "bands": Column(pa.list_(pa.int64())),
+            "shingles": Column(pa.binary()),
+            "example": Column(pa.string()),
+        }
+
+    def keys(self, batch: Batch) -> Columns:
+        text = self.text(batch)
+        values, offsets = shingles(*word_hashes(text), self.ngram)
+        if len(
+            wordless := np.flatnonzero(np.diff(offsets) == 0)
+        ):  # Such a text only equals its exact copies.
+            values = np.insert(values, offsets[wordless], hash_rows([text.take(wordless)]))
+            offsets = offsets_of(np.maximum(np.diff(offsets), 1))
+        buffers = [None, pa.py_buffer((8 * offsets).astype(np.int32)), pa.py_buffer(values)]
+        return {
+            "bands": Ragged.from_matrix(bands(values, offsets, self.threshold).view(np.int64)).to_arrow(),
+            "shingles": pa.Array.from_buffers(pa.binary(), batch.size, buffers),
+            "example": pc.utf8_slice_codeunits(text, 0, EXAMPLE_CHARACTERS),
+        }
+
+    def apply(self, batch: Batch, decisions: Batch) -> Result:
+        result = Result.dropping(decisions["reason"])
+        result.notes["undecided"] = pc.sum(decisions["undecided"]).as_py() or 0
+        return result
+
+
+def band_size(threshold: float) -> int:
+    """The most hashes in a band with which similar texts still share one.
+
+    That is nine pairs in ten at the threshold, and 199 in 200 at a similarity of 0.9.
+
+    >>> [band_size(threshold) for threshold in (0.5, 0.8, 0.9)]
+    [3, 8, 9]
+    """
+
+    def missed(size: int, similarity: float) -> float:
+        return (1 - similarity**size) ** (HASHES // size)
+
+    sizes = range(HASHES, 0, -1)
+    return next(n for n in sizes if missed(n, threshold) <= 0.1 and missed(n, max(threshold, 0.9)) <= 0.005)
+
+
+def bands(values: Hashes, offsets: Ints, threshold: float) -> Hashes:
+    """A row of hashes for each text's shingles. The last is of them all, so exact copies have one to themselves."""
+    size, starts = band_size(threshold), offsets[:-1]
+    found = np.zeros((HASHES // size + 1, len(starts)), np.uint64)
+    low, permuted = values.astype(np.uint32), np.empty(len(values), np.uint32)
+    for number, weight in enumerate(_WEIGHTS[: HASHES // size * size]):
+        np.multiply(low, np.uint32(weight >> np.uint64(32)) | np.uint32(1), out=permuted)
+        found[number // size] += np.minimum.reduceat(permuted, starts).astype(np.uint64) * weight
+    found[-1] = np.add.reduceat(values, starts)
+    return np.ascontiguousarray(found.T)

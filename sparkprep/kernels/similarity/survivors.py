@@ -1,0 +1,149 @@
+"""Decide which candidates go. Rows are taken in order, and each is compared only with earlier rows that stay.
+
+So every dropped row is similar to a kept one, and a chain of small edits keeps a row every few steps. A row is
+compared with the kept rows that share a band with it. Two caps keep the time linear and the memory level. A row
+that stays where either cap hid a kept row from it is `undecided`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkprep.columnar import compiled
+from sparkprep.columnar.ragged import Bools, Ints, cuts, from_numpy, string_bytes, to_numpy, whole
+from sparkprep.errors import InputError
+
+BUCKET_ROWS = 16  # Of the kept rows that share a band, the first so many are compared with later ones.
+GROUP_HASHES = 1 << 24  # A group's kept rows are remembered until they have this many shingles and bands.
+WINDOW_BYTES = 32 << 20  # New rows to take at a time. No decision depends on it.
+ORDER = ("group", "may_go", "row")
+_INTERPRETED_SHINGLES = 300_000  # Fewer are compared sooner than Numba is loaded.
+_ROW_BITS = 12
+
+
+def decided(
+    batches: Iterable[pa.RecordBatch], threshold: float, schema: pa.Schema
+) -> Iterator[pa.RecordBatch]:
+    """The rows that go or are undecided, of candidates that come in ORDER. No two groups share a band."""
+    held: list[pa.RecordBatch] = []  # The remembered rows of the last group, which may go on.
+    for window in _windows(batches):
+        rows, known = pa.Table.from_batches([*held, *window]), sum(map(len, held))
+        _check_order(rows)
+        groups, bands = to_numpy(whole(rows["group"])), to_numpy(whole(pc.list_flatten(rows["bands"])))
+        buckets = np.unique(bands, return_inverse=True)[1].reshape(len(rows), -1)
+        may_go = to_numpy(whole(rows["may_go"])) & (np.arange(len(rows)) >= known)
+        values, offsets = _sets(rows["shingles"])
+        choose = compiled.machine_code(survivors) if len(values) > _INTERPRETED_SHINGLES else survivors
+        kept_by, similarity, undecided, remembered = choose(
+            np.append(True, groups[1:] != groups[:-1]),
+            may_go,
+            buckets,
+            values,
+            offsets,
+            threshold,
+            BUCKET_ROWS,
+            GROUP_HASHES,
+        )
+        told = np.flatnonzero((kept_by >= 0) | undecided)
+        small = rows.select(["row", "split", "example"])
+        own, kept = small.take(told), small.take(pa.array(kept_by[told], mask=undecided[told]))
+        columns = [*own.columns, *kept.columns, from_numpy(similarity[told]), pa.array(undecided[told])]
+        yield from pa.Table.from_arrays(columns, schema.names).cast(schema).to_batches()
+        held = rows.filter(remembered & (groups == groups[-1])).to_batches()
+
+
+def survivors(
+    opens: Bools,
+    may_go: Bools,
+    buckets: Ints,
+    values: Ints,
+    offsets: Ints,
+    threshold: float,
+    bucket_rows: int,
+    group_hashes: int,
+) -> tuple[Ints, Ints, Bools, Bools]:
+    """For each row: the kept row that it repeats or -1, their similarity, and if it is undecided or remembered.
+
+    `opens` marks each group's first row. A row's `values` are its distinct shingles, rising.
+    """
+    rows, width = buckets.shape
+    kept_by, similarity = np.full(rows, -1), np.zeros(rows)
+    undecided, remembered = np.zeros(rows, np.bool_), np.zeros(rows, np.bool_)
+    # Each bucket's kept rows are a linked list of places in `buckets`.
+    newest, before = np.full(rows * width, -1), np.full(rows * width, -1)
+    sizes, compared_with, used = np.zeros(rows * width, np.int64), np.full(rows, -1), 0
+    for row in range(rows):
+        used = 0 if opens[row] else used
+        size, hidden = offsets[row + 1] - offsets[row], used > group_hashes
+        for band in range(width - 1 if may_go[row] else -1, -1, -1):
+            place = newest[buckets[row, band]]
+            hidden |= sizes[buckets[row, band]] > bucket_rows
+            while place >= 0 and kept_by[row] < 0:
+                other, place = place // width, before[place]
+                if compared_with[other] == row:
+                    continue
+                compared_with[other] = row
+                at, other_at, shared = offsets[row], offsets[other], 0
+                both = size + offsets[other + 1] - other_at
+                needed = max(1, int(both * threshold / (1 + threshold)))
+                while (
+                    shared + (left := min(offsets[row + 1] - at, offsets[other + 1] - other_at)) >= needed
+                    and left
+                ):
+                    one, two = values[at], values[other_at]
+                    shared, at, other_at = shared + (one == two), at + (one <= two), other_at + (two <= one)
+                if shared / (both - shared) >= threshold:
+                    kept_by[row], similarity[row] = other, shared / (both - shared)
+        if kept_by[row] >= 0:
+            continue
+        undecided[row] = hidden and may_go[row]
+        if used <= group_hashes:
+            remembered[row], used = True, used + size + 4 * width
+            for band in range(width):
+                bucket = buckets[row, band]
+                sizes[bucket] += 1
+                if sizes[bucket] <= bucket_rows:
+                    before[row * width + band], newest[bucket] = newest[bucket], row * width + band
+    return kept_by, similarity, undecided, remembered
+
+
+def _windows(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
+    window, size = [], 0
+    for batch in filter(len, batches):
+        window.append(batch)
+        if (size := size + batch.nbytes) >= WINDOW_BYTES:
+            yield window
+            window, size = [], 0
+    if window:
+        yield window
+
+
+def _sets(shingles: pa.ChunkedArray) -> tuple[Ints, Ints]:
+    """Each row's distinct shingles, rising. A few bits give way to the row's number, so one sort does many rows."""
+    parts, counts, shift = [], [], np.uint64(64 - _ROW_BITS)
+    for chunk in shingles.chunks:
+        data, offsets = string_bytes(chunk)
+        weights = offsets + (np.arange(len(offsets)) << 23 - _ROW_BITS)
+        for start, stop in cuts(weights, 1 << 23):
+            numbers = np.arange(stop - start, dtype=np.uint64) << shift
+            values = data[offsets[start] : offsets[stop]].view(np.uint64) >> np.uint64(_ROW_BITS)
+            values |= np.repeat(numbers, np.diff(offsets[start : stop + 1]) // 8)
+            values.sort()
+            values = values[np.append(True, values[1:] != values[:-1])[: len(values)]]
+            counts.append(np.diff(np.searchsorted(values, numbers), append=len(values)))
+            parts.append(values << np.uint64(_ROW_BITS))
+    return np.concatenate(parts), np.append(0, np.cumsum(np.concatenate(counts)))
+
+
+def _check_order(rows: pa.Table) -> None:
+    keys = rows.select(ORDER).flatten()
+    keys = keys.rename_columns([name.replace(".", "_") for name in keys.column_names])
+    order = to_numpy(pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]))
+    if (order[1:] < order[:-1]).any():
+        raise InputError(
+            "NearDeduplicator: the engine did not keep the rows of a partition sorted. Run on Spark."
+        )

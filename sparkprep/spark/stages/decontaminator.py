@@ -1,0 +1,50 @@
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+from pyspark.ml import Estimator
+from pyspark.sql import DataFrame
+
+from sparkprep.kernels.similarity.benchmark_items import BenchmarkItems
+from sparkprep.kernels.similarity.contamination import Decontaminate
+from sparkprep.spark.params import Option, option
+from sparkprep.spark.persistence import Persistent
+from sparkprep.spark.reading.items import item_batches
+from sparkprep.spark.row_source import RowSource
+from sparkprep.spark.stages.base import Fitted
+
+
+class DecontaminatorModel(Fitted):
+    """Drop the rows that match one of its items, and count them as `contaminated`.
+
+    Held-out splits lose no row. It selects training rows, so a dataset's pipeline leaves it out.
+    """
+
+    kernel = Decontaminate
+
+
+class Decontaminator(Persistent, Estimator[DecontaminatorModel]):
+    """Fit it on the texts to keep out, such as a benchmark's questions, and put the model in your pipeline.
+
+    It reads all their columns of text. With ngram=4, "What is the capital of Peru?" keeps out "Lima is the
+    capital of Peru." Case, spacing and punctuation are ignored.
+    """
+
+    inputCol: Option[str] = option("Column of text, of words or of messages, in the rows to filter.")
+    otherCols: Option[list[str]] = option("More columns, read as further lines of the same text.", [])
+    inJson: Option[bool] = option("Whether a text that is JSON stands for the strings in it.", False)
+    ngram: Option[int] = option(
+        "A row goes if it shares so many words in a row with an item.", 13, at_least=1, at_most=100
+    )
+    minWords: Option[int] = option(
+        "A shorter item matches whole, if it has at least so many words.", 8, at_least=1
+    )
+    optionalCols: Option[list[str]] = option("Input columns that the model's rows may lack.", [])
+
+    def _fit(self, dataset: DataFrame) -> Any:
+        return self.fitted(item_batches(RowSource.of(dataset), "The DataFrame"))
+
+    def fitted(self, batches: Iterator[tuple[pa.Array, list[pa.Array]]]) -> DecontaminatorModel:
+        values = self.values()
+        items = BenchmarkItems.of(batches, values["ngram"], values["min_words"])
+        return self._copyValues(DecontaminatorModel(items=items)._resetUid(self.uid))
