@@ -18,7 +18,8 @@ _EXACT_LENGTHS = 4096  # Longer rows are counted in steps of a 128th of their le
 
 @dataclass
 class Profile:
-    """`tallies[kind][column]` counts `lengths` before cutting, `labels`, the benchmark `items` that rows matched, or a sample of `unknown` words.
+    """`tallies[kind][column]` counts `lengths` before cutting, `labels`, a sample of `unknown` words, or
+    the benchmark `items` that rows matched.
 
     `examples[reason]` holds a few dropped rows, each as its place and its text. `details[reason]` is what
     a kernel said of the first, if anything.

@@ -16,6 +16,7 @@ from sparkprep.kernels.base import type_name
 from sparkprep.redaction import recorded
 from sparkprep.report import charts
 from sparkprep.report.findings import chosen, findings
+from sparkprep.report.funnel import funnel, items_hit
 from sparkprep.report.labels import balances
 from sparkprep.report.lengths import (
     block_length,
@@ -48,6 +49,8 @@ def page(manifest: Manifest, samples: Mapping[str, pa.Table]) -> str:
             total=total_ledger(manifest),
             untokenized=rows_untokenized(manifest),
             findings=findings(manifest),
+            funnel=funnel(manifest),
+            items=items_hit(manifest),
             chosen=chosen(manifest),
             lengths=lengths(manifest),
             block=block_length(manifest),

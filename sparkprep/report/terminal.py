@@ -9,16 +9,18 @@ from itertools import accumulate
 import pyarrow as pa
 
 from sparkprep.dataset.commit import REPORT
-from sparkprep.dataset.manifest import Manifest
+from sparkprep.dataset.manifest import DROPPED, Manifest
 from sparkprep.display import visible
 from sparkprep.redaction import redacted
 from sparkprep.report.findings import chosen, findings
+from sparkprep.report.funnel import changes, funnel
 from sparkprep.report.labels import balances
 from sparkprep.report.lengths import block_length, lengths, packing_fill, rows_untokenized, total_ledger
 from sparkprep.report.samples import Line, Token, decode
 from sparkprep.report.wording import counted, percent
 from sparkprep.report.words import unknown_tokens, vocabularies
 
+_EDITS = {"Cleaned": "TextCleaner", "Trimmed": "QualityFilter", "Masked": "PiiMasker"}
 _FINDINGS = 4  # With a report to turn to, notes are left out beyond this many findings.
 
 
@@ -49,6 +51,7 @@ def summary(manifest: Manifest, path: str | None, seconds: float | None = None) 
     ]
     if path is not None:
         report = [("Report", f"{path.partition('?')[0].rstrip('/')}/{REPORT}")] if manifest.task else []
+        report += [("Dropped", f"{path.partition('?')[0].rstrip('/')}/{DROPPED}")] if manifest.dropped else []
         blocks.append(_aligned([*report, ("Load it", load_line(manifest, path))]))
     return "\n\n".join("\n".join(map(visible, block)) for block in blocks if block)
 
@@ -86,6 +89,7 @@ def _table(manifest: Manifest, noun: str) -> list[str]:
         shares = [sum(ledger.tokens_dropped.values()), unknown_tokens(ledger)]
         cells = [f"{n:,} ({percent(n, ledger.tokens_read)})" if n else "0" for n in shares]
         rows.append([visible(name), *(f"{number:,}" for number in numbers), *cells])
+    rows = [row[:4] for row in rows] if manifest.task == "curate" else rows  # It makes no tokens.
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return ["  " + "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
 
@@ -114,16 +118,23 @@ def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
     if fill := packing_fill(manifest):
         shares = ", ".join(f"{name} {share:.2%} full" for name, share in fill.items())
         yield "Packing", f"blocks of {block_length(manifest):,}; {shares}"
-    ledger = total_ledger(manifest)
-    for name, dropped in (("Rows lost", ledger.rows_dropped), ("Tokens lost", ledger.tokens_dropped)):
+    ledger, lost = total_ledger(manifest), {loss.reason: loss.rows for loss in funnel(manifest)}
+    edits = {name: changes(manifest, stage) for name, stage in _EDITS.items()}
+    for name, dropped in (edits | {"Rows lost": lost, "Tokens lost": ledger.tokens_dropped}).items():
         if dropped:
-            yield name, ", ".join(f"{n:,} {reason.replace('_', ' ')}" for reason, n in dropped.items())
+            yield (
+                name,
+                ", ".join(
+                    f"{n:,} {reason.removeprefix('masked_').replace('_', ' ')}"
+                    for reason, n in dropped.items()
+                ),
+            )
     if manifest.findings.get("uncounted_filter"):
         yield "Not counted", "the rows that Spark filtered out at the source (--where)"
-    if lost := sum(ledger.characters_dropped.values()):
+    if gone := sum(ledger.characters_dropped.values()):
         yield (
             "Characters",
-            f"{ledger.characters_read:,} read; {lost:,} ({percent(lost, ledger.characters_read)}) in dropped rows",
+            f"{ledger.characters_read:,} read; {gone:,} ({percent(gone, ledger.characters_read)}) in dropped rows",
         )
     if (untokenized := rows_untokenized(manifest)) and ledger.tokens_read:
         covered = counted(ledger.rows_read - untokenized, "row")

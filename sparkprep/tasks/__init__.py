@@ -47,3 +47,4 @@ else:
     seq2seq = _function(RECIPES["seq2seq"])
     tag = _function(RECIPES["tag"])
     chat = _function(RECIPES["chat"])
+    curate = _function(RECIPES["curate"])

@@ -66,12 +66,15 @@ def open_sources(
     )
     division = divided(recipe, spark, data) if is_path(data) else Division(recipe, {})
     named, sources = named | division.paths, None
+    keeping: Sequence[str] | None = None
     for split, given in named.items():
         source, shown = _open(division.reader(split), spark, given, split)
         early = _EarlyStages(before, source)
         header = Header(shown, early.types, from_reader=is_path(given), needs_labels=inputs is None)
         header.nested = {name: type_.simpleString() for name, type_ in nested_types(source.schema).items()}
-        found, kept = recipe.inputs(header), [_kept(header, source, name) for name in recipe.keep_col]
+        found = recipe.inputs(header)
+        keeping = recipe.kept_columns(header, found) if keeping is None else keeping
+        kept = [_kept(header, source, name) for name in keeping]
         if sources is None:
             inputs = inputs or found
             sources, kept_names = Sources(inputs, kept=list(dict.fromkeys(kept)), chosen=header.chosen), kept

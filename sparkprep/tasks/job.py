@@ -14,9 +14,13 @@ import pyarrow as pa
 from sparkprep import redaction, report
 from sparkprep.accounting.ledger import FILTERED, Ledger
 from sparkprep.accounting.profile import Profile
+from sparkprep.columnar.nested_text import has_text
+from sparkprep.columnar.ragged import whole
 from sparkprep.dataset.commit import Output, check_output, output_location
 from sparkprep.dataset.manifest import MANIFEST, Manifest
+from sparkprep.engine.plan import hidden
 from sparkprep.errors import InputError, ParameterError
+from sparkprep.formats.files.column_names import FILE, listed
 from sparkprep.loader import Dataset
 from sparkprep.spark.corpus.corpus import Corpus
 from sparkprep.spark.corpus.execution import Execution
@@ -27,6 +31,7 @@ from sparkprep.spark.session.start import is_running, session
 from sparkprep.spark.stages.overlap_check import OverlapCheck
 from sparkprep.spark.writing.writer import Job
 from sparkprep.storage import Location
+from sparkprep.tasks.curation import check_curation, decontaminator
 from sparkprep.tasks.inputs import Sources, is_path, open_sources
 from sparkprep.tasks.notices.columns import unused_note
 from sparkprep.tasks.notices.text import text_warnings
@@ -72,7 +77,10 @@ class Task:
             self.recipe = kind(**given)
             self.recipe.fetch()
             self.warnings += self.recipe.assumptions()
+        check_curation(self.recipe)
         self.root = None
+        self.decontaminator: Any = None
+        self.curation: list[Any] = []  # The stages that curation saves with the pipeline.
         if not self.recipe.preview:
             if output is None:
                 raise ParameterError("There is no OUTPUT. Name a folder for the dataset, or pass --preview.")
@@ -89,24 +97,31 @@ class Task:
 
     def _run(self, start: Callable[[], Any]) -> Dataset | Preview:
         inputs = self.original.inputs if self.original else None
+        if self.recipe.decontaminate:
+            self.decontaminator = decontaminator(self.recipe, start)
         sources = open_sources(self.recipe, self.data, self.before, inputs, start)
         with Corpus(sources.parts) as corpus:
             if self.root is None:
                 manifest, samples = self._fit(sources, corpus).preview(SAMPLES)
-                return Preview(self._described(manifest, sources), samples)
+                return Preview(self._described(manifest, sources), self._shown(samples))
             with Output(self.root, self.recipe.overwrite) as output:
                 job = self._fit(sources, corpus)
-                manifest = self._described(job.run(output), sources)
+                manifest = self._described(job.run(output, self.recipe.save_dropped), sources)
                 _check_rows(manifest, self.root)
                 heads = {
-                    name: Dataset([(self.root, manifest)], name).head(SAMPLES) for name in manifest.splits
+                    name: self._shown(Dataset([(self.root, manifest)], name).head(SAMPLES))
+                    for name in manifest.splits
                 }
                 manifest = output.commit(manifest, job.files, report.page(manifest, heads))
         return Dataset([(self.root, manifest)], "train")
 
     def _fit(self, sources: Sources, corpus: Corpus) -> Job:
         inputs, columns = sources.inputs, sources.parts[0].source.schema.names
-        first = [*self.before, *selection(self.recipe, inputs, len(sources.parts), columns)]
+        selecting = selection(self.recipe, inputs, len(sources.parts), columns, self.decontaminator)
+        self.curation = [stage for stage in selecting if stage.step().saved()]
+        if self.original:
+            self.original.check_curation(self.curation)
+        first = [*self.before, *selecting]
         checks = [stage for stage in first if isinstance(stage, OverlapCheck)]
         if checks and isinstance(sources.parts[0].source.frame, LocalFrame):  # They change no sample.
             first = [stage for stage in first if stage not in checks]
@@ -124,7 +139,12 @@ class Task:
         vectors = original.vectors if original else recipe.stored_vectors()
         running = [*stages[: len(first)], *recipe.for_this_run(own)]
         return Job(
-            running, corpus, recipe.stored(inputs) + sources.kept, recipe.io, vectors, [*self.before, *own]
+            running,
+            corpus,
+            list(dict.fromkeys(recipe.stored(inputs) + sources.kept)),
+            recipe.io,
+            vectors,
+            [*self.before, *self.curation, *own],
         )
 
     def _described(self, manifest: Manifest, sources: Sources) -> Manifest:
@@ -138,6 +158,17 @@ class Task:
         findings = manifest.findings | {"inputs": asdict(sources.inputs), "chosen": sources.chosen}
         if saved := sum(is_ours(stage) and bool(stage.step().saved()) for stage in self.before):
             findings["before"] = saved
+        findings |= {"curation": len(self.curation)} if self.curation else {}
+        if items := self.decontaminator and self.decontaminator.items:
+            findings["items"] = {"read": len(items.table), "too_short": items.too_short}
+        texts = (FILE, *self.recipe.text_columns(sources.inputs))
+        others = [
+            name for name in sources.kept if name not in texts and has_text(manifest.columns[name].type)
+        ]
+        if self.recipe.mask_pii and others:
+            sources.notes.append(
+                f"--mask-pii masks only the text. These columns are stored as they are: {listed(others)}."
+            )
         if notes := sources.notes + ([unused_note(sources.unused)] if sources.unused else []):
             findings["notes"] = notes
         if sources.unused:
@@ -156,8 +187,21 @@ class Task:
             task=self.recipe.name,
             options=redaction.recorded({name: _plain(value) for name, value in options.items()}),
             findings=findings | (self.original.findings(manifest) if self.original else {}),
-            warnings=list(dict.fromkeys(warnings)),
+            warnings=list(
+                dict.fromkeys(self._hidden(pa.array(map(_valid, warnings), pa.string())).to_pylist())
+            ),
         )
+
+    def _hidden(self, column: pa.Array) -> pa.Array:
+        return hidden([stage.step() for stage in (*self.before, *self.curation) if is_ours(stage)], column)
+
+    def _shown(self, samples: pa.Table) -> pa.Table:
+        """Kept columns are stored as they are, but a report is passed around."""
+        return pa.table([self._hidden(whole(column)) for column in samples.columns], samples.schema)
+
+
+def _valid(text: str) -> str:
+    return text.encode(errors="replace").decode()
 
 
 def _profile(stages: list[Any], corpus: Corpus, columns: list[str]) -> Profile:

@@ -19,7 +19,15 @@ from sparkprep.options import flag as flag
 T = TypeVar("T", bound="Options")
 
 # Where an option belongs. Those of the pipeline are frozen by --pipeline; those of columns are inherited.
-COLUMNS, PIPELINE, SPLITS, INPUT, RUN = GROUPS = ("Columns", "Samples", "Splits", "Input", "Run")
+GROUPS = ("Columns", "Samples", "Curation", "Splits", "Input", "Run")
+COLUMNS, PIPELINE, CURATION, SPLITS, INPUT, RUN = GROUPS
+
+_NEEDS = {
+    "similarity": "near_dedupe",
+    "decontaminate_ngram": "decontaminate",
+    "threshold": "quality",
+    "quality_stop_words": "quality",
+}
 
 
 def setting(group: str, help: str, default: Any = None, value: str | None = None, **limits: Any) -> Any:
@@ -47,7 +55,45 @@ class Options:
     named_splits: bool = setting(
         SPLITS, "Whether files and folders named for train, validation and test become those splits.", True
     )
-    dedupe: bool = setting(SPLITS, "Drop rows whose text and labels repeat another's.", False)
+
+    clean: bool = setting(
+        CURATION, "Mend Unicode, control characters, spacing, entities and mojibake.", False
+    )
+    language: Sequence[str] = setting(
+        CURATION, "Keep only this language, such as en. May repeat.", (), "CODE"
+    )
+    quality: Sequence[str] = setting(
+        CURATION, "Apply these rules: gopher, c4 or fineweb. May repeat.", (), "NAME"
+    )
+    threshold: Sequence[str] = setting(
+        CURATION, "Change a quality rule's limit. May repeat.", (), "NAME=VALUE"
+    )
+    quality_stop_words: Sequence[str] = setting(
+        CURATION, "Common words for Gopher's rule, in place of the English ones.", (), "WORD,WORD"
+    )
+    mask_pii: bool = setting(
+        CURATION,
+        "Mask e-mail and IP addresses, and phone, card and IBAN numbers. Names are not found.",
+        False,
+    )
+    decontaminate: Sequence[str] = setting(
+        CURATION, "Drop training rows that repeat a text in these files. May repeat.", (), "PATH"
+    )
+    decontaminate_ngram: int = setting(
+        CURATION, "How many words in a row count as such a repeat.", 13, at_least=1, at_most=100
+    )
+    dedupe: bool = setting(CURATION, "Drop rows whose text and labels repeat another's.", False)
+    near_dedupe: bool = setting(CURATION, "Drop rows whose text is nearly that of an earlier one.", False)
+    similarity: float = setting(
+        CURATION,
+        "For --near-dedupe: the least Jaccard similarity of word 5-grams.",
+        0.8,
+        at_least=0.1,
+        at_most=1,
+    )
+    save_dropped: bool = setting(
+        CURATION, "Write each dropped row, with its reason, to OUTPUT/dropped.", False
+    )
 
     format: str | None = setting(
         INPUT,
@@ -107,6 +153,11 @@ class Options:
             )
         if self.split_by and not fractions:
             raise ParameterError("--split-by needs a fraction to hold out, such as --validation 0.1.")
+        for name, needed in _NEEDS.items():
+            if getattr(self, name) not in (self.settings()[name].default, []) and not getattr(self, needed):
+                raise ParameterError(
+                    f"{flag(name)} has no use without {flag(needed)}. Add that, or leave it out."
+                )
         if self.extend and not self.pipeline:
             raise ParameterError("--extend needs --pipeline, the dataset whose ids to keep.")
         if wrong := [pair for pair in self.option if "=" not in pair]:
@@ -127,10 +178,14 @@ def _plain(setting: Setting, value: Any) -> Any:
         value = os.fspath(value)
     if setting.name in ("validation", "test"):
         return _held_out(setting.flag, value)
-    if setting.name == "option" and isinstance(value, Mapping):
+    if setting.name in ("option", "threshold") and isinstance(value, Mapping):
         value = [f"{key}={each}" for key, each in value.items()]
     if setting.repeats and isinstance(value, str | int):
         value = [value]
+    if setting.name == "decontaminate" and isinstance(value, list | tuple):
+        value = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in value]
+    if setting.name in ("language", "quality", "quality_stop_words") and isinstance(value, list | tuple):
+        value = [part.strip() for each in value for part in str(each).split(",")]
     if setting.group == COLUMNS or setting.name in ("split_by", "split_col"):  # A position is a name too.
         value = [*map(_name, value)] if isinstance(value, list | tuple) else _name(value)
     return setting.rule.check(setting.flag, value)

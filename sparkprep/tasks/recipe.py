@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, cast, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast, get_args
 
 import sparkprep
 from sparkprep.choices import SplitMode, TooLong, UnknownWord
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from sparkprep.accounting.profile import Profile
     from sparkprep.spark.row_source import RowSource
 
+Content = Literal["text", "fields", "translations", "messages", "words"]
 MODES = get_args(SplitMode)
 KEY = "_key"
 GROUP = "_group"  # The column that --split-by or --split-col names.
@@ -67,7 +68,19 @@ class Recipe(Options):
 
     def other_inputs(self) -> list[Any]:
         """What the task reads beside its main input."""
-        return [self.validation, self.test]
+        return [self.validation, self.test, self.decontaminate]
+
+    @property
+    def content(self) -> Content:
+        """What the columns of text hold, which decides the curation options that have a meaning."""
+        return "text"
+
+    def text_columns(self, inputs: Inputs) -> list[str]:
+        """The columns that curation reads and changes."""
+        return inputs.text
+
+    def kept_columns(self, header: Header, inputs: Inputs) -> Sequence[str]:
+        return self.keep_col
 
     def aligned_option(self, split: str) -> str | None:
         """The option that may name files with a line for each line of this split's."""
@@ -206,6 +219,10 @@ class OneText(Text):
     text_col: Sequence[str] = setting(
         COLUMNS, "Column of text. If it repeats, the fields are joined.", (), "NAME"
     )
+
+    @property
+    def content(self) -> Content:
+        return "fields" if self.text_col[1:] else "text"
 
     def joined(self, inputs: Inputs, separator: str = " ") -> tuple[list[Any], str]:
         """The stages that make one column of the text fields, and its name."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import accumulate
 from typing import Any
 
 from sparkprep.dataset.manifest import Manifest
@@ -44,6 +45,9 @@ class Original:
                     f"{setting.flag} {shorten(given[name])} conflicts with --pipeline {self.path}, which has "
                     f"{shorten(old[name])}. Leave one of them out."
                 )
+        changing = ["clean", "mask_pii"]  # Other filters only chose the original's rows.
+        changing += ["quality", "threshold", "quality_stop_words"] * ("c4" in map(str.lower, old["quality"]))
+        inherited |= {name: old[name] for name in changing}
         return kind(**kind.checked(inherited) | {n: v for n, v in given.items() if v != "auto"})
 
     @property
@@ -56,7 +60,7 @@ class Original:
 
     def before(self, given: list[Any]) -> list[Any]:
         """The user's stages that the original saved. `given` may repeat them, and add some that select rows."""
-        saved = self.steps[: self.manifest.findings.get("before", 0)]
+        saved = self.steps[: self._ends[0]]
         changing = [stage for stage in given if not isinstance(stage, Fusable) or stage.step().saved()]
         if not changing:
             return [*stages_of(saved, self.path), *given]
@@ -66,8 +70,22 @@ class Original:
             )
         return given
 
+    def check_curation(self, stages: list[Any]) -> None:
+        """`stages` are those of this run's curation that change the text."""
+        saved = stages_of(self.steps[self._ends[0] : self._ends[1]], self.path)
+        if [stage.step().saved() for stage in stages] != [stage.step() for stage in saved]:
+            raise ParameterError(
+                f"--clean, --mask-pii and --quality c4 change the text, so they must be as in --pipeline {self.path}. "
+                "Leave them out, and the original's are used."
+            )
+
+    @property
+    def _ends(self) -> list[int]:
+        """Where the user's saved steps end, and where those of curation do."""
+        return list(accumulate(self.manifest.findings.get(name, 0) for name in ("before", "curation")))
+
     def stages(self, recipe: Recipe) -> list[Any]:
-        stages = stages_of(self.steps[self.manifest.findings.get("before", 0) :], self.path)
+        stages = stages_of(self.steps[self._ends[1] :], self.path)
         return [*map(recipe.extending, stages)] if recipe.extend else stages
 
     def split_warnings(self, recipe: Recipe, new: Manifest) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The stages that choose a task's rows and their splits. They run before the task's own, and are not saved."""
+"""The stages that curate a task's rows and choose their splits. Of these, only changes to the text are saved."""
 
 from __future__ import annotations
 
@@ -7,14 +7,18 @@ from typing import Any
 
 import sparkprep
 from sparkprep.formats.files.column_names import FILE
+from sparkprep.tasks import curation
 from sparkprep.tasks.column_inference import Inputs
 from sparkprep.tasks.recipe import GROUP, Recipe
 
 MOST_REPEATS = 0.2  # The share of rows that repeat another, past which a missing key is worth a warning.
 
 
-def selection(recipe: Recipe, inputs: Inputs, given_splits: int, columns: Collection[str]) -> list[Any]:
+def selection(
+    recipe: Recipe, inputs: Inputs, given_splits: int, columns: Collection[str], decontaminator: Any = None
+) -> list[Any]:
     """`columns` are those of the training input."""
+    texts = recipe.text_columns(inputs)
     validation, test = (
         share if isinstance(share, float) else 0 for share in (recipe.validation, recipe.test)
     )
@@ -24,9 +28,18 @@ def selection(recipe: Recipe, inputs: Inputs, given_splits: int, columns: Collec
         [splitter.setSplitCol(recipe.split_col and GROUP)] if validation or test or recipe.split_col else []
     )
     deduplicating = [recipe.deduplicator(inputs)] if recipe.dedupe else []
+    if recipe.near_dedupe:
+        near = {"threshold": recipe.similarity, "keepHeldOut": bool(recipe.split_col)}
+        deduplicating.append(sparkprep.NearDeduplicator(**curation.reading(recipe, texts) | near))
     finer = recipe.before_splitting(inputs) if (validation or test) and not recipe.split_by else None
 
-    stages: list[Any] = [] if recipe.keeps_empty_text else [sparkprep.BlankRowFilter(inputCols=inputs.text)]
+    stages = curation.cleaners(recipe, texts)
+    stages += [] if recipe.keeps_empty_text else [sparkprep.BlankRowFilter(inputCols=inputs.text)]
+    stages += [*curation.filters(recipe, texts), *curation.maskers(recipe, texts)]
+    if decontaminator:
+        # Rows that the user held out may be the benchmark itself. A fraction is taken of the rows that are left.
+        place = splitting if recipe.split_col else stages
+        place.append(decontaminator.setParams(**curation.reading(recipe, texts)))
     # A copy is counted in its own split, unless the rows that get splits are only made later.
     stages += [*deduplicating, finer, *splitting] if finer else [*splitting, *deduplicating]
     keyed = recipe.keyed and not inputs.other

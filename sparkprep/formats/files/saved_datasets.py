@@ -1,4 +1,4 @@
-"""The folders that Hugging Face's `save_to_disk` writes: Arrow files, and others that are not data."""
+"""Our own datasets, and those of Hugging Face's `save_to_disk`: folders with files that are not data."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ _NOTES = ("dataset_info.json", "state.json", "dataset_dict.json")
 
 def without_bookkeeping(files: list[TextFile]) -> list[TextFile]:
     """Less the notes, the caches of `map`, and the shards of an earlier save."""
+    if (shards := _own_shards(files)) is not None:
+        return [file for file in files if file.name in shards]
     arrows = [file for file in files if file.name.endswith(".arrow")]
     notes = {file.name: file for file in files if posixpath.basename(file.name) in _NOTES}
     if not (arrows and notes):
@@ -29,6 +31,25 @@ def without_bookkeeping(files: list[TextFile]) -> list[TextFile]:
     return [file for file in files if file.name not in left]
 
 
+def _own_shards(files: list[TextFile]) -> set[str] | None:
+    """If the folder is a dataset of ours, the shards of its splits."""
+    manifest = next((file for file in files if file.name == "manifest.json"), None)
+    if not (manifest and manifest.location.filesystem and any(f.name.startswith("pipeline/") for f in files)):
+        return None
+    try:
+        splits = json.loads(b"".join(chunk for _, chunk in manifest.chunks()))["splits"].values()
+        names = {shard["path"] for split in splits for shard in split["shards"]}
+    except (ValueError, KeyError, TypeError, AttributeError):  # Some other program's file of that name.
+        return None
+    return _all_present(manifest, names, [file.name for file in files])
+
+
+def _all_present(index: TextFile, names: set[str], present: Sequence[str]) -> set[str]:
+    if missing := sorted(names - set(present)):
+        raise InputError(f"{index} lists {missing[0]}, which is missing. Copy the whole folder again.")
+    return names
+
+
 def _shards(state: TextFile, present: Sequence[str]) -> set[str]:
     folder = posixpath.dirname(state.name)
     try:
@@ -36,6 +57,4 @@ def _shards(state: TextFile, present: Sequence[str]) -> set[str]:
         names = {posixpath.join(folder, entry["filename"]) for entry in entries}
     except (ValueError, KeyError, TypeError):  # Some other program's file of that name.
         return set()
-    if missing := sorted(names - set(present)):
-        raise InputError(f"{state} lists {missing[0]}, which is missing. Copy the whole folder again.")
-    return names
+    return _all_present(state, names, present)

@@ -7,6 +7,7 @@ import shlex
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.display import visible
 from sparkprep.report.findings.chat import of_chat
+from sparkprep.report.findings.curation import of_curation
 from sparkprep.report.findings.drops import of_drops
 from sparkprep.report.findings.finding import Finding
 from sparkprep.report.findings.labels import of_labels
@@ -31,7 +32,8 @@ def findings(manifest: Manifest) -> list[Finding]:
     found += [Finding(True, visible(warning).replace("`", "'")) for warning in manifest.warnings]
     notes = [Finding(False, visible(note).replace("`", "'")) for note in manifest.findings.get("notes", ())]
     return sorted(
-        [*notes, *found, *of_chat(manifest), *of_pipeline(manifest)], key=lambda finding: not finding.serious
+        [*notes, *found, *of_curation(manifest), *of_chat(manifest), *of_pipeline(manifest)],
+        key=lambda finding: not finding.serious,
     )
 
 

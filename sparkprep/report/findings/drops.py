@@ -26,11 +26,24 @@ _MENDS = {
 
 _ASKED_FOR = ("duplicate", "length_ratio", "no_pairs", "no_output")  # Losing some this way is the point.
 
-_RUNNING_TEXT = ("lm", "skipgram")  # Blank lines part its paragraphs.
+_CURATING = {
+    "LanguageFilter": "Check `--language`.",
+    "QualityFilter": "These rules are for whole documents: if a row is a line, pass `--unit document`. `--threshold` changes a limit.",
+    "Decontaminator": "Check that `--decontaminate` does not name the input itself.",
+    "NearDeduplicator": "If they only share a template, raise `--similarity`.",
+}
+
+_RUNNING_TEXT = ("lm", "skipgram", "curate")  # Blank lines part its paragraphs.
 
 
 def of_drops(manifest: Manifest) -> Iterator[Finding]:
     ledger = total_ledger(manifest)
+    curated = {
+        r: _CURATING[step.stage]
+        for step in ledger.steps
+        if step.stage in _CURATING
+        for r in step.rows_dropped
+    }
     for reason, rows in ledger.rows_dropped.items():
         if reason == "too_long" and lengths(manifest):
             continue
@@ -44,6 +57,11 @@ def of_drops(manifest: Manifest) -> Iterator[Finding]:
         details = (split.profile.details.get(reason) for split in manifest.splits.values())
         if detail := next(filter(None, details), None):
             place = f"{place.removesuffix('.') or 'For one'}: {quoted(detail, 200)}."
+        if reason in curated:  # The summary counts them all, and the report has examples.
+            if share > 0.5:
+                fact = f"One rule, `{reason}`, took {counted(rows, 'row')} ({percent(share)}): {why}."
+                yield Finding(True, fact, f"{curated[reason] * bool(manifest.task)} {place}".strip())
+            continue
         yield Finding(
             share > (0.5 if reason in _ASKED_FOR else MANY_LOST) or reason.startswith("invalid_"),
             f"{counted(rows, 'row')} ({percent(share)}) {were(rows)} dropped: {why}.",

@@ -10,7 +10,7 @@ from sparkprep.choices import LossOn, TooLongChat
 from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
-from sparkprep.tasks.recipe import Recipe, Sized
+from sparkprep.tasks.recipe import Content, Recipe, Sized
 
 if TYPE_CHECKING:
     from sparkprep.spark.row_source import RowSource
@@ -90,6 +90,14 @@ class Chat(Sized):
         )
         exact = replace(self, option=[*self.option, f"schema={schema}"])
         return Recipe.read(exact, spark, path, split) if schema else source
+
+    @property
+    def content(self) -> Content:
+        return "messages"
+
+    def text_columns(self, inputs: Inputs) -> list[str]:
+        system = [name for name in inputs.other if name.lower() == "system"]
+        return [*inputs.text, *filter(None, inputs.labels), *system]
 
     def inputs(self, header: Header) -> Inputs:
         def found(usual: tuple[str, ...]) -> list[str]:

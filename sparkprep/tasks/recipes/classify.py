@@ -8,7 +8,7 @@ import sparkprep
 from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import LABEL_NAMES, Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, setting
-from sparkprep.tasks.recipe import Embedded, OneText
+from sparkprep.tasks.recipe import Content, Embedded, OneText
 from sparkprep.tasks.recipes.labelled import Labelled
 from sparkprep.tasks.recipes.subwords import Subwords
 
@@ -57,6 +57,10 @@ class Classify(Labelled, Subwords, Embedded, OneText):
         return read_source(
             spark, path, header=self.header, separator=self.separator, labels=labels, **self.reading()
         )
+
+    @property
+    def content(self) -> Content:
+        return "fields" if self.pair_col else super().content
 
     def inputs(self, header: Header) -> Inputs:
         if header.from_reader and header.needs_labels and list(header.types) == ["text"]:

@@ -9,7 +9,7 @@ from sparkprep.choices import TooLongNoWindow
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, INPUT, PIPELINE, SPLITS, changed, flag, setting
-from sparkprep.tasks.recipe import Text
+from sparkprep.tasks.recipe import Content, Text
 from sparkprep.tasks.recipes.subwords import Subwords
 
 if TYPE_CHECKING:
@@ -97,6 +97,10 @@ class Seq2Seq(Subwords, Text):
                 [f"_{side}_tokens" for side in SIDES if f"_{side}_tokens" != model.getInputCol()]
             )
         return stage
+
+    @property
+    def content(self) -> Content:
+        return "translations"
 
     def inputs(self, header: Header) -> Inputs:
         texts = [name for name, type_ in header.types.items() if type_ == "string" and name.lower() != "id"]

@@ -8,7 +8,7 @@ from sparkprep.choices import UnknownWord
 from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
-from sparkprep.tasks.recipe import KEY, OneText, Words, estimator_of
+from sparkprep.tasks.recipe import KEY, Content, OneText, Words, estimator_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +40,10 @@ class SkipGram(OneText):
 
     def reading(self) -> dict[str, Any]:
         return super().reading() | {"unit": "line" if self.unit == "line" else "file"}
+
+    @property
+    def content(self) -> Content:
+        return "words" if self.tokens_col else super().content
 
     def inputs(self, header: Header) -> Inputs:
         if self.tokens_col and self.text_col:

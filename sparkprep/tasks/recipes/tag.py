@@ -7,7 +7,7 @@ import sparkprep
 from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, setting
-from sparkprep.tasks.recipe import MODES, Embedded
+from sparkprep.tasks.recipe import MODES, Content, Embedded
 from sparkprep.tasks.recipes.labelled import Labelled
 from sparkprep.tasks.recipes.subwords import Subwords
 
@@ -60,6 +60,10 @@ class Tag(Labelled, Subwords, Embedded):
         carried = [*self.keep_col, *filter(None, [self.split_by, self.split_col] * (split == "train"))]
         keep = [name for name in carried if name not in ("tokens", *OWN)]
         return read_tagged_source(spark, path, keep=keep, **columns, **self.reading())
+
+    @property
+    def content(self) -> Content:
+        return "words"
 
     def inputs(self, header: Header) -> Inputs:
         if header.from_reader:
