@@ -15,8 +15,8 @@ from sparkprep.formats.files.selection import format_of
 from sparkprep.kernels.batch import Batch
 from sparkprep.kernels.column import Column
 from sparkprep.redaction import redacted
+from sparkprep.spark.fitting.items import item_batches
 from sparkprep.spark.reading import read_source, read_tagged_source
-from sparkprep.spark.reading.items import item_batches
 from sparkprep.spark.session.absent import NeedsSpark, NoSpark
 from sparkprep.tasks.options import flag
 from sparkprep.tasks.recipe import Recipe

@@ -87,13 +87,15 @@ def survivors(
                 if compared_with[other] == row:
                     continue
                 compared_with[other] = row
-                at, other_at, shared = offsets[row], offsets[other], 0
-                both = size + offsets[other + 1] - other_at
-                needed = max(1, int(both * threshold / (1 + threshold)))
-                while (
-                    shared + (left := min(offsets[row + 1] - at, offsets[other + 1] - other_at)) >= needed
-                    and left
-                ):
+                at, end, other_at, other_end = (
+                    offsets[row],
+                    offsets[row + 1],
+                    offsets[other],
+                    offsets[other + 1],
+                )
+                both, shared = size + other_end - other_at, 0
+                needed = int(both * threshold / (1 + threshold))
+                while max(1, needed - shared) <= min(end - at, other_end - other_at):
                     one, two = values[at], values[other_at]
                     shared, at, other_at = shared + (one == two), at + (one <= two), other_at + (two <= one)
                 if shared / (both - shared) >= threshold:

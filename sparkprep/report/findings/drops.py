@@ -28,7 +28,7 @@ _ASKED_FOR = ("duplicate", "length_ratio", "no_pairs", "no_output")  # Losing so
 
 _CURATING = {
     "LanguageFilter": "Check `--language`.",
-    "QualityFilter": "These rules are for whole documents: if a row is a line, pass `--unit document`. `--threshold` changes a limit.",
+    "QualityFilter": "These rules are meant for whole documents, not single lines. `--threshold` changes a limit.",
     "Decontaminator": "Check that `--decontaminate` does not name the input itself.",
     "NearDeduplicator": "If they only share a template, raise `--similarity`.",
 }

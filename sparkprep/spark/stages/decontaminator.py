@@ -7,9 +7,9 @@ from pyspark.sql import DataFrame
 
 from sparkprep.kernels.similarity.benchmark_items import BenchmarkItems
 from sparkprep.kernels.similarity.contamination import Decontaminate
+from sparkprep.spark.fitting.items import item_batches
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.persistence import Persistent
-from sparkprep.spark.reading.items import item_batches
 from sparkprep.spark.row_source import RowSource
 from sparkprep.spark.stages.base import Fitted
 
