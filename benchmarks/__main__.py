@@ -15,7 +15,10 @@ from typing import Any
 
 from benchmarks.harness import CORES, ROOT, in_new_process, rows_of, table
 
-NAMES = ("words", "tasks", "one_hot", "packing", "commands", "sail", "loader", "serving", "vectors", "scale")
+NAMES = (
+    *("words", "tasks", "one_hot", "packing", "packing_cost", "curation"),
+    *("commands", "sail", "loader", "serving", "vectors", "scale"),
+)
 PACKAGES = ("pyspark", "pyarrow", "numpy", "pandas", "polars", "datasets", "tokenizers", "gensim")
 
 
@@ -53,7 +56,7 @@ def main() -> None:
     if unknown := set(given.names) - set(NAMES):
         parser.error(f"there is no benchmark {unknown.pop()}")
     options = {name: value for name in ("text", "megabytes") if (value := getattr(given, name))}
-    for name in ["software", *(given.names or NAMES)]:
+    for name in ["software"] * ("words" in (names := given.names or NAMES)) + [*names]:
         text = software() if name == "software" else measured(name, options)
         print(f"\n{name}\n\n{text}", flush=True)
         if given.write:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +40,32 @@ def lines(source: Path, folder: Path, megabytes: float = MEGABYTES, diverse: boo
         with open(folder / f"{number}.txt", "wb") as file:
             while file.tell() < megabytes * 1e6 / FILES:
                 file.write(_text(next(blocks)))
+    return folder
+
+
+def documents(source: Path, folder: Path, megabytes: float, copies: float = 0) -> Path:
+    """JSON lines of about 3 kB, in paragraphs of random sentences from the diverse corpus. No two are equal.
+
+    That share of `copies` repeat the document before them, with a short line added.
+    """
+    folder.mkdir(parents=True)
+    random, found = np.random.default_rng(0), sentences(source)
+    for number in range(FILES):
+        with open(folder / f"{number}.jsonl", "wb") as file:
+            while file.tell() < megabytes * 1e6 / FILES:
+                sizes = 2 + random.lognormal(2.6, 1, 20).astype(int)
+                drawn = _with_rare_words(
+                    found.take(random.integers(len(found), size=sizes.sum())), random
+                ).to_pylist()
+                text = ""
+                for start, stop in pairwise([0, *np.cumsum(sizes)]):
+                    if text and random.random() < copies:
+                        text += f"\nThis is copy {random.integers(10**9)}."
+                    else:
+                        text = "\n".join(
+                            " ".join(drawn[at : min(at + 4, stop)]) for at in range(start, stop, 4)
+                        )
+                    file.write(json.dumps({"text": text}, ensure_ascii=False).encode() + b"\n")
     return folder
 
 

@@ -9,6 +9,7 @@ import statistics
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
@@ -33,6 +34,7 @@ class Cost:
     peaks: dict[str, float] = field(default_factory=dict)
     total_mb: float = 0  # The peaks of all processes, added up.
     result: Any = None
+    cpu: dict[str, float] = field(default_factory=dict)  # Seconds, by kind.
 
 
 @contextmanager
@@ -78,16 +80,16 @@ def measure(work: Callable[[], Any]) -> Cost:
             Path(f"/proc/{process.pid}/clear_refs").write_text("5")  # Resets the high-water mark.
     watcher = threading.Thread(target=watch, daemon=True)
     watcher.start()
-    start = time.perf_counter()
+    before, start = _cpu_seconds(), time.perf_counter()
     try:
         result = work()
-        seconds = time.perf_counter() - start
+        seconds, cpu = time.perf_counter() - start, _cpu_seconds() - before
     finally:
         done.set()
         watcher.join()
     look()
     largest = {kind: max(mb for (_, k), mb in peaks.items() if k == kind) for _, kind in peaks}
-    return Cost(seconds, largest, sum(peaks.values()), result)
+    return Cost(seconds, largest, sum(peaks.values()), result, dict(cpu))
 
 
 def median_cost(work: Callable[[], Any], repeats: int) -> Cost:
@@ -95,7 +97,8 @@ def median_cost(work: Callable[[], Any], repeats: int) -> Cost:
     costs = [measure(work) for _ in range(repeats)]
     peaks = {kind: max(c.peaks.get(kind, 0) for c in costs) for cost in costs for kind in cost.peaks}
     seconds = statistics.median(cost.seconds for cost in costs)
-    return Cost(seconds, peaks, max(cost.total_mb for cost in costs), costs[-1].result)
+    cpu = sorted((cost.cpu for cost in costs), key=lambda each: sum(each.values()))[repeats // 2]
+    return Cost(seconds, peaks, max(cost.total_mb for cost in costs), costs[-1].result, cpu)
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -119,6 +122,16 @@ def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
     return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def _cpu_seconds() -> Counter[str]:
+    seconds: Counter[str] = Counter()
+    for process, kind in _processes():
+        with suppress(psutil.Error):
+            seconds[kind] += sum(
+                process.cpu_times()[: 4 if kind == "worker" else 2]
+            )  # With workers that ended.
+    return seconds
 
 
 def _processes() -> Iterator[tuple[psutil.Process, str]]:

@@ -6,7 +6,6 @@ installed is left out, and neither runs with `tokenizers` 1.x. Spark's session a
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 import tempfile
@@ -30,21 +29,7 @@ from sparkprep.tokenizers.encoder import Library
 
 MODEL, WORDS, EOS = "openai-community/gpt2", 50_257, 50_256
 LENGTH = 1024
-LARGER = 4  # sparkprep also runs on this many times the text, to show its memory.
 ALONE = "The tokenizer alone"
-
-
-def documents(source: Path, folder: Path, megabytes: float) -> Path:
-    """JSON lines of about 3 kB, each of sentences drawn at random: sparkprep would move copies only once."""
-    folder.mkdir()
-    random, sentences = np.random.default_rng(0), corpora.sentences(source).to_pylist()
-    for number in range(corpora.FILES):
-        with open(folder / f"{number}.jsonl", "wb") as file:
-            while file.tell() < megabytes * 1e6 / corpora.FILES:
-                drawn = random.integers(len(sentences), size=2 + int(random.lognormal(2.6, 1)))
-                text = " ".join(sentences[each] for each in drawn)
-                file.write(json.dumps({"text": text}, ensure_ascii=False).encode() + b"\n")
-    return folder
 
 
 def counted(parts: Iterable[Any]) -> np.ndarray:
@@ -134,8 +119,8 @@ def run(text: Path = corpora.BOOKS, megabytes: float = 100) -> list[Row]:
         folder, found = Path(scratch), {}
         output, tokenizer = folder / "out", folder / "tokenizer.json"
         tokenizer.write_text(sparkprep.read_tokenizer(MODEL).definition, "utf-8")
-        sizes = (megabytes / 20, megabytes, LARGER * megabytes)
-        warm_up, *inputs = (documents(text, folder / str(size), size) for size in sizes)
+        sizes = (megabytes / 5, megabytes)
+        warm_up, *inputs = (corpora.documents(text, folder / str(size), size) for size in sizes)
         for name, peer in peers.items():
             found[name, megabytes] = in_new_process(peer, tokenizer, inputs[0], output)
             shutil.rmtree(output, ignore_errors=True)

@@ -14,6 +14,7 @@ _EXPORTS = {
     "options": ["setting"],
     "assets.vocabulary": ["Vocabulary"],
     "assets.vectors": ["Vectors"],
+    "kernels.similarity.benchmark_items": ["BenchmarkItems"],
     "formats.vocabulary.files": ["read_vocabulary", "write_vocabulary"],
     "formats.vectors": ["read_vectors"],
     "tokenizers.pretrained": ["PretrainedTokenizer"],

@@ -19,6 +19,7 @@ from sparkprep.errors import DatasetError as DatasetError
 from sparkprep.options import setting as setting
 from sparkprep.assets.vocabulary import Vocabulary as Vocabulary
 from sparkprep.assets.vectors import Vectors as Vectors
+from sparkprep.kernels.similarity.benchmark_items import BenchmarkItems as BenchmarkItems
 from sparkprep.formats.vocabulary.files import read_vocabulary as read_vocabulary
 from sparkprep.formats.vocabulary.files import write_vocabulary as write_vocabulary
 from sparkprep.formats.vectors import read_vectors as read_vectors
@@ -51,6 +52,8 @@ from sparkprep.spark.stages.base import CorpusStage as CorpusStage
 from sparkprep.spark.stages.blank_row_filter import BlankRowFilter as _BlankRowFilter
 from sparkprep.spark.stages.chat_formatter import ChatFormatter as _ChatFormatter
 from sparkprep.spark.stages.dataset_splitter import DatasetSplitter as _DatasetSplitter
+from sparkprep.spark.stages.decontaminator import Decontaminator as Decontaminator
+from sparkprep.spark.stages.decontaminator import DecontaminatorModel as _DecontaminatorModel
 from sparkprep.spark.stages.deduplicator import Deduplicator as _Deduplicator
 from sparkprep.spark.stages.embedding_lookup import EmbeddingLookup as _EmbeddingLookup
 from sparkprep.spark.stages.frequent_word_subsampler import FrequentWordSubsampler as _FrequentWordSubsampler
@@ -62,6 +65,7 @@ from sparkprep.spark.stages.labeled_sentence_to_sample import LabeledSentenceToS
 from sparkprep.spark.stages.language_detector import LanguageDetector as _LanguageDetector
 from sparkprep.spark.stages.language_filter import LanguageFilter as _LanguageFilter
 from sparkprep.spark.stages.length_ratio_filter import LengthRatioFilter as _LengthRatioFilter
+from sparkprep.spark.stages.near_deduplicator import NearDeduplicator as _NearDeduplicator
 from sparkprep.spark.stages.negative_sampler import NegativeSampler as _NegativeSampler
 from sparkprep.spark.stages.negative_sampler import NegativeSamplerModel as _NegativeSamplerModel
 from sparkprep.spark.stages.number_parser import NumberParser as _NumberParser
@@ -92,6 +96,7 @@ __all__ = [
     "setting",
     "Vocabulary",
     "Vectors",
+    "BenchmarkItems",
     "read_vocabulary",
     "write_vocabulary",
     "read_vectors",
@@ -124,6 +129,8 @@ __all__ = [
     "BlankRowFilter",
     "ChatFormatter",
     "DatasetSplitter",
+    "Decontaminator",
+    "DecontaminatorModel",
     "Deduplicator",
     "EmbeddingLookup",
     "FrequentWordSubsampler",
@@ -135,6 +142,7 @@ __all__ = [
     "LanguageDetector",
     "LanguageFilter",
     "LengthRatioFilter",
+    "NearDeduplicator",
     "NegativeSampler",
     "NegativeSamplerModel",
     "NumberParser",
@@ -291,6 +299,33 @@ class DatasetSplitter(_DatasetSplitter):
     def setSplitCol(self, value: str | None) -> Self: ...
     def getSeed(self) -> int: ...
     def setSeed(self, value: int) -> Self: ...
+    def getOptionalCols(self) -> list[str]: ...
+    def setOptionalCols(self, value: Iterable[str]) -> Self: ...
+
+class _DecontaminatorModelKeywords(TypedDict, total=False):
+    inputCol: str
+    inJson: bool
+    otherCols: Iterable[str]
+    optionalCols: Iterable[str]
+    items: BenchmarkItems | None
+
+class DecontaminatorModel(_DecontaminatorModel):
+    __getattr__: None
+    items: BenchmarkItems
+    inputCol: Option[str]
+    inJson: Option[bool]
+    otherCols: Option[list[str]]
+    optionalCols: Option[list[str]]
+    def __init__(self, **values: Unpack[_DecontaminatorModelKeywords]) -> None: ...
+    def setParams(self, **values: Unpack[_DecontaminatorModelKeywords]) -> Self: ...
+    @classmethod
+    def load(cls, path: str) -> Self: ...
+    def getInputCol(self) -> str: ...
+    def setInputCol(self, value: str) -> Self: ...
+    def getInJson(self) -> bool: ...
+    def setInJson(self, value: bool) -> Self: ...
+    def getOtherCols(self) -> list[str]: ...
+    def setOtherCols(self, value: Iterable[str]) -> Self: ...
     def getOptionalCols(self) -> list[str]: ...
     def setOptionalCols(self, value: Iterable[str]) -> Self: ...
 
@@ -688,6 +723,43 @@ class LengthRatioFilter(_LengthRatioFilter):
     def setOtherCol(self, value: str) -> Self: ...
     def getMaxRatio(self) -> float: ...
     def setMaxRatio(self, value: float) -> Self: ...
+    def getOptionalCols(self) -> list[str]: ...
+    def setOptionalCols(self, value: Iterable[str]) -> Self: ...
+
+class _NearDeduplicatorKeywords(TypedDict, total=False):
+    inputCol: str
+    inJson: bool
+    otherCols: Iterable[str]
+    threshold: float
+    ngram: int
+    keepHeldOut: bool
+    optionalCols: Iterable[str]
+
+class NearDeduplicator(_NearDeduplicator):
+    __getattr__: None
+    inputCol: Option[str]
+    inJson: Option[bool]
+    otherCols: Option[list[str]]
+    threshold: Option[float]
+    ngram: Option[int]
+    keepHeldOut: Option[bool]
+    optionalCols: Option[list[str]]
+    def __init__(self, **values: Unpack[_NearDeduplicatorKeywords]) -> None: ...
+    def setParams(self, **values: Unpack[_NearDeduplicatorKeywords]) -> Self: ...
+    @classmethod
+    def load(cls, path: str) -> Self: ...
+    def getInputCol(self) -> str: ...
+    def setInputCol(self, value: str) -> Self: ...
+    def getInJson(self) -> bool: ...
+    def setInJson(self, value: bool) -> Self: ...
+    def getOtherCols(self) -> list[str]: ...
+    def setOtherCols(self, value: Iterable[str]) -> Self: ...
+    def getThreshold(self) -> float: ...
+    def setThreshold(self, value: float) -> Self: ...
+    def getNgram(self) -> int: ...
+    def setNgram(self, value: int) -> Self: ...
+    def getKeepHeldOut(self) -> bool: ...
+    def setKeepHeldOut(self, value: bool) -> Self: ...
     def getOptionalCols(self) -> list[str]: ...
     def setOptionalCols(self, value: Iterable[str]) -> Self: ...
 

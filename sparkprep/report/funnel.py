@@ -21,7 +21,7 @@ class Loss:
 
 def funnel(manifest: Manifest) -> list[Loss]:
     """Over all splits, in the order of the pipeline. Within a stage, the largest loss comes first."""
-    total, places = total_ledger(manifest), {}
+    total, places = total_ledger(manifest), dict[str, int]()
     stages = list(dict.fromkeys(step.stage for step in total.steps))
     for step in reversed(total.steps):
         places |= dict.fromkeys(step.rows_dropped, stages.index(step.stage))

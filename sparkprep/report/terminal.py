@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
@@ -125,7 +126,7 @@ def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
             yield (
                 name,
                 ", ".join(
-                    f"{n:,} {reason.removeprefix('masked_').replace('_', ' ')}"
+                    f"{n:,} {re.sub('^(masked|cleaned)_', '', reason).replace('_', ' ')}"
                     for reason, n in dropped.items()
                 ),
             )

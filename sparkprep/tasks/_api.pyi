@@ -13,7 +13,7 @@ from sparkprep.tasks.job import Preview
 _Input: TypeAlias = DataFrame | PathLike | Sequence[PathLike]
 _Data: TypeAlias = _Input | Mapping[str, _Input]
 
-__all__ = ['classify', 'lm', 'skipgram', 'seq2seq', 'tag', 'chat']
+__all__ = ['classify', 'lm', 'skipgram', 'seq2seq', 'tag', 'chat', 'curate']
 
 class _ClassifyKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]
@@ -36,12 +36,23 @@ class _ClassifyKeywords(TypedDict, total=False):
     label_type: Literal['class', 'multi', 'flags', 'number'] | None
     label_separator: str | None
     seed: int | None
+    clean: bool | None
+    language: Sequence[str] | None
+    quality: Sequence[str] | None
+    threshold: Sequence[str] | None
+    quality_stop_words: Sequence[str] | None
+    mask_pii: bool | None
+    decontaminate: Sequence[str] | PathLike | None
+    decontaminate_ngram: int | None
+    dedupe: bool | None
+    near_dedupe: bool | None
+    similarity: float | None
+    save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
     named_splits: bool | None
-    dedupe: bool | None
     format: str | None
     encoding: str | None
     header: bool | None
@@ -79,12 +90,23 @@ class _LmKeywords(TypedDict, total=False):
     unit: Literal['line', 'sentence', 'document'] | None
     pack: Literal['best-fit', 'concat'] | None
     seed: int | None
+    clean: bool | None
+    language: Sequence[str] | None
+    quality: Sequence[str] | None
+    threshold: Sequence[str] | None
+    quality_stop_words: Sequence[str] | None
+    mask_pii: bool | None
+    decontaminate: Sequence[str] | PathLike | None
+    decontaminate_ngram: int | None
+    dedupe: bool | None
+    near_dedupe: bool | None
+    similarity: float | None
+    save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
     named_splits: bool | None
-    dedupe: bool | None
     format: str | None
     encoding: str | None
     header: bool | None
@@ -124,12 +146,23 @@ class _SkipGramKeywords(TypedDict, total=False):
     subsample: float | None
     negatives: int | None
     seed: int | None
+    clean: bool | None
+    language: Sequence[str] | None
+    quality: Sequence[str] | None
+    threshold: Sequence[str] | None
+    quality_stop_words: Sequence[str] | None
+    mask_pii: bool | None
+    decontaminate: Sequence[str] | PathLike | None
+    decontaminate_ngram: int | None
+    dedupe: bool | None
+    near_dedupe: bool | None
+    similarity: float | None
+    save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
     named_splits: bool | None
-    dedupe: bool | None
     format: str | None
     encoding: str | None
     header: bool | None
@@ -172,6 +205,18 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     shared_vocab: bool | None
     max_ratio: float | None
     seed: int | None
+    clean: bool | None
+    language: Sequence[str] | None
+    quality: Sequence[str] | None
+    threshold: Sequence[str] | None
+    quality_stop_words: Sequence[str] | None
+    mask_pii: bool | None
+    decontaminate: Sequence[str] | PathLike | None
+    decontaminate_ngram: int | None
+    dedupe: bool | None
+    near_dedupe: bool | None
+    similarity: float | None
+    save_dropped: bool | None
     validation_target: str | PathLike | None
     test_target: str | PathLike | None
     validation: float | _Input | None
@@ -179,7 +224,6 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     split_by: str | int | None
     split_col: str | int | None
     named_splits: bool | None
-    dedupe: bool | None
     target: str | PathLike | None
     format: str | None
     encoding: str | None
@@ -223,12 +267,23 @@ class _TagKeywords(TypedDict, total=False):
     tags: str | None
     pad_tag: str | None
     seed: int | None
+    clean: bool | None
+    language: Sequence[str] | None
+    quality: Sequence[str] | None
+    threshold: Sequence[str] | None
+    quality_stop_words: Sequence[str] | None
+    mask_pii: bool | None
+    decontaminate: Sequence[str] | PathLike | None
+    decontaminate_ngram: int | None
+    dedupe: bool | None
+    near_dedupe: bool | None
+    similarity: float | None
+    save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
     named_splits: bool | None
-    dedupe: bool | None
     format: str | None
     encoding: str | None
     header: bool | None
@@ -266,12 +321,23 @@ class _ChatKeywords(TypedDict, total=False):
     loss_on: Literal['replies', 'last', 'all'] | None
     pack: bool | None
     seed: int | None
+    clean: bool | None
+    language: Sequence[str] | None
+    quality: Sequence[str] | None
+    threshold: Sequence[str] | None
+    quality_stop_words: Sequence[str] | None
+    mask_pii: bool | None
+    decontaminate: Sequence[str] | PathLike | None
+    decontaminate_ngram: int | None
+    dedupe: bool | None
+    near_dedupe: bool | None
+    similarity: float | None
+    save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
     named_splits: bool | None
-    dedupe: bool | None
     format: str | None
     encoding: str | None
     header: bool | None
@@ -292,3 +358,48 @@ def chat(data: _Data, output: PathLike | None = ..., *, preview: Literal[True], 
 def chat(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **options: Unpack[_ChatKeywords]) -> Dataset: ...
 @overload
 def chat(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_ChatKeywords]) -> Dataset | Preview: ...
+
+class _CurateKeywords(TypedDict, total=False):
+    before: Sequence[Transformer | Estimator[Any]]
+    master: str | None
+    text_col: str | int | Sequence[str | int] | None
+    keep_col: str | int | Sequence[str | int] | None
+    unit: Literal['line', 'document'] | None
+    seed: int | None
+    clean: bool | None
+    language: Sequence[str] | None
+    quality: Sequence[str] | None
+    threshold: Sequence[str] | None
+    quality_stop_words: Sequence[str] | None
+    mask_pii: bool | None
+    decontaminate: Sequence[str] | PathLike | None
+    decontaminate_ngram: int | None
+    dedupe: bool | None
+    near_dedupe: bool | None
+    similarity: float | None
+    save_dropped: bool | None
+    validation: float | _Input | None
+    test: float | _Input | None
+    split_by: str | int | None
+    split_col: str | int | None
+    named_splits: bool | None
+    format: str | None
+    encoding: str | None
+    header: bool | None
+    separator: str | None
+    on_bad_row: Literal['error', 'skip'] | None
+    where: str | None
+    option: Sequence[str] | Mapping[str, object] | None
+    pipeline: str | PathLike | None
+    extend: bool | None
+    new_labels: Literal['error', 'drop'] | None
+    overwrite: bool | None
+    partitions: int | None
+    io: Literal['arrow', 'spark'] | None
+
+@overload
+def curate(data: _Data, output: PathLike | None = ..., *, preview: Literal[True], **options: Unpack[_CurateKeywords]) -> Preview: ...
+@overload
+def curate(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **options: Unpack[_CurateKeywords]) -> Dataset: ...
+@overload
+def curate(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_CurateKeywords]) -> Dataset | Preview: ...

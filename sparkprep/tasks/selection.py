@@ -29,7 +29,7 @@ def selection(
     )
     deduplicating = [recipe.deduplicator(inputs)] if recipe.dedupe else []
     if recipe.near_dedupe:
-        near = {"threshold": recipe.similarity, "keepHeldOut": bool(recipe.split_col)}
+        near: dict[str, Any] = {"threshold": recipe.similarity, "keepHeldOut": bool(recipe.split_col)}
         deduplicating.append(sparkprep.NearDeduplicator(**curation.reading(recipe, texts) | near))
     finer = recipe.before_splitting(inputs) if (validation or test) and not recipe.split_by else None
 

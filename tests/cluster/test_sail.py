@@ -86,6 +86,8 @@ def test_each_task_gives_sparks_dataset(sail, case, inputs, reference, tmp_path)
     [
         "classify rows.parquet --length 12 --dedupe --validation 0.2",
         "classify rows.csv --length auto --where label<>'a' --dedupe",
+        "lm lines.txt --length 64 --clean --mask-pii --near-dedupe --similarity 0.5 --save-dropped --partitions 3",
+        "curate copies --near-dedupe --dedupe --partitions 3",
         "lm copies --length 64 --pack concat --partitions 4",  # Its tasks give equal reports.
         "lm lines.txt --length 64 --pack concat --dedupe --validation 0.1 --test 0.1 --partitions 5",
     ],

@@ -189,7 +189,7 @@ class Chat(Kernel):
         """Such a text stays text, or a user's prompt could forge turns."""
         texts = [batch[name] for name in (self.input_col, self.completion_col) if name]
         found = [pc.match_substring_regex(text, _LIKE_MESSAGES) for text in texts if TEXT.accepts(text.type)]
-        return sum(each.true_count for each in found)
+        return sum(pc.sum(each).as_py() or 0 for each in found)
 
     def _render(self, batch: Batch) -> tuple[dict[int, Rendered], Bools, Any, dict[int, str]]:
         """The rows that render; those that wait for a reply; and why each of the others does not."""

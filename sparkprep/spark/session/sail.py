@@ -5,7 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -78,14 +78,14 @@ def check_io(spark: Any, io: str) -> None:
         )
 
 
-def keep_sorted(frame: DataFrame, *names: str) -> DataFrame:
-    """`sortWithinPartitions`, for a frame that is partitioned by these columns and goes to `mapInArrow`.
+def keep_sorted(frame: DataFrame, *names: str, then: Sequence[str] = ()) -> DataFrame:
+    """`sortWithinPartitions`, for a frame that is partitioned by `names` and goes to `mapInArrow`.
 
     Sail drops a sort that no operator of its own needs. A window needs one, so there the rows gain a column.
     """
     if not is_sail(frame.sparkSession):
-        return frame.sortWithinPartitions(*names)
-    return frame.withColumn("_sorted", F.row_number().over(Window.partitionBy(*names).orderBy(*names)))
+        return frame.sortWithinPartitions(*names, *then)
+    return frame.withColumn("_sorted", F.row_number().over(Window.partitionBy(*names).orderBy(*names, *then)))
 
 
 @contextmanager

@@ -7,11 +7,13 @@ from pyspark.sql.types import StructType
 
 from sparkprep.kernels.batch import SPLITS
 from sparkprep.kernels.similarity.near_duplicates import NearDeduplicate
-from sparkprep.kernels.similarity.survivors import ORDER, decided
+from sparkprep.kernels.similarity.survivors import decided
 from sparkprep.spark.columns import arrow_schema
+from sparkprep.spark.corpus.addresses import ROW_ORDER
 from sparkprep.spark.corpus.components import groups_of
 from sparkprep.spark.corpus.protocol import Decision, Keys
 from sparkprep.spark.row_source import Batches, mapped
+from sparkprep.spark.session.sail import keep_sorted
 from sparkprep.spark.session.worker import start_task
 from sparkprep.spark.stages.base import CorpusStage
 
@@ -44,7 +46,7 @@ class NearDeduplicator(CorpusStage):
                 schema.add(prefix + name, rows.schema[name].dataType)
         schema.add("similarity", "double").add("undecided", "boolean")
         work = partial(_decided, self.getThreshold(), arrow_schema(schema))
-        found = keys.hold(mapped(candidates.sortWithinPartitions(*ORDER), work, schema))
+        found = keys.hold(mapped(keep_sorted(candidates, "group", then=["may_go", *ROW_ORDER]), work, schema))
         reason = F.when(~F.col("undecided"), "near_duplicate").alias("reason")
         return Decision(
             found.select("row", reason, "undecided", "kept_row", "kept_split"),
@@ -59,7 +61,7 @@ def _decided(threshold: float, schema: Any, batches: Batches) -> Batches:
 
 def _examples(found: DataFrame) -> list[dict[str, Any]]:
     """The least similar pairs, which show best whether the threshold is right."""
-    least = found.where("not undecided").orderBy("similarity", "row").limit(EXAMPLES)
+    least = found.where("not undecided").orderBy("similarity", *ROW_ORDER).limit(EXAMPLES)
     return [
         {"dropped": each.example, "kept": each.kept_example, "similarity": round(each.similarity, 3)}
         for each in least.collect()
