@@ -26,7 +26,7 @@ from benchmarks.harness import (
 
 COPIES = 0.1
 # As FineWeb runs them, C4 does without its rule of final punctuation.
-QUALITY: dict[str, Any] = {"quality": ["gopher", "c4", "fineweb"], "threshold": "FINAL=off"}
+QUALITY: dict[str, Any] = {"quality": ["gopher", "c4", "fineweb"], "threshold": "final_punctuation=off"}
 WORKS = {
     "Four rule sets and near-duplicates": (True, 4),
     "Near-duplicates alone": (False, 12),
