@@ -64,10 +64,7 @@ class Counter:
             self._learn()
 
     def drain(self) -> pa.RecordBatch:
-        """The counts since the last call, as the columns `token` and `count`. Needs one `add` before it.
-
-        A token comes twice if the compiled loops took over in between.
-        """
+        """The counts since the last call, as the columns `token` and `count`. Needs one `add` before it."""
         tokens, counts = self._count_waiting()
         if self._common is not None:
             seen = np.flatnonzero(self._counts)
@@ -75,8 +72,8 @@ class Counter:
             counts = np.concatenate([self._counts[seen], counts])
             self._counts[:] = 0
         if self._table:
-            (words, times), self._table = self._table.items(), None
-            tokens, counts = pa.concat_arrays([tokens, words]), np.concatenate([counts, times])
+            self._table.add(Words.of(tokens), counts)  # What was counted before the compiled loops took over.
+            (tokens, counts), self._table = self._table.items(), None
         return pa.RecordBatch.from_arrays([tokens, from_numpy(counts)], ["token", "count"])
 
     def _learn(self) -> None:

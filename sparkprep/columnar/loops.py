@@ -16,9 +16,16 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 WORD, SPACE, SYMBOL, MARK = range(4)
-ENTRY_BITS = np.uint64(26)  # A slot's second number is a word's value, above the number of its entry.
+ENTRY_BITS = np.uint64(
+    26
+)  # A slot is a key of two numbers, and then a word's value, above the number of its entry.
 _ENTRY = np.uint64((1 << 26) - 1)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_SHORT = 15  # A word of up to so many bytes is its own key: its first eight, then the rest and its size.
+_FIRST, _REST = (
+    np.array([(1 << 8 * min(8, max(0, n - at))) - 1 for n in range(16)], np.uint64) for at in (0, 8)
+)
+_BLOCK = 64
 _u = np.uint64  # An unsigned index spares Numba the check for a negative one.
 
 
@@ -37,6 +44,18 @@ def _unaligned(typing: Any, data: Any, at: Any) -> Any:
         return builder.load(address, align=1)
 
     return numba.uint64(data, numba.int64), generate
+
+
+@intrinsic
+def _prefetch(typing: Any, slots: Any, slot: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, number = context.make_array(signature.args[0])(context, builder, arguments[0]), ir.IntType(32)
+        address = builder.gep(array.data, [builder.mul(arguments[1], ir.IntType(64)(3))])
+        kind = ir.FunctionType(ir.VoidType(), [address.type, number, number, number])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, number(0), number(3), number(1)])
+
+    return numba.void(slots, numba.uint64), generate
 
 
 @compiled
@@ -112,59 +131,79 @@ def probe(
     It is one function because Numba counts references to each array that it passes to another.
     """
     last, finding, weighted = _u(len(slots) - 1), len(found) > 0, len(values) > 0
-    for word in range(len(starts)):
-        at, size = np.int64(starts[word]), np.int64(lengths[word])
-        if size >= 8:
-            key = _u(size)
-            for place in range(0, size - 8, 8):
-                key = (key ^ _unaligned(data, at + place)) * _GOLDEN
-                key ^= key >> _u(32)
-            key = (key ^ _unaligned(data, at + size - 8)) * _GOLDEN
-            key = key ^ key >> _u(32) | _u(0xFF)
-        else:  # A short word is its own key.
-            key = _u(0)
-            if at + 8 <= len(data):
-                key = _unaligned(data, at) & ((_u(1) << _u(8 * size)) - _u(1))
+    keys = np.empty((_BLOCK, 3), np.uint64)
+    for block in range(0, len(starts), _BLOCK):
+        # A block's slots are fetched from memory while its other keys are made.
+        for word in range(block, min(block + _BLOCK, len(starts))):
+            at, size = int(starts[_u(word)]), int(lengths[_u(word)])
+            first, rest = _u(0), _u(0)
+            if size > _SHORT:
+                for place in range(0, size - 8, 8):
+                    first = (first ^ _unaligned(data, at + place)) * _GOLDEN
+                    first ^= first >> _u(32)
+                rest = _unaligned(data, at + size - 8)
+            elif at + 16 <= len(data):
+                first, rest = (
+                    _unaligned(data, at) & _FIRST[_u(size)],
+                    _unaligned(data, at + 8) & _REST[_u(size)],
+                )
             else:
-                for place in range(size):
-                    key |= _u(data[at + place]) << _u(8 * place)
-            key = key << _u(8) | _u(size + 1)
-        slot = key * _GOLDEN >> _u(shift)
-        while slots[slot, 0]:
-            if slots[slot, 0] == key:
-                if size < 8:
-                    break
-                entry = slots[slot, 1] & _ENTRY
-                start = edges[entry]
-                if edges[entry + _u(1)] - start == size:
-                    differs = _unaligned(text, start + size - 8) ^ _unaligned(data, at + size - 8)
-                    for place in range(0, size - 8, 8):
-                        differs |= _unaligned(text, start + place) ^ _unaligned(data, at + place)
-                    if not differs:
+                for place in range(min(size, 8)):
+                    first |= _u(data[at + place]) << _u(8 * place)
+                for place in range(size - 8):
+                    rest |= _u(data[at + 8 + place]) << _u(8 * place)
+            rest = rest << _u(8) | _u(min(size, 254) + 1)
+            mixed = (first ^ rest * _GOLDEN) * _GOLDEN
+            slot = (mixed ^ mixed >> _u(32)) * _GOLDEN >> _u(shift)
+            keys[_u(word - block), 0], keys[_u(word - block), 1], keys[_u(word - block), 2] = (
+                first,
+                rest,
+                slot,
+            )
+            _prefetch(slots, slot)
+        for word in range(block, min(block + _BLOCK, len(starts))):
+            first, rest, slot = (
+                keys[_u(word - block), 0],
+                keys[_u(word - block), 1],
+                keys[_u(word - block), 2],
+            )
+            at, size = int(starts[_u(word)]), int(lengths[_u(word)])
+            while slots[slot, 1]:
+                if not (slots[slot, 0] ^ first) | (slots[slot, 1] ^ rest):
+                    if size <= _SHORT:
                         break
-            slot = (slot + _u(1)) & last
-        if finding:
-            found[word] = np.int64(slots[slot, 1] >> ENTRY_BITS) - 1
-            continue
-        if not slots[slot, 0]:
-            slots[slot, 0], slots[slot, 1] = key, entries
-            start = edges[entries]
-            for place in range(size):
-                text[start + place] = data[at + place]
-            entries += 1
-            edges[entries] = start + size
-        slots[slot, 1] += _u(values[word] if weighted else 1) << ENTRY_BITS
+                    entry = slots[slot, 2] & _ENTRY
+                    start = edges[entry]
+                    if edges[entry + _u(1)] - start == size:
+                        differs = _unaligned(text, start + size - 8) ^ _unaligned(data, at + size - 8)
+                        for place in range(0, size - 8, 8):
+                            differs |= _unaligned(text, start + place) ^ _unaligned(data, at + place)
+                        if not differs:
+                            break
+                slot = (slot + _u(1)) & last
+            if finding:
+                found[_u(word)] = np.int64(slots[slot, 2] >> ENTRY_BITS) - 1
+                continue
+            if not slots[slot, 1]:
+                slots[slot, 0], slots[slot, 1], slots[slot, 2] = first, rest, entries
+                start = edges[entries]
+                for place in range(size):
+                    text[start + place] = data[at + place]
+                entries += 1
+                edges[entries] = start + size
+            slots[slot, 2] += _u(values[_u(word)] if weighted else 1) << ENTRY_BITS
     return entries
 
 
 @compiled
 def move_slots(old: Array, new: Array, shift: int) -> None:
     for place in range(len(old)):
-        if old[place, 0]:
-            slot = old[place, 0] * _GOLDEN >> _u(shift)
-            while new[slot, 0]:
+        if old[place, 1]:
+            mixed = (old[place, 0] ^ old[place, 1] * _GOLDEN) * _GOLDEN
+            slot = (mixed ^ mixed >> _u(32)) * _GOLDEN >> _u(shift)
+            while new[slot, 1]:
                 slot = (slot + _u(1)) & _u(len(new) - 1)
-            new[slot, 0], new[slot, 1] = old[place, 0], old[place, 1]
+            new[slot, 0], new[slot, 1], new[slot, 2] = old[place, 0], old[place, 1], old[place, 2]
 
 
 @compiled

@@ -19,7 +19,7 @@ class WordTable:
 
     def __init__(self, loops: Any) -> None:
         self._loops, self.size = loops, 0
-        self._slots = np.zeros((2, 2), np.uint64)
+        self._slots = np.zeros((2, 3), np.uint64)
         self._text, self._edges = np.zeros(0, np.uint8), np.zeros(1, np.int64)
 
     @property
@@ -41,7 +41,7 @@ class WordTable:
         return found
 
     def items(self) -> tuple[pa.Array, Ints]:
-        filled, bits = self._slots[:, 1][self._slots[:, 0] > 0], self._loops.ENTRY_BITS
+        filled, bits = self._slots[:, 2][self._slots[:, 1] > 0], self._loops.ENTRY_BITS
         values = np.empty(self.size, np.int64)
         values[filled - (filled >> bits << bits)] = filled >> bits
         return strings_from(self._text, self._edges[: self.size + 1]), values
@@ -52,7 +52,7 @@ class WordTable:
 
     def _reserve(self, words: int, size: int) -> None:
         if (wanted := 3 * (self.size + words) // 2 + 1) > len(self._slots):
-            old, self._slots = self._slots, np.zeros((1 << wanted.bit_length(), 2), np.uint64)
+            old, self._slots = self._slots, np.zeros((1 << wanted.bit_length(), 3), np.uint64)
             self._loops.move_slots(old, *self._table[:2])
         self._edges = _with_room(self._edges, self.size + words + 1)
         self._text = _with_room(self._text, self.text_bytes + size)

@@ -11,7 +11,7 @@ def test_the_driver_and_the_executors_add_up_to_the_same_vocabulary(spark, tmp_p
     if limit:  # The input is too large for the driver, or its counts turn out to be.
         monkeypatch.setattr(f"sparkprep.spark.fitting.counts.{limit}", 100)
     random = Random(0)
-    words = [f"{random.choice('aé中')}{int(200 ** random.random())}" for _ in range(900)]
+    words = [f"{random.choice('aé中')}{int(400 ** random.random())}" for _ in range(20_000)]
     (tmp_path / "a.txt").write_text("\n".join(words), "utf-8")
     stages = [
         sp.WordTokenizer(inputCol="text", outputCol="words"),

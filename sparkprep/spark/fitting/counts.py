@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from sparkprep.spark.session.worker import start_task
 
 # A word's item is 0, and an item's word is empty.
 _SCHEMA = pa.schema({"which": pa.int32(), "word": pa.string(), "item": pa.int64(), "count": pa.int64()})
+_PACKED = pa.schema({"counts": pa.binary()})
 _KEY = ("which", "word", "item")
 _ORDER = [("count", "descending"), ("item", "ascending"), ("word", "ascending")]
 _TOO_MANY = -1  # As the count of the one row that stands for a result past the limit.
@@ -57,10 +58,10 @@ def count(branches: Sequence[Branch], wanted: Sequence[Count]) -> list[Counts]:
     return results
 
 
-def _added(partial: DataFrame, wanted: Sequence[Count]) -> pa.Table:
+def _added(counts: DataFrame, wanted: Sequence[Count]) -> pa.Table:
     # Branches that filter on an aggregate share one shuffle. A filter on the key would run the pass for each.
     totals = (
-        partial.repartition(*_KEY)  # Tasks have added up their own counts, so Spark need not try before this.
+        counts.repartition(*_KEY)  # Tasks have added up their own counts, so Spark need not try before this.
         .groupBy(*_KEY)
         .agg(F.sum("count").alias("count"), F.max("which").alias("branch"))
     )
@@ -71,30 +72,50 @@ def _added(partial: DataFrame, wanted: Sequence[Count]) -> pa.Table:
 def _added_on_driver(branches: Sequence[Branch], wanted: Sequence[Count]) -> pa.Table | None:
     """None if the input is large, or turns out to have too many different tokens."""
     sources = [branch.source() for branch in branches]
+    tasks, size = sum(source.tasks for source in sources), sum(source.size for source in sources)
     if isinstance(sources[0].frame, LocalFrame):
-        local: Any = _partials(branches, wanted)
-        table = pa.Table.from_batches(local.batches(), _SCHEMA)
-    elif (tasks := sum(s.tasks for s in sources)) < math.inf and sum(
-        s.size for s in sources
-    ) <= SMALL_INPUT_BYTES:
+        local: Any = _partials(branches, wanted, math.inf)
+        packed = pa.Table.from_batches(local.batches(), _PACKED)["counts"]
+    elif tasks < math.inf and size <= SMALL_INPUT_BYTES:
         with plain_errors():
-            table = to_arrow(_partials(branches, wanted, DRIVER_BYTES / tasks)).cast(_SCHEMA)
+            packed = to_arrow(_partials(branches, wanted, DRIVER_BYTES / tasks))["counts"]
     else:
         return None
-    if pc.any(pc.equal(table["count"], _TOO_MANY)).as_py():
+    if packed.null_count:
         return None
-    totals = table.group_by(_KEY).aggregate([("count", "sum")])
-    totals = totals.select([*_KEY, "count_sum"]).rename_columns(_SCHEMA.names)
+    batches = [pa.ipc.read_record_batch(each.as_buffer(), _SCHEMA) for each in packed]
     return pa.concat_tables(
-        _commonest(totals.filter(pc.equal(totals["which"], which)), each) for which, each in enumerate(wanted)
+        _commonest([batch for batch in batches if len(batch) and batch["which"][0].as_py() == which], each)
+        for which, each in enumerate(wanted)
     )
 
 
-def _commonest(totals: pa.Table, wanted: Count) -> pa.Table:
+def _commonest(batches: list[pa.RecordBatch], wanted: Count) -> pa.Table:
+    rows, key = pa.Table.from_batches(batches, _SCHEMA), "item" if wanted.integers else "word"
     limit, least = None if wanted.label_kind else wanted.limit, wanted.min_count
-    if limit and limit < totals.num_rows:  # Spare sorting the words that cannot be among them.
-        least = max(least, int(np.partition(to_numpy(whole(totals["count"])), -limit)[-limit]))
+    if limit and len(largest := max(batches, key=len, default=rows)) >= limit:
+        least = max(least, int(np.sort(to_numpy(largest["count"]))[-limit]))
+    # A token is in each batch once at most, so to reach `least` it needs its share of that in one of them.
+    if (share := least / max(1, len(batches))) > 1:
+        rows = rows.filter(
+            pc.is_in(rows[key], rows[key].filter(pc.greater_equal(rows["count"], share)).unique())
+        )
+    totals = rows.group_by(_KEY).aggregate([("count", "sum")])
+    totals = totals.select([*_KEY, "count_sum"]).rename_columns(_SCHEMA.names)
+    if limit and limit < totals.num_rows:
+        least = max(least, int(np.sort(to_numpy(whole(totals["count"])))[-limit]))
     return totals.filter(pc.greater_equal(totals["count"], least)).sort_by(_ORDER).slice(0, limit)
+
+
+def _packed(most_bytes: float, batches: Batches) -> Batches:
+    """Each batch as one value, which the JVM passes on without a look. A task with too much stops, with a null."""
+    for batch in batches:
+        fits = (most_bytes := most_bytes - batch.nbytes) >= 0
+        yield pa.record_batch(
+            [pa.array([batch.serialize().to_pybytes() if fits else None], pa.binary())], _PACKED
+        )
+        if not fits:
+            return
 
 
 def _union(left: DataFrame, right: DataFrame) -> DataFrame:
@@ -117,12 +138,15 @@ def _most(wanted: Count) -> int:
     return MAX_LABELS if wanted.label_kind else MAX_WORDS
 
 
-def _partials(branches: Sequence[Branch], wanted: Sequence[Count], most_bytes: float = math.inf) -> DataFrame:
+def _partials(
+    branches: Sequence[Branch], wanted: Sequence[Count], most_bytes: float | None = None
+) -> DataFrame:
+    """With `most_bytes` for each task, the counts are packed for the driver."""
     frames = (_partial(branch, wanted, most_bytes) for branch in branches)
     return reduce(_union, (frame for frame in frames if frame is not None))
 
 
-def _partial(branch: Branch, wanted: Sequence[Count], most_bytes: float) -> DataFrame | None:
+def _partial(branch: Branch, wanted: Sequence[Count], most_bytes: float | None) -> DataFrame | None:
     """Each task's counts, or None if nothing of this branch is counted."""
     plan, trains = branch.plan.select([]), branch.part.trains
 
@@ -147,25 +171,19 @@ def _partial(branch: Branch, wanted: Sequence[Count], most_bytes: float) -> Data
     # Until they are split, held-out rows go with the training rows.
     skips[0] -= {p for p, n in enumerate(numbers) if n <= splitting and not isinstance(plan.steps[n], Tally)}
     branch = replace(branch, plan=plan.only(numbers))
-    counting = _Counting(branch.task(drop_nulls=False, skips=skips), wanted, most_bytes)
-    return branch.source().then(counting, from_arrow_schema(_SCHEMA)).rows()
+    counting = _Counting(branch.task(drop_nulls=False, skips=skips), wanted)
+    counts = branch.source().then(counting, from_arrow_schema(_SCHEMA))
+    if most_bytes is not None:
+        counts = counts.then(partial(_packed, most_bytes), from_arrow_schema(_PACKED))
+    return counts.rows()
 
 
 @dataclass(frozen=True)
 class _Counting:
     task: Task
     wanted: Sequence[Count]
-    most_bytes: float  # A task with more to tell stops, and gives the count _TOO_MANY.
 
     def __call__(self, batches: Batches) -> Batches:
-        size = 0
-        for counts in self._counts(batches):
-            if (size := size + counts.nbytes) > self.most_bytes:
-                yield pa.RecordBatch.from_pylist([{"count": _TOO_MANY}], _SCHEMA)
-                return
-            yield counts
-
-    def _counts(self, batches: Batches) -> Batches:
         start_task()
         steps = tuple(
             replace(s, counter=Counter()) if isinstance(s, Tally) else s for s in self.task.plan.steps
