@@ -13,13 +13,14 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa  # noqa: F401 (for the example)
 
-from sparkprep.accounting.profile import EXAMPLES
 from sparkprep.columnar.ragged import whole
 from sparkprep.kernels.base import Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.similarity.benchmark_items import BenchmarkItems
 from sparkprep.kernels.text_steps import TextReader
+
+_DETAILS = 3  # The report shows no more examples of a reason.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +47,6 @@ class Decontaminate(TextReader):
         if not len(rows):
             return Result({}, [])
         hit, names = np.bincount(rows, minlength=batch.size) > 0, whole(self.items.table["name"].take(items))
-        firsts = np.flatnonzero(np.diff(rows, prepend=-1))[:EXAMPLES].tolist()
+        firsts = np.flatnonzero(np.diff(rows, prepend=-1))[:_DETAILS].tolist()
         details = {int(rows[place]): f"matches {names[place].as_py()}" for place in firsts}
         return Result({}, [], 1 - hit, {"contaminated": hit}, tallies={"items": (names, 1)}, details=details)

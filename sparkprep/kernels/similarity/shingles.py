@@ -59,6 +59,12 @@ def shingles(words: Hashes, offsets: Ints, size: int) -> tuple[Hashes, Ints]:
     lengths = np.diff(offsets)
     counts = np.maximum(lengths - size + 1, lengths > 0)
     bounds, runs = offsets_of(counts), words
+    if len(lengths) == 1 and counts[0] > _PIECE_BYTES:  # A huge text is done in pieces.
+        runs = np.empty(counts[0], np.uint64)
+        for at in range(0, len(runs), _PIECE_BYTES):
+            part = words[at : at + _PIECE_BYTES + size - 1]
+            runs[at : at + _PIECE_BYTES] = shingles(part, np.array([0, len(part)]), size)[0]
+        return runs, bounds
     short = []
     for length in range(1, size):
         rows = np.flatnonzero(lengths == length)

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.columnar import compiled
-from sparkprep.columnar.ragged import Bools, Ints, cuts, from_numpy, string_bytes, to_numpy, whole
+from sparkprep.columnar.ragged import Bools, Ints, cuts, from_numpy, offsets_of, string_bytes, to_numpy, whole
 from sparkprep.errors import InputError
 
 BUCKET_ROWS = 16  # Of the kept rows that share a band, the first so many are compared with later ones.
@@ -53,7 +53,8 @@ def decided(
         own, kept = small.take(told), small.take(pa.array(kept_by[told], mask=undecided[told]))
         columns = [*own.columns, *kept.columns, from_numpy(similarity[told]), pa.array(undecided[told])]
         yield from pa.Table.from_arrays(columns, schema.names).cast(schema).to_batches()
-        held = rows.filter(remembered & (groups == groups[-1])).to_batches()
+        del values
+        held = _only(rows.to_batches(), remembered & (groups == groups[-1]))
 
 
 def survivors(
@@ -113,6 +114,12 @@ def survivors(
     return kept_by, similarity, undecided, remembered
 
 
+def _only(batches: list[pa.RecordBatch], wanted: Bools) -> list[pa.RecordBatch]:
+    """A batch that is wanted whole is not copied."""
+    masks = np.split(wanted, np.cumsum([len(batch) for batch in batches])[:-1])
+    return [b if mask.all() else b.filter(mask) for b, mask in zip(batches, masks, strict=True) if mask.any()]
+
+
 def _windows(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
     window, size = [], 0
     for batch in filter(len, batches):
@@ -126,19 +133,20 @@ def _windows(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]
 
 def _sets(shingles: pa.ChunkedArray) -> tuple[Ints, Ints]:
     """Each row's distinct shingles, rising. A few bits give way to the row's number, so one sort does many rows."""
-    parts, counts, shift = [], [], np.uint64(64 - _ROW_BITS)
+    found, counts, filled = np.empty(shingles.nbytes // 8, np.uint64), [], 0
     for chunk in shingles.chunks:
         data, offsets = string_bytes(chunk)
-        weights = offsets + (np.arange(len(offsets)) << 23 - _ROW_BITS)
-        for start, stop in cuts(weights, 1 << 23):
-            numbers = np.arange(stop - start, dtype=np.uint64) << shift
-            values = data[offsets[start] : offsets[stop]].view(np.uint64) >> np.uint64(_ROW_BITS)
-            values |= np.repeat(numbers, np.diff(offsets[start : stop + 1]) // 8)
+        for start, stop in cuts(offsets + (np.arange(len(offsets)) << 23 - _ROW_BITS), 1 << 23):
+            given = data[offsets[start] : offsets[stop]].view(np.uint64)
+            values = np.right_shift(given, np.uint64(_ROW_BITS), out=found[filled : filled + len(given)])
+            numbers = np.arange(stop - start, dtype=np.uint64) << np.uint64(64 - _ROW_BITS)
+            if stop - start > 1:
+                values |= np.repeat(numbers, np.diff(offsets[start : stop + 1]) // 8)
             values.sort()
             values = values[np.append(True, values[1:] != values[:-1])[: len(values)]]
             counts.append(np.diff(np.searchsorted(values, numbers), append=len(values)))
-            parts.append(values << np.uint64(_ROW_BITS))
-    return np.concatenate(parts), np.append(0, np.cumsum(np.concatenate(counts)))
+            np.left_shift(values, np.uint64(_ROW_BITS), out=found[filled : (filled := filled + len(values))])
+    return found[:filled], offsets_of(np.concatenate(counts))
 
 
 def _check_order(rows: pa.Table) -> None:

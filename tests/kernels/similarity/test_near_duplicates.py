@@ -82,6 +82,8 @@ def test_shingles_are_equal_just_where_their_words_are(texts, size, piece):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(shingles, "_PIECE_BYTES", piece)
         hashes, offsets = shingles.shingles(*shingles.word_hashes(pa.array(["cut", *texts]).slice(1)), size)
+        alone = shingles.shingles(*shingles.word_hashes(pa.array(texts[:1])), size)[0]
+    assert alone.tolist() == hashes[: offsets[1]].tolist()
     expected = [plain_shingles(text, size) for text in texts]
     assert np.diff(offsets).tolist() == [*map(len, expected)]
     every = [shingle for each in expected for shingle in each]
