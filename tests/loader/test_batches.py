@@ -80,7 +80,10 @@ def test_the_order_depends_on_the_seed_and_epoch_alone(data):
     assert all(sorted(each) == list(range(1003)) for each in orders)
 
 
-def test_the_order_is_the_same_in_every_version_of_numpy(data):
+def test_the_order_is_the_same_in_every_version_of_numpy(request, monkeypatch):
+    # The order follows the sizes of the row groups. These are the ones that format 1 began with.
+    monkeypatch.setattr("sparkprep.dataset.shards.holds_only_numbers", lambda schema: False)
+    data = request.getfixturevalue("data")
     assert next(data.batches(6, seed=3, epoch=1, **SMALL))["id"].tolist() == [818, 310, 73, 932, 169, 666]
 
 

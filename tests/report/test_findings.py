@@ -129,7 +129,7 @@ def test_blank_lines_are_no_finding_in_running_text_but_bad_bytes_always_are():
     assert found.serious and "--encoding cp1252" in found.mend
 
 
-@pytest.mark.parametrize("task", RECIPES)
+@pytest.mark.parametrize("task", [name for name in RECIPES if name != "curate"])  # It makes no tokens.
 def test_every_advised_option_is_one_that_the_command_takes(task):
     recipe, advised = RECIPES[task], set()
     cases = [
@@ -155,7 +155,7 @@ def test_every_advised_option_is_one_that_the_command_takes(task):
             replace(manifest, task=task, options=options | {"test": "a"}, findings=found)
         ):
             advised |= set(re.findall(r"`(--[^`]*)`", finding.mend))
-    if task == "chat":  # It fits no words.
+    if "min_count" not in recipe.settings():  # It fits no words.
         advised = {each for each in advised if not re.match("--(min-count|tokenizer)", each)}
     command = main.commands[task]
     assert len(advised) > 4

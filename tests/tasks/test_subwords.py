@@ -173,7 +173,7 @@ def test_the_example_fine_tunes_from_our_output_and_answers(spark, tmp_path):
         (tasks.seq2seq, {"tokenizer": "not/a/name"}, "Check the name"),
         (tasks.tag, {"tokenizer": "char"}, "takes the words as they are"),
         (tasks.chat, {}, "needs --tokenizer MODEL"),
-        (tasks.chat, {"tokenizer": GPT2}, "no chat template.*--chat-template"),
+        (tasks.chat, {"tokenizer": GPT2, "messages_col": "turns"}, "no chat template.*--chat-template"),
         (tasks.chat, {"tokenizer": GPT2, "chat_template": "missing.jinja"}, "--chat-template cannot be read"),
     ],
 )
