@@ -62,6 +62,11 @@ class TextEditor(_OnText):
 
     output_col: str = setting("Column to add. It may be inputCol, which it then replaces.")
 
+    @property
+    def takes_nulls(self) -> bool:  # type: ignore[override]
+        """In place, it leaves that to the steps that read the column next."""
+        return self.output_col == self.input_col
+
     def describe(self, columns: Schema) -> dict[str, Column]:
         return {self.output_col: Column(self.expect(columns, self.input_col, ANY_TEXT).type)}
 

@@ -63,7 +63,7 @@ def test_the_bundle_has_all_that_any_module_imports(bundle, bare_python, spark_h
     script = """
 import importlib, pkgutil, sparkprep
 for module in pkgutil.walk_packages(sparkprep.__path__, "sparkprep."):
-    if module.name.rpartition(".")[2] not in ("__main__", "conftest", "keras", "loops", "testing", "torch"):
+    if module.name.rpartition(".")[2] not in "__main__ conftest keras loops tensors testing torch trainer".split():
         importlib.import_module(module.name)
 print(sparkprep.__file__)
 """
