@@ -21,6 +21,7 @@ from sparkprep.columnar.ragged import Ints, from_numpy, to_numpy
 from sparkprep.formats.files.lines import CR, LF, cut, find, spans
 
 QUOTE = ord('"')
+_FURTHEST_QUOTE = 2 << 30  # A field that is still open after so many bytes is taken never to close.
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,11 @@ def record_size(chunks: Iterable[bytes], separator: bytes, quoting: bool) -> int
     """
     size, is_open, last, edge = 0, False, b"\n", separator + b'\n"'
     for chunk in chunks:
+        if is_open and size > _FURTHEST_QUOTE:
+            return None
+        if is_open and b'"' not in chunk and last != b'"':
+            size, last = size + len(chunk), chunk[-1:]
+            continue
         data = np.frombuffer(last + chunk, np.uint8)
         before, here = data[:-1], data[1:]
         quotes = (here == QUOTE) & quoting

@@ -15,6 +15,7 @@ import pyarrow.json
 from sparkprep.columnar.ragged import whole
 from sparkprep.errors import InputError, shorten
 from sparkprep.formats.files.column_names import distinct
+from sparkprep.formats.files.lines import LONG_LINE
 from sparkprep.formats.files.rows import Fault, Rows
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.json.records import Records, records
@@ -145,7 +146,7 @@ def _sample(files: Sequence[TextFile]) -> tuple[list[dict[str, Any]], str | None
                 place = file.place(fault.at[1] if fault.at else int(found.offsets[row]))
                 complaint = fault.message(place, "check --format")
             size += len(found.block)
-            if size >= SAMPLE_BYTES:
+            if size >= SAMPLE_BYTES or (objects and found.block is LONG_LINE):  # Its end may be far off.
                 return objects, complaint
         if objects and number + 1 >= SAMPLE_FILES:
             break

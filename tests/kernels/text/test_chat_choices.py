@@ -8,10 +8,11 @@ import pytest
 from sparkprep import ParameterError, read_tokenizer
 from sparkprep.engine.plan import Plan
 from sparkprep.kernels.column import Column
-from tests.kernels.text.test_chat import learnt, step, turns, with_template
-from tests.tokenizers.support import CALLS, GPT2, SMOL, ours, run, theirs
 
 pytest.importorskip("tokenizers")
+
+from tests.kernels.text.test_chat import learnt, step, turns, with_template
+from tests.tokenizers.support import CALLS, GPT2, SMOL, ours, run, theirs
 
 FUNCTION = {"name": "tide", "arguments": {"port": "Hull"}}
 LEARNT_CALL = '<call>tide {"port": "Hull"}</call><|im_end|>'
