@@ -21,7 +21,7 @@ _EXPORTS = {
     "formats.tokenizer": ["read_tokenizer"],
     "collate.word_tags": ["word_tags"],
     "accounting.ledger": ["Ledger"],
-    "loader": ["load", "Dataset"],
+    "loader": ["load", "Dataset", "mix", "Mix"],
     "spark.reading": ["read", "read_parallel", "read_tagged"],
     "kernels.base": ["Kernel"],
     "kernels.batch": ["Batch", "Result"],

@@ -29,6 +29,8 @@ from sparkprep.collate.word_tags import word_tags as word_tags
 from sparkprep.accounting.ledger import Ledger as Ledger
 from sparkprep.loader import load as load
 from sparkprep.loader import Dataset as Dataset
+from sparkprep.loader import mix as mix
+from sparkprep.loader import Mix as Mix
 from sparkprep.spark.reading import read as read
 from sparkprep.spark.reading import read_parallel as read_parallel
 from sparkprep.spark.reading import read_tagged as read_tagged
@@ -106,6 +108,8 @@ __all__ = [
     "Ledger",
     "load",
     "Dataset",
+    "mix",
+    "Mix",
     "read",
     "read_parallel",
     "read_tagged",

@@ -8,11 +8,10 @@ from dataclasses import asdict
 from typing import Any
 
 from sparkprep.collate.arrays import Arrays, Stored, expand
-from sparkprep.columnar.ragged import Ints
 from sparkprep.errors import DatasetError, ParameterError
 from sparkprep.loader.order import Order
 from sparkprep.loader.schedule import Schedule
-from sparkprep.loader.windows import Source, concatenate, read_positions, take
+from sparkprep.loader.windows import Cursor, Source
 
 STATE_FORMAT = 1  # Raise it when the order of an epoch changes, or old states would repeat and skip samples.
 
@@ -36,11 +35,10 @@ class Batches(Iterator[Arrays]):
         self._source, self._options, self._rank = source, options, rank
         self._layout = batch_size, world_size, drop_last
         self._worker = 0, 1
-        # Positions mean the same samples only in the same files, so the fingerprint would not do.
-        checksums = " ".join(f"{shard.rows}:{shard.checksum}" for _, shard in source.shards)
+        checksums = " ".join(f"{rows}:{checksum}" for rows, checksum in source.identity)
         self._dataset = hashlib.blake2b(checksums.encode(), digest_size=8).hexdigest()
         if state is None:
-            self._schedule = Schedule([(0, sum(shard.rows for _, shard in source.shards))], *self._layout)
+            self._schedule = Schedule([(0, source.rows)], *self._layout)
             self.seek(0)
         else:
             self.load_state_dict(state)
@@ -64,9 +62,7 @@ class Batches(Iterator[Arrays]):
 
     def close(self) -> None:
         """Free the buffer and the threads now. Iterating again reads on from the same place."""
-        self._windows: Iterator[tuple[Stored, Ints]] | None = None
-        self._stored: Stored = {}
-        self._indexes: Any = ()
+        self._cursor: Cursor | None = None
 
     def seek(self, step: int) -> None:
         """Make `step` the next one, without reading those before it."""
@@ -107,7 +103,7 @@ class Batches(Iterator[Arrays]):
             raise ParameterError("state comes from another version of sparkprep. Start the epoch again.")
         if dataset != self._dataset:
             raise DatasetError(
-                "state comes from another dataset or split, or from this one before it was written again."
+                "state comes from another dataset, split or mix, or from this one before it was written again."
                 " Load the dataset that it came from, or start the epoch again."
             )
         if worker != self._worker or (worker[1] > 1 and layout != self._layout):
@@ -121,15 +117,7 @@ class Batches(Iterator[Arrays]):
         self.seek(step)
 
     def _take(self, count: int) -> Stored:
-        if self._windows is None:
+        if self._cursor is None:
             spans = self._schedule.positions(self._rank, self.step, self._steps.stop)
-            self._windows = read_positions(self._source, self.order, spans)
-        parts = []
-        while count:
-            if not len(self._indexes):
-                self._stored = {}  # Let go of this window before the one after next is read.
-                self._stored, self._indexes = next(self._windows)
-            indexes, self._indexes = self._indexes[:count], self._indexes[count:]
-            parts.append(take(self._stored, indexes))
-            count -= len(indexes)
-        return concatenate(parts)
+            self._cursor = Cursor(self._source.read(self.order, spans))
+        return self._cursor.take(count)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import inf
 from typing import Any
@@ -22,12 +22,11 @@ from sparkprep.errors import DatasetError, ParameterError, shorten
 from sparkprep.kernels.column import Column
 from sparkprep.loader.batches import Batches
 from sparkprep.loader.mapped import to_huggingface
-from sparkprep.loader.order import Order
+from sparkprep.loader.order import BUFFER_BYTES, Order
 from sparkprep.loader.windows import Source, sequence_columns
 from sparkprep.options import Rule
 from sparkprep.storage import Location, PathLike
 
-BUFFER_BYTES = 32 << 20
 POOL_BATCHES = 100  # Sorted by length together: more wastes less padding, fewer varies the lengths sooner.
 
 
@@ -155,7 +154,7 @@ class Dataset:
     def head(self, n: int = 5) -> pa.Table:
         """The first `n` rows, as stored."""
         tables, missing = [nullable(self._source.schema).empty_table()], _integer("n", n, 0, "head")
-        stream = self._stream(min(n, 1 << 16))
+        stream = self._source.stream(min(n, 1 << 16))
         while missing and (table := next(stream, None)) is not None:
             tables.append(table.slice(0, missing))
             missing -= tables[-1].num_rows
@@ -189,22 +188,24 @@ class Dataset:
     def _title(self) -> str:
         return f"{' + '.join(self.paths)}, split {self.split!r}, {len(self):,} rows"
 
-    def _stream(self, rows: int) -> Iterator[pa.Table]:
-        for index in range(len(self._source.shards)):
-            yield from self._source.open(index).stream(rows)
-
 
 def _integer(name: str, value: Any, at_least: float = -inf, caller: str = "batches") -> int:
     return Rule(int, at_least, inf).check(f"{caller}: {name}", value)
 
 
-def _difference(first_root: Location, first: Manifest, other_root: Location, other: Manifest) -> str | None:
-    if list(first.columns) != list(other.columns):
-        return f"their columns are {list(first.columns)} and {list(other.columns)}"
-    for name, column in first.columns.items():
+def column_difference(first: Mapping[str, Column], other: Mapping[str, Column]) -> str | None:
+    if list(first) != list(other):
+        return f"their columns are {list(first)} and {list(other)}"
+    for name, column in first.items():
         for fact, value in vars(column).items():
-            if value is not (theirs := getattr(other.columns[name], fact)) and value != theirs:
+            if value is not (theirs := getattr(other[name], fact)) and value != theirs:
                 return f"the {fact} of column {name!r} differs"
+    return None
+
+
+def _difference(first_root: Location, first: Manifest, other_root: Location, other: Manifest) -> str | None:
+    if difference := column_difference(first.columns, other.columns):
+        return difference
     if first.plan == other.plan or (
         first.plan
         and other.plan

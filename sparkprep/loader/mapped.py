@@ -28,12 +28,6 @@ CHUNK_BYTES = 8 << 20
 TRL_MAX_LENGTH = 1024
 
 
-def stored_bytes(source: Source) -> int:
-    """About what the split takes in memory. Padding compresses to nothing, so widths count too."""
-    width = sum(column.width or 0 for column in source.columns.values())
-    return sum(max(2 * shard.bytes, 4 * width * shard.rows) for _, shard in source.shards)
-
-
 def cached(
     source: Source,
     folder: PathLike | None,
@@ -46,14 +40,14 @@ def cached(
     empty = convert(nullable(source.schema).empty_table())
     facts = [
         FORMAT,
-        [(shard.rows, shard.checksum) for _, shard in source.shards],
+        source.identity,
         [{**vars(c), "vocabulary": None, "vectors": None} for c in source.columns.values()],
         [(field.name, field.type) for field in empty.schema],
     ]
     folder = folder or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "sparkprep")
     name = f"{kind}-{hashlib.blake2b(repr(facts).encode(), digest_size=16).hexdigest()}.arrow"
     path = Path(folder).expanduser().absolute() / name
-    rows = sum(shard.rows for _, shard in source.shards)
+    rows = source.rows
     try:
         if not _is_whole(path, rows):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -63,7 +57,7 @@ def cached(
     except OSError as error:
         raise DatasetError(
             f"Cannot keep a copy of the rows in {path.parent} ({error})."
-            f" Pass a cache_dir with room for about {stored_bytes(source):,} bytes."
+            f" Pass a cache_dir with room for about {source.stored_bytes:,} bytes."
         ) from error
     return path
 
@@ -100,14 +94,13 @@ def _is_whole(path: Path, rows: int) -> bool:
 def _write(
     source: Source, path: Path, schema: pa.Schema, convert: Callable[[pa.Table], pa.Table], rows: int
 ) -> None:
-    chunk = min(1 << 16, max(1, CHUNK_BYTES * rows // max(1, stored_bytes(source))))
+    chunk = min(1 << 16, max(1, CHUNK_BYTES * rows // max(1, source.stored_bytes)))
     partly = path.with_suffix(".partial")
     try:
         with partly.open("wb") as file:
             with pa.ipc.new_stream(file, schema) as writer:
-                for index in range(len(source.shards)):
-                    for table in source.open(index).stream(chunk):
-                        writer.write_table(convert(table).cast(schema))
+                for table in source.stream(chunk):
+                    writer.write_table(convert(table).cast(schema))
             file.flush()
             os.fsync(file.fileno())
         partly.replace(path)

@@ -15,6 +15,8 @@ import numpy as np
 from sparkprep.columnar.hashing import GOLDEN, Hashes, mix
 from sparkprep.columnar.ragged import Ints
 
+BUFFER_BYTES = 32 << 20
+
 
 @dataclass(frozen=True)
 class Order:

@@ -16,7 +16,7 @@ from sparkprep.collate.tensors import Tensors, to_tensors
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.column import Column
 from sparkprep.loader.dataset import Dataset
-from sparkprep.loader.mapped import cached, read_mapped, stored_bytes
+from sparkprep.loader.mapped import cached, read_mapped
 from sparkprep.storage import PathLike
 
 MEMORY_BYTES = 256 << 20  # A larger split is memory-mapped.
@@ -74,7 +74,7 @@ class TrainerRows(torch.utils.data.Dataset[Row]):
             "attention": attention or ("positions" if is_packed(data.columns) else "padding"),
         }
         _inputs(data.head(0), self._columns, **self._options)  # A wrong option fails here.
-        small = cache_dir is None and stored_bytes(data._source) <= MEMORY_BYTES
+        small = cache_dir is None and data._source.stored_bytes <= MEMORY_BYTES
         self._path = None if small else cached(data._source, cache_dir)
         self._hold(read_mapped(self._path) if self._path else data.to_arrow())
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, islice
 
 import numpy as np
@@ -24,6 +24,7 @@ from sparkprep.storage import Location
 ROUND_BYTES = 8 << 30
 ROUND_SHARDS = 64  # At least this many in a round, so that it spans the dataset.
 GROUPS_A_READ = 4
+_ONLY_WINDOW = "rows/0/0"  # The name of the first window of the first round.
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,51 @@ class Source:
     def schema(self) -> pa.Schema:
         return pa.schema({name: column.type for name, column in self.columns.items()})
 
+    @property
+    def rows(self) -> int:
+        return sum(shard.rows for _, shard in self.shards)
+
+    @property
+    def identity(self) -> list[tuple[int, str]]:
+        """Positions mean the same samples only in the same files, so the fingerprint would not do."""
+        return [(shard.rows, shard.checksum) for _, shard in self.shards]
+
+    @property
+    def stored_bytes(self) -> int:
+        """About what the rows take in memory. Padding compresses to nothing, so widths count too."""
+        width = sum(column.width or 0 for column in self.columns.values())
+        return sum(max(2 * shard.bytes, 4 * width * shard.rows) for _, shard in self.shards)
+
     def open(self, index: int) -> ShardReader:
         return ShardReader(*self.shards[index], self.schema)
+
+    def stream(self, rows: int) -> Iterator[pa.Table]:
+        """Every row as stored, at most `rows` at a time."""
+        for index in range(len(self.shards)):
+            yield from self.open(index).stream(rows)
+
+    def read(self, order: Order, spans: Spans) -> Iterator[tuple[Stored, Ints]]:
+        return read_positions(self, order, spans)
+
+
+class Cursor:
+    """Hands out the wanted rows of a run of windows, any number at a time."""
+
+    def __init__(self, windows: Iterator[tuple[Stored, Ints]]) -> None:
+        self._windows = windows
+        self._stored: Stored = {}
+        self._indexes: Ints = np.arange(0)
+
+    def take(self, count: int) -> Stored:
+        parts = []
+        while count:
+            if not len(self._indexes):
+                self._stored = {}  # Let go of this window before the one after next is read.
+                self._stored, self._indexes = next(self._windows)
+            indexes, self._indexes = self._indexes[:count], self._indexes[count:]
+            parts.append(take(self._stored, indexes))
+            count -= len(indexes)
+        return concatenate(parts)
 
 
 @dataclass(frozen=True)
@@ -67,6 +111,21 @@ def read_positions(source: Source, order: Order, spans: Spans) -> Iterator[tuple
             yield ahead.result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def read_passes(source: Source, order: Order, spans: Spans) -> Iterator[tuple[Stored, Ints]]:
+    """As `read_positions`, for positions that run on through the epochs from 0."""
+    rows, everything = source.rows, None
+    for epoch in range(spans[0][0] // rows, -(-spans[-1][1] // rows)):
+        own, wanted = replace(order, epoch=epoch), within(spans, epoch * rows, (epoch + 1) * rows)
+        if wanted and everything:  # A source that fits one window is read once, however often it repeats.
+            indexes = own.permutation(rows, _ONLY_WINDOW)
+            yield everything, arrange(everything, indexes, wanted, own, source.columns)
+        elif wanted:
+            for stored, indexes in read_positions(source, own, wanted):
+                everything = stored if len(next(iter(stored.values()))) == rows else None
+                yield stored, indexes
+                del stored
 
 
 def take(stored: Stored, indexes: Ints) -> Stored:
@@ -103,7 +162,7 @@ def _windows(source: Source, order: Order, spans: Spans, pool: Executor) -> Iter
     start = 0
     for number, members in enumerate(order.deal(len(shards), rounds, "shards")):
         stop = start + sum(shards[index].rows for index in members)
-        if wanted := _within(spans, start, stop):
+        if wanted := within(spans, start, stop):
             yield from _round(list(pool.map(source.open, members)), order, wanted, str(number))
         start = stop
 
@@ -128,16 +187,16 @@ def _round(readers: list[ShardReader], order: Order, spans: Spans, name: str) ->
     start = 0
     for number, hand in enumerate(order.deal(len(groups), hands, f"groups/{name}")):
         rows = int(groups[hand, 2].sum())
-        if wanted := _within(spans, start, start + rows):
+        if wanted := within(spans, start, start + rows):
             yield _Window(f"rows/{name}/{number}", rows, list(_reads(readers, groups[hand].tolist())), wanted)
         start += rows
 
 
-def _within(spans: Spans, start: int, stop: int) -> Spans:
+def within(spans: Spans, start: int, stop: int) -> Spans:
     return [
         (max(low, start) - start, min(high, stop) - start)
         for low, high in spans
-        if low < stop and high > start
+        if max(low, start) < min(high, stop)
     ]
 
 
@@ -170,22 +229,21 @@ def _start(window: _Window, source: Source, order: Order, pool: Executor) -> Fut
         indexes = order.permutation(window.rows, window.name)
         found = matrices | concatenate([part.result() for part in parts])
         stored = {name: found[name] for name in source.columns}
-        return stored, _arrange(stored, indexes, window, order, source.columns)
+        return stored, arrange(stored, indexes, window.wanted, order, source.columns)
 
     # Tasks start in the order given, so `finish` never waits for one that lacks a thread.
     parts = [pool.submit(read, *each) for each in window.reads]
     return pool.submit(finish)
 
 
-def _arrange(
-    stored: Stored, indexes: Ints, window: _Window, order: Order, columns: Mapping[str, Column]
-) -> Ints:
+def arrange(stored: Stored, indexes: Ints, spans: Spans, order: Order, columns: Mapping[str, Column]) -> Ints:
+    """The part of a window's `indexes` that `spans` cover, after any grouping by length."""
     if order.pool_rows:
-        lengths = np.zeros(window.rows, np.int64)
+        lengths = np.zeros(len(indexes), np.int64)
         for values in map(stored.get, sequence_columns(columns)):
             lengths = np.maximum(
                 lengths, values if isinstance(values, np.ndarray) else Ragged.of(values).lengths
             )
         indexes = indexes[order.by_length(lengths[indexes])]
-    wanted = [indexes[low:high] for low, high in window.wanted]
+    wanted = [indexes[low:high] for low, high in spans]
     return wanted[0] if len(wanted) == 1 else np.concatenate(wanted)
