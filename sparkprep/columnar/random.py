@@ -10,6 +10,7 @@ from sparkprep.columnar.ragged import Ints
 
 # Each use of randomness has a stream of its own. Saved datasets depend on these numbers.
 SUBSAMPLING, NEGATIVES, SPLITTING, PACKING = range(1, 5)
+SHUFFLING = 6
 
 _LOW, _HALF = np.uint64(0xFFFFFFFF), np.uint64(32)
 

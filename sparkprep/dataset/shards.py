@@ -89,19 +89,20 @@ class ShardWriter:
             table = pa.Table.from_batches(self._waiting)
             step = max(1, table.num_rows * self._group_bytes // self._waiting_bytes)
             full = table.num_rows - table.num_rows % step
-            self._write(table.slice(0, full), step)
+            self.write_groups(table.slice(0, full), step)
             self._waiting = table.slice(full).to_batches()
             self._waiting_bytes = self._waiting_bytes * (table.num_rows - full) // table.num_rows
 
     def close(self) -> list[Shard]:
         if rows := sum(batch.num_rows for batch in self._waiting):
-            self._write(pa.Table.from_batches(self._waiting), rows)
+            self.write_groups(pa.Table.from_batches(self._waiting), rows)
         if self._file:
             self._shards.append(self._file.close())
             self._file = None
         return self._shards
 
-    def _write(self, table: pa.Table, group_rows: int) -> None:
+    def write_groups(self, table: pa.Table, group_rows: int) -> None:
+        """In place of `write`, whose groups depend on how the rows arrive."""
         for start in range(0, table.num_rows, group_rows):
             if self._file is None:
                 path = f"{self._prefix}-{len(self._shards):03d}.parquet"

@@ -64,6 +64,7 @@ class _ClassifyKeywords(TypedDict, total=False):
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
     overwrite: bool | None
+    shuffle: bool | None
     partitions: int | None
     io: Literal['arrow', 'spark'] | None
 
@@ -118,6 +119,7 @@ class _LmKeywords(TypedDict, total=False):
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
     overwrite: bool | None
+    shuffle: bool | None
     partitions: int | None
     io: Literal['arrow', 'spark'] | None
 
@@ -174,6 +176,7 @@ class _SkipGramKeywords(TypedDict, total=False):
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
     overwrite: bool | None
+    shuffle: bool | None
     partitions: int | None
     io: Literal['arrow', 'spark'] | None
 
@@ -236,6 +239,7 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
     overwrite: bool | None
+    shuffle: bool | None
     partitions: int | None
     io: Literal['arrow', 'spark'] | None
 
@@ -295,6 +299,7 @@ class _TagKeywords(TypedDict, total=False):
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
     overwrite: bool | None
+    shuffle: bool | None
     partitions: int | None
     io: Literal['arrow', 'spark'] | None
 
@@ -349,6 +354,7 @@ class _ChatKeywords(TypedDict, total=False):
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
     overwrite: bool | None
+    shuffle: bool | None
     partitions: int | None
     io: Literal['arrow', 'spark'] | None
 
@@ -394,6 +400,7 @@ class _CurateKeywords(TypedDict, total=False):
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
     overwrite: bool | None
+    shuffle: bool | None
     partitions: int | None
     io: Literal['arrow', 'spark'] | None
 

@@ -106,7 +106,8 @@ class Task:
                 return Preview(self._described(manifest, sources), self._shown(samples))
             with Output(self.root, self.recipe.overwrite) as output:
                 job = self._fit(sources, corpus)
-                manifest = self._described(job.run(output, self.recipe.save_dropped), sources)
+                seed = self.recipe.seed if self.recipe.shuffle else None
+                manifest = self._described(job.run(output, self.recipe.save_dropped, seed), sources)
                 _check_rows(manifest, self.root)
                 heads = {
                     name: self._shown(Dataset([(self.root, manifest)], name).head(SAMPLES))

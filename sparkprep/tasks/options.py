@@ -117,6 +117,9 @@ class Options:
     new_labels: UnknownLabel = setting(RUN, "What becomes of a row with a new label.", "error")
     preview: bool = setting(RUN, "Try the first rows, show samples and findings, and write nothing.", False)
     overwrite: bool = setting(RUN, "Replace a dataset at OUTPUT, once the new one is whole.", False)
+    shuffle: bool = setting(
+        RUN, "Write the samples in a seeded order that is the same on any cluster.", False
+    )
     partitions: int | None = setting(
         RUN, "How many tasks read. By default, enough for the cores.", at_least=1
     )
@@ -158,6 +161,10 @@ class Options:
                 raise ParameterError(
                     f"{flag(name)} has no use without {flag(needed)}. Add that, or leave it out."
                 )
+        if self.shuffle and self.io == "spark":
+            raise ParameterError(
+                "--shuffle writes through pyarrow, and --io spark does not. Leave one of them out."
+            )
         if self.extend and not self.pipeline:
             raise ParameterError("--extend needs --pipeline, the dataset whose ids to keep.")
         if wrong := [pair for pair in self.option if "=" not in pair]:

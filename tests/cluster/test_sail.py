@@ -99,6 +99,16 @@ def test_other_inputs_and_options_give_sparks_dataset(sail, local, more_inputs, 
     assert facts(tmp_path / "sail") == facts(tmp_path / "spark")
 
 
+def test_shuffled_shards_are_sparks(sail, local, inputs, tmp_path):
+    options = ["--length", "64", "--pack", "concat", "--test", "0.1", "--shuffle", "--save-dropped"]
+    found = []
+    for partitions, driver in {"5": sail, "2": local}.items():
+        driver.job("lm", inputs / "lines.txt", tmp_path / partitions, *options, "--partitions", partitions)
+        found.append([file.read_bytes() for file in sorted((tmp_path / partitions).glob("t*/*.parquet"))])
+    assert len(found[0]) == 2
+    assert found[0] == found[1]
+
+
 def test_packing_is_right_when_a_task_fills_several_groups(sail, local, tmp_path):
     """A group holds a million tokens. Sail would hand over their rows mixed."""
     lines = (

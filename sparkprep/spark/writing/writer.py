@@ -35,6 +35,7 @@ from sparkprep.spark.session.failures import plain_errors
 from sparkprep.spark.session.sail import check_io
 from sparkprep.spark.writing.dropped import write_dropped
 from sparkprep.spark.writing.shard_merging import merge_small
+from sparkprep.spark.writing.shuffling import shuffle_shards
 from sparkprep.spark.writing.spark_writer import write_with_spark
 from sparkprep.storage import Location, PathLike
 
@@ -61,6 +62,8 @@ def write(
     vectors: Mapping[str, Vectors] | None = None,
     filesystem: fs.FileSystem | None = None,
     save_dropped: bool = False,
+    shuffle: bool = False,
+    seed: int = 0,
 ) -> Manifest:
     """Run a fitted pipeline, fused, and write its samples as a dataset. A failed run changes nothing.
 
@@ -72,11 +75,16 @@ def write(
         writer: "arrow" has the executors write through pyarrow; "spark" uses Spark's writer.
         vectors: Pretrained vectors to store for columns of ids, for the loader's `embed`.
         save_dropped: Also write each dropped row, with its reason, to `dropped/`.
+        shuffle: Write each split in a random order, in shards that do not depend on the partitioning.
+        seed: The seed of that order.
     """
+    shuffle, seed = Rule(bool).check("write: shuffle", shuffle), Rule(int).check("write: seed", seed)
+    if shuffle and writer == "spark":
+        raise ParameterError("write: shuffle writes through pyarrow. Leave out writer='spark', or shuffle.")
     with Corpus(parts_of(data)) as corpus:
         job = Job(model, corpus, columns, writer, vectors)
         with Output(output_location(path, filesystem), overwrite) as output:
-            return output.commit(job.run(output, save_dropped), job.files)
+            return output.commit(job.run(output, save_dropped, seed if shuffle else None), job.files)
 
 
 class Job:
@@ -116,8 +124,8 @@ class Job:
             assets += own
         self.files |= {asset_path(asset.name): asset.data for asset in assets}
 
-    def run(self, output: Output, save_dropped: bool = False) -> Manifest:
-        """Stage the shards, and give the manifest to commit."""
+    def run(self, output: Output, save_dropped: bool = False, shuffle_seed: int | None = None) -> Manifest:
+        """Stage the shards, shuffled if there is a seed, and give the manifest to commit."""
         if save_dropped and self._segments[1:]:
             raise ParameterError(
                 f"save_dropped cannot follow rows through {self._segments[1].after[0]}, which is not a stage of "
@@ -126,7 +134,7 @@ class Job:
         if save_dropped and any(part.split == DROPPED for part in self._parts):
             raise ParameterError(f"save_dropped writes the folder {DROPPED!r}. Give that split another name.")
         try:
-            manifest = self._manifest(outcomes := self._stage(output.staging))
+            manifest = self._manifest(outcomes := self._stage(output.staging, shuffle_seed))
             if save_dropped:
                 log.info("Saving the dropped rows")
                 (segment,) = self._segments
@@ -146,13 +154,17 @@ class Job:
             first = execution.frame(self._parts[0].split).take(rows)
         return manifest, pa.Table.from_pylist([row.asDict(True) for row in first], manifest.schema)
 
-    def _stage(self, target: Staging) -> Outcomes:
+    def _stage(self, target: Staging, shuffle_seed: int | None) -> Outcomes:
         log.info("Writing")
         execution = self._segments[-1].execution()
         if self._writer == "spark":
             return write_with_spark(execution, target)
         outcomes = execution.execute(target)
-        merge_small(self._spark, outcomes, pa.schema({n: c.type for n, c in self._columns.items()}), target)
+        schema = pa.schema({name: column.type for name, column in self._columns.items()})
+        if shuffle_seed is None:
+            merge_small(self._spark, outcomes, schema, target)
+        else:
+            shuffle_shards(self._spark, outcomes, schema, target, shuffle_seed)
         return outcomes
 
     def _manifest(self, outcomes: Outcomes) -> Manifest:
