@@ -19,6 +19,7 @@ _EXPORTS = {
     "formats.vectors": ["read_vectors"],
     "tokenizers.pretrained": ["PretrainedTokenizer"],
     "formats.tokenizer": ["read_tokenizer"],
+    "tasks.tokenizer_training.job": ["train_tokenizer"],
     "collate.word_tags": ["word_tags"],
     "accounting.ledger": ["Ledger"],
     "loader": ["load", "Dataset", "mix", "Mix"],

@@ -15,6 +15,7 @@ from sparkprep.cli import datasets
 from sparkprep.cli.bundle import bundle
 from sparkprep.cli.interrupts import Interrupted
 from sparkprep.cli.tasks import task_command
+from sparkprep.cli.tokenizer import tokenizer
 from sparkprep.errors import SparkPrepError
 from sparkprep.tasks.recipes import RECIPES
 
@@ -50,6 +51,7 @@ main = _Group(
     "sparkprep",
     commands=[
         *map(task_command, RECIPES.values()),
+        tokenizer,
         datasets.inspect,
         datasets.verify,
         datasets.report,

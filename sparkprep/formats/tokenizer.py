@@ -42,7 +42,7 @@ def read_tokenizer(source: str | os.PathLike[str], chat_template: str | None = N
     file, beside, settings = _located(source)
     definition = _json(file)
     try:
-        tokenizer = _build(definition, settings)
+        tokenizer = build_tokenizer(definition, settings)
         templates = [chat_template] if chat_template else _templates(beside, settings)
     except SparkPrepError:
         raise
@@ -120,7 +120,7 @@ def _json(file: Path) -> dict[str, Any]:
         ) from None
 
 
-def _build(definition: dict[str, Any], settings: dict[str, Any]) -> PretrainedTokenizer:
+def build_tokenizer(definition: dict[str, Any], settings: dict[str, Any]) -> PretrainedTokenizer:
     model, padding = definition["model"], definition.get("padding") or {}
     # Our stages cut and pad, and count it; and equal texts must give equal ids.
     definition |= {"truncation": None, "padding": None}

@@ -1,0 +1,1 @@
+"""Train a subword tokenizer on a sample of a corpus."""
