@@ -65,6 +65,7 @@ _EXPORTS = {
     "spark.stages.text_cleaner": ["TextCleaner"],
     "spark.stages.text_feature_to_sample": ["TextFeatureToSample"],
     "spark.stages.text_joiner": ["TextJoiner"],
+    "spark.stages.text_prefixer": ["TextPrefixer"],
     "spark.stages.text_to_labeled_sentence": ["TextToLabeledSentence"],
     "spark.stages.token_normalizer": ["TokenNormalizer"],
     "spark.stages.word_indexer": ["WordIndexer", "WordIndexerModel"],

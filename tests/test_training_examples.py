@@ -75,5 +75,10 @@ def test_seq2seq_lowers_its_loss(trained):
     assert losses[-1] < losses[0] / 2
 
 
+def test_the_loss_of_mlm_falls(trained):
+    losses = figures("loss", trained("mlm"))
+    assert losses[-1] < 0.75 * losses[0]
+
+
 def test_tag_gets_most_words_right(trained):
     assert figures("Tagger:", trained("tag"))[0] > 70

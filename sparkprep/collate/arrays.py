@@ -22,6 +22,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from sparkprep.collate.kept_columns import carried
+from sparkprep.collate.masks import Masks
 from sparkprep.collate.one_hot import check_size, embedded_rows, multi_hot_rows, one_hot_rows
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, is_list, offsets_of, ranges, to_numpy, whole
 from sparkprep.errors import ParameterError, shorten
@@ -59,6 +60,7 @@ def expand(
     trim: bool = False,
     attention: Attention = "padding",
     label_masks: bool = False,
+    masks: Masks | None = None,
 ) -> Arrays:
     """The second half of `to_arrays`. A null row is all padding.
 
@@ -69,6 +71,7 @@ def expand(
                     cumulative lengths. "flash": the same, as one row with no padding. "block": the mask is
                     additive, [rows, 1, width, width], and replaces the model's own.
     label_masks     Add `<name>_mask` for each label, multilabel and number: which rows have one.
+    masks           For a masked language model: how to hide tokens. It adds `labels`.
     """
     _ATTENTION.check("attention", attention)
     arrays: Arrays = {}
@@ -100,6 +103,8 @@ def expand(
                 values = np.ascontiguousarray(values[:, -keep:] if left else values[:, :keep])
             if column.role == "ids" or column.start_id is not None:
                 added[mask_name(name)] = _mask(lengths, values.shape[1], left)
+            if masks and column.mask_id is not None and column.role == "ids":
+                values, added["labels"] = masks.draw(values, added[mask_name(name)], column)
             if column.start_id is not None:
                 added["decoder_input_ids"] = _shift_right(values, lengths, column)
         arrays[name] = values

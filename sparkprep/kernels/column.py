@@ -39,3 +39,4 @@ class Column:
     pad_id: int | None = None
     pad_side: str | None = None
     start_id: int | None = None  # Set on a translation target: the first of its `decoder_input_ids`.
+    mask_id: int | None = None  # Set for a masked language model: the loader hides some ids behind this one.

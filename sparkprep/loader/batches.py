@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from sparkprep.collate.arrays import Arrays, Stored, expand
@@ -51,7 +51,10 @@ class Batches(Iterator[Arrays]):
             raise StopIteration
         try:
             rows = self._take(self._schedule.size(self._rank, self.step))
-            batch = expand(rows, self._source.columns, **self._options)
+            options = dict(self._options)
+            if masks := options.get("masks"):  # A state brings its own seed and epoch.
+                options["masks"] = replace(masks, seed=self.order.seed, epoch=self.order.epoch)
+            batch = expand(rows, self._source.columns, **options)
         except BaseException:
             self.close()  # The next call starts this step again, so no error or interrupt skips rows.
             raise

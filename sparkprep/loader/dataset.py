@@ -14,6 +14,7 @@ from sparkprep.accounting.ledger import Ledger
 from sparkprep.assets.vectors import Vectors
 from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.collate.arrays import Attention, to_arrays
+from sparkprep.collate.masks import masks_for
 from sparkprep.dataset.manifest import Manifest, read_manifest
 from sparkprep.dataset.plan_files import plan_meaning
 from sparkprep.dataset.shards import nullable
@@ -109,12 +110,16 @@ class Dataset:
         attention: Attention = "padding",
         label_masks: bool = False,
         buffer_bytes: int = BUFFER_BYTES,
+        mask_share: float | None = None,
+        whole_words: bool = False,
     ) -> Batches:
         """One epoch, as dicts of numpy arrays. Over all ranks each sample comes once, in as many steps.
 
         state            From the iterator's `state_dict()`. It brings its own order: shuffle, seed and epoch.
         group_by_length  Put rows of like length together, so that `trim` cuts more.
         buffer_bytes     How much is shuffled together. Memory peaks at a few times this.
+        mask_share       For `mlm`: the share of tokens to predict, 0.15 by default. With 0 nothing is hidden.
+        whole_words      For `mlm`: choose all the pieces of a word together.
 
         `sparkprep.collate.arrays.expand` describes one_hot, embed, trim, attention and label_masks.
         """
@@ -132,6 +137,7 @@ class Dataset:
         )
         options: dict[str, Any] = {"one_hot": one_hot or (), "embed": embed or (), "trim": trim}
         options |= {"attention": attention, "label_masks": label_masks}
+        options["masks"] = masks_for(self.columns, mask_share, whole_words)
         to_arrays(self.head(0), self.columns, **options)  # A wrong option fails here, not in the loop.
         batches = Batches(
             self._source,

@@ -9,6 +9,7 @@ import numpy as np
 from keras.utils import PyDataset
 
 from sparkprep.collate.arrays import Arrays, mask_name, to_arrays
+from sparkprep.collate.masks import is_masked, masks_for
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.kernels.column import IGNORE
 from sparkprep.loader.dataset import Dataset
@@ -37,7 +38,9 @@ class KerasBatches(PyDataset):
             raise ParameterError("KerasBatches takes no state. Pass the epoch to start from.")
         self._data, self._options = data, {"batch_size": batch_size, **options, "label_masks": True}
         self._batches = data.batches(epoch=epoch, **self._options)
-        keys = list(to_arrays(data.head(0), data.columns))
+        keys = list(
+            to_arrays(data.head(0), data.columns, masks=masks_for(data.columns, options.get("mask_share")))
+        )
         columns = data.columns.items()
         outputs = [name for name, c in columns if c.role == "targets" or c.start_id is not None]
         outputs += [name for name, c in columns if c.role in ("label", "multilabel", "number")]
@@ -54,6 +57,7 @@ class KerasBatches(PyDataset):
         # Tags have a vocabulary of their own. Other `labels` are the inputs, which Hugging Face models shift.
         tags = data.vocabularies.get("labels")
         self._shift = self._y == "labels" and (tags is None or tags == data.vocabularies.get("input_ids"))
+        self._shift &= not is_masked(data.columns)
 
     def __len__(self) -> int:
         return len(self._batches)

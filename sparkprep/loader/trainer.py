@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -11,6 +12,7 @@ import pyarrow as pa
 import torch
 
 from sparkprep.collate.arrays import Attention
+from sparkprep.collate.masks import masks_for
 from sparkprep.collate.model_inputs import input_column, is_packed, model_inputs
 from sparkprep.collate.tensors import Tensors, to_tensors
 from sparkprep.errors import ParameterError
@@ -58,6 +60,9 @@ class TrainerRows(torch.utils.data.Dataset[Row]):
     attention  For packed blocks, "positions" unless told otherwise: see `keeps_documents_apart`.
     cache_dir  Where to keep a memory-mapped copy. Without it, a split of up to 256 MiB is held in memory, and
                a larger one is copied to `~/.cache/sparkprep`.
+
+    `mask_share` and `whole_words` are those of `Dataset.batches`. The masks follow PyTorch's random numbers, which
+    the Trainer seeds.
     """
 
     def __init__(
@@ -67,7 +72,10 @@ class TrainerRows(torch.utils.data.Dataset[Row]):
         trim: bool = True,
         attention: Attention | None = None,
         cache_dir: PathLike | None = None,
+        mask_share: float | None = None,
+        whole_words: bool = False,
     ) -> None:
+        self._masks = masks_for(data.columns, mask_share, whole_words)
         self._columns, self._source = data.columns, input_column(data.columns, "TrainerRows")
         self._options: dict[str, Any] = {
             "trim": trim,
@@ -96,7 +104,8 @@ class TrainerRows(torch.utils.data.Dataset[Row]):
 
     def collate(self, rows: Sequence[Row | pa.Table]) -> Tensors:
         """Only what a Hugging Face model takes, under its names. It serves every split of the dataset."""
-        return _inputs(pa.concat_tables(map(self._table, rows)), self._columns, **self._options)
+        masks = self._masks and replace(self._masks, seed=int(torch.randint(2**62, ())))
+        return _inputs(pa.concat_tables(map(self._table, rows)), self._columns, masks=masks, **self._options)
 
     def _hold(self, table: pa.Table) -> None:
         self._chunks = table.to_batches()

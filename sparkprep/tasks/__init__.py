@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 else:
     classify = _function(RECIPES["classify"])
     lm = _function(RECIPES["lm"])
+    mlm = _function(RECIPES["mlm"])
     skipgram = _function(RECIPES["skipgram"])
     seq2seq = _function(RECIPES["seq2seq"])
     tag = _function(RECIPES["tag"])

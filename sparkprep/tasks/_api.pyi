@@ -13,7 +13,7 @@ from sparkprep.tasks.job import Preview
 _Input: TypeAlias = DataFrame | PathLike | Sequence[PathLike]
 _Data: TypeAlias = _Input | Mapping[str, _Input]
 
-__all__ = ['classify', 'lm', 'skipgram', 'seq2seq', 'tag', 'chat', 'curate']
+__all__ = ['classify', 'lm', 'mlm', 'skipgram', 'seq2seq', 'tag', 'chat', 'curate']
 
 class _ClassifyKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]
@@ -35,6 +35,7 @@ class _ClassifyKeywords(TypedDict, total=False):
     no_label: str | None
     label_type: Literal['class', 'multi', 'flags', 'number'] | None
     label_separator: str | None
+    prefix: str | None
     seed: int | None
     clean: bool | None
     language: Sequence[str] | None
@@ -89,6 +90,7 @@ class _LmKeywords(TypedDict, total=False):
     too_long: Literal['keep-head', 'keep-tail', 'drop', 'window', 'error'] | None
     stride: int | None
     unit: Literal['line', 'sentence', 'document'] | None
+    prefix: str | None
     pack: Literal['best-fit', 'concat'] | None
     seed: int | None
     clean: bool | None
@@ -129,6 +131,55 @@ def lm(data: _Data, output: PathLike | None = ..., *, preview: Literal[True], **
 def lm(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **options: Unpack[_LmKeywords]) -> Dataset: ...
 @overload
 def lm(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_LmKeywords]) -> Dataset | Preview: ...
+
+class _MlmKeywords(TypedDict, total=False):
+    before: Sequence[Transformer | Estimator[Any]]
+    master: str | None
+    text_col: str | int | Sequence[str | int] | None
+    keep_col: str | int | Sequence[str | int] | None
+    length: int | Literal['auto'] | None
+    too_long: Literal['keep-head', 'keep-tail', 'drop', 'window', 'error'] | None
+    stride: int | None
+    tokenizer: str | PathLike | None
+    unit: Literal['line', 'document'] | None
+    seed: int | None
+    clean: bool | None
+    language: Sequence[str] | None
+    quality: Sequence[str] | None
+    threshold: Sequence[str] | None
+    quality_stop_words: Sequence[str] | None
+    mask_pii: bool | None
+    decontaminate: Sequence[str] | PathLike | None
+    decontaminate_ngram: int | None
+    dedupe: bool | None
+    near_dedupe: bool | None
+    similarity: float | None
+    save_dropped: bool | None
+    validation: float | _Input | None
+    test: float | _Input | None
+    split_by: str | int | None
+    split_col: str | int | None
+    named_splits: bool | None
+    format: str | None
+    encoding: str | None
+    header: bool | None
+    separator: str | None
+    on_bad_row: Literal['error', 'skip'] | None
+    where: str | None
+    option: Sequence[str] | Mapping[str, object] | None
+    pipeline: str | PathLike | None
+    extend: bool | None
+    new_labels: Literal['error', 'drop'] | None
+    overwrite: bool | None
+    partitions: int | None
+    io: Literal['arrow', 'spark'] | None
+
+@overload
+def mlm(data: _Data, output: PathLike | None = ..., *, preview: Literal[True], **options: Unpack[_MlmKeywords]) -> Preview: ...
+@overload
+def mlm(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **options: Unpack[_MlmKeywords]) -> Dataset: ...
+@overload
+def mlm(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_MlmKeywords]) -> Dataset | Preview: ...
 
 class _SkipGramKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]
@@ -203,6 +254,7 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     stride: int | None
     source_lang: str | None
     target_lang: str | None
+    source_prefix: str | None
     source_vocab: str | PathLike | None
     target_vocab: str | PathLike | None
     shared_vocab: bool | None

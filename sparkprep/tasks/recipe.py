@@ -15,7 +15,7 @@ from sparkprep.choices import SplitMode, TooLong, UnknownWord
 from sparkprep.errors import ParameterError
 from sparkprep.tasks.auto_length import TRIAL_LENGTH, WHOLE, length_keeping
 from sparkprep.tasks.column_inference import Header, Inputs
-from sparkprep.tasks.options import COLUMNS, PIPELINE, Options, setting
+from sparkprep.tasks.options import COLUMNS, PIPELINE, Options, flag, setting
 
 if TYPE_CHECKING:
     from sparkprep.accounting.profile import Profile
@@ -140,6 +140,16 @@ class Recipe(Options):
 
     def stored_vectors(self) -> Mapping[str, Any]:
         return {}
+
+
+def prefixed(stages: list[Any], column: str, prefix: str | None) -> tuple[list[Any], str]:
+    """The stages that make a column, with one more if it is to have a prefix; and the name of the result."""
+    if not prefix:
+        return stages, column
+    return [
+        *stages,
+        sparkprep.TextPrefixer(inputCol=column, outputCol="_prefixed", prefix=prefix),
+    ], "_prefixed"
 
 
 def estimator_of(model: Any, kind: Any, **changes: Any) -> Any:
@@ -274,6 +284,12 @@ class Shaped(Sized):
 
     def lenient(self) -> dict[str, Any]:
         return super().lenient() | {"stride": 0}
+
+    def check_prefix(self, name: str) -> None:
+        if getattr(self, name) and self.too_long in ("keep-tail", "window"):
+            raise ParameterError(
+                f"--too-long {self.too_long} would give samples without the {flag(name)}. Choose keep-head or drop."
+            )
 
     def shaper(self, ids: str, output: str, **options: Any) -> Any:
         shape: dict[str, Any] = {"length": self.length, "tooLong": self.too_long, "stride": self.stride}

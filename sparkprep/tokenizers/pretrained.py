@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import json
 from datetime import date
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparkprep.assets.vocabulary import Vocabulary
-from sparkprep.columnar.ragged import Ints, Ragged
+from sparkprep.columnar.ragged import Bools, Ints, Ragged, to_numpy
 from sparkprep.errors import ParameterError
 from sparkprep.tokenizers.chat_template import ChatTemplate
 from sparkprep.tokenizers.encoder import Encoder
@@ -56,6 +58,21 @@ class PretrainedTokenizer(Vocabulary):
     @cached_property
     def eos_id(self) -> int | None:
         return self._role("eos")
+
+    @cached_property
+    def mask_id(self) -> int | None:
+        return self._role("mask")
+
+    @cached_property
+    def opens_word(self) -> Bools:
+        """For each id, whether its piece starts a word, by WordPiece's ## or else by a mark for a space."""
+        if prefix := json.loads(self.definition)["model"].get("continuing_subword_prefix"):
+            opens = pc.invert(pc.starts_with(self.words, prefix))
+        else:
+            opens = pc.match_substring_regex(self.words, r"^[ĠĊĉ▁\s]")
+        table = np.ones(len(self), bool)
+        table[self.word_ids] = to_numpy(opens)
+        return table
 
     @property
     def start_id(self) -> int:

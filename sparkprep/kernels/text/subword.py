@@ -74,6 +74,9 @@ class Subword(Kernel):
     word_ids_col: str | None = setting("Column to add of each piece's word, or -1.", None)
     word_starts_col: str | None = setting("Column to add that is 1 where a word's tag belongs.", None)
     word_count_col: str | None = setting("Column to add of the input row's number of words.", None)
+    masked: bool = setting(
+        "Whether the loader is to draw masks and labels for a masked language model.", False
+    )
 
     @property
     def changes_rows(self) -> bool:
@@ -103,6 +106,7 @@ class Subword(Kernel):
             pad_side="left" if self.pad_side == "left" else "right",
         )
         ids = replace(beside, role="ids", vocabulary=self.tokenizer, pad_id=self.tokenizer.pad_id)
+        ids = replace(ids, mask_id=self.tokenizer.mask_id) if self.masked else ids
         tags = self.expect(columns, self.label_col, IDS).vocabulary if self.label_col else None
         made = [
             (self.output_col, ids),
@@ -130,6 +134,12 @@ class Subword(Kernel):
             self.expect(columns, self.pair_col, TEXT)
             if self.too_long == "window":
                 self.refuse("a pair cannot go on in further windows. Choose another tooLong (--too-long).")
+        if self.masked and (
+            self.tokenizer.mask_id is None or not (self._width and self.length_col) or self.label_col
+        ):
+            self.refuse(
+                "masked needs a tokenizer with a mask token, padded rows with a lengthCol, and no labelCol."
+            )
         room = (self.length or 0) - self._frame.size
         if self.length is None and (self.too_long != "keep-head" or self.stride):
             self.refuse("tooLong and stride need a length. Set one.")

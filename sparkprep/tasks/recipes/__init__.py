@@ -5,10 +5,11 @@ from sparkprep.tasks.recipes.chat import Chat
 from sparkprep.tasks.recipes.classify import Classify
 from sparkprep.tasks.recipes.curate import Curate
 from sparkprep.tasks.recipes.lm import Lm
+from sparkprep.tasks.recipes.mlm import Mlm
 from sparkprep.tasks.recipes.seq2seq import Seq2Seq
 from sparkprep.tasks.recipes.skipgram import SkipGram
 from sparkprep.tasks.recipes.tag import Tag
 
 RECIPES: dict[str, type[Recipe]] = {
-    recipe.name: recipe for recipe in (Classify, Lm, SkipGram, Seq2Seq, Tag, Chat, Curate)
+    recipe.name: recipe for recipe in (Classify, Lm, Mlm, SkipGram, Seq2Seq, Tag, Chat, Curate)
 }

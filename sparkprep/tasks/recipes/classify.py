@@ -8,7 +8,7 @@ import sparkprep
 from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import LABEL_NAMES, Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, setting
-from sparkprep.tasks.recipe import Content, Embedded, OneText
+from sparkprep.tasks.recipe import Content, Embedded, OneText, prefixed
 from sparkprep.tasks.recipes.labelled import Labelled
 from sparkprep.tasks.recipes.subwords import Subwords
 
@@ -34,9 +34,11 @@ class Classify(Labelled, Subwords, Embedded, OneText):
         one_of=("class", "multi", "flags", "number"),
     )
     label_separator: str = setting(PIPELINE, "Separator between labels in one field.", ",", "TEXT")
+    prefix: str | None = setting(PIPELINE, "Put this before each text, also at serving time.", None, "TEXT")
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.check_prefix("prefix")
         if self.pair_col and not self.has_model:
             raise ParameterError("--pair-col needs --tokenizer MODEL. To join two fields, repeat --text-col.")
 
@@ -93,6 +95,7 @@ class Classify(Labelled, Subwords, Embedded, OneText):
     def stages(self, inputs: Inputs) -> list[Any]:
         pair = {"pairCol": inputs.text[-1], "typeIdsCol": "token_type_ids"} if self.pair_col else {}
         joining, text = self.joined(replace(inputs, text=inputs.text[:-1]) if pair else inputs)
+        joining, text = prefixed(joining, text, self.prefix)
         if self.has_model:
             return [*joining, *self._labellers(inputs), self.framed(text, **pair)]
         return [

@@ -8,7 +8,7 @@ from sparkprep.choices import PackStrategy, TooLong
 from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import PIPELINE, changed, setting
-from sparkprep.tasks.recipe import OneText, Shaped
+from sparkprep.tasks.recipe import OneText, Shaped, prefixed
 from sparkprep.tasks.recipes.subwords import Subwords
 
 SPECIAL_TOKENS = ("<PAD>", "<UNK>", "<BOS>", "<EOS>")
@@ -30,12 +30,15 @@ class Lm(Subwords, OneText):
         one_of=("line", "sentence", "document"),
     )
 
+    prefix: str | None = setting(PIPELINE, "Put this before each text, also at serving time.", None, "TEXT")
     pack: PackStrategy | None = setting(
         PIPELINE, "Fill blocks of --length with many texts: each whole if it fits, or end to end."
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.too_long != "window":  # A text that goes on in further windows has its prefix in the first.
+            self.check_prefix("prefix")
         if self.pack and self.stride:
             raise ParameterError(
                 "--stride has no use with --pack, whose blocks share no token. Leave it out."
@@ -48,6 +51,14 @@ class Lm(Subwords, OneText):
     @property
     def shuffles_lines(self) -> bool:
         return self.packs and self.unit == "line"
+
+    def assumptions(self) -> list[str]:
+        if self.has_model and self.model.mask_id is not None and self.model.frame().ids[1]:
+            return [
+                f"{self.tokenizer} has a mask token, so its model fills in blanks and does not predict the next "
+                "word. For such a model, use sparkprep mlm."
+            ]
+        return []
 
     def reading(self) -> dict[str, Any]:
         return super().reading() | {"unit": "line" if self.unit == "line" else "file"}
@@ -67,6 +78,7 @@ class Lm(Subwords, OneText):
                 [*stages, sparkprep.SentenceSplitter(inputCol=text, outputCol="_sentence")],
                 "_sentence",
             )
+        stages, text = prefixed(stages, text, self.prefix)
         if self.has_model:
             stages.append(self.pieces(text, "_ids"))
             (bos, eos), pad = self.marks(ended=True), self.model.pad_id

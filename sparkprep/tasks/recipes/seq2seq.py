@@ -9,7 +9,7 @@ from sparkprep.choices import TooLongNoWindow
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, INPUT, PIPELINE, SPLITS, changed, flag, setting
-from sparkprep.tasks.recipe import Content, Text
+from sparkprep.tasks.recipe import Content, Text, prefixed
 from sparkprep.tasks.recipes.subwords import Subwords
 
 if TYPE_CHECKING:
@@ -40,6 +40,9 @@ class Seq2Seq(Subwords, Text):
         PIPELINE, "The source's language code, for a model such as mBART or NLLB.", None, "CODE"
     )
     target_lang: str | None = setting(PIPELINE, "The target's language code.", None, "CODE")
+    source_prefix: str | None = setting(
+        PIPELINE, "Put this before each source text, also at serving time.", None, "TEXT"
+    )
     too_long: TooLongNoWindow = setting(PIPELINE, "What becomes of a longer pair.", "drop")
     source_vocab: str | None = setting(PIPELINE, "Source words, as lines of `word count`.", None, "FILE")
     target_vocab: str | None = setting(PIPELINE, "Target words, as lines of `word count`.", None, "FILE")
@@ -47,6 +50,10 @@ class Seq2Seq(Subwords, Text):
     max_ratio: float | None = setting(
         PIPELINE, "Drop pairs with one side over this many times as long as the other.", at_least=1
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.check_prefix("source_prefix")
 
     def fetch(self) -> None:
         super().fetch()
@@ -56,7 +63,7 @@ class Seq2Seq(Subwords, Text):
             elif getattr(self, f"{side}_lang") is not None:
                 raise ParameterError(
                     f"--{side}-lang has no use with --tokenizer {shorten(self.tokenizer)}, which takes no "
-                    "language codes. Leave it out. If the model wants a prefix, put it in the text."
+                    "language codes. Leave it out. If the model wants a prefix, pass --source-prefix."
                 )
 
     def assumptions(self) -> list[str]:
@@ -116,7 +123,10 @@ class Seq2Seq(Subwords, Text):
         if self.shared_vocab and (self.source_vocab or self.target_vocab):
             raise ParameterError("--shared-vocab fits a vocabulary. To share a file, give it for both sides.")
         split = self.pieces if self.has_model else self.splitter
-        stages = [split(text, f"_{side}_tokens") for side, text in zip(SIDES, inputs.text, strict=True)]
+        stages, source = prefixed([], inputs.text[0], self.source_prefix)
+        stages += [
+            split(text, f"_{side}_tokens") for side, text in zip(SIDES, (source, inputs.text[1]), strict=True)
+        ]
         if self.max_ratio:
             sides = {"inputCol": "_source_tokens", "otherCol": "_target_tokens"}
             stages.append(sparkprep.LengthRatioFilter(maxRatio=self.max_ratio, **sides))

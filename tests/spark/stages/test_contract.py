@@ -97,6 +97,7 @@ CASES = {
     "TextCleaner": ({"inputCol": "dirty", "outputCol": "dirty"}, "dirty"),
     "TextFeatureToSample": ({"inputCol": "ids", "labelCol": "key"}, "ids"),
     "TextJoiner": ({"inputCols": ["title", "text"], **IO}, "title text"),
+    "TextPrefixer": ({"inputCol": "text", "prefix": "query: ", **IO}, "text"),
     "TextToLabeledSentence": ({"inputCol": "ids", "bosId": 8}, "ids"),
     "TokenNormalizer": (
         {"inputCol": "words", "lowercase": True, "keep": "a-z", "stopWords": ["sat"], **IO},

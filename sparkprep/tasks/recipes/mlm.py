@@ -1,0 +1,79 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import sparkprep
+from sparkprep.choices import TooLong
+from sparkprep.errors import ParameterError, shorten
+from sparkprep.tasks.column_inference import Header, Inputs
+from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
+from sparkprep.tasks.recipe import Content, Shaped
+
+_EXAMPLE = "google-bert/bert-base-uncased"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mlm(Shaped):
+    """Text to windows for a masked language model: input_ids and length. The loader draws the masks."""
+
+    name = "mlm"
+    example = f"sparkprep mlm articles.jsonl out --tokenizer {_EXAMPLE} --length 128"
+
+    text_col: Sequence[str] = setting(
+        COLUMNS, "Column of text. If it repeats, the fields are joined.", (), "NAME"
+    )
+    tokenizer: str | None = setting(PIPELINE, "A Hugging Face model's name or folder.", None, "MODEL")
+    too_long: TooLong = changed(Shaped, "too_long", "window")
+    unit: str = setting(
+        PIPELINE, "A row of plain text is a line, or a whole file.", "line", one_of=("line", "document")
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.tokenizer:
+            raise ParameterError(f"mlm needs --tokenizer MODEL, such as {_EXAMPLE}.")
+
+    @property
+    def content(self) -> Content:
+        return "fields" if self.text_col[1:] else "text"
+
+    def fetch(self) -> None:
+        if self._model.mask_id is None:
+            raise ParameterError(
+                f"--tokenizer {shorten(self.tokenizer)} has no mask token. If its model predicts the next word, use "
+                "sparkprep lm. If not, name one as mask_token in its tokenizer_config.json."
+            )
+
+    def reading(self) -> dict[str, Any]:
+        return super().reading() | {"unit": "line" if self.unit == "line" else "file"}
+
+    def inputs(self, header: Header) -> Inputs:
+        return header.inputs(header.texts(self.text_col))
+
+    def stages(self, inputs: Inputs) -> list[Any]:
+        joining = [sparkprep.TextJoiner(inputCols=inputs.text, outputCol="_text")] if inputs.text[1:] else []
+        shape: dict[str, Any] = {"length": self.length, "tooLong": self.too_long, "stride": self.stride}
+        columns: dict[str, Any] = {
+            "inputCol": "_text" if joining else inputs.text[0],
+            "outputCol": "input_ids",
+        }
+        return [
+            *joining,
+            sparkprep.SubwordTokenizer(
+                tokenizer=self._model, lengthCol="length", masked=True, **columns, **shape
+            ),
+        ]
+
+    def stored(self, inputs: Inputs) -> list[str]:
+        return ["input_ids", "length"]
+
+    def batch_columns(self, inputs: Inputs) -> list[str]:
+        return [*super().batch_columns(inputs), "labels"]
+
+    @cached_property
+    def _model(self) -> Any:
+        assert self.tokenizer
+        return sparkprep.read_tokenizer(self.tokenizer)
