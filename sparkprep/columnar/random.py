@@ -9,8 +9,7 @@ from sparkprep.columnar.hashing import GOLDEN, Hashes, mix
 from sparkprep.columnar.ragged import Ints
 
 # Each use of randomness has a stream of its own. Saved datasets depend on these numbers.
-SUBSAMPLING, NEGATIVES, SPLITTING, PACKING = range(1, 5)
-SHUFFLING = 6
+SUBSAMPLING, NEGATIVES, SPLITTING, PACKING, MASKING, SHUFFLING = range(1, 7)
 
 _LOW, _HALF = np.uint64(0xFFFFFFFF), np.uint64(32)
 

@@ -171,6 +171,7 @@ class _MlmKeywords(TypedDict, total=False):
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
     overwrite: bool | None
+    shuffle: bool | None
     partitions: int | None
     io: Literal['arrow', 'spark'] | None
 
