@@ -92,3 +92,12 @@ def test_each_kind_of_target_gets_its_weights(write, name, column, stored, optio
 def test_an_unknown_key_is_refused(classified):
     with pytest.raises(ParameterError, match=r"must be among .*, not 'ids'"):
         KerasBatches(sparkprep.load(classified(3)), 2, x="ids")
+
+
+def test_a_mix_goes_on_through_its_sources_each_epoch(classified):
+    mixed = sparkprep.mix({classified(40): 1, classified(5, first=100): 1}, samples=40)
+    batches, seen = KerasBatches(mixed, 8, x="id"), []
+    for _ in range(2):
+        seen += [id_ for step in range(len(batches)) for id_ in batches[step][0].tolist()]
+        batches.on_epoch_end()
+    assert sorted(seen) == sorted([*range(40), *[*range(100, 105)] * 8])
