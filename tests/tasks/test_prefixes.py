@@ -16,7 +16,7 @@ def test_a_prefix_is_in_the_samples_and_serving_adds_it(file, task, option, colu
     file("a.jsonl", f'{{"{text}": "lost card", "target": "x"}}', '{"target": "x"}')
     data = getattr(sp.tasks, task)("a.jsonl", "out", length=6, **{option: "query: "})
     (stored,) = data.to_arrow()[column].to_pylist()
-    assert "query : lost card" in " ".join(data.vocabularies[column].decode(stored))
+    assert "query:lostcard" in "".join(data.vocabularies[column].decode(stored))
     assert data.ledger.rows_dropped == {"null_text": 1}
     assert sp.load_pipeline("out").transform({text: ["lost card"]})[column].tolist() == [stored]
 
