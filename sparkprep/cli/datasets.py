@@ -2,26 +2,56 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import click
 
+from sparkprep.cli.interrupts import interruptible
 
-@click.command(epilog="Example: sparkprep inspect out --split test --rows 10")
+
+@click.command(epilog="Example: sparkprep export out tokens --to megatron")
 @click.argument("dataset")
-@click.option("--split", help="The split to show samples of.  [default: the first]")
-@click.option("--rows", type=click.IntRange(min=0), default=3, show_default=True, help="How many samples.")
-def inspect(dataset: str, split: str | None, rows: int) -> None:
-    """Print a dataset's summary and decoded samples."""
+@click.argument("output")
+@click.option(
+    "--to", type=click.Choice(["megatron", "nanogpt", "tokenizer"]), required=True, help="The format."
+)
+@click.option(
+    "--overwrite", is_flag=True, help="Replace an earlier export at OUTPUT, once the new one is whole."
+)
+def export(dataset: str, output: str, to: Any, overwrite: bool) -> None:
+    """Write a dataset as files for Megatron, nanoGPT or transformers.
+
+    Token files need whole documents, as `lm --pack documents` stores them.
+    """
+    from sparkprep.dataset.export import export
+
+    with interruptible():
+        click.echo(export(dataset, output, to=to, overwrite=overwrite))
+
+
+@click.command(epilog='Example: sparkprep inspect out --split test --grep "lost card" --rows 10')
+@click.argument("dataset")
+@click.option("--split", help="The split to show.  [default: the first; with --dropped, all]")
+@click.option("--rows", type=click.IntRange(min=0), help="How many rows.  [default: 3; with --row alone, 1]")
+@click.option("--row", type=click.IntRange(min=1), metavar="N", help="Start at this row, counted from 1.")
+@click.option("--grep", metavar="TEXT", help="Only rows that hold this text, in any case.")
+@click.option("--dropped", metavar="REASON", help="Show the rows that --save-dropped saved for this reason.")
+def inspect(
+    dataset: str, split: str | None, rows: int | None, row: int | None, grep: str | None, dropped: str | None
+) -> None:
+    """Print a dataset's summary and decoded samples, or find rows."""
     from sparkprep.dataset.manifest import read_manifest
-    from sparkprep.loader import Dataset
-    from sparkprep.report import samples_text, summary
+    from sparkprep.report import summary
+    from sparkprep.report.inspection import Inspection
     from sparkprep.storage import Location
 
-    root = Location.of(dataset)
+    root, searches = Location.of(dataset), grep is not None or dropped is not None
     manifest = read_manifest(root)
-    head = Dataset([(root, manifest)], split or next(iter(manifest.splits))).head(rows)
-    click.echo(summary(manifest, dataset))
-    if head.num_rows:
-        click.echo(f"\n{samples_text(manifest, head)}")
+    if rows is None:
+        rows = 1 if row and not searches else 3
+    inspection = Inspection(root, manifest, split or None, rows, row, grep)
+    found = inspection.samples() if dropped is None else inspection.dropped(dropped)
+    click.echo("\n\n".join(filter(None, ["" if row or searches else summary(manifest, dataset), found])))
 
 
 @click.command(epilog="Example: sparkprep verify out")

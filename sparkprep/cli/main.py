@@ -52,6 +52,7 @@ main = _Group(
     commands=[
         *map(task_command, RECIPES.values()),
         tokenizer,
+        datasets.export,
         datasets.inspect,
         datasets.verify,
         datasets.report,

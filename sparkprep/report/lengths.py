@@ -88,6 +88,8 @@ def _room(packer: StepLedger) -> int:
 
 
 def _option_length(manifest: Manifest) -> int | None:
+    if (manifest.options.get("pack"), manifest.options.get("too_long")) == ("documents", "window"):
+        return None  # Whole documents have no limit.
     length = manifest.findings.get("chosen", {}).get("length", manifest.options.get("length"))
     return length if isinstance(length, int) else None
 

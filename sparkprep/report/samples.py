@@ -12,16 +12,18 @@ import pyarrow as pa
 
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.display import visible
+from sparkprep.formats.files.column_names import FILE, OFFSET
 from sparkprep.kernels.column import IGNORE, Column
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 
 HEAD, TAIL = 240, 60  # The tokens shown of a longer row.
+_SOURCES = 20
 _BLOCKS = "seq_lengths"
 _ALIGNMENT = ("word_ids", "word_starts", "word_count")  # The tags on the tokens show what these say.
 
 # A byte-level tokenizer spells the bytes that do not print as the characters from U+0100 on.
 _UNPRINTED = [byte for byte in range(256) if byte == 32 or not chr(byte).isprintable()]
-_BYTES = {256 + place: byte for place, byte in enumerate(_UNPRINTED)}
+BYTES = {256 + place: byte for place, byte in enumerate(_UNPRINTED)}
 
 
 @dataclass
@@ -45,14 +47,14 @@ class Line:
 
 def decode(manifest: Manifest, rows: pa.Table) -> list[list[Line]]:
     columns = {name: manifest.columns[name] for name in rows.column_names if name in manifest.columns}
-    spelling = {name: _spelling(manifest, column) for name, column in columns.items()}
+    spelling = {name: spelling_of(manifest, column) for name, column in columns.items()}
     return [
-        _sample({name: _value(rows[name][row]) for name in columns}, columns, spelling)
+        _sample({name: cell_value(rows[name][row]) for name in columns}, columns, spelling)
         for row in range(rows.num_rows)
     ]
 
 
-def _value(cell: pa.Scalar) -> Any:
+def cell_value(cell: pa.Scalar) -> Any:
     try:
         return cell.as_py()
     except (UnicodeDecodeError, OverflowError):  # Spark passes on bad UTF-8, and dates past the year 9999.
@@ -73,11 +75,24 @@ def _sample(row: dict[str, Any], columns: dict[str, Column], spelling: dict[str,
             tokens = _tokens(row, name, columns, beside.get(name), spelling[name])
             spaced = spelling[name] == "words" or any(token.tag for token in tokens)
             lines.append(Line(name, "" if tokens else "(empty)", tokens, spaced))
+        elif name in (FILE, OFFSET) and FILE in row and OFFSET in row:
+            lines += [Line("source", _sources(row[FILE], row[OFFSET]))] * (name == FILE)
         elif name in _ALIGNMENT and beside:
             continue
         elif not any(name == columns[other].length_column for other in sequences):
             lines.append(Line(name, _plain(row, name, column)))
     return lines
+
+
+def source_text(file: str | None, offset: int | None) -> str | None:
+    return None if file is None else f"{visible(file, 200)}, offset {offset}"
+
+
+def _sources(files: Any, offsets: Any) -> str:
+    """A packed block has one for each document."""
+    pairs = [*zip(files, offsets, strict=True)] if isinstance(files, list) else [(files, offsets)]
+    shown = [source_text(*pair) or "(null)" for pair in pairs[:_SOURCES]]
+    return "; ".join(shown + [f"and {len(pairs) - _SOURCES:,} more"] * (len(pairs) > _SOURCES))
 
 
 def _aligned(row: dict[str, Any], columns: dict[str, Column], sequences: list[str]) -> dict[str, str]:
@@ -143,7 +158,7 @@ def _tokens(
         )
         kind = "unknown" if unknown else "special" if id_ in special or id_ == IGNORE else "word"
         if kind == "word" and spelling == "bytes":  # A character shows in the piece that ends it.
-            text = utf8.decode(text.translate(_BYTES).encode("latin-1", "backslashreplace"))
+            text = utf8.decode(text.translate(BYTES).encode("latin-1", "backslashreplace"))
         elif kind == "word" and spelling == "metaspace":
             text = text.replace("▁", " ")
         tokens.append(marked(Token(visible(text, 80), kind, opens=place in opens), place))
@@ -155,7 +170,7 @@ def _tokens(
     return tokens
 
 
-def _spelling(manifest: Manifest, column: Column) -> str:
+def spelling_of(manifest: Manifest, column: Column) -> str:
     """How a column's tokens make a text."""
     if not isinstance(column.vocabulary, PretrainedTokenizer):
         return "characters" if manifest.options.get("tokenizer") == "char" else "words"

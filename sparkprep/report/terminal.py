@@ -47,13 +47,13 @@ def summary(manifest: Manifest, path: str | None, seconds: float | None = None) 
     blocks = [
         [title],
         _table(manifest, noun),
-        _aligned([*_facts(manifest)]),
+        aligned([*_facts(manifest)]),
         [a.replace("`", "") for a in advice],
     ]
     if path is not None:
         report = [("Report", f"{path.partition('?')[0].rstrip('/')}/{REPORT}")] if manifest.task else []
         report += [("Dropped", f"{path.partition('?')[0].rstrip('/')}/{DROPPED}")] if manifest.dropped else []
-        blocks.append(_aligned([*report, ("Load it", load_line(manifest, path))]))
+        blocks.append(aligned([*report, ("Load it", load_line(manifest, path))]))
     return "\n\n".join("\n".join(map(visible, block)) for block in blocks if block)
 
 
@@ -63,12 +63,12 @@ def load_line(manifest: Manifest, path: str) -> str:
     return f"data = sparkprep.load({path}, split={split})"
 
 
-def samples_text(manifest: Manifest, rows: pa.Table) -> str:
+def samples_text(manifest: Manifest, rows: pa.Table, numbers: Sequence[int] = ()) -> str:
     """Stored rows with their ids as tokens, and a key to the marks that they use."""
     samples = decode(manifest, rows)
     blocks = [
-        "\n".join([f"Sample {number}", *_aligned([(line.name, _text(line)) for line in sample])])
-        for number, sample in enumerate(samples, 1)
+        "\n".join([f"Sample {number}", *aligned([(line.name, _text(line)) for line in sample])])
+        for number, sample in zip(numbers or range(1, len(samples) + 1), samples, strict=True)
     ]
     tokens = [token for sample in samples for line in sample for token in line.tokens]
     unknown = next((token.text for token in tokens if token.kind == "unknown"), None)
@@ -142,7 +142,7 @@ def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
         yield "Tokens", f"are counted in {covered}, not in the {untokenized:,} dropped before tokenizing"
 
 
-def _aligned(pairs: Sequence[tuple[str, str]]) -> list[str]:
+def aligned(pairs: Sequence[tuple[str, str]]) -> list[str]:
     width = max((len(visible(name)) for name, _ in pairs), default=0)
     return [f"  {visible(name).ljust(width)}  {text}" for name, text in pairs]
 

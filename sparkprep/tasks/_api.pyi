@@ -91,7 +91,7 @@ class _LmKeywords(TypedDict, total=False):
     stride: int | None
     unit: Literal['line', 'sentence', 'document'] | None
     prefix: str | None
-    pack: Literal['best-fit', 'concat'] | None
+    pack: Literal['best-fit', 'concat', 'documents'] | None
     seed: int | None
     clean: bool | None
     language: Sequence[str] | None

@@ -11,7 +11,8 @@ from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 
 def write_tokenizer(tokenizer: PretrainedTokenizer, folder: ExportFolder) -> None:
     facts = tokenizer.facts
-    types = ["token_type_ids"] * any(tokenizer.frame(pair=True).text_types)
+    # GPT-2's and Llama's tokenizers number a pair's texts too, but their models must not be given that.
+    types = ["token_type_ids"] * ("sep" in facts["roles"] and any(tokenizer.frame(pair=True).text_types))
     settings: dict[str, Any] = {
         "tokenizer_class": "PreTrainedTokenizerFast",  # It takes tokenizer.json as it is.
         "model_input_names": ["input_ids", *types, "attention_mask"],

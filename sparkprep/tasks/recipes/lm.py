@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import sparkprep
 from sparkprep.choices import PackStrategy, TooLong
@@ -13,6 +13,7 @@ from sparkprep.tasks.recipes.subwords import Subwords
 
 SPECIAL_TOKENS = ("<PAD>", "<UNK>", "<BOS>", "<EOS>")
 BOS, EOS = 2, 3
+LONGEST_DOCUMENT = 1 << 24  # The most that SequenceShaper takes.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,8 +32,10 @@ class Lm(Subwords, OneText):
     )
 
     prefix: str | None = setting(PIPELINE, "Put this before each text, also at serving time.", None, "TEXT")
-    pack: PackStrategy | None = setting(
-        PIPELINE, "Fill blocks of --length with many texts: each whole if it fits, or end to end."
+    pack: Literal[PackStrategy, "documents"] | None = setting(
+        PIPELINE,
+        "Fill blocks of --length with many texts: each whole if it fits, or end to end. Or store whole "
+        "documents, for export.",
     )
 
     def __post_init__(self) -> None:
@@ -43,10 +46,19 @@ class Lm(Subwords, OneText):
             raise ParameterError(
                 "--stride has no use with --pack, whose blocks share no token. Leave it out."
             )
+        if self._keeps_whole and self.length != Shaped.length:
+            raise ParameterError(
+                "--length has no use with --pack documents, which keeps each text whole. Leave it out, or add "
+                "--too-long drop."
+            )
+
+    @property
+    def _keeps_whole(self) -> bool:
+        return self.pack == "documents" and self.too_long == "window"
 
     @property
     def packs(self) -> bool:
-        return bool(self.pack)
+        return self.pack not in (None, "documents")
 
     @property
     def shuffles_lines(self) -> bool:
@@ -88,6 +100,12 @@ class Lm(Subwords, OneText):
                 self.indexer("_tokens", "_ids", specialTokens=SPECIAL_TOKENS),
             )
             bos, eos, pad = BOS, EOS, 0
+        if self.pack == "documents":
+            shape: dict[str, Any] = (
+                {"length": LONGEST_DOCUMENT, "tooLong": "error"} if self._keeps_whole else {}
+            )
+            shape |= {"padSide": "none", "padId": pad, "bosId": bos, "eosId": eos, "lengthCol": "length"}
+            return [*stages, self.shaper("_ids", "input_ids", **shape)]
         if self.pack:
             return stages + self._packers(pad, bosId=bos, eosId=eos)
         # A model with no BOS, such as GPT-2, saw each text after the EOS of the one before.
@@ -100,6 +118,8 @@ class Lm(Subwords, OneText):
         ]
 
     def stored(self, inputs: Inputs) -> list[str]:
+        if self.pack == "documents":
+            return ["input_ids", "length"]
         return ["input_ids", "seq_lengths"] if self.pack else ["input_ids", "target_ids", "length"]
 
     def _packers(self, pad: int, **marks: Any) -> list[Any]:
