@@ -82,3 +82,10 @@ def test_the_loss_of_mlm_falls(trained):
 
 def test_tag_gets_most_words_right(trained):
     assert figures("Tagger:", trained("tag"))[0] > 70
+
+
+@pytest.mark.parametrize("task", ["preference", "retrieval"])
+def test_a_model_learns_which_text_is_better(trained, task):
+    pytest.importorskip("transformers")
+    losses = figures("loss", trained(task))
+    assert losses[-1] < losses[0] / 2

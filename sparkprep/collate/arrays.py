@@ -80,6 +80,13 @@ def expand(
     for name, values in stored.items():
         column = columns[name]
         lengths = stored.get(column.length_column or "")
+        if column.role == "text_lengths":
+            counts = Ragged.of(values)
+            arrays[name] = _pad(counts, column, int(counts.lengths.max(initial=0)))
+            continue
+        if isinstance(lengths, pa.Array) and columns[column.length_column or ""].role == "text_lengths":
+            arrays[name], added[mask_name(name)] = _separate_texts(values, Ragged.of(lengths), column)
+            continue
         if isinstance(lengths, pa.Array):
             documents = Ragged.of(lengths)
             lengths = np.diff(offsets_of(to_numpy(documents.values))[documents.offsets])
@@ -182,6 +189,15 @@ def _pad(rows: Ragged, column: Column, width: int) -> NDArray[Any]:
     if rows.valid is not None and column.role == "targets":
         matrix[~rows.valid] = IGNORE
     return matrix
+
+
+def _separate_texts(ids: pa.Array, counts: Ragged, column: Column) -> tuple[Ints, Bools]:
+    """Ids and their mask as [rows, texts, positions]. A row with fewer texts has some that are all padding."""
+    lengths = _pad(counts, Column(counts.values.type), int(counts.lengths.max(initial=0)))
+    mask = _mask(lengths, int(lengths.max(initial=1)))
+    padded = np.full(mask.shape, _padding(column), np.int32)
+    padded[mask] = to_numpy(Ragged.of(ids).values)
+    return padded, mask
 
 
 def _is_labelled(values: Any, column: Column) -> Bools:

@@ -12,7 +12,7 @@ from sparkprep.assets.vocabulary import Vocabulary
 
 IGNORE = -100  # The label that PyTorch's and Hugging Face's losses skip.
 
-Role = Literal["ids", "targets", "label", "multilabel", "number", "length", "split", "other"]
+Role = Literal["ids", "targets", "label", "multilabel", "number", "length", "text_lengths", "split", "other"]
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Column:
         multilabel  a list of class ids a row; null when the row has none
         number      a value to regress on; NaN when the row has none
         length      how many positions of a padded column are not padding
+        text_lengths  the length of each of the separate texts that a column of ids holds end to end
         split       train, validation or test; estimators learn from train alone, and `write` sorts rows by it
         other       anything else, such as a column carried through from the input
     """

@@ -174,13 +174,15 @@ class Dataset:
         """Every row, as stored, in memory. Integers with nulls stay exact, as objects."""
         return self.to_arrow().to_pandas(integer_object_nulls=True)
 
-    def to_huggingface(self, cache_dir: PathLike | None = None) -> Any:
+    def to_huggingface(self, cache_dir: PathLike | None = None, *, prompt_apart: bool = False) -> Any:
         """A memory-mapped `datasets.Dataset` without padding, for TRL and the Trainer's collators.
 
         It has `input_ids`, `labels`, `length`, the `seq_lengths` of packed blocks, and the kept columns.
+        Preference pairs have whole `chosen_ids` and `rejected_ids`, for a reward model. With `prompt_apart`,
+        for DPO, those are the replies alone, and `prompt_ids` is what comes before both.
         Its file is written once, to `cache_dir` or else `~/.cache/sparkprep`.
         """
-        return to_huggingface(self._source, cache_dir)
+        return to_huggingface(self._source, cache_dir, prompt_apart)
 
     def __repr__(self) -> str:
         columns = "".join(f"\n  {name}: {_describe(column)}" for name, column in self.columns.items())

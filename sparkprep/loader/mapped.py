@@ -18,8 +18,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.collate.model_inputs import examples
+from sparkprep.collate.preference_pairs import holds_pairs, pair_examples
 from sparkprep.dataset.shards import nullable
-from sparkprep.errors import DatasetError
+from sparkprep.errors import DatasetError, ParameterError
 from sparkprep.loader.windows import Source
 from sparkprep.storage import PathLike
 
@@ -67,18 +68,24 @@ def read_mapped(path: Path) -> pa.Table:
         return pa.ipc.open_stream(file).read_all()
 
 
-def to_huggingface(source: Source, folder: PathLike | None) -> Any:
+def to_huggingface(source: Source, folder: PathLike | None, prompt_apart: bool = False) -> Any:
     try:
         import datasets
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError("to_huggingface needs `datasets`: pip install datasets.") from error
 
-    path = cached(source, folder, "examples", partial(examples, columns=source.columns))
+    pairs = holds_pairs(source.columns)
+    if prompt_apart and not pairs:
+        raise ParameterError(
+            "to_huggingface: prompt_apart is for a dataset of preference pairs. Leave it out."
+        )
+    convert: Any = partial(pair_examples, prompt_apart=prompt_apart) if pairs else examples
+    path = cached(source, folder, "examples", partial(convert, columns=source.columns))
     table = datasets.table.MemoryMappedTable.from_file(str(path))
     if "trl" in sys.modules and (longest := pc.max(table["length"]).as_py() or 0) > TRL_MAX_LENGTH:
         warnings.warn(
-            f"These rows have up to {longest:,} tokens. Unless SFTConfig has max_length=None, SFTTrainer cuts"
-            f" rows at {TRL_MAX_LENGTH:,}, and fails on packed ones.",
+            f"These rows have up to {longest:,} tokens. Unless its config has max_length=None, a TRL trainer"
+            f" cuts or drops rows past {TRL_MAX_LENGTH:,}, and SFTTrainer fails on packed ones.",
             stacklevel=3,
         )
     return datasets.Dataset(table, fingerprint=path.stem)

@@ -140,7 +140,8 @@ def _tokens(
         places = places[:HEAD] + places[-TAIL:]
     vocabulary = column.vocabulary
     special = set() if vocabulary is None else set(vocabulary.special_tokens.values())
-    opens = set(accumulate(row[_BLOCKS])) if isinstance(row.get(_BLOCKS), list) else set()
+    parts = row.get(column.length_column or _BLOCKS)
+    opens = set(accumulate(parts)) if isinstance(parts, list) else set()
     tags = columns[labels] if labels and columns[labels].vocabulary != vocabulary else None
 
     def marked(token: Token, place: int) -> Token:

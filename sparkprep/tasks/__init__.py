@@ -48,4 +48,6 @@ else:
     seq2seq = _function(RECIPES["seq2seq"])
     tag = _function(RECIPES["tag"])
     chat = _function(RECIPES["chat"])
+    preference = _function(RECIPES["preference"])
+    retrieval = _function(RECIPES["retrieval"])
     curate = _function(RECIPES["curate"])

@@ -13,7 +13,7 @@ from sparkprep.tasks.job import Preview
 _Input: TypeAlias = DataFrame | PathLike | Sequence[PathLike]
 _Data: TypeAlias = _Input | Mapping[str, _Input]
 
-__all__ = ['classify', 'lm', 'mlm', 'skipgram', 'seq2seq', 'tag', 'chat', 'curate']
+__all__ = ['classify', 'lm', 'mlm', 'skipgram', 'seq2seq', 'tag', 'chat', 'preference', 'retrieval', 'curate']
 
 class _ClassifyKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]
@@ -417,6 +417,112 @@ def chat(data: _Data, output: PathLike | None = ..., *, preview: Literal[True], 
 def chat(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **options: Unpack[_ChatKeywords]) -> Dataset: ...
 @overload
 def chat(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_ChatKeywords]) -> Dataset | Preview: ...
+
+class _PreferenceKeywords(TypedDict, total=False):
+    before: Sequence[Transformer | Estimator[Any]]
+    master: str | None
+    prompt_col: str | int | None
+    chosen_col: str | int | None
+    rejected_col: str | int | None
+    keep_col: str | int | Sequence[str | int] | None
+    length: int | Literal['auto'] | None
+    tokenizer: str | PathLike | None
+    chat_template: str | PathLike | None
+    as_turns: bool | None
+    too_long: Literal['drop', 'keep-head', 'error'] | None
+    seed: int | None
+    clean: bool | None
+    language: Sequence[str] | None
+    quality: Sequence[str] | None
+    threshold: Sequence[str] | None
+    quality_stop_words: Sequence[str] | None
+    mask_pii: bool | None
+    decontaminate: Sequence[str] | PathLike | None
+    decontaminate_ngram: int | None
+    dedupe: bool | None
+    near_dedupe: bool | None
+    similarity: float | None
+    save_dropped: bool | None
+    validation: float | _Input | None
+    test: float | _Input | None
+    split_by: str | int | None
+    split_col: str | int | None
+    named_splits: bool | None
+    format: str | None
+    encoding: str | None
+    header: bool | None
+    separator: str | None
+    on_bad_row: Literal['error', 'skip'] | None
+    where: str | None
+    option: Sequence[str] | Mapping[str, object] | None
+    pipeline: str | PathLike | None
+    extend: bool | None
+    new_labels: Literal['error', 'drop'] | None
+    overwrite: bool | None
+    shuffle: bool | None
+    partitions: int | None
+    io: Literal['arrow', 'spark'] | None
+
+@overload
+def preference(data: _Data, output: PathLike | None = ..., *, preview: Literal[True], **options: Unpack[_PreferenceKeywords]) -> Preview: ...
+@overload
+def preference(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **options: Unpack[_PreferenceKeywords]) -> Dataset: ...
+@overload
+def preference(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_PreferenceKeywords]) -> Dataset | Preview: ...
+
+class _RetrievalKeywords(TypedDict, total=False):
+    before: Sequence[Transformer | Estimator[Any]]
+    master: str | None
+    query_col: str | int | None
+    positive_col: str | int | None
+    negative_col: str | int | Sequence[str | int] | None
+    keep_col: str | int | Sequence[str | int] | None
+    length: int | Literal['auto'] | None
+    tokenizer: str | PathLike | None
+    query_prefix: str | None
+    document_prefix: str | None
+    query_length: int | None
+    too_long: Literal['keep-head', 'drop', 'error'] | None
+    max_negatives: int | None
+    seed: int | None
+    clean: bool | None
+    language: Sequence[str] | None
+    quality: Sequence[str] | None
+    threshold: Sequence[str] | None
+    quality_stop_words: Sequence[str] | None
+    mask_pii: bool | None
+    decontaminate: Sequence[str] | PathLike | None
+    decontaminate_ngram: int | None
+    dedupe: bool | None
+    near_dedupe: bool | None
+    similarity: float | None
+    save_dropped: bool | None
+    validation: float | _Input | None
+    test: float | _Input | None
+    split_by: str | int | None
+    split_col: str | int | None
+    named_splits: bool | None
+    format: str | None
+    encoding: str | None
+    header: bool | None
+    separator: str | None
+    on_bad_row: Literal['error', 'skip'] | None
+    where: str | None
+    option: Sequence[str] | Mapping[str, object] | None
+    pipeline: str | PathLike | None
+    extend: bool | None
+    new_labels: Literal['error', 'drop'] | None
+    overwrite: bool | None
+    shuffle: bool | None
+    partitions: int | None
+    io: Literal['arrow', 'spark'] | None
+
+@overload
+def retrieval(data: _Data, output: PathLike | None = ..., *, preview: Literal[True], **options: Unpack[_RetrievalKeywords]) -> Preview: ...
+@overload
+def retrieval(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **options: Unpack[_RetrievalKeywords]) -> Dataset: ...
+@overload
+def retrieval(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_RetrievalKeywords]) -> Dataset | Preview: ...
 
 class _CurateKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]

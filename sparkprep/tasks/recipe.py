@@ -34,6 +34,7 @@ class Recipe(Options):
     example: ClassVar[str]
     keeps_empty_text: ClassVar[bool] = False
     labels_are_text: ClassVar[bool] = False
+    many_answers: ClassVar[bool] = False  # Whether one text may rightly come with several labels.
     keyed: ClassVar[bool] = False  # Whether rows from files get the column KEY, for random draws.
 
     def fetch(self) -> None:

@@ -45,7 +45,7 @@ def selection(
     keyed = recipe.keyed and not inputs.other
     if keyed:
         stages.append(sparkprep.RowKeyGenerator(optionalCols=[FILE]))
-    labels = [name for name in inputs.labels if name and recipe.dedupe]
+    labels = [name for name in inputs.labels if name and recipe.dedupe and not recipe.many_answers]
     most = MOST_REPEATS if keyed and FILE not in columns else None
     # Splits by a hash of the text cannot share one.
     if given_splits > 1 or recipe.split_by or recipe.split_col or labels or most:

@@ -51,7 +51,7 @@ MESSAGES = Kind(
 )
 _HISTORY = Kind("lists of pairs or of messages, or their JSON", lambda t: TEXT.accepts(t) or is_list(t))
 _LIKE_MESSAGES = r"""^\s*\[\s*\{\s*['"](role|from|content)['"]\s*:"""
-_TOOLS = Kind("lists of tools, or their JSON", lambda t: TEXT.accepts(t) or list_of(pa.types.is_struct)(t))
+TOOLS = Kind("lists of tools, or their JSON", lambda t: TEXT.accepts(t) or list_of(pa.types.is_struct)(t))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,7 +114,7 @@ class Chat(Kernel):
         return self.inputs
 
     def describe(self, columns: Schema) -> dict[str, Column]:
-        for field, kind in zip(self.reads, (MESSAGES, MESSAGES, TEXT, TEXT, _TOOLS, _HISTORY), strict=True):
+        for field, kind in zip(self.reads, (MESSAGES, MESSAGES, TEXT, TEXT, TOOLS, _HISTORY), strict=True):
             if name := getattr(self, field):
                 self.expect(columns, name, kind)
         if self.context_col and not (self.prompts and TEXT.accepts(columns[self.input_col].type)):
@@ -140,7 +140,7 @@ class Chat(Kernel):
 
     def run(self, batch: Batch) -> Result:
         rendered, asking, reasons, details = self._render(batch)
-        ids, replies = self._encode(rendered, reasons)
+        ids, replies = encode_rendered(self._template, rendered, reasons)
         labels = np.where(replies | (self.loss_on == "all"), to_numpy(ids.values), np.int32(IGNORE))
         valid = to_numpy(batch[self.input_col].is_valid())
         lengths, first = ids.lengths, ids.offsets[:-1]
@@ -181,31 +181,26 @@ class Chat(Kernel):
         for row in rendered.keys() & kept.tolist():
             notes.update(rendered[row].notes)
         result.notes |= notes | Counter(rows_without_template=len(kept) * self._joins)
-        if self.prompts and (misread := self._like_messages(batch)):
+        texts = [batch[name] for name in (self.input_col, self.completion_col) if name]
+        if self.prompts and (misread := like_messages(texts)):
             result.notes["texts_like_messages"] = misread
         return result
-
-    def _like_messages(self, batch: Batch) -> int:
-        """Such a text stays text, or a user's prompt could forge turns."""
-        texts = [batch[name] for name in (self.input_col, self.completion_col) if name]
-        found = [pc.match_substring_regex(text, _LIKE_MESSAGES) for text in texts if TEXT.accepts(text.type)]
-        return sum(pc.sum(each).as_py() or 0 for each in found)
 
     def _render(self, batch: Batch) -> tuple[dict[int, Rendered], Bools, Any, dict[int, str]]:
         """The rows that render; those that wait for a reply; and why each of the others does not."""
         rendered, asking, reasons = {}, np.zeros(batch.size, bool), np.full(batch.size, "", object)
         template, details = self._template, {}
         names = [getattr(self, field) for field in self.reads]
-        columns = [_values(batch[name]) if name else [None] * batch.size for name in names]
+        columns = [values_of(batch[name]) if name else [None] * batch.size for name in names]
         for row, (given, completion, context, system, tools, history) in enumerate(
             zip(*columns, strict=True)
         ):
             if given is None:
                 continue
             try:
-                given = given if self.prompts and isinstance(given, str) else _turns(given)
-                completion = completion if isinstance(completion, str) else _turns(completion)
-                messages = conversation(given, completion, context, system, _turns(history))
+                given = given if self.prompts and isinstance(given, str) else turns_of(given)
+                completion = completion if isinstance(completion, str) else turns_of(completion)
+                messages = conversation(given, completion, context, system, turns_of(history))
                 roles = [message["role"] for message in messages]
                 asking[row] = self.add_generation_prompt and roles[-1] != "assistant"
                 if "assistant" not in roles and not asking[row]:
@@ -225,23 +220,32 @@ class Chat(Kernel):
                 raise RowTooLarge(TOO_BIG, row)
         return rendered, asking, reasons, details
 
-    def _encode(self, rendered: dict[int, Rendered], reasons: Any) -> tuple[Ragged, Bools]:
-        """Every row's ids, none for a row that did not render, and which of them are a reply's."""
-        lengths, groups = np.zeros(len(reasons), np.int64), []
-        for aliased in {each.aliased for each in rendered.values()}:
-            rows = np.array([row for row, each in rendered.items() if each.aliased == aliased])
-            chats = [rendered[row] for row in rows]
-            encode = partial(self._template.encode, aliased=aliased)
-            ids, labelled, forged = find_replies(chats, encode, self._template.control_ids)
-            reasons[rows[forged]] = "control_token"
-            lengths[rows] = ids.lengths
-            groups.append((rows, to_numpy(ids.values), labelled))
-        offsets = offsets_of(lengths)
-        every, replies = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], bool)
-        for rows, values, labelled in groups:
-            places = ranges(offsets[rows], lengths[rows])
-            every[places], replies[places] = values, labelled
-        return Ragged(from_numpy(every), offsets), replies
+
+def encode_rendered(
+    template: ChatTemplate, rendered: dict[int, Rendered], reasons: Any
+) -> tuple[Ragged, Bools]:
+    """Every row's ids, none for a row that did not render, and which of them are a reply's."""
+    lengths, groups = np.zeros(len(reasons), np.int64), []
+    for aliased in {each.aliased for each in rendered.values()}:
+        rows = np.array([row for row, each in rendered.items() if each.aliased == aliased])
+        chats = [rendered[row] for row in rows]
+        encode = partial(template.encode, aliased=aliased)
+        ids, labelled, forged = find_replies(chats, encode, template.control_ids)
+        reasons[rows[forged]] = "control_token"
+        lengths[rows] = ids.lengths
+        groups.append((rows, to_numpy(ids.values), labelled))
+    offsets = offsets_of(lengths)
+    every, replies = np.empty(offsets[-1], np.int32), np.empty(offsets[-1], bool)
+    for rows, values, labelled in groups:
+        places = ranges(offsets[rows], lengths[rows])
+        every[places], replies[places] = values, labelled
+    return Ragged(from_numpy(every), offsets), replies
+
+
+def like_messages(columns: list[pa.Array]) -> int:
+    """How many texts spell a list of messages. They stay text, or a user's prompt could forge turns."""
+    found = [pc.match_substring_regex(text, _LIKE_MESSAGES) for text in columns if TEXT.accepts(text.type)]
+    return sum(pc.sum(each).as_py() or 0 for each in found)
 
 
 def _only_last(messages: list[Message], completion: Any) -> list[Message]:
@@ -260,11 +264,11 @@ def _holds_reply(prompt: Any) -> bool:
     return any(message["role"] == "assistant" and message.get("weight") != 0 for message in messages)
 
 
-def _turns(value: Any) -> list[Any] | None:
+def turns_of(value: Any) -> list[Any] | None:
     return listed(value) if isinstance(value, str) else items(value)
 
 
-def _values(column: pa.Array) -> list[Any]:
+def values_of(column: pa.Array) -> list[Any]:
     try:
         return column.to_pylist()
     except UnicodeDecodeError:

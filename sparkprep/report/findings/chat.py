@@ -48,6 +48,12 @@ _NOTES = {
         "model to stop.",
         "Give a `--chat-template` that ends a reply. For GLM models, TRL's training templates do.",
     ),
+    "pairs_without_template": (
+        False,
+        "pair",
+        "The plain texts of {} were joined as they are, though the tokenizer has a chat template.",
+        "To make them the user's and the assistant's turns, pass {turns}.",
+    ),
     "rows_without_template": (
         False,
         "row",
@@ -62,4 +68,7 @@ def of_chat(manifest: Manifest) -> Iterator[Finding]:
     for note, (serious, unit, fact, mend) in _NOTES.items():
         if amount := ledger.noted(note):
             last = setting(manifest, "loss_on", "last")
-            yield Finding(serious, fact.format(counted(amount, unit)), mend.format(last=last))
+            turns = "`--as-turns`" if manifest.task else "`asTurns=True`"
+            if manifest.task == "preference":  # All of a reply carries loss there.
+                mend = mend.replace(", and pass {last}", "")
+            yield Finding(serious, fact.format(counted(amount, unit)), mend.format(last=last, turns=turns))

@@ -26,6 +26,8 @@ def of_lengths(manifest: Manifest) -> Iterator[Finding]:
         where = f" of {quoted(each.column)}" * (len(every) > 1 and each.fate != "dropped")
         rows = f"{percent(share)} of rows{where} ({each.long:,})"
         limit = f"{each.limit:,} tokens" if each.limit else "the length"
+        if each.fate == "dropped" and len({other.limit for other in every}) > 1:
+            limit = "their lengths"
         if each.fate == "split":
             further = "blocks" if block_length(manifest) else "windows"
             if manifest.options.get("pack") != "concat":  # That cuts rows of any length.
@@ -33,6 +35,8 @@ def of_lengths(manifest: Manifest) -> Iterator[Finding]:
             continue
         if frozen:
             mend = "The length is that of `--pipeline`. Another one needs a run without it."
+        elif manifest.task == "retrieval":  # A query has a length of its own.
+            mend = _retrieval_lengths(manifest, every)
         elif each.limit is None or enough > each.limit:
             mend = f"{setting(manifest, 'length', enough)} keeps {about}99% whole."
         else:
@@ -48,6 +52,16 @@ def of_lengths(manifest: Manifest) -> Iterator[Finding]:
         else:
             mend = "`batches(trim=True, group_by_length=True)` leaves most of it out in training."
         yield Finding(False, f"{percent(padding)} of the stored positions are padding.", mend)
+
+
+def _retrieval_lengths(manifest: Manifest, every: list[Lengths]) -> str:
+    needed: dict[str, int] = {}
+    for each in (each for each in every if each.long):
+        option = "query_length" if each.column == "query_ids" else "length"
+        enough = each.keeping(99) if each.keeping(99) > (each.limit or 0) else each.longest
+        needed[option] = max(needed.get(option, 0), enough)
+    settings = " with ".join(setting(manifest, option, value) for option, value in needed.items())
+    return f"{settings} keeps about 99% whole."
 
 
 def _too_long(manifest: Manifest, every: list[Lengths]) -> list[Lengths]:

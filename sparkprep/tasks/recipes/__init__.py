@@ -6,10 +6,13 @@ from sparkprep.tasks.recipes.classify import Classify
 from sparkprep.tasks.recipes.curate import Curate
 from sparkprep.tasks.recipes.lm import Lm
 from sparkprep.tasks.recipes.mlm import Mlm
+from sparkprep.tasks.recipes.preference import Preference
+from sparkprep.tasks.recipes.retrieval import Retrieval
 from sparkprep.tasks.recipes.seq2seq import Seq2Seq
 from sparkprep.tasks.recipes.skipgram import SkipGram
 from sparkprep.tasks.recipes.tag import Tag
 
 RECIPES: dict[str, type[Recipe]] = {
-    recipe.name: recipe for recipe in (Classify, Lm, Mlm, SkipGram, Seq2Seq, Tag, Chat, Curate)
+    recipe.name: recipe
+    for recipe in (Classify, Lm, Mlm, SkipGram, Seq2Seq, Tag, Chat, Preference, Retrieval, Curate)
 }

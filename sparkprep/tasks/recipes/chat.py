@@ -24,47 +24,28 @@ EXTRAS = ("system", "tools")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Chat(Sized):
-    """Conversations to input_ids, labels on the assistant's turns, and length; or packed blocks."""
+class Conversations(Sized):
+    """A task that reads messages, and renders them with a model's chat template."""
 
-    name = "chat"
     labels_are_text = True
-    example = "sparkprep chat chats.jsonl out --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct"
 
-    messages_col: str | None = setting(COLUMNS, "Column of whole conversations.", None, "NAME")
-    prompt_col: str | None = setting(COLUMNS, "Column of prompts or instructions.", None, "NAME")
-    context_col: str | None = setting(COLUMNS, "Column of text that follows the prompt.", None, "NAME")
-    completion_col: str | None = setting(COLUMNS, "Column of replies to the prompts.", None, "NAME")
-    history_col: str | None = setting(COLUMNS, "Column of the turns before the prompt.", None, "NAME")
     tokenizer: str | None = setting(PIPELINE, "A Hugging Face model's name or folder.", None, "MODEL")
     chat_template: str | None = setting(PIPELINE, "A Jinja template in place of the model's.", None, "FILE")
-    length: int | str = changed(Sized, "length", 2048)
-    too_long: TooLongChat = setting(PIPELINE, "What becomes of a longer conversation.", "keep-head")
-    loss_on: LossOn = setting(
-        PIPELINE, "What carries loss: each reply, the last or the completion, or all tokens.", "replies"
-    )
-    pack: bool = setting(PIPELINE, "Fill blocks of --length with many conversations, splitting none.", False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not self.tokenizer:
-            raise ParameterError("chat needs --tokenizer MODEL, such as HuggingFaceTB/SmolLM2-135M-Instruct.")
-        if self.messages_col and (
-            self.prompt_col or self.context_col or self.completion_col or self.history_col
-        ):
-            raise ParameterError("--messages-col names whole conversations. Leave out the other columns.")
+            raise ParameterError(
+                f"{self.name} needs --tokenizer MODEL, such as HuggingFaceTB/SmolLM2-135M-Instruct."
+            )
 
-    @property
-    def packs(self) -> bool:
-        return self.pack
+    def json_columns(self) -> dict[str, str]:
+        """The types to read lists of messages as. They vary in shape, and a struct would hold only the first."""
+        raise NotImplementedError
 
     def deduplicator(self, inputs: Inputs) -> Any:
-        """A completion and a history are text, not labels."""
+        """Replies and a history are text, not labels."""
         return sparkprep.Deduplicator(inputCols=[*inputs.text, *filter(None, inputs.labels)])
-
-    def fetch(self) -> None:
-        if self._model.facts["chat_template"] or self.messages_col:  # A prompt and completion need none.
-            _ = self._model.chat
 
     def read(self, spark: Any, path: Any, split: str) -> RowSource:
         source = super().read(spark, path, split)
@@ -74,12 +55,7 @@ class Chat(Sized):
         deep = {f.name.lower() for f in source.schema if f.dataType.simpleString().count("<") > 2}
         if (flat := [name for name in self.keep_col if name.lower() not in deep]) != list(self.keep_col):
             return replace(self, keep_col=flat).read(spark, path, split)
-        # Messages vary in shape, and a struct would hold only that of the first rows. JSON text holds any.
-        # A prompt stays a list, of each message's JSON, since text there is the user's own words.
-        named = (self.prompt_col, self.completion_col, self.history_col)
-        wanted = dict.fromkeys([*PROMPTS, *COMPLETIONS, HISTORY, *filter(None, named)], "array<string>")
-        wanted |= dict.fromkeys([*MESSAGES, "tools", *filter(None, [self.messages_col])], "string")
-        types = {name.lower(): type_ for name, type_ in wanted.items()}
+        types = {name.lower(): type_ for name, type_ in self.json_columns().items()}
         kept = {name.lower() for name in self.keep_col}
         schema = ", ".join(
             f"`{f.name}` {types[f.name.lower()]}"
@@ -98,6 +74,56 @@ class Chat(Sized):
     def text_columns(self, inputs: Inputs) -> list[str]:
         system = [name for name in inputs.other if name.lower() == "system"]
         return [*inputs.text, *filter(None, inputs.labels), *system]
+
+    @cached_property
+    def _model(self) -> Any:
+        assert self.tokenizer
+        try:
+            template = Path(self.chat_template).read_text("utf-8") if self.chat_template else None
+        except (OSError, ValueError) as error:
+            raise ParameterError(f"--chat-template cannot be read ({error}). Name a Jinja file.") from None
+        return sparkprep.read_tokenizer(self.tokenizer, template)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chat(Conversations):
+    """Conversations to input_ids, labels on the assistant's turns, and length; or packed blocks."""
+
+    name = "chat"
+    example = "sparkprep chat chats.jsonl out --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct"
+
+    messages_col: str | None = setting(COLUMNS, "Column of whole conversations.", None, "NAME")
+    prompt_col: str | None = setting(COLUMNS, "Column of prompts or instructions.", None, "NAME")
+    context_col: str | None = setting(COLUMNS, "Column of text that follows the prompt.", None, "NAME")
+    completion_col: str | None = setting(COLUMNS, "Column of replies to the prompts.", None, "NAME")
+    history_col: str | None = setting(COLUMNS, "Column of the turns before the prompt.", None, "NAME")
+    length: int | str = changed(Sized, "length", 2048)
+    too_long: TooLongChat = setting(PIPELINE, "What becomes of a longer conversation.", "keep-head")
+    loss_on: LossOn = setting(
+        PIPELINE, "What carries loss: each reply, the last or the completion, or all tokens.", "replies"
+    )
+    pack: bool = setting(PIPELINE, "Fill blocks of --length with many conversations, splitting none.", False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.messages_col and (
+            self.prompt_col or self.context_col or self.completion_col or self.history_col
+        ):
+            raise ParameterError("--messages-col names whole conversations. Leave out the other columns.")
+
+    @property
+    def packs(self) -> bool:
+        return self.pack
+
+    def fetch(self) -> None:
+        if self._model.facts["chat_template"] or self.messages_col:  # A prompt and completion need none.
+            _ = self._model.chat
+
+    def json_columns(self) -> dict[str, str]:
+        # A prompt stays a list, of each message's JSON, since text there is the user's own words.
+        named = (self.prompt_col, self.completion_col, self.history_col)
+        wanted = dict.fromkeys([*PROMPTS, *COMPLETIONS, HISTORY, *filter(None, named)], "array<string>")
+        return wanted | dict.fromkeys([*MESSAGES, "tools", *filter(None, [self.messages_col])], "string")
 
     def inputs(self, header: Header) -> Inputs:
         def found(usual: tuple[str, ...]) -> list[str]:
@@ -140,12 +166,3 @@ class Chat(Sized):
         columns |= dict(zip(("completionCol", "historyCol"), inputs.labels, strict=False))
         shape: dict[str, Any] = {"length": self.length, "tooLong": self.too_long, "lossOn": self.loss_on}
         return sparkprep.ChatFormatter(tokenizer=self._model, **columns, **shape, **options)
-
-    @cached_property
-    def _model(self) -> Any:
-        assert self.tokenizer
-        try:
-            template = Path(self.chat_template).read_text("utf-8") if self.chat_template else None
-        except (OSError, ValueError) as error:
-            raise ParameterError(f"--chat-template cannot be read ({error}). Name a Jinja file.") from None
-        return sparkprep.read_tokenizer(self.tokenizer, template)

@@ -58,6 +58,15 @@ CASES = {
     "NegativeSampler": ({"inputCol": "word", "tokenCol": None, "keyCol": "key", "count": 3}, "word"),
     "NumberParser": ({"inputCol": "stars", "outputCol": "stars"}, "stars"),
     "PiiMasker": ({"inputCol": "dirty", **IO}, "dirty"),
+    "PreferenceFormatter": (
+        {
+            "promptCol": "word",
+            "chosenCol": "text",
+            "rejectedCol": "stars",
+            "tokenizer": "openai-community/gpt2",
+        },
+        "word text stars",
+    ),
     "QualityFilter": (
         {
             "inputCol": "text",
@@ -82,6 +91,16 @@ CASES = {
         "ids next",
     ),
     "SkipGramExploder": ({"inputCol": "words", "keyCol": "key", "seed": 7, "maxSkips": 3}, "words"),
+    "SubwordListTokenizer": (
+        {
+            "inputCols": ["words", "text"],
+            "tokenizer": "google-bert/bert-base-cased",
+            "length": 5,
+            "lengthsCol": "n",
+            **IO,
+        },
+        "words text",
+    ),
     "SubwordTokenizer": (
         {
             "inputCol": "words",

@@ -1,0 +1,292 @@
+"""Encode a prompt with each of two replies, and find where the prompt ends.
+
+chosen_ids     Sky :  blue <eos>
+rejected_ids   Sky :  very green <eos>
+prompt_length  2
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkprep.columnar.ragged import (
+    Ints,
+    Ragged,
+    from_numpy,
+    offsets_of,
+    ranges,
+    string_bytes,
+    strings_from,
+    to_numpy,
+)
+from sparkprep.errors import RowTooLarge
+from sparkprep.kernels.base import TEXT, Kernel, Schema
+from sparkprep.kernels.batch import Batch, Flow, Result
+from sparkprep.kernels.column import Column
+from sparkprep.kernels.curation.blank_rows import is_blank
+from sparkprep.kernels.sequences.windows import MAX_LENGTH, Windows
+from sparkprep.kernels.text.chat import MESSAGES, TOOLS, encode_rendered, like_messages, turns_of, values_of
+from sparkprep.options import setting
+from sparkprep.tokenizers.conversations import Malformed, Message, conversation, listed
+from sparkprep.tokenizers.pretrained import PretrainedTokenizer
+from sparkprep.tokenizers.replies import Rendered
+from sparkprep.tokenizers.subword_encoding import (
+    BYTES_PER_BYTE,
+    MAX_TEXT_BYTES,
+    TOO_BIG,
+    check_text,
+    encode_texts,
+)
+
+SIDES = ("chosen", "rejected")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preference(Kernel):
+    name = "PreferenceFormatter"
+    reads = ("prompt_col", "chosen_col", "rejected_col", "system_col", "tools_col")
+
+    prompt_col: str | None = setting("Column of prompts. Without, the start that both sides share.", None)
+    chosen_col: str | None = setting("Column of the better reply: text or messages.", "chosen")
+    rejected_col: str | None = setting("Column of the worse reply.", "rejected")
+    tokenizer: PretrainedTokenizer
+    system_col: str | None = setting("Column of a system message, for rows without one.", None)
+    tools_col: str | None = setting("Column of the tools on offer, as lists or JSON.", None)
+    as_turns: bool = setting("Whether plain texts go through the chat template, as messages do.", False)
+    length: int = setting("Most ids in a prompt and one reply.", 1024, at_least=2, at_most=MAX_LENGTH)
+    too_long: str = setting("What becomes of a longer pair.", "drop", one_of=("drop", "keep-head", "error"))
+
+    @property
+    def changes_rows(self) -> bool:
+        return True
+
+    @property
+    def texts(self) -> list[str]:
+        return self.inputs
+
+    @property
+    def _replies(self) -> list[str]:
+        return [name for name in (self.chosen_col, self.rejected_col) if name]
+
+    @property
+    def _sides(self) -> tuple[str, ...]:
+        return SIDES if self.rejected_col else SIDES[:1]
+
+    @property
+    def _finds_prompt(self) -> bool:
+        return bool(self.prompt_col or self.rejected_col)
+
+    def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
+        """A request to serve may have one reply, to score, or none, to generate."""
+        is_text = [TEXT.accepts(columns[name].type) for name in self.inputs if name in columns]
+        step = replace(
+            self, as_turns=self.as_turns or bool(self.system_col or self.tools_col) or not all(is_text)
+        )
+        if unlabelled:
+            step = replace(step, optional_cols=self.inputs)
+        if self.inputs and self.inputs[0] not in columns and self.inputs[0] in step.optional_cols:
+            return None
+        return Kernel.bind(step, columns, unlabelled)
+
+    def describe(self, columns: Schema) -> dict[str, Column]:
+        if not self.chosen_col and (self.rejected_col or not self.prompt_col):
+            self.refuse("there is no column of chosen replies. Give one, even to score a single reply.")
+        for field, kind in zip(self.reads, (MESSAGES, MESSAGES, MESSAGES, TEXT, TOOLS), strict=True):
+            if name := getattr(self, field):
+                self.expect(columns, name, kind)
+        if self.as_turns:
+            if not self.prompt_col and any(TEXT.accepts(columns[name].type) for name in self._replies):
+                self.refuse(
+                    "a reply that is plain text needs a prompt to go through the chat template. Name its column "
+                    "with promptCol (--prompt-col), or give both sides as whole conversations."
+                )
+            _ = self.tokenizer.chat  # A missing or broken template is refused here, before any job.
+        ids = Column(
+            pa.list_(pa.int32()), "ids", self.tokenizer, pad_id=self.tokenizer.pad_id, pad_side="right"
+        )
+        lengths = [f"{name}_length" for name in (*self._sides, *["prompt"] * self._finds_prompt)]
+        described = {f"{side}_ids": replace(ids, length_column=f"{side}_length") for side in self._sides}
+        return described | dict.fromkeys(lengths, Column(pa.int32(), "length"))
+
+    def row_bytes(self, batch: Batch) -> int:
+        return 3 * BYTES_PER_BYTE * sum(batch[name].nbytes for name in self.inputs) // max(1, batch.size)
+
+    def run(self, batch: Batch) -> Result:
+        reasons, result = np.full(batch.size, "", object), Result({}, [])
+        reasons[to_numpy(batch[self.inputs[0]].is_null())] = "null_text"
+        prompt, *sides = (
+            self._templated(batch, reasons, result) if self.as_turns else self._joined(batch, reasons)
+        )
+
+        def drop(rows: Any, reason: str) -> None:
+            reasons[rows & (reasons == "")] = reason
+
+        # A token that spans the end of the prompt belongs to the reply, on both sides.
+        shared = np.minimum.reduce([_shared(prompt, side) for side in sides])
+        longest = np.maximum.reduce([side.lengths for side in sides])
+        alike = _shared(*sides) if self.rejected_col else np.full(batch.size, -1)
+        drop(alike == longest, "same_replies")
+        result.tallies["lengths"] = (from_numpy(longest[reasons == ""]), 1)
+        long = Windows.of(longest * (reasons == ""), self.length, self.too_long).long
+        if self.too_long == "drop":
+            drop(long, "too_long")
+        drop(alike >= self.length, "same_after_cut")
+
+        keep = reasons == ""
+        kept, flows = np.flatnonzero(keep), []
+        result.repeats = 1 * keep
+        result.dropped = {reason: reasons == reason for reason in sorted(set(reasons[~keep]))}
+        for name, side in zip(self._sides, sides, strict=True):
+            size = np.minimum(side.lengths[kept], self.length)
+            ids = to_numpy(side.values)[ranges(side.offsets[kept], size)]
+            result.columns[f"{name}_ids"] = Ragged(from_numpy(ids), offsets_of(size))
+            result.columns[f"{name}_length"] = from_numpy(size.astype(np.int32))
+            lost = {reason: int(side.lengths[rows].sum()) for reason, rows in result.dropped.items()}
+            lost["truncated"] = int(side.lengths[kept].sum() - size.sum())
+            flows.append(Flow(None, f"{name}_ids", lost=lost))
+        if self._finds_prompt:
+            result.columns["prompt_length"] = from_numpy(
+                np.minimum(shared[kept], self.length).astype(np.int32)
+            )
+        result.notes["rows_cut"] = int((long & keep).sum())
+        if not self.as_turns and self.tokenizer.facts["chat_template"]:
+            result.notes["pairs_without_template"] = len(kept)
+        named = [name for name in (self.prompt_col, *self._replies) if name]
+        result.notes["texts_like_messages"] = like_messages([batch[name] for name in named])
+        result.flows = flows
+        return result
+
+    def _joined(self, batch: Batch, reasons: Any) -> list[Ragged]:
+        """The ids of the prompt and of each side. A side is the prompt, a reply and the end token."""
+        texts = {name: batch[name].cast(pa.string()).fill_null("") for name in self.inputs}
+        for text in texts.values():
+            check_text(text)
+        replies = [texts[name] for name in self._replies]
+        for reply in replies:
+            reasons[is_blank(reply) & (reasons == "")] = "empty_reply"
+        prompt = texts[self.prompt_col] if self.prompt_col else _shared_text(replies[0], replies[-1])
+        before, after = self.tokenizer.frame().ids
+        end = "" if after else self.tokenizer.facts["roles"].get("eos") or ""  # BERT and T5 add their own.
+        sides = [
+            pc.binary_join_element_wise(
+                prompt if self.prompt_col else "", reply, pc.if_else(pc.ends_with(reply, end), "", end), ""
+            )
+            for reply in replies
+        ]
+
+        def framed(text: pa.Array, after: Sequence[int]) -> Ragged:
+            ids = encode_texts(self.tokenizer, text, False)
+            return Windows.of(ids.lengths, len(ids.values), "keep-head").lay(ids, before, after)
+
+        opening = framed(prompt, [])
+        return [opening, *([framed(side, after) for side in sides] or [opening])]
+
+    def _templated(self, batch: Batch, reasons: Any, result: Result) -> list[Ragged]:
+        """The same for messages. The prompt ends by opening the assistant's turn."""
+        template, notes = self.tokenizer.chat, Counter[str]()
+        rendered: list[dict[int, Rendered]] = [{} for _ in range(1 + len(self._replies))]
+        names = [self.prompt_col, self.system_col, self.tools_col, *self._replies]
+        columns = [values_of(batch[name]) if name else [None] * batch.size for name in names]
+        for row, (prompt, system, tools, *replies) in enumerate(zip(*columns, strict=True)):
+            if reasons[row]:
+                continue
+            try:
+                opening, *sides = _conversations(prompt, replies, system)
+                tools = listed(tools) or None
+                texts = [
+                    template.render(opening, tools, True),
+                    *(template.render(side, tools) for side in sides),
+                ]
+            except Malformed as error:
+                reasons[row] = error.reason
+                result.details |= {row: error.detail} if error.detail else {}
+                continue
+            except RecursionError:
+                reasons[row] = "json_too_deep"
+                continue
+            for found, text in zip(rendered, texts, strict=True):
+                if text.size > MAX_TEXT_BYTES:
+                    raise RowTooLarge(TOO_BIG, row)
+                found[row] = text
+            for note in {note for text in texts[1:] for note in text.notes}:
+                notes[note] += max(text.notes[note] for text in texts[1:])
+        result.notes |= notes
+        prompts, *encoded = (encode_rendered(template, each, reasons)[0] for each in rendered)
+        return [prompts, *(encoded or [prompts])]
+
+
+def _conversations(prompt: Any, replies: list[Any], system: str | None) -> list[list[Message]]:
+    """The prompt's messages, and then each side's whole conversation."""
+    prompt, *replies = (each if isinstance(each, str) else turns_of(each) for each in (prompt, *replies))
+    if not all(replies):
+        raise Malformed("empty_reply")
+    if prompt is None:
+        sides, repeated = [conversation(reply, system=system) for reply in replies], True
+    else:
+        opening = conversation(prompt, system=system)
+        wholes = [_whole(prompt, reply) for reply in replies]
+        sides = [
+            conversation(reply, system=system) if whole else conversation(prompt, reply, system=system)
+            for reply, whole in zip(replies, wholes, strict=True)
+        ]
+        repeated = any(wholes)
+    if repeated:
+        most = min(map(len, sides)) - 1
+        opening = sides[0][: next((n for n in range(most) if sides[0][n] != sides[-1][n]), most)]
+        if all(message["role"] in ("system", "developer") for message in opening) and most:
+            raise Malformed("different_prompts")
+    if any(side[-1]["role"] != "assistant" for side in sides):
+        raise Malformed("no_assistant_turn", "a side does not end with the assistant's reply")
+    if not opening:
+        raise Malformed("no_prompt")
+    return [opening, *sides]
+
+
+def _whole(prompt: Any, reply: Any) -> bool:
+    """Whether a reply's messages hold the prompt already, as UltraFeedback's do."""
+    if isinstance(reply, str):
+        return False
+    messages = conversation(reply)
+    if not isinstance(prompt, str):
+        opening, start = conversation(prompt), int(messages[0]["role"] == "system")
+        return opening in (messages[: len(opening)], messages[start : start + len(opening)])
+    if messages[0]["role"] == "assistant":
+        return False
+    if not any(each["role"] == "user" and each["content"].strip() == prompt.strip() for each in messages):
+        raise Malformed("different_prompts", "the prompt is not one of the conversation's turns")
+    return True
+
+
+def _shared(first: Ragged, second: Ragged) -> Ints:
+    """How many values two rows start with in common.
+
+    >>> _shared(Ragged.of(pa.array([[1, 2, 3], [4], []])), Ragged.of(pa.array([[1, 2, 9], [4, 5], [6]])))
+    array([2, 1, 0])
+    """
+    sizes = np.minimum(first.lengths, second.lengths)
+    left, right = (to_numpy(rows.values)[ranges(rows.offsets[:-1], sizes)] for rows in (first, second))
+    differing, starts = np.append(np.flatnonzero(left != right), len(left)), offsets_of(sizes)[:-1]
+    return np.minimum(differing[np.searchsorted(differing, starts)] - starts, sizes)
+
+
+def _shared_text(chosen: pa.Array, rejected: pa.Array) -> pa.Array:
+    """The prompt of two whole texts. Each keeps a character, and a space goes with the word after it.
+
+    >>> _shared_text(pa.array(["It is é", "ab"]), pa.array(["It is è", "abc"])).to_pylist()
+    ['It is', 'a']
+    """
+    (data, offsets), (other, other_offsets) = string_bytes(chosen), string_bytes(rejected)
+    size = _shared(Ragged(from_numpy(data), offsets), Ragged(from_numpy(other), other_offsets))
+    differ = size < np.minimum(np.diff(offsets), np.diff(other_offsets))
+    size, starts, data = np.maximum(size - ~differ, 0), offsets[:-1], np.append(data, np.uint8(0))
+    for _ in range(3):  # Back to the first byte of a character.
+        size = size - ((size > 0) & (data[starts + size] >> 6 == 2))
+    size = size - (differ & (size > 0) & (data[starts + size - 1] == ord(" ")))
+    return strings_from(data[ranges(starts, size)], offsets_of(size))

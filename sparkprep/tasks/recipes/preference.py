@@ -1,0 +1,68 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import sparkprep
+from sparkprep.tasks.column_inference import Header, Inputs
+from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
+from sparkprep.tasks.recipe import Sized
+from sparkprep.tasks.recipes.chat import EXTRAS, PROMPTS, Conversations
+
+CHOSEN = ("chosen", "chosen_response", "response_chosen")
+REJECTED = ("rejected", "rejected_response", "response_rejected")
+_PROMPTS = (*PROMPTS, "input", "conversations", "query")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preference(Conversations):
+    """Prompts with a chosen and a rejected reply to chosen_ids, rejected_ids and prompt_length."""
+
+    name = "preference"
+    many_answers = True
+    example = "sparkprep preference pairs.jsonl out --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct"
+
+    prompt_col: str | None = setting(COLUMNS, "Column of prompts, if the sides lack them.", None, "NAME")
+    chosen_col: str | None = setting(COLUMNS, "Column of the better replies.", None, "NAME")
+    rejected_col: str | None = setting(COLUMNS, "Column of the worse replies.", None, "NAME")
+    as_turns: bool = setting(PIPELINE, "Put plain texts through the chat template, as messages are.", False)
+    length: int | str = changed(Sized, "length", 1024)
+    too_long: str = setting(
+        PIPELINE, "What becomes of a pair with a longer side.", "drop", one_of=("drop", "keep-head", "error")
+    )
+
+    def fetch(self) -> None:
+        if self._model.facts["chat_template"] or self.as_turns:
+            _ = self._model.chat
+
+    def json_columns(self) -> dict[str, str]:
+        named = filter(None, (self.prompt_col, self.chosen_col, self.rejected_col))
+        return dict.fromkeys([*_PROMPTS, *CHOSEN, *REJECTED, *named], "array<string>") | {"tools": "string"}
+
+    def inputs(self, header: Header) -> Inputs:
+        """The prompt alone is the text, so that all its pairs fall in one split."""
+        names = [
+            header.find("chosen_col", self.chosen_col, CHOSEN),
+            header.find("rejected_col", self.rejected_col, REJECTED),
+        ]
+        if self.prompt_col or any(name.lower() in _PROMPTS for name in header.types):
+            names.insert(0, header.find("prompt_col", self.prompt_col, _PROMPTS))
+        extras = [name for extra in EXTRAS for name in header.types if name.lower() == extra]
+        return header.inputs(names[:1], names[1:], [name for name in extras if name not in names])
+
+    def stages(self, inputs: Inputs) -> list[Any]:
+        names = [*inputs.text, *inputs.labels]
+        columns: dict[str, Any] = dict(
+            zip(("rejectedCol", "chosenCol", "promptCol"), names[::-1], strict=False)
+        )
+        columns |= {f"{name.lower()}Col": name for name in inputs.other}
+        # This is saved, since a request to serve may lack the columns that show it.
+        turns = self.as_turns or any(type_.startswith("array") for type_ in inputs.types.values())
+        shape: dict[str, Any] = {"length": self.length, "tooLong": self.too_long}
+        return [sparkprep.PreferenceFormatter(tokenizer=self._model, asTurns=turns, **columns, **shape)]
+
+    def stored(self, inputs: Inputs) -> list[str]:
+        return ["chosen_ids", "rejected_ids", "chosen_length", "rejected_length", "prompt_length"]
+
+    def batch_columns(self, inputs: Inputs) -> list[str]:
+        return [*self.stored(inputs), "chosen_mask", "rejected_mask", "prompt_ids"]

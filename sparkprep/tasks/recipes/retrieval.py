@@ -1,0 +1,146 @@
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import sparkprep
+from sparkprep.errors import ParameterError, shorten
+from sparkprep.tasks.auto_length import WHOLE, length_keeping
+from sparkprep.tasks.column_inference import Header, Inputs
+from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
+from sparkprep.tasks.recipe import Content, Sized
+
+if TYPE_CHECKING:
+    from sparkprep.accounting.profile import Profile
+
+QUERIES = ("query", "anchor", "question")
+POSITIVES = ("positive", "pos", "document", "passage", "answer")
+_NEGATIVES = re.compile(r"(hard_)?neg(atives?)?(_?\d+)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retrieval(Sized):
+    """A query, its positive and any negatives to query_ids, positive_ids and negative_ids."""
+
+    name = "retrieval"
+    labels_are_text = True
+    many_answers = True
+    example = (
+        'sparkprep retrieval triples.jsonl out --tokenizer intfloat/e5-small-v2 --query-prefix "query: "'
+    )
+
+    query_col: str | None = setting(COLUMNS, "Column of queries.", None, "NAME")
+    positive_col: str | None = setting(COLUMNS, "Column of the document that answers each.", None, "NAME")
+    negative_col: Sequence[str] = setting(
+        COLUMNS, "Column of a document that does not, or of lists of them. May repeat.", (), "NAME"
+    )
+    tokenizer: str | None = setting(PIPELINE, "A Hugging Face model's name or folder.", None, "MODEL")
+    query_prefix: str = setting(PIPELINE, "Text to put before each query.", "", "TEXT")
+    document_prefix: str = setting(PIPELINE, "Text to put before each positive and negative.", "", "TEXT")
+    query_length: int = setting(PIPELINE, "Length of a query; --length is a document's.", 64, at_least=1)
+    length: int | str = changed(Sized, "length", 256)
+    too_long: str = setting(
+        PIPELINE,
+        "What becomes of a row with a longer text.",
+        "keep-head",
+        one_of=("keep-head", "drop", "error"),
+    )
+    max_negatives: int | None = setting(PIPELINE, "Keep only a row's first so many negatives.", at_least=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.tokenizer:
+            raise ParameterError("retrieval needs --tokenizer MODEL, such as intfloat/e5-small-v2.")
+
+    def fetch(self) -> None:
+        import pyarrow as pa
+
+        for flag, length, prefix in (
+            ("--query-length", self.query_length, self.query_prefix),
+            ("--length", self.length, self.document_prefix),
+        ):
+            taken = self._model.frame().size + len(self._model.encode(pa.array([prefix.rstrip()])).values)
+            if isinstance(length, int) and length <= taken:
+                raise ParameterError(
+                    f"{flag} {length} leaves no room for text: the prefix and the special tokens take {taken}. "
+                    "Raise it."
+                )
+
+    @property
+    def content(self) -> Content:
+        return "fields"
+
+    def text_columns(self, inputs: Inputs) -> list[str]:
+        return [*inputs.text, *filter(None, inputs.labels)]
+
+    def deduplicator(self, inputs: Inputs) -> Any:
+        return sparkprep.Deduplicator(inputCols=self.text_columns(inputs))
+
+    def inputs(self, header: Header) -> Inputs:
+        """The query alone is the text, so that all its rows fall in one split."""
+        query = header.find("query_col", self.query_col, QUERIES)
+        positive = header.find("positive_col", self.positive_col, POSITIVES)
+        negatives = [header.named(name) for name in self.negative_col] or [
+            name for name in header.types if _NEGATIVES.fullmatch(name) and name not in (query, positive)
+        ]
+        inputs = header.inputs([query], [positive, *negatives])
+        for name in (query, positive):
+            if inputs.types[name].startswith("array"):
+                raise ParameterError(
+                    f"{header.source}: column {shorten(name)} holds lists, but a row has one query and one "
+                    "positive. Give each a row of its own, as Spark's explode does."
+                )
+        return inputs
+
+    def stages(self, inputs: Inputs) -> list[Any]:
+        query, positive, *negatives = self.text_columns(inputs)
+        shared: dict[str, Any] = {"tokenizer": self._model, "tooLong": self.too_long}
+        stages: list[Any] = []
+        for name, text, prefix, length in (
+            ("query", query, self.query_prefix, self.query_length),
+            ("positive", positive, self.document_prefix, self.length),
+        ):
+            if prefix:
+                stages.append(sparkprep.TextPrefixer(inputCol=text, outputCol=f"_{name}", prefix=prefix))
+            own: dict[str, Any] = {
+                "outputCol": f"{name}_ids",
+                "lengthCol": f"{name}_length",
+                "length": length,
+            }
+            stages.append(
+                sparkprep.SubwordTokenizer(inputCol=f"_{name}" if prefix else text, **own, **shared)
+            )
+        if negatives:
+            shared |= {"prefix": self.document_prefix, "length": self.length, "maxTexts": self.max_negatives}
+            stages.append(
+                sparkprep.SubwordListTokenizer(
+                    inputCols=negatives, outputCol="negative_ids", lengthsCol="negative_lengths", **shared
+                )
+            )
+        return stages
+
+    def for_this_run(self, stages: list[Any]) -> list[Any]:
+        """A blank positive makes no training row, though serving encodes any text."""
+        reader = next(stage for stage in stages if stage.getOutputCol() in ("_positive", "positive_ids"))
+        return [sparkprep.BlankRowFilter(inputCols=[reader.getInputCol()]), *stages]
+
+    def stored(self, inputs: Inputs) -> list[str]:
+        negatives = ["negative_ids", "negative_lengths"] if inputs.labels[1:] else []
+        return ["query_ids", "query_length", "positive_ids", "positive_length", *negatives]
+
+    def batch_columns(self, inputs: Inputs) -> list[str]:
+        return [*self.stored(inputs), "query_mask", "positive_mask", "negative_mask"]
+
+    def chosen_from(self, profile: Profile) -> dict[str, Any]:
+        documents = [
+            tally for name, tally in profile.tallies.get("lengths", {}).items() if name != "query_ids"
+        ]
+        return {"length": length_keeping(documents, WHOLE)}
+
+    @cached_property
+    def _model(self) -> Any:
+        assert self.tokenizer
+        return sparkprep.read_tokenizer(self.tokenizer)
