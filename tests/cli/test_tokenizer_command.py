@@ -12,7 +12,7 @@ from sparkprep.cli import main
 from sparkprep.spark.row_source import RowSource
 from sparkprep.tasks.tokenizer_training.algorithms import train
 from sparkprep.tasks.tokenizer_training.options import Training
-from sparkprep.tasks.tokenizer_training.sample import draw, passages
+from sparkprep.tasks.tokenizer_training.sample import _keyed, draw, passages
 
 pytest.importorskip("tokenizers.trainers")
 STORY = Path(__file__).resolve().parents[2] / "examples" / "data" / "story.txt"
@@ -35,6 +35,11 @@ def test_passages_are_short_and_lose_nothing(texts, size):
             assert text.startswith(cut[0])
             text = text[len(cut.pop(0)) :]
     assert not cut
+
+
+def test_invalid_text_from_a_table_is_refused():
+    with pytest.raises(sp.InputError, match="'body' is not valid UTF-8"):
+        _keyed(pa.record_batch([pa.array([b"caf\xe9"]).view(pa.string())], ["body"]), ["body"], 0)
 
 
 @pytest.mark.parametrize("algorithm", ["bpe", "wordpiece", "unigram"])

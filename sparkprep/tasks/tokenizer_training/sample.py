@@ -18,7 +18,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from sparkprep.columnar.hashing import hash_rows
 from sparkprep.columnar.ragged import Ints, ranges, string_bytes, strings_from, whole
 from sparkprep.errors import InputError
-from sparkprep.formats.files.column_names import SKIPPED
+from sparkprep.formats.files.column_names import SKIPPED, listed
 from sparkprep.spark.row_source import Batches, RowSource
 from sparkprep.spark.session.cluster import to_arrow
 
@@ -93,7 +93,7 @@ def _keyed(batch: pa.RecordBatch, columns: Sequence[str], seed: int) -> tuple[pa
         texts.validate(full=True)
     except pa.ArrowInvalid:
         raise InputError(
-            "A text is not valid UTF-8. Run sparkprep curate first, which names its row."
+            f"A text in {listed(columns)} is not valid UTF-8. Read it with its own encoding (often cp1252)."
         ) from None
     texts = passages(texts)
     keys = (hash_rows([texts], seed % 2**32 + 1) >> np.uint64(11)).astype(np.int64)
