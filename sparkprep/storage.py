@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import uuid
 from collections.abc import Callable
@@ -17,8 +18,6 @@ from sparkprep.redaction import redacted
 
 PathLike = str | os.PathLike[str]
 T = TypeVar("T")
-
-_OBJECT_STORES = ("s3", "gcs")
 
 
 @dataclass(frozen=True)
@@ -59,6 +58,22 @@ class Location:
     @property
     def is_local(self) -> bool:
         return isinstance(self.filesystem, fs.LocalFileSystem)
+
+    @property
+    def _kind(self) -> str:
+        base = self.filesystem
+        while isinstance(base, fs.SubTreeFileSystem):
+            base = base.base_fs
+        return str(base.type_name)
+
+    @property
+    def has_atomic_rename(self) -> bool:
+        return self._kind in ("local", "hdfs")
+
+    @property
+    def is_object_store(self) -> bool:
+        """Such a store has no real folders. It moves a file by copying it on the server, then deleting it."""
+        return self._kind in ("s3", "gcs")
 
     @property
     def for_spark(self) -> str:
@@ -104,6 +119,27 @@ class Location:
     def move(self, target: Location) -> None:
         target._with_folder(lambda: self.filesystem.move(self.path, target.path), self.exists)
 
+    def delete(self, folder: bool = False) -> None:
+        """Delete this file, or this folder with its contents. One that is missing is no error."""
+        try:
+            (self.filesystem.delete_dir if folder else self.filesystem.delete_file)(self.path)
+        except OSError as error:  # HDFS does not always say that a missing file is the cause.
+            if not isinstance(error, FileNotFoundError) and self.exists():
+                raise
+
+    def sync(self) -> None:
+        """Wait until a local file, or a local folder's list of names, would survive a power cut."""
+        if not self.is_local or os.name != "posix":
+            return
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):  # Some mounts cannot sync.
+                raise
+        finally:
+            os.close(descriptor)
+
     def _with_folder(self, make: Callable[[], T], possible: Callable[[], bool] = lambda: True) -> T:
         """Make this file. Elsewhere than on a local disk, its folder is made only once that has failed."""
         if self.is_local:
@@ -112,10 +148,7 @@ class Location:
         try:
             return make()
         except OSError:
-            base = self.filesystem
-            while isinstance(base, fs.SubTreeFileSystem):
-                base = base.base_fs
-            if base.type_name in _OBJECT_STORES or not possible():
+            if self.is_object_store or not possible():
                 raise
         self.filesystem.create_dir(self.path.rpartition("/")[0])
         return make()

@@ -1,7 +1,7 @@
 """Turn staged shards into a dataset. The manifest is the commit: a reader sees the old dataset or the new.
 
-Every file is written in the run's staging folder and then moved, singly, so no folder is ever renamed. A run
-starts by deleting what earlier runs staged. One of those that is still alive then has no manifest to move.
+Every file is written in the run's staging folder and then moved, singly, so no folder is ever renamed.
+`fencing` keeps runs that overlap from harming each other.
 """
 
 from __future__ import annotations
@@ -14,12 +14,14 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import pyarrow as pa
 from pyarrow import fs
 
+from sparkprep.dataset.fencing import check_not_being_removed, check_owner, remove_reusable, take_over
 from sparkprep.dataset.manifest import DROPPED, MANIFEST, Manifest, Shard
-from sparkprep.dataset.staging import OWNER, STAGING, UNSHARED, Staging, storage_errors
+from sparkprep.dataset.staging import STAGING, UNSHARED, Staging, storage_errors
 from sparkprep.errors import DatasetError, ParameterError
 from sparkprep.storage import Location, PathLike
 
@@ -65,7 +67,7 @@ class Output:
     def __init__(self, root: Location, overwrite: bool) -> None:
         self.root, self._overwrite = root, overwrite
         self.staging = Staging(root, uuid.uuid4().hex[:12])
-        self._existed = True
+        self._new_folders: list[Path] = []  # On a local disk: the output, and those above it, if missing.
         self._placed: list[str] = []
         self._manifest: bytes | None = None
 
@@ -73,12 +75,11 @@ class Output:
         check_output(self.root, self._overwrite)
         try:
             with storage_errors(self.root):
-                self._existed = self.root.exists()
-                (self.root / OWNER).write(self.staging.run.encode())
-                earlier = {name.partition("/")[0] for name in (self.root / STAGING).files() if "/" in name}
-                self._check_owner()  # So none of those folders is a later run's.
-                for run in earlier:
-                    self._remove_folder(f"{STAGING}/{run}")
+                if self.root.is_local:
+                    path = Path(self.root.path)
+                    self._new_folders = [folder for folder in (path, *path.parents) if not folder.exists()]
+                for earlier in take_over(self.staging):
+                    self._remove_folder(earlier.folder)
         except BaseException:
             self._leave()
             raise
@@ -88,17 +89,18 @@ class Output:
         try:
             if isinstance(error, Exception):  # Whatever failed, a later run is the likely cause.
                 with suppress(OSError):
-                    self._check_owner()
+                    check_owner(self.staging)
         finally:
             self._leave()
 
     def _leave(self) -> None:
         with suppress(OSError, pa.ArrowException):  # What cannot be removed now, the next run removes.
-            owns = self.staging.is_owner()
-            # A move can fail, or be interrupted, after it has taken effect.
-            if self._placed and not self._is_committed():
-                self._remove(self._placed)
-            self._remove_folder(STAGING if owns else self.staging.folder)
+            if self._placed:
+                # A move can fail, or be interrupted, and still take effect. Without its draft it cannot.
+                self._draft(MANIFEST).delete()
+                if not self._is_committed():
+                    self._remove(self._placed)
+            self._remove_folder(self.staging.folder)
             self._remove_empty_folders()
 
     def commit(
@@ -110,23 +112,29 @@ class Output:
             self._move(MANIFEST)
         self._placed = []
         try:
+            self.root.sync()  # The old files are needed until the new manifest is on the disk.
+            if report is not None and self._replace_report():
+                stale = [name for name in stale if name != REPORT]
             self._remove(stale)
         except OSError as error:
             raise DatasetError(
                 f"{self.root} holds the new dataset, but also older files that cannot be removed "
                 f"({' '.join(str(error).split())}). Read it with sparkprep.load, or run again with --overwrite."
             ) from None
-        if report is not None:
-            with suppress(OSError):  # The dataset stands, and `sparkprep report` draws the page again.
-                self._move(REPORT)
         return manifest
+
+    def _replace_report(self) -> bool:
+        with suppress(OSError):  # The dataset stands, and `sparkprep report` draws the page again.
+            self._move(REPORT)
+            return True
+        return False
 
     def _place(
         self, manifest: Manifest, files: Mapping[str, bytes | pa.Buffer], report: str | None
     ) -> tuple[Manifest, list[str]]:
         """Do all that comes before the commit. Gives the final manifest, and the files to remove after it."""
         before = self.root.files()
-        self._check_owner()  # So `before` has no file of a later run.
+        check_owner(self.staging)  # So `before` has no file of a later run.
         moves = {}
 
         def placed(folder: str, shards: list[Shard]) -> list[Shard]:
@@ -148,49 +156,46 @@ class Output:
         for name, data in drafts.items():
             with self._draft(name).create() as file:
                 file.write(data)
+            self._draft(name).sync()
+        _in_threads(lambda name: (self.root / name).sync(), moves)
+        check_owner(self.staging)
+        check_not_being_removed(self.staging, drafts)
         self._placed = [*moves.values(), *(name for name in files if name not in before)]
         _in_threads(lambda name: (self.root / name).move(self.root / moves[name]), moves)
         _in_threads(self._move, files)
+        self._sync_folders([*moves.values(), *files])
         old = _listed(self.root) or set()
         if not self._overwrite and (self.root / MANIFEST).exists():
             raise DatasetError(f"Another run finished {self.root} meanwhile. Pass --overwrite to replace it.")
-        self._check_owner()
+        check_owner(self.staging)
         ours = (name for name in before if name in old or _OURS.fullmatch(name))
         return manifest, [name for name in ours if name not in files and not name.startswith(f"{STAGING}/")]
 
+    def _sync_folders(self, names: Iterable[str]) -> None:
+        """Sync the folders that hold these files, and those that hold the folders that this run made."""
+        for folder in {"", *(name.rpartition("/")[0] for name in names)}:
+            (self.root / folder).sync()
+        for path in self._new_folders:
+            Location.of(path.parent).sync()
+
     def _draft(self, name: str) -> Location:
-        return self.root / f"{self.staging.folder}/{name}"
+        return self.staging.drafts / name
 
     def _move(self, name: str) -> None:
         self._draft(name).move(self.root / name)
 
     def _is_committed(self) -> bool:
         try:
-            return bool((self.root / MANIFEST).read().to_pybytes() == self._manifest)
+            current = (self.root / MANIFEST).read().to_pybytes()
         except FileNotFoundError:
             return False
+        # A later run may have appended to this one's shards.
+        return current == self._manifest or f"-{self.staging.run}.parquet".encode() in current
 
-    def _check_owner(self) -> None:
-        if not self.staging.is_owner():
-            raise DatasetError(
-                f"A later run has taken over {self.root}, so this one stops. Give each run its own output."
-            ) from None
-
-    def _remove(self, names: Iterable[str]) -> None:
-        def remove(name: str) -> None:
-            path = (self.root / name).path
-            try:
-                if name.endswith(".parquet"):
-                    self.root.filesystem.delete_file(path)
-                elif self.staging.is_owner():
-                    # A later run may place a file of this very name. It first removes this run's folder,
-                    # so where folders are real, even a move that comes too late does no harm.
-                    self.root.filesystem.move(path, self._draft(uuid.uuid4().hex).path)
-            except OSError as error:  # HDFS does not always say that a missing file is the cause.
-                if not isinstance(error, FileNotFoundError) and (self.root / name).exists():
-                    raise
-
-        _in_threads(remove, names)
+    def _remove(self, names: list[str]) -> None:
+        shards = {name for name in names if name.endswith(".parquet")}
+        _in_threads(lambda name: (self.root / name).delete(), shards)
+        remove_reusable(self.staging, [name for name in names if name not in shards])
 
     def _remove_folder(self, name: str) -> None:
         # A task that is still alive may be adding a file. It removes that itself.
@@ -200,7 +205,7 @@ class Output:
     def _remove_empty_folders(self) -> None:
         if self.root.is_local:
             inner = [entry.path for entry in os.scandir(self.root.path) if entry.is_dir()]
-            for path in inner + [self.root.path] * (not self._existed):
+            for path in inner + [self.root.path] * bool(self._new_folders):
                 with suppress(OSError):
                     os.rmdir(path)
 

@@ -1,6 +1,6 @@
 """Where a run's files wait for its commit.
 
-`_staging/owner` names the run that started last. Only that run may go on, so two runs never mix.
+A run may go on only while its folder holds its claim. A later run deletes that claim, so two runs never mix.
 """
 
 from __future__ import annotations
@@ -14,7 +14,6 @@ from sparkprep.errors import DatasetError
 from sparkprep.storage import Location
 
 STAGING = "_staging"
-OWNER = f"{STAGING}/owner"
 UNSHARED = "On a cluster, write to storage that all machines share."
 
 
@@ -29,11 +28,17 @@ class Staging:
     def folder(self) -> str:
         return f"{STAGING}/{self.run}"
 
+    @property
+    def claim(self) -> Location:
+        return self.root / f"{self.folder}/claim"
+
+    @property
+    def drafts(self) -> Location:
+        """The folder of the files that the driver writes for the commit."""
+        return self.root / f"{self.folder}/drafts"
+
     def is_owner(self) -> bool:
-        try:
-            return bool((self.root / OWNER).read().to_pybytes() == self.run.encode())
-        except FileNotFoundError:
-            return False
+        return self.claim.exists()
 
     @contextmanager
     def attempt(self, name: str) -> Iterator[str]:
@@ -46,7 +51,7 @@ class Staging:
             except BaseException:
                 with suppress(OSError):
                     self.root.filesystem.delete_dir((self.root / f"{self.folder}/{name}").path)
-                    if self.root.is_local and not (self.root / OWNER).exists():
+                    if self.root.is_local and not self.is_owner():
                         os.rmdir((self.root / self.folder).path)
                         os.rmdir((self.root / STAGING).path)
                 raise

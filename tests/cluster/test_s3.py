@@ -12,6 +12,7 @@ from sparkprep.dataset.commit import Output
 from sparkprep.storage import Location
 from tests.cluster.cases import arguments, facts
 from tests.cluster.processes import Process, environment, free_ports, is_open
+from tests.dataset.test_commit import CopiesToMove, stalled_at_each_step
 
 pytestmark = [
     pytest.mark.slow,
@@ -131,3 +132,17 @@ def test_of_two_runs_the_later_wins(store, local, inputs, reference, tmp_path):
         (tmp_path / "go").touch()
         assert "A later run has taken over" in reply()
     assert Location.of(out).files() == {}
+
+
+class HookedS3(CopiesToMove, fs.S3FileSystem):
+    pass
+
+
+def test_a_run_that_is_stopped_at_any_step_of_its_commit_and_then_let_go_does_no_harm(store):
+    def connect(hook):
+        address = {"endpoint_override": store.endpoint, "scheme": "http", "region": "us-east-1"}
+        return HookedS3(hook, access_key=KEY, secret_key=SECRET, **address)
+
+    # The later run writes the very vocabulary that the stopped one is about to delete.
+    refusals = stalled_at_each_step("data/stopped", connect, word="w1")
+    assert refusals and all("while it deleted" in refusal for refusal in refusals)

@@ -6,6 +6,7 @@ import os
 import shutil
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -26,9 +27,9 @@ from sparkprep.storage import Location
 OLD, NEW, NEXT = [1, 2], [3, 4], [5, 6]
 
 
-class Hooked(fs.LocalFileSystem):
-    def __init__(self, hook):
-        super().__init__()
+class Hooks:
+    def __init__(self, hook, **options):
+        super().__init__(**options)
         self.hook, self.steps, self.lock = hook, 0, threading.Lock()
 
     def change(self, action, *arguments, **options):
@@ -50,6 +51,33 @@ class Hooked(fs.LocalFileSystem):
         return self.change(super().delete_dir, path)
 
 
+class Hooked(Hooks, fs.LocalFileSystem):
+    pass
+
+
+class CopiesToMove(Hooks):
+    """An object store's move is two requests, and a run can stall between them."""
+
+    def move(self, source, target):
+        self.change(self.copy_file, source, target)
+        self.delete_file(source)
+
+
+class ObjectStore(CopiesToMove, fs.LocalFileSystem):
+    type_name = "s3"
+
+
+class UnknownStore(Hooked):
+    """Moves a file by reading and writing it."""
+
+    type_name = "unknown"
+
+    def move(self, source, target):
+        data = Path(source).read_bytes()
+        self.change(Path(target).write_bytes, data)
+        self.delete_file(source)
+
+
 def stage(staging, value):
     with staging.attempt(f"task-{value}") as prefix:
         batch = pa.RecordBatch.from_pydict({"id": [value]})
@@ -66,8 +94,8 @@ def finish(output, values, word=None):
     output.commit(manifest, {asset_path(vocabulary.name): vocabulary.data}, f"report of {values}")
 
 
-def run(folder, values, hook=lambda step: None, overwrite=True, word=None):
-    filesystem = Hooked(hook)
+def run(folder, values, hook=lambda step: None, overwrite=True, word=None, store=Hooked):
+    filesystem = store(hook)
     with Output(Location.of(folder, filesystem), overwrite) as output:
         finish(output, values, word)
     return filesystem.steps
@@ -173,20 +201,14 @@ def test_storage_that_goes_away_at_any_step_keeps_a_whole_dataset(before, each_s
 @pytest.mark.parametrize("word", ["w1", "w3"], ids=["old-vocabulary", "same-vocabulary"])
 def test_of_two_runs_the_one_that_starts_later_wins(each_step, word):
     for start, out in each_step:
-        if start <= 2:  # The first has not claimed the folder yet.
+        if start <= 1:  # The first has not claimed the folder yet.
             continue
         later = Output(Location.of(out), True)
         with suppress(sp.DatasetError):
             run(out, NEW, lambda step, later=later, start=start: step == start and later.__enter__())
-        try:
-            finish(later, NEXT, word)
-        except sp.DatasetError:
-            # It claimed the folder in the instant in which the first, committed, was leaving it.
-            later.__exit__()
-            assert_only(out, NEW)
-        else:
-            later.__exit__()
-            assert_only(out, NEXT)
+        finish(later, NEXT, word)
+        later.__exit__()
+        assert_only(out, NEXT)
 
 
 @pytest.mark.parametrize("word", ["w1", "w3"], ids=["old-vocabulary", "same-vocabulary"])
@@ -195,8 +217,63 @@ def test_a_run_that_stalls_at_any_step_does_no_harm_to_one_that_overtakes_it(eac
         try:
             run(out, NEW, lambda step, out=out, stall=stall: step == stall and run(out, NEXT, word=word))
         except sp.DatasetError as error:
-            assert stall <= 2 or "A later run has taken over" in str(error)
-        assert_only(out, NEXT if stall > 2 or loaded(out) == NEXT else NEW)
+            assert stall == 1 or "A later run has taken over" in str(error)
+        assert_only(out, NEXT if stall > 1 or loaded(out) == NEXT else NEW)
+
+
+def stalled_at_each_step(folder, store, word):
+    """For each step: a run stalls there, a whole later run passes, and the first goes on. Gives the refusals."""
+    refusals = []
+    for stall in itertools.count(2):
+        out, overtaken = f"{folder}/stall-{stall}", []
+
+        def overtake(step, out=out, stall=stall, overtaken=overtaken):
+            if step == stall:
+                try:
+                    run(out, NEXT, word=word, store=store)
+                    overtaken.append(True)
+                except sp.DatasetError as error:
+                    refusals.append(str(error))
+                    overtaken.append(False)
+
+        run(out, OLD, store=store)
+        try:
+            run(out, NEW, overtake, store=store)
+            committed = NEW
+        except sp.DatasetError as error:
+            assert "A later run has taken over" in str(error)
+            committed = OLD
+        if not overtaken:
+            assert stall > 15
+            return refusals
+        root = Location.of(out, store(lambda step: None))
+        data = sp.load(root)
+        assert sorted(data.to_arrow()["id"].to_pylist()) == (NEXT if overtaken[0] else committed)
+        assert len(data.vocabularies["id"]) > 0 and verify(root) == []
+
+
+@pytest.mark.parametrize("word", ["w1", "w3"], ids=["old-vocabulary", "same-vocabulary"])
+@pytest.mark.parametrize("store", [ObjectStore, UnknownStore])
+def test_without_atomic_renames_a_stalled_run_does_no_harm_or_the_overlap_is_refused(tmp_path, store, word):
+    refusals = stalled_at_each_step(tmp_path, store, word)
+    assert any("while it deleted" in refusal for refusal in refusals) == (word == "w1")
+    assert any("no safe way to stop it" in refusal for refusal in refusals) == (store is UnknownStore)
+
+
+def test_files_and_folders_are_synced_before_the_manifest_and_it_before_old_files_go(tmp_path, monkeypatch):
+    out, synced = tmp_path / "new" / "out", {}
+
+    def record(descriptor):
+        state = (loaded(out), len([*out.glob("train/*")]))
+        synced.setdefault(os.fstat(descriptor).st_ino, []).append(state)
+
+    monkeypatch.setattr(os, "fsync", record)
+    run(out, OLD)
+    for path in [*out.rglob("*"), out, out.parent, tmp_path]:
+        assert synced[path.stat().st_ino][0][0] is None, path
+    run(out, NEW)
+    assert synced[(out / "train").stat().st_ino][-1] == (OLD, 4)
+    assert synced[out.stat().st_ino][-1] == (NEW, 4)
 
 
 def test_a_run_does_not_replace_a_dataset_that_appeared_meanwhile(tmp_path):

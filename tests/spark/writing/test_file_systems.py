@@ -43,7 +43,8 @@ def test_a_dataset_is_written_replaced_and_read(spark, tmp_path, monkeypatch, ki
     assert sorted(data.vocabularies["label"].decode(data.to_arrow()["label"].to_pylist())) == ["b", "c"]
     files = [path.parent.name for path in tmp_path.rglob("*") if path.suffix in (".parquet", ".arrow")]
     assert sorted(files) == ["pipeline", "train"]
-    assert not (tmp_path / "deep/out/_staging").exists()
+    # pyarrow deletes a folder only with its contents, which might be a later run's. So the empty one stays.
+    assert not [*tmp_path.glob("deep/out/_staging/*")]
 
 
 def test_a_store_that_needs_no_folders_is_given_none(tmp_path):
