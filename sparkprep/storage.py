@@ -94,10 +94,8 @@ class Location:
         return {info.path[len(self.path) :].lstrip("/"): info for info in found if info.is_file}
 
     def read(self) -> pa.Buffer:
-        """The whole file. A local one is mapped, not copied."""
-        with (
-            pa.memory_map(self.path) if self.is_local else self.filesystem.open_input_file(self.path) as file
-        ):
+        """The whole file. It is copied: a map would kill the process once the file was written over."""
+        with self.filesystem.open_input_file(self.path) as file:
             return file.read_buffer()
 
     def create(self) -> pa.NativeFile:

@@ -55,7 +55,7 @@ class Asset:
     @cached_property
     def name(self) -> str:
         """The kind and a hash of the content, such as `vocabulary-3fa2c1d09b7e5a44`."""
-        return f"{self.kind}-{hashlib.blake2b(self.data, digest_size=8).hexdigest()}"
+        return f"{self.kind}-{content_hash(self.data)}"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Asset) and self.facts == other.facts and self.table.equals(other.table)
@@ -66,6 +66,10 @@ class Asset:
     def __reduce__(self) -> tuple[Any, ...]:
         # The class goes along so that a fresh worker imports it, which registers its kind.
         return _restore, (type(self), self.name, self.data.to_pybytes())
+
+
+def content_hash(data: pa.Buffer | bytes) -> str:
+    return hashlib.blake2b(data, digest_size=8).hexdigest()
 
 
 def _restore(kind: type[Asset], name: str, data: bytes) -> Asset:

@@ -4,7 +4,7 @@ import re
 
 import pyarrow as pa
 
-from sparkprep.assets.base import Asset
+from sparkprep.assets.base import Asset, content_hash
 from sparkprep.errors import DatasetError
 from sparkprep.storage import Location
 from sparkprep.tokenizers import pretrained  # noqa: F401 (it registers its kind, as the other assets do)
@@ -33,9 +33,12 @@ class AssetStore:
             )
         file = self._root / asset_path(name)
         try:
-            asset = Asset.from_bytes(file.read())
+            # The hash comes first: Arrow trusts the offsets in what it opens.
+            intact = name.endswith(f"-{content_hash(data := file.read())}")
+            asset = Asset.from_bytes(data) if intact else None
         except (OSError, pa.ArrowException, KeyError, TypeError, ValueError) as error:
             raise DatasetError(f"{file} is missing or damaged ({error}). Copy the dataset again.") from None
-        if asset.name != name:
-            raise DatasetError(f"{file} was altered after it was written. Copy the dataset again.")
+        if asset is None or not name.startswith(f"{asset.kind}-"):
+            raise DatasetError(f"{file} was altered or damaged after it was written. Copy the dataset again.")
+        asset.__dict__["name"] = name
         return asset

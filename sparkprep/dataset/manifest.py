@@ -16,6 +16,7 @@ from sparkprep.assets.base import Asset
 from sparkprep.dataset.asset_files import AssetStore
 from sparkprep.display import html_block, html_table
 from sparkprep.errors import DatasetError
+from sparkprep.formats.seals import CHECKSUM, MARK, is_intact, seal
 from sparkprep.kernels.base import type_name
 from sparkprep.kernels.column import Column
 from sparkprep.storage import Location
@@ -57,6 +58,7 @@ class Manifest:
     inputs: pa.Schema = field(default_factory=lambda: pa.schema([]))  # The columns that the plan was given.
     findings: dict[str, Any] = field(default_factory=dict)  # What a task found, such as overlap of splits.
     dropped: list[Shard] = field(default_factory=list)
+    sealed: bool = field(default=True, compare=False)  # False if it was read from a file with no checksum.
 
     @property
     def schema(self) -> pa.Schema:
@@ -114,7 +116,7 @@ class Manifest:
             "splits": {name: _describe_split(split) for name, split in self.splits.items()},
         } | ({DROPPED: [*map(asdict, self.dropped)]} if self.dropped else {})
         # A tally's pairs stay on a line each.
-        return re.sub(r"\[\n +(.*),\n +(\d+)\n +\]", r"[\1, \2]", json.dumps(data, indent=1)).encode()
+        return re.sub(r"\[\n +(.*),\n +(\d+)\n +\]", r"[\1, \2]", json.dumps(seal(data), indent=1)).encode()
 
 
 def read_manifest(root: Location, assets: AssetStore | None = None) -> Manifest:
@@ -129,6 +131,10 @@ def read_manifest(root: Location, assets: AssetStore | None = None) -> Manifest:
         data = json.loads(file.read().to_pybytes())
         if data["format"] > FORMAT:
             raise DatasetError(f"{root} has format {data['format']}, newer than {FORMAT}. Upgrade sparkprep.")
+        if not is_intact(data):
+            raise DatasetError(
+                f"{file} was altered: its checksum is wrong or gone. Copy or write the dataset again."
+            )
         return _parse(data, root, assets or AssetStore(root))
     except DatasetError:
         raise
@@ -159,7 +165,9 @@ def _parse(data: dict[str, Any], root: Location, assets: AssetStore) -> Manifest
     for path in [*paths, data["plan"] or ""]:
         if path.startswith("/") or ".." in path.split("/"):
             raise DatasetError(f"{root} names a file outside itself: {path!r}. Write the dataset again.")
-    plain = {key: data[key] for key in ("plan", "task", "options", "versions", "warnings", "findings")}
+    plain = {key: data[key] for key in ("plan", "task", "options", "warnings", "findings")}
+    plain["versions"] = {name: version for name, version in data["versions"].items() if name != MARK}
+    plain["sealed"] = CHECKSUM in data
     return Manifest(columns, splits, inputs=_decode(data["input_schema"]), dropped=dropped, **plain)
 
 

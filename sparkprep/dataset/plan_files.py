@@ -60,6 +60,11 @@ def plan_meaning(root: Location, plan: str) -> list[dict[str, Any]]:
     return steps
 
 
+def plan_assets(root: Location, plan: str) -> list[str]:
+    """The names of the assets that a plan uses, once its own file is found to be whole."""
+    return list(dict.fromkeys(name for step in _read(root, plan) for name in step["assets"].values()))
+
+
 def _defaults(kernel: type[Kernel]) -> dict[str, Any]:
     """As they would read back from a plan."""
     defaults = {}
@@ -71,11 +76,16 @@ def _defaults(kernel: type[Kernel]) -> dict[str, Any]:
 
 
 def _described(root: Location, plan: str) -> list[dict[str, Any]]:
-    file = root / plan
-    if not file.exists() or _path(data := file.read().to_pybytes()) != plan:
-        raise DatasetError(f"{file} is missing or was altered. Copy the dataset again.")
+    steps = _read(root, plan)
     for module in pkgutil.walk_packages(kernels.__path__, f"{kernels.__name__}."):
         import_module(module.name)  # Ours register as they are defined.
+    return steps
+
+
+def _read(root: Location, plan: str) -> list[dict[str, Any]]:
+    file = root / plan
+    if not file.info().is_file or _path(data := file.read().to_pybytes()) != plan:
+        raise DatasetError(f"{file} is missing or was altered. Copy the dataset again.")
     return json.loads(data)["steps"]
 
 

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.display import visible
+from sparkprep.formats.seals import seal_page
 from sparkprep.kernels.base import type_name
 from sparkprep.redaction import recorded
 from sparkprep.report import charts
@@ -40,7 +41,7 @@ def page(manifest: Manifest, samples: Mapping[str, pa.Table]) -> str:
         name: _few(decode(manifest, rows.slice(0, SAMPLES))) for name, rows in samples.items() if len(rows)
     }
     tokens = [token for each in decoded.values() for lines in each for line in lines for token in line.tokens]
-    return (
+    return seal_page(
         _templates()
         .get_template("page.html")
         .render(

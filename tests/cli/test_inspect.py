@@ -1,5 +1,6 @@
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -67,7 +68,7 @@ def test_dropped_rows_show_their_source_and_the_row_that_stayed(dataset):
 
 def test_dropped_rows_that_were_not_saved_get_the_way_out(dataset, tmp_path):
     manifest = Path(shutil.copytree(dataset, tmp_path / "copy"), "manifest.json")
-    manifest.write_text(manifest.read_text().replace('\n "dropped": [', '\n "other": ['))
+    manifest.write_bytes(replace(sp.load(dataset).manifest, dropped=[]).to_bytes())
     assert "--save-dropped" in inspect(manifest.parent, "--dropped", "duplicate", status=2)
 
 

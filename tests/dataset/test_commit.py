@@ -20,6 +20,7 @@ from sparkprep.dataset.asset_files import asset_path
 from sparkprep.dataset.commit import Output, output_location
 from sparkprep.dataset.manifest import Manifest, Split
 from sparkprep.dataset.shards import write_shards
+from sparkprep.formats.seals import seal_page
 from sparkprep.kernels.column import Column
 from sparkprep.loader import verify
 from sparkprep.storage import Location
@@ -91,7 +92,7 @@ def finish(output, values, word=None):
     split = Split(len(values), shards, f"{fingerprint([pa.array(values)]):016x}", Ledger())
     columns = {"id": Column(pa.int64(), vocabulary=vocabulary)}
     manifest = Manifest(columns, {"train": split}, versions={"sparkprep": sp.__version__})
-    output.commit(manifest, {asset_path(vocabulary.name): vocabulary.data}, f"report of {values}")
+    output.commit(manifest, {asset_path(vocabulary.name): vocabulary.data}, seal_page(f"report of {values}"))
 
 
 def run(folder, values, hook=lambda step: None, overwrite=True, word=None, store=Hooked):
@@ -152,7 +153,7 @@ def test_a_driver_killed_at_any_step_leaves_a_whole_dataset_and_the_next_run_cle
     for folder, values in zip(remains, found, strict=True):
         run(folder, NEXT, overwrite=values is not None)
         assert_only(folder, NEXT)
-        assert (folder / "report.html").read_text() == f"report of {NEXT}"
+        assert (folder / "report.html").read_text() == seal_page(f"report of {NEXT}")
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.dataset.manifest import Shard
 from sparkprep.dataset.shards import checksum, read_footer
 from sparkprep.errors import DatasetError, ParameterError
+from sparkprep.formats.seals import seal
 from sparkprep.kernels.column import Column
 from sparkprep.loader import verify
 
@@ -118,7 +119,7 @@ def test_verify_finds_a_wrong_manifest_a_stray_shard_and_a_lost_plan(classified)
     folder = classified(10, plan=PLAN)
     manifest = json.loads((folder / "manifest.json").read_text())
     manifest["splits"]["train"]["fingerprint"] = "0" * 16
-    (folder / "manifest.json").write_text(json.dumps(manifest))
+    (folder / "manifest.json").write_text(json.dumps(seal(manifest)))
     (folder / "train/old.parquet").touch()
     (folder / PLAN).unlink()
     wrong, stray, lost = verify(folder)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from sparkprep.errors import InputError
 from sparkprep.formats.files.text_file import TextFile
+from sparkprep.formats.seals import is_intact
 
 _NOTES = ("dataset_info.json", "state.json", "dataset_dict.json")
 
@@ -37,10 +38,15 @@ def _own_shards(files: list[TextFile]) -> set[str] | None:
     if not (manifest and manifest.location.filesystem and any(f.name.startswith("pipeline/") for f in files)):
         return None
     try:
-        splits = json.loads(b"".join(chunk for _, chunk in manifest.chunks()))["splits"].values()
-        names = {shard["path"] for split in splits for shard in split["shards"]}
+        data = json.loads(b"".join(chunk for _, chunk in manifest.chunks()))
+        names = {shard["path"] for split in data["splits"].values() for shard in split["shards"]}
+        intact = is_intact({"versions": {}} | data)
     except (ValueError, KeyError, TypeError, AttributeError):  # Some other program's file of that name.
         return None
+    if not intact:
+        raise InputError(
+            f"{manifest} was altered: its checksum is wrong or gone. Copy the whole folder again."
+        )
     return _all_present(manifest, names, [file.name for file in files])
 
 
