@@ -1,4 +1,4 @@
-"""Write reference.md from the code: `python docs/reference.py`. A test fails when the page is out of date."""
+"""Write reference.md and api.md from the code: `python docs/reference.py`. A test fails when they are out of date."""
 
 from __future__ import annotations
 
@@ -8,16 +8,17 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import api
+
 import sparkprep
 from sparkprep.options import REQUIRED
 from sparkprep.spark.params import Parameters
 from sparkprep.tasks.options import GROUPS, Setting
 from sparkprep.tasks.recipes import RECIPES
 
-PAGE = Path(__file__).with_suffix(".md")
 OPENING = """\
 <!-- Written by docs/reference.py. Change the code, and run that. -->
-# Reference
+# Options and stages
 
 ## Options
 
@@ -35,8 +36,12 @@ nothing.
 """
 
 
-def page() -> str:
-    return "\n".join([OPENING, *_options(), STAGES, *_stages()])
+def pages() -> dict[Path, str]:
+    reference = "\n".join([OPENING, *_options(), STAGES, *_stages()])
+    return {
+        Path(__file__).with_name("reference.md"): reference,
+        Path(__file__).with_name("api.md"): api.page(),
+    }
 
 
 def _options() -> Iterator[str]:
@@ -75,7 +80,7 @@ def _stages() -> Iterator[str]:
             or name in ("Stage", "CorpusStage")
         ):
             continue
-        yield f"### {name}\n\n{_text(inspect.getdoc(stage) or '')}\n"
+        yield f"### {name}\n\n{api.prose(inspect.getdoc(stage) or '')}\n"
         if name.endswith("Model"):
             yield f"It takes the parameters of `{name.removesuffix('Model')}`, which gives it.\n"
             continue
@@ -96,15 +101,11 @@ def _default(value: Any) -> str:
 
 def _table(header: list[str], rows: Iterable[list[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
-    return "".join("| " + " | ".join(_text(c).replace("|", "\\|") for c in line) + " |\n" for line in lines)
-
-
-def _text(text: str) -> str:
-    """Markdown would take <PAD> for a tag, unless it is in backquotes."""
-    parts = text.split("`")
-    parts[::2] = [part.replace("<", "&lt;") for part in parts[::2]]
-    return "`".join(parts)
+    return "".join(
+        "| " + " | ".join(api.prose(c).replace("|", "\\|") for c in line) + " |\n" for line in lines
+    )
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")

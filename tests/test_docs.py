@@ -63,6 +63,7 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
 
 
-def test_the_reference_is_up_to_date():
-    reference = runpy.run_path(str(ROOT / "docs" / "reference.py"))
-    assert reference["PAGE"].read_text("utf-8") == reference["page"](), "Run python docs/reference.py."
+def test_the_reference_is_up_to_date(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "docs")
+    for path, text in runpy.run_path(str(ROOT / "docs" / "reference.py"))["pages"]().items():
+        assert path.read_text("utf-8") == text, "Run python docs/reference.py."

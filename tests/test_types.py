@@ -123,16 +123,34 @@ assert all("bundle.zip" in sys.modules[name].__file__ for name in ("sparkprep", 
     subprocess.run([sys.executable, "-c", program], check=True, cwd=tmp_path)
 
 
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """The source distribution and the wheel that is built from it, both unpacked."""
+    folder = tmp_path_factory.mktemp("built")
+
+    def build(kind, source):
+        program = f"from setuptools.build_meta import build_{kind} as build; build({str(folder)!r})"
+        subprocess.run([sys.executable, "-c", program], check=True, cwd=source, capture_output=True)
+
+    leftovers = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "site")
+    build("sdist", shutil.copytree(ROOT, folder / "clone", ignore=leftovers))
+    shutil.unpack_archive(next(folder.glob("*.tar.gz")), folder / "unpacked")
+    build("wheel", next(folder.glob("unpacked/*")).rename(folder / "sdist"))
+    shutil.unpack_archive(next(folder.glob("*.whl")), folder / "wheel", "zip")
+    return folder
+
+
 @pytest.mark.slow
-def test_mypy_passes_right_programs_and_fails_each_wrong_line(tmp_path, monkeypatch):
+def test_the_source_distribution_holds_the_jobs_and_the_wheel_no_test_code(built):
+    assert {job.name for job in built.glob("sdist/jobs/*.py")} == {job.name for job in ROOT.glob("jobs/*.py")}
+    assert (built / "wheel/sparkprep/report/templates/page.html").exists()
+    assert not [*built.glob("wheel/**/conftest.py")]
+
+
+@pytest.mark.slow
+def test_mypy_passes_right_programs_and_fails_each_wrong_line(built, tmp_path, monkeypatch):
     pytest.importorskip("mypy")
-    source, site = tmp_path / "source", tmp_path / "site"
-    shutil.copytree(ROOT / "sparkprep", source / "sparkprep")
-    for name in ("setup.cfg", "pyproject.toml", "README.md"):
-        shutil.copy(ROOT / name, source)
-    build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
-    subprocess.run([sys.executable, "-c", build], check=True, cwd=source, capture_output=True)
-    shutil.unpack_archive(next(source.glob("dist/*.whl")), site, "zip")
+    site = built / "wheel"
     (tmp_path / "right.py").write_text(OPENING + RIGHT)
     (tmp_path / "wrong.py").write_text(OPENING + WRONG)
     monkeypatch.setenv("PYTHONPATH", str(site))
