@@ -90,3 +90,80 @@ print(len(next(sparkprep.load(sys.argv[1]).batches(2))["label"]))
 """
     done = subprocess.run([sys.executable, "-c", program, SAVED], capture_output=True, text=True)
     assert done.stdout == "[[2, 3, 0, 0]]\n2\n", done.stderr
+
+
+def tables(kind, texts):
+    """The same request in each form that this library gives it."""
+    if kind == "pandas":
+        for dtype in (
+            None,
+            object,
+            "category",
+            "string",
+            "string[pyarrow]",
+            pd.ArrowDtype(pa.large_string()),
+        ):
+            yield pd.DataFrame({"body": pd.Series(texts, range(7, 7 + len(texts)), dtype), 0: 1})
+        yield pd.DataFrame({"body": [float("nan") if text is None else text for text in texts]})
+    elif kind == "arrow":
+        array = pa.array(texts, pa.string())
+        for column in (array.dictionary_encode(), pa.chunked_array([array[:1], array[1:]]), pa.array(texts)):
+            yield pa.table({"body": column})
+        yield pa.table({"body": array}).to_reader()
+        yield pa.record_batch([array.cast(pa.large_string())], ["body"])
+    else:
+        pl = pytest.importorskip("polars")
+        for dtype in (None, pl.String, pl.Categorical, pl.Enum(["my card", "parcel"])):
+            frame = pl.DataFrame({"body": pl.Series(texts, dtype=dtype)})
+            yield from (frame, frame.lazy(), frame.to_dict(), pa.table(frame))
+
+
+@pytest.mark.parametrize("kind", ["pandas", "arrow", "polars"])
+@pytest.mark.parametrize("texts", [["my card", None, "parcel", "my card"], [None], []])
+def test_empty_and_categorical_tables_are_requests_too(pipeline, kind, texts):
+    for table in tables(kind, texts):
+        served = pipeline.transform(table)
+        assert served["input_ids"].shape == (len(texts), 4)
+        assert pipeline.decode(served["input_ids"]) == [text or "" for text in texts]
+
+
+def words_model(**indexing):
+    return [
+        sp.WordIndexerModel.from_vocabulary(["a", "b"], inputCol="words", outputCol="ids", **indexing),
+        sp.SequenceShaper(inputCol="ids", outputCol="input_ids", length=2),
+        sp.LabelIndexerModel(inputCol="y", outputCol="y", vocabulary=sp.Vocabulary(["no", "yes"])),
+    ]
+
+
+def test_a_model_serves_what_it_makes_less_its_choice_of_rows():
+    model = [sp.Deduplicator(inputCols=["words"]), *words_model()]
+    served = sp.load_pipeline(model).transform({"words": [["b", "z", "a"]] * 2, "y": ["yes", "no"]})
+    assert [served[name].tolist() for name in ("ids", "input_ids", "y")] == [
+        [[3, 1, 2]] * 2,
+        [[3, 1]] * 2,
+        [1, 0],
+    ]
+    narrow = sp.load_pipeline(model, columns=["input_ids"])
+    assert list(narrow.transform({"words": [["a"]]})) == ["input_ids"]
+    assert (narrow.decode([2, 3]), narrow.decode_labels([1])) == ("a b", ["yes"])
+    for words in ([], [[]], [None, []]):
+        assert narrow.transform(pd.DataFrame({"words": words}))["input_ids"].shape == (len(words), 2)
+    with pytest.raises(sp.ParameterError, match="This pipeline takes: words, y"):
+        narrow.transform({"text": ["a"]})
+    with pytest.raises(sp.ParameterError, match="no column 'idz'"):
+        sp.load_pipeline(model, columns=["idz"])
+
+
+def test_lists_from_polars_may_hold_categories():
+    pl, pipeline = pytest.importorskip("polars"), sp.load_pipeline(words_model())
+    for dtype in (pl.List(pl.String), pl.List(pl.Categorical), pl.Array(pl.String, 2)):
+        frame = pl.DataFrame({"words": pl.Series([["a", "a"], ["b", "a"], None], dtype=dtype)})[1:]
+        for table in (frame, pa.table(frame)):
+            assert pipeline.transform(table)["input_ids"].tolist() == [[3, 2], [0, 0]]
+
+
+def test_a_request_may_hold_the_text_in_a_struct():
+    pipeline = sp.load_pipeline(sp.WordTokenizer(inputCol="doc.text", outputCol="words"))
+    for request in ({"doc": [{"text": "a b"}]}, {"DOC": [{"Text": "a b"}]}, {"doc.text": ["a b"]}):
+        assert pipeline.transform(request)["words"].tolist() == [["a", "b"]]
+    assert pipeline.transform({"doc": [None]}).dropped == {0: "null_text"}

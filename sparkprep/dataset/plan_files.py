@@ -6,7 +6,7 @@ import dataclasses
 import hashlib
 import json
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
@@ -93,7 +93,7 @@ def _path(data: bytes) -> str:
     return f"pipeline/plan-{hashlib.blake2b(data, digest_size=8).hexdigest()}.json"
 
 
-def _step(described: dict[str, Any], assets: AssetStore, root: Location) -> Kernel:
+def _step(described: dict[str, Any], assets: AssetStore | Mapping[str, Asset], root: Location) -> Kernel:
     if (name := described["kernel"]) not in Kernel.registry:
         raise DatasetError(
             f"{root} uses the kernel {shorten(name)}. Import the module that defines it first, or upgrade "
@@ -106,3 +106,10 @@ def _step(described: dict[str, Any], assets: AssetStore, root: Location) -> Kern
         raise DatasetError(
             f"{root}: its {name} step does not fit this sparkprep ({error}). Upgrade it."
         ) from None
+
+
+def step_of(described: dict[str, Any], assets: Mapping[str, Asset], root: Location) -> Kernel:
+    """One step of a plan that is kept elsewhere, as a saved stage's is."""
+    for module in pkgutil.walk_packages(kernels.__path__, f"{kernels.__name__}."):
+        import_module(module.name)
+    return _step(described, assets, root)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from importlib import import_module
 from math import inf
 from typing import Any
 
@@ -173,6 +174,11 @@ class Dataset:
     def to_pandas(self) -> Any:
         """Every row, as stored, in memory. Integers with nulls stay exact, as objects."""
         return self.to_arrow().to_pandas(integer_object_nulls=True)
+
+    def to_spark(self, spark: Any) -> Any:
+        """Every row, as stored, as a Spark DataFrame whose columns keep their roles and vocabularies."""
+        # By name, since all else in the loader works without pyspark.
+        return import_module("sparkprep.spark.datasets").frame_of(spark, self._source)
 
     def to_huggingface(self, cache_dir: PathLike | None = None, *, prompt_apart: bool = False) -> Any:
         """A memory-mapped `datasets.Dataset` without padding, for TRL and the Trainer's collators.

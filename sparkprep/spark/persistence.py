@@ -1,7 +1,12 @@
-"""Save a stage as `pyspark.ml` does, with its assets in Parquet beside the metadata."""
+"""Save a stage as `pyspark.ml` does, with its assets in Parquet beside the metadata.
+
+The metadata also holds the stage's step as data, which `load_pipeline` reads without pyspark.
+"""
 
 from __future__ import annotations
 
+import json
+from contextlib import suppress
 from typing import Any
 
 from pyspark.ml.util import (
@@ -14,6 +19,9 @@ from pyspark.ml.util import (
 from pyspark.sql.utils import is_remote
 
 from sparkprep.assets.base import Asset
+from sparkprep.dataset.plan_files import plan_file
+from sparkprep.errors import ParameterError
+from sparkprep.spark.corpus.protocol import Fusable
 from sparkprep.spark.params import Parameters
 
 _CHUNK = 4 << 20
@@ -34,11 +42,16 @@ class _Writer(DefaultParamsWriter):
     def saveImpl(self, path: str) -> None:
         spark, stage = self.sparkSession, self.instance
         assets = {name: asset for name in stage.assets if (asset := getattr(stage, name)) is not None}
-        for name, asset in assets.items():
+        extra, needed = _step_as_data(stage)
+        folders = {asset.name: name for name, asset in assets.items()}
+        extra["folders"] = {asset.name: folders.get(asset.name, asset.name) for asset in needed}
+        for name, asset in (assets | {a.name: a for a in needed if a.name not in folders}).items():
             data = memoryview(asset.data)
             chunks = [(at, bytearray(data[at : at + _CHUNK])) for at in range(0, len(data), _CHUNK)]
             spark.createDataFrame(chunks, "at long, data binary").coalesce(1).write.parquet(f"{path}/{name}")
-        self.saveMetadata(stage, path, spark if _takes_session() else self.sc, {"assets": list(assets)})
+        self.saveMetadata(
+            stage, path, spark if _takes_session() else self.sc, {"assets": list(assets), **extra}
+        )
 
     def _handleOverwrite(self, path: str) -> None:
         if not is_remote():
@@ -61,6 +74,15 @@ class _Reader(DefaultParamsReader[Any]):
             chunks = sorted(spark.read.parquet(f"{path}/{name}").collect())
             setattr(stage, name, Asset.from_bytes(b"".join(chunk.data for chunk in chunks)))
         return stage
+
+
+def _step_as_data(stage: Persistent) -> tuple[dict[str, Any], list[Asset]]:
+    """What serving runs of this stage, and the assets that it takes. An estimator has no step yet."""
+    with suppress(ParameterError):  # Nor has a stage with a parameter still to set.
+        if isinstance(stage, Fusable):
+            _, plan, assets = plan_file([*filter(None, [stage.step().saved()])])
+            return {"step": next(iter(json.loads(plan)["steps"]), None)}, assets
+    return {}, []
 
 
 def _takes_session() -> bool:

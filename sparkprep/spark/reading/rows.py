@@ -12,11 +12,12 @@ from pyspark.sql.types import StructType
 
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.formats.files.column_names import OWN, resolve_column
+from sparkprep.spark.datasets import EVERY_SPLIT, read_dataset
 from sparkprep.spark.reading.fields import nested_types, picked, roots
 from sparkprep.spark.reading.opening import open_source
 from sparkprep.spark.reading.parsers import parser_for
 from sparkprep.spark.reading.request import Paths, Request, check_choice, for_users
-from sparkprep.spark.reading.spark_sources import filtered
+from sparkprep.spark.reading.spark_sources import as_source, filtered
 from sparkprep.spark.row_source import RowSource, column
 
 
@@ -36,6 +37,7 @@ def read_source(
     partitions: int | None = None,
     options: Mapping[str, Any] | None = None,
     labels: str | None = None,
+    split: str | None = None,
 ) -> RowSource:
     """Read a file, folder or glob, a list of those, or `table:db.name`.
 
@@ -55,15 +57,29 @@ def read_source(
         options: For the Spark source. For JSON, "schema" declares columns: "label string, score double".
         labels: Whether a line of fastText has "one" label or "several", or the first lines decide ("auto").
             With any of these, plain text whose lines hold `__label__` is read as fastText.
+        split: Of a dataset that sparkprep wrote: the split to read, or "*" for all. Several come with a
+            column `split`. None reads the shards as plain Parquet, without their vocabularies.
     """
     request = Request.of(spark, path, format, encoding, on_bad_row, io, partitions, options)
     check_choice("unit", unit, ("line", "file"))
     if labels is not None:
         check_choice("labels", labels, ("auto", "one", "several"))
         request = replace(request, labels=labels)
-    source = open_source(
-        request, partial(parser_for, request, header=header, separator=_byte(separator), unit=unit)
-    )
+    may_be_ours = request.format in (None, "parquet") and not request.options
+    if (
+        split
+        and may_be_ours
+        and (rows := read_dataset(spark, request.paths, split, io == "spark")) is not None
+    ):
+        source = as_source(request, rows)
+    elif split not in (None, EVERY_SPLIT):
+        raise ParameterError(
+            f"split={shorten(split)} is for a dataset's folder, and {request} is not read as one."
+        )
+    else:
+        source = open_source(
+            request, partial(parser_for, request, header=header, separator=_byte(separator), unit=unit)
+        )
     if columns is None:
         return filtered(source, where, request)
     wanted = [columns] if isinstance(columns, str | int) else columns
@@ -72,7 +88,7 @@ def read_source(
     return _in_order(picked(filtered(source, where, request, roots(source.schema, names)), names), names)
 
 
-read = for_users(read_source)
+read = for_users(read_source, split=EVERY_SPLIT)
 
 
 def _byte(separator: str | None) -> bytes | None:

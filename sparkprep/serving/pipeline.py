@@ -1,8 +1,9 @@
-"""A dataset's pipeline, run in process on raw rows. It needs neither Spark nor Java."""
+"""Open a fitted pipeline, and answer requests with it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -14,20 +15,42 @@ from pyarrow import fs
 
 from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.collate.arrays import to_arrays
-from sparkprep.columnar.ragged import Bools, Ints, is_list, whole
-from sparkprep.dataset.manifest import Manifest
+from sparkprep.columnar.ragged import Bools, Ints
+from sparkprep.dataset.manifest import MANIFEST, Manifest
 from sparkprep.dataset.plan_files import read_pipeline
 from sparkprep.engine.plan import Plan
 from sparkprep.engine.runner import Runner
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.column import Column
-from sparkprep.storage import Location, PathLike
+from sparkprep.options import Rule
+from sparkprep.serving.models import is_saved_model, manifest_of, saved_steps, steps_of
+from sparkprep.serving.requests import Request
+from sparkprep.storage import Location
 
 
-def load_pipeline(path: PathLike | Location, *, filesystem: fs.FileSystem | None = None) -> LocalPipeline:
-    """Open the pipeline that wrote a dataset. It reads `manifest.json` and `pipeline/`, and no shard."""
-    return LocalPipeline(*read_pipeline(Location.of(path, filesystem)))
+def load_pipeline(
+    path: Any, *, filesystem: fs.FileSystem | None = None, columns: Sequence[str] | None = None
+) -> LocalPipeline:
+    """Open a pipeline to run without Spark.
+
+    Args:
+        path: A dataset, of which no shard is read; the folder of a saved `PipelineModel`; or a fitted model
+            itself, or a list of its stages.
+        columns: What to give. By default, what the dataset stores, or every column that the model makes.
+    """
+    columns = Rule(list[str] | None).check("load_pipeline: columns", columns)
+    if not isinstance(path, str | os.PathLike | Location):
+        steps = list(steps_of(path))
+    elif is_saved_model(root := Location.of(path, filesystem)) and not (root / MANIFEST).exists():
+        steps = list(saved_steps(root))
+    else:
+        return LocalPipeline(*read_pipeline(root), columns)
+    if not steps:
+        raise ParameterError(
+            "The model has no stage to serve. Stages that only select training rows are left out."
+        )
+    return LocalPipeline(manifest_of(steps), steps, columns)
 
 
 class Samples(dict[str, NDArray[Any]]):
@@ -45,12 +68,21 @@ class Samples(dict[str, NDArray[Any]]):
 class LocalPipeline:
     """Threads may share one, and it pickles, for other processes."""
 
-    def __init__(self, manifest: Manifest, steps: Sequence[Kernel]) -> None:
-        self.manifest, self.steps = manifest, tuple(steps)
+    def __init__(
+        self, manifest: Manifest, steps: Sequence[Kernel], columns: Sequence[str] | None = None
+    ) -> None:
+        self.manifest, self.steps, self._columns = manifest, tuple(steps), columns
+        self._of_model = not manifest.splits
+        known = [*manifest.columns, *manifest.inputs.names * self._of_model]
+        is_typed = not any(map(pa.types.is_null, manifest.inputs.types))
+        if is_typed and (missing := [name for name in columns or () if name not in known]):
+            raise ParameterError(
+                f"load_pipeline: there is no column {missing[0]!r}. The columns are: {', '.join(known)}."
+            )
         self._bound = lru_cache(64)(self._bind)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.manifest, self.steps)
+        return type(self), (self.manifest, self.steps, self._columns)
 
     @property
     def vocabularies(self) -> dict[str, Vocabulary]:
@@ -59,7 +91,7 @@ class LocalPipeline:
     def transform(self, data: Any, **options: Any) -> Samples:
         """The arrays that the loader would give for these rows, in their order. Labels may be left out.
 
-        `data` is a dict of columns, such as {"text": ["a request"]}, a pandas DataFrame or an Arrow table.
+        `data` is a dict of columns, such as {"text": ["a request"]}, or a pandas, Arrow or Polars table.
         "text" stands for the text column of a task that has only one, whatever its name was.
         `options` are the loader's: one_hot, embed, trim and label_masks.
         """
@@ -86,7 +118,7 @@ class LocalPipeline:
     def decode(self, ids: Any, column: str | None = None) -> Any:
         """Ids as text: a string for each row, without padding, BOS and EOS. By default, of the first column."""
         vocabulary = self._vocabulary(column, ("ids",))
-        if len(ids) and np.ndim(ids[0]):
+        if np.ndim(ids[0]) if len(ids) else np.ndim(ids) > 1:
             return [self.decode(row, column) for row in ids]
         return vocabulary.text(ids, self._separator)
 
@@ -106,15 +138,15 @@ class LocalPipeline:
         return known[name]
 
     def _batch(self, data: Any) -> pa.RecordBatch:
-        if not isinstance(data, Mapping | pa.Table | pa.RecordBatch) and not hasattr(data, "columns"):
-            example = self.manifest.inputs.names[0]
-            raise ParameterError(f"transform takes a dict of columns, such as {{{example!r}: [...]}}.")
-        given = data.schema.names if isinstance(data, pa.Table | pa.RecordBatch) else list(data)
-        names = {name: name for name in given}
+        inputs, arrays = self.manifest.inputs, {}
+        request = Request(data, next(iter(inputs.names), "text"))
         texts = self.manifest.findings.get("inputs", {}).get("text", ())
-        if len(texts) == 1 and "text" in given and "text" not in self.manifest.inputs.names:
-            names.setdefault(texts[0], "text")
-        arrays = {f.name: _array(f, data[names[f.name]]) for f in self.manifest.inputs if f.name in names}
+        for field in inputs:
+            array = request.get(field.name, field.type, case_sensitive=not self._of_model)
+            if array is None and [field.name] == list(texts) and "text" not in inputs.names:
+                array = request.get("text", field.type, case_sensitive=True)
+            if array is not None:
+                arrays[field.name] = array
         if len({len(array) for array in arrays.values()}) > 1:
             sizes = ", ".join(f"{name} has {len(array)}" for name, array in arrays.items())
             raise ParameterError(f"transform: the columns differ in length: {sizes}.")
@@ -125,24 +157,13 @@ class LocalPipeline:
         plan = Plan.of(self.steps, given, unlabelled=True)
         made = {name for each in plan.made for name in each}
         features = {name for name, c in stored.items() if c.role not in ("label", "multilabel", "number")}
-        wanted = [name for name in self.manifest.inputs.names if not name.startswith("_")]
+        wanted = [name for name in self.manifest.inputs.names if self._of_model or name[:1] != "_"]
         if not made & features and not set(wanted) <= set(given):
             raise ParameterError(f"transform: a column is missing. This pipeline takes: {', '.join(wanted)}.")
-        plan = plan.select([name for name in stored if name in plan.columns]).pruned()
+        offered = [name for name in plan.columns if name in made] if self._of_model else stored
+        plan = plan.select([name for name in self._columns or offered if name in plan.columns]).pruned()
         columns = {
-            name: replace(column, vectors=stored[name].vectors) for name, column in plan.columns.items()
+            name: replace(column, vectors=stored.get(name, column).vectors)
+            for name, column in plan.columns.items()
         }
         return Runner(plan), columns
-
-
-def _array(field: pa.Field, values: Any) -> pa.Array:
-    if isinstance(values, str | bytes):
-        raise ParameterError(f"transform: {field.name!r} must be a list with an item for each row.")
-    try:
-        array = whole(
-            values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, from_pandas=True)
-        )
-    except (pa.ArrowException, TypeError, ValueError) as error:
-        raise ParameterError(f"transform: {field.name!r} must hold values of one type ({error}).") from None
-    untyped = pa.types.is_null(array.type.value_type if is_list(array.type) else array.type)
-    return array.cast(field.type) if untyped else array
