@@ -49,7 +49,7 @@ def _options() -> Iterator[str]:
         tasks = defaultdict(list)
         for recipe in RECIPES.values():
             for setting in recipe.settings().values():
-                if setting.group == group:
+                if setting.group == group and setting.name not in recipe.unlisted:
                     tasks[_option(setting)].append(recipe.name)
         order = list(dict.fromkeys(row[0].split()[0] for row in tasks))
         rows = sorted(tasks.items(), key=lambda item: order.index(item[0][0].split()[0]))

@@ -11,7 +11,7 @@ from pyspark.sql import SparkSession
 import sparkprep
 
 
-def main(input: str, output: str) -> None:
+def main(input: str, output: str, overwrite: bool = False) -> None:
     rows = sparkprep.read(SparkSession.builder.getOrCreate(), input, columns=["text", "label"])
     pipeline = Pipeline(
         stages=[
@@ -27,7 +27,9 @@ def main(input: str, output: str) -> None:
         ]
     )
     model = sparkprep.fit(pipeline, rows)
-    manifest = sparkprep.write(model, rows, output, columns=["input_ids", "length", "class"])
+    manifest = sparkprep.write(
+        model, rows, output, columns=["input_ids", "length", "class"], overwrite=overwrite
+    )
     print(manifest.splits["train"].ledger)
 
 
@@ -35,4 +37,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("input")
     parser.add_argument("output")
+    parser.add_argument("--overwrite", action="store_true", help="Replace an existing dataset at output.")
     main(**vars(parser.parse_args()))

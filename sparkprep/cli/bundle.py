@@ -12,7 +12,7 @@ from sparkprep.errors import ParameterError
 def bundle(file: str) -> None:
     """Write the zip file that spark-submit --py-files needs.
 
-    It holds sparkprep and its pure-Python libraries. The cluster's Python needs numpy, pandas and pyarrow.
+    It contains sparkprep and its pure-Python dependencies. The cluster must have numpy, pandas and pyarrow.
     """
     from sparkprep.spark.session.shipping import DRIVER_PACKAGES, write_bundle
 

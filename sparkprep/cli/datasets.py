@@ -13,15 +13,20 @@ from sparkprep.cli.interrupts import interruptible
 @click.argument("dataset")
 @click.argument("output")
 @click.option(
-    "--to", type=click.Choice(["megatron", "nanogpt", "tokenizer"]), required=True, help="The format."
+    "--to",
+    type=click.Choice(["megatron", "nanogpt", "tokenizer"]),
+    required=True,
+    help="The format to write.",
 )
 @click.option(
-    "--overwrite", is_flag=True, help="Replace an earlier export at OUTPUT, once the new one is whole."
+    "--overwrite",
+    is_flag=True,
+    help="Replace an earlier export at OUTPUT. The old one stays until the new one is complete.",
 )
 def export(dataset: str, output: str, to: Any, overwrite: bool) -> None:
     """Write a dataset as files for Megatron, nanoGPT or transformers.
 
-    Token files need whole documents, as `lm --pack documents` stores them.
+    For megatron and nanogpt, the dataset must hold whole documents: make it with `lm --pack documents`.
     """
     from sparkprep.dataset.export import export
 
@@ -32,14 +37,20 @@ def export(dataset: str, output: str, to: Any, overwrite: bool) -> None:
 @click.command(epilog='Example: sparkprep inspect out --split test --grep "lost card" --rows 10')
 @click.argument("dataset")
 @click.option("--split", help="The split to show.  [default: the first; with --dropped, all]")
-@click.option("--rows", type=click.IntRange(min=0), help="How many rows.  [default: 3; with --row alone, 1]")
+@click.option(
+    "--rows", type=click.IntRange(min=0), help="Number of rows to show.  [default: 3; with --row alone, 1]"
+)
 @click.option("--row", type=click.IntRange(min=1), metavar="N", help="Start at this row, counted from 1.")
-@click.option("--grep", metavar="TEXT", help="Only rows that hold this text, in any case.")
-@click.option("--dropped", metavar="REASON", help="Show the rows that --save-dropped saved for this reason.")
+@click.option("--grep", metavar="TEXT", help="Show only rows that contain this text, ignoring case.")
+@click.option(
+    "--dropped",
+    metavar="REASON",
+    help="Show the rows that were dropped for this reason. The job must have had --save-dropped.",
+)
 def inspect(
     dataset: str, split: str | None, rows: int | None, row: int | None, grep: str | None, dropped: str | None
 ) -> None:
-    """Print a dataset's summary and decoded samples, or find rows."""
+    """Print a dataset's summary and decoded samples, or search its rows."""
     from sparkprep.dataset.manifest import read_manifest
     from sparkprep.report import summary
     from sparkprep.report.inspection import Inspection
@@ -57,7 +68,7 @@ def inspect(
 @click.command(epilog="Example: sparkprep verify out")
 @click.argument("dataset")
 def verify(dataset: str) -> None:
-    """Check every byte of a dataset against its manifest."""
+    """Check a dataset's files against the checksums in its manifest."""
     from sparkprep.errors import DatasetError
     from sparkprep.loader import verification
 
@@ -69,7 +80,7 @@ def verify(dataset: str) -> None:
 @click.command(epilog="Example: sparkprep report out")
 @click.argument("dataset")
 def report(dataset: str) -> None:
-    """Draw a dataset's report.html again."""
+    """Regenerate a dataset's report.html."""
     from sparkprep.dataset.commit import REPORT
     from sparkprep.dataset.manifest import read_manifest
     from sparkprep.dataset.staging import storage_error

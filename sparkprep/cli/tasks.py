@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 import time
 from contextlib import suppress
@@ -46,28 +47,35 @@ def task_command(recipe: type[Recipe]) -> click.Command:
     params = [
         click.Argument(["input"], metavar="INPUT..."),
         click.Argument(["output"], nargs=-1, metavar="OUTPUT"),  # With the other INPUTs before it.
-        *map(_option, recipe.settings().values()),
+        *(_option(each, each.name in recipe.unlisted) for each in recipe.settings().values()),
         click.Option(
             ["--config"],
             metavar="FILE",
             multiple=True,
             callback=_last,
-            help="Options from TOML or JSON, or from a dataset, to repeat its run.",
+            help="Read options from a TOML or JSON file. Or name a dataset, to reuse the options that made it.",
         ),
         click.Option(
             ["--master"],
             metavar="URL",
             multiple=True,
             callback=_last,
-            help="Spark's master, sc://host:port, or sail to run without Java. By default, all local cores.",
+            help="Where to run: a Spark master URL, sc://host:port for Spark Connect, or sail to run without "
+            "Java. By default, Spark runs on all local cores.",
         ),
     ]
-    about = "Each INPUT is a file, folder or glob; or one is table:db.name. OUTPUT is the dataset's folder."
-    text = f"{recipe.__doc__}\n\n{about}\n\n\b\nExample:\n  {recipe.example}"
-    return _Command(recipe.name, params=params, callback=callback, help=text, short_help=recipe.__doc__)
+    about = (
+        "INPUT is one or more files, folders or globs, or one table, as table:db.name. "
+        "OUTPUT is the folder to write the dataset to."
+    )
+    description = inspect.getdoc(recipe) or ""
+    text = f"{description}\n\n{about}\n\n\b\nExample:\n  {recipe.example}"
+    return _Command(
+        recipe.name, params=params, callback=callback, help=text, short_help=description.partition("\n")[0]
+    )
 
 
-def _option(setting: Setting) -> click.Option:
+def _option(setting: Setting, hidden: bool = False) -> click.Option:
     kinds, default = setting.rule.kinds, setting.default
     if bool in kinds:
         option = click.Option(
@@ -84,8 +92,9 @@ def _option(setting: Setting) -> click.Option:
             metavar=setting.value or "|".join(setting.rule.one_of) or number,
             multiple=True,
             callback=None if setting.repeats else _last,
-            help=setting.help + (f" [default: {default}]" if default not in (None, ()) else ""),
+            help=setting.help + (f" [default: {default}]" if default not in (None, (), "") else ""),
         )
+    option.hidden = hidden
     option.group = setting.group  # type: ignore[attr-defined]
     return option
 

@@ -24,12 +24,16 @@ from sparkprep.tasks.tokenizer_training.options import reading_settings, trainin
 )
 @click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 @click.argument("output")
-@click.option("--master", metavar="URL", help="Spark's master, sc://host:port, or sail to run without Java.")
+@click.option(
+    "--master",
+    metavar="URL",
+    help="Where to run: a Spark master URL, sc://host:port, or sail to run without Java.",
+)
 def tokenizer(inputs: tuple[str, ...], output: str, master: str | None, **options: Any) -> None:
     """Train a subword tokenizer on a sample of a corpus.
 
-    Each INPUT is a file, folder, glob or curate dataset; or one is table:db.name. OUTPUT becomes a folder that
-    --tokenizer and transformers load.
+    INPUT is one or more files, folders, globs or datasets written by curate, or one table, as table:db.name.
+    OUTPUT is the folder to write the tokenizer to. Pass it to a task's --tokenizer, or load it with transformers.
     """
     source = click.get_current_context().get_parameter_source
     given = {name: value for name, value in options.items() if source(name) != ParameterSource.DEFAULT}

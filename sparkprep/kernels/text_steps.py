@@ -24,9 +24,9 @@ ANY_TEXT = Kind("text, or lists or structs of it", has_text)
 class _OnText(Kernel):
     takes_nulls = True
 
-    input_col: str = setting("Column of text, of words or of messages.")
+    input_col: str = setting("Column of text, of lists of words, or of chat messages.")
     in_json: bool = setting(
-        "Whether a text that is JSON, as messages may be, stands for the strings in it.", False
+        "Whether to parse text that is JSON, such as chat messages, and work on the strings inside it.", False
     )
 
     def row_bytes(self, batch: Batch) -> Ints | int:
@@ -40,7 +40,9 @@ class _OnText(Kernel):
 class TextReader(_OnText):
     reads = ("input_col", "other_cols")
 
-    other_cols: Sequence[str] = setting("More columns, read as further lines of the same text.", ())
+    other_cols: Sequence[str] = setting(
+        "Further columns to read along with inputCol, as more lines of the same text.", ()
+    )
 
     def expect_text(self, columns: Schema) -> None:
         self.expect(columns, self.input_col, ANY_TEXT)
@@ -60,7 +62,7 @@ class TextEditor(_OnText):
 
     in_place = True
 
-    output_col: str = setting("Column to add. It may be inputCol, which it then replaces.")
+    output_col: str = setting("Output column. If it is the same as inputCol, it replaces that column.")
 
     @property
     def takes_nulls(self) -> bool:  # type: ignore[override]

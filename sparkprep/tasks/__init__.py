@@ -24,7 +24,7 @@ def _function(recipe: type[Recipe]) -> Callable[..., Any]:
     settings = recipe.settings().values()
     task.__name__ = task.__qualname__ = recipe.name
     task.__doc__ = (
-        f"{recipe.__doc__}\n\n`data` is a DataFrame, a dict of them by split, or a path. The result is the "
+        f"{inspect.getdoc(recipe)}\n\n`data` is a DataFrame, a dict of them by split, or a path. The result is the "
         "training split as a `Dataset`.\n\nbefore: Stages of your own, which run first.\n"
         'master: Where to run if no session is running: Spark\'s master, sc://host:port or "sail".\n'
         + "\n".join(f"{each.name}: {each.help}" for each in settings)

@@ -42,89 +42,172 @@ def changed(owner: type[Options], name: str, default: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    keep_col: Sequence[str] = setting(COLUMNS, "Carry this column into the dataset. May repeat.", (), "NAME")
+    keep_col: Sequence[str] = setting(
+        COLUMNS, "Copy this input column into the dataset. Can be repeated.", (), "NAME"
+    )
 
     validation: Any = setting(
-        SPLITS, "A fraction of the input to hold out, or a path.", None, "FRACTION|PATH"
+        SPLITS,
+        "Validation data: a fraction of the input to hold out, such as 0.1, or the path of separate data.",
+        None,
+        "FRACTION|PATH",
     )
-    test: Any = setting(SPLITS, "A fraction of the input to hold out, or a path.", None, "FRACTION|PATH")
+    test: Any = setting(
+        SPLITS,
+        "Test data: a fraction of the input to hold out, such as 0.1, or the path of separate data.",
+        None,
+        "FRACTION|PATH",
+    )
     split_by: str | None = setting(
-        SPLITS, "Keep rows that share this column's value in one split.", None, "NAME"
+        SPLITS,
+        "Put all rows with the same value in this column, such as a customer id, in the same split.",
+        None,
+        "NAME",
     )
-    split_col: str | None = setting(SPLITS, "This column says train, validation or test.", None, "NAME")
+    split_col: str | None = setting(
+        SPLITS, "Column that already names each row's split: train, validation or test.", None, "NAME"
+    )
     named_splits: bool = setting(
-        SPLITS, "Whether files and folders named for train, validation and test become those splits.", True
+        SPLITS,
+        "Whether to take splits from the names of files and folders, such as train.csv and test.csv. On by "
+        "default.",
+        True,
     )
 
     clean: bool = setting(
-        CURATION, "Mend Unicode, control characters, spacing, entities and mojibake.", False
+        CURATION,
+        "Repair the text: Unicode form, control characters, spacing, HTML entities and mojibake.",
+        False,
     )
     language: Sequence[str] = setting(
-        CURATION, "Keep only this language, such as en. May repeat.", (), "CODE"
+        CURATION, "Keep only rows in this language, such as en. Can be repeated.", (), "CODE"
     )
     quality: Sequence[str] = setting(
-        CURATION, "Apply these rules: gopher, c4 or fineweb. May repeat.", (), "NAME"
+        CURATION,
+        "Drop low-quality documents by a set of rules: gopher, c4 or fineweb. Can be repeated.",
+        (),
+        "NAME",
     )
     threshold: Sequence[str] = setting(
-        CURATION, "Change a quality rule's limit. May repeat.", (), "NAME=VALUE"
+        CURATION,
+        "Change a threshold of the --quality rules, such as min_words=20. Can be repeated.",
+        (),
+        "NAME=VALUE",
     )
     quality_stop_words: Sequence[str] = setting(
-        CURATION, "Common words for Gopher's rule, in place of the English ones.", (), "WORD,WORD"
+        CURATION,
+        "Stop words that the gopher rules look for. Set this for text that is not English.",
+        (),
+        "WORD,WORD",
     )
     mask_pii: bool = setting(
         CURATION,
-        "Mask e-mail and IP addresses, and phone, card and IBAN numbers. Names are not found.",
+        "Mask e-mail addresses, IP addresses, phone numbers, card numbers and IBANs. People's names are not "
+        "masked.",
         False,
     )
     decontaminate: Sequence[str] = setting(
-        CURATION, "Drop training rows that repeat a text in these files. May repeat.", (), "PATH"
+        CURATION,
+        "Drop training rows that overlap with a text in these files, such as a benchmark. Can be repeated.",
+        (),
+        "PATH",
     )
     decontaminate_ngram: int = setting(
-        CURATION, "How many words in a row count as such a repeat.", 13, at_least=1, at_most=100
+        CURATION,
+        "Number of consecutive words that a row must share with such a text to be dropped.",
+        13,
+        at_least=1,
+        at_most=100,
     )
-    dedupe: bool = setting(CURATION, "Drop rows whose text and labels repeat another's.", False)
-    near_dedupe: bool = setting(CURATION, "Drop rows whose text is nearly that of an earlier one.", False)
+    dedupe: bool = setting(
+        CURATION, "Remove exact duplicates: of rows with the same text and labels, keep one.", False
+    )
+    near_dedupe: bool = setting(
+        CURATION, "Remove near duplicates: drop rows whose text is very similar to an earlier row's.", False
+    )
     similarity: float = setting(
         CURATION,
-        "For --near-dedupe: the least Jaccard similarity of word 5-grams.",
+        "Threshold for --near-dedupe: the minimum Jaccard similarity between two rows' word 5-grams.",
         0.8,
         at_least=0.1,
         at_most=1,
     )
     save_dropped: bool = setting(
-        CURATION, "Write each dropped row, with its reason, to OUTPUT/dropped.", False
+        CURATION, "Write each dropped row, with the reason it was dropped, to OUTPUT/dropped.", False
     )
 
     format: str | None = setting(
         INPUT,
-        "csv, tsv, jsonl, parquet, arrow, text, fasttext, folders or a Spark source. By default, from the names.",
+        "Input format: csv, tsv, jsonl, parquet, arrow, text, fasttext, folders, or the name of a Spark data "
+        "source. By default, it is inferred from the file names.",
         None,
         "NAME",
     )
-    encoding: str = setting(INPUT, "Encoding of files that have no byte-order mark.", "utf-8", "NAME")
-    header: bool = setting(INPUT, "Whether CSV and TSV have a header. Without, name columns 0, 1, ...", True)
-    separator: str | None = setting(
-        INPUT, "Between CSV fields. By default, from the first lines.", None, "CHAR"
+    encoding: str = setting(
+        INPUT, "Text encoding of the input. A byte-order mark in a file overrides it.", "utf-8", "NAME"
     )
-    on_bad_row: str = setting(INPUT, "Stop at a bad row, or count it.", "error", one_of=("error", "skip"))
-    where: str | None = setting(INPUT, "Use only the rows that meet this condition.", None, "SQL")
-    option: Sequence[str] = setting(INPUT, "An option of the Spark source. May repeat.", (), "KEY=VALUE")
+    header: bool = setting(
+        INPUT,
+        "Whether CSV and TSV files have a header row. With --no-header, refer to columns by position: 0, 1, "
+        "...",
+        True,
+    )
+    separator: str | None = setting(
+        INPUT, "Separator between CSV fields. By default, it is detected from the first lines.", None, "CHAR"
+    )
+    on_bad_row: str = setting(
+        INPUT,
+        "What to do with a row that cannot be read: stop with an error, or skip it and count it as dropped.",
+        "error",
+        one_of=("error", "skip"),
+    )
+    where: str | None = setting(
+        INPUT, 'Use only the rows that meet this SQL condition, such as "year >= 2020".', None, "SQL"
+    )
+    option: Sequence[str] = setting(
+        INPUT, "Pass an option to the Spark data source. Can be repeated.", (), "KEY=VALUE"
+    )
 
-    seed: int = setting(PIPELINE, "Seed of splits and of every random draw.", 0)
+    seed: int = setting(PIPELINE, "Random seed for splitting, shuffling and sampling.", 0)
 
-    pipeline: str | None = setting(RUN, "Use this dataset's pipeline, frozen, and fit nothing.", None, "OLD")
-    extend: bool = setting(RUN, "With --pipeline: give new words and labels ids after the old ones.", False)
-    new_labels: UnknownLabel = setting(RUN, "What becomes of a row with a new label.", "error")
-    preview: bool = setting(RUN, "Try the first rows, show samples and findings, and write nothing.", False)
-    overwrite: bool = setting(RUN, "Replace a dataset at OUTPUT, once the new one is whole.", False)
+    pipeline: str | None = setting(
+        RUN,
+        "Reuse the fitted pipeline of the dataset OLD, so that words and labels keep their ids.",
+        None,
+        "OLD",
+    )
+    extend: bool = setting(
+        RUN,
+        "With --pipeline, add new words and labels to the vocabularies. Existing ids do not change.",
+        False,
+    )
+    new_labels: UnknownLabel = setting(
+        RUN,
+        "What to do with a row whose label is not among the known labels: stop with an error, or drop the "
+        "row.",
+        "error",
+    )
+    preview: bool = setting(
+        RUN, "Run on the first rows only, and show samples and warnings. Nothing is written.", False
+    )
+    overwrite: bool = setting(
+        RUN, "Replace an existing dataset at OUTPUT. The old one stays until the new one is complete.", False
+    )
     shuffle: bool = setting(
-        RUN, "Write the samples in a seeded order that is the same on any cluster.", False
+        RUN,
+        "Shuffle the samples before writing them. The same seed gives the same order on any cluster.",
+        False,
     )
     partitions: int | None = setting(
-        RUN, "How many tasks read. By default, enough for the cores.", at_least=1
+        RUN,
+        "Number of Spark partitions to read the input in. By default, enough to use all cores.",
+        at_least=1,
     )
     io: str = setting(
-        RUN, "Who reads and writes files: pyarrow, or Spark.", "arrow", one_of=("arrow", "spark")
+        RUN,
+        "Whether files are read and written by pyarrow or by Spark's own file systems.",
+        "arrow",
+        one_of=("arrow", "spark"),
     )
 
     @classmethod

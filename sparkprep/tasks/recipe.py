@@ -36,6 +36,7 @@ class Recipe(Options):
     labels_are_text: ClassVar[bool] = False
     many_answers: ClassVar[bool] = False  # Whether one text may rightly come with several labels.
     keyed: ClassVar[bool] = False  # Whether rows from files get the column KEY, for random draws.
+    unlisted: ClassVar[tuple[str, ...]] = ()  # Options that are accepted but have no use, so help omits them.
 
     def fetch(self) -> None:
         """Load what the stages need, so that a wrong name shows before Spark starts."""
@@ -162,9 +163,21 @@ class Words(Recipe):
     """A task that counts and numbers words."""
 
     lowercase: bool = setting(PIPELINE, "Lowercase the text.", False)
-    min_count: int = setting(PIPELINE, "Keep words that come at least this often.", 1, at_least=0)
-    max_words: int | None = setting(PIPELINE, "Keep at most this many words.", at_least=1)
-    unknown: UnknownWord = setting(PIPELINE, "What becomes of other words.", "unk")
+    min_count: int = setting(
+        PIPELINE,
+        "Keep only the words that occur at least this many times in the training data.",
+        1,
+        at_least=0,
+    )
+    max_words: int | None = setting(
+        PIPELINE, "Limit the vocabulary to this many of the most frequent words.", at_least=1
+    )
+    unknown: UnknownWord = setting(
+        PIPELINE,
+        "What to do with a word that is not in the vocabulary: replace it with <UNK>, drop it, or stop with "
+        "an error.",
+        "unk",
+    )
 
     @classmethod
     def checked(cls, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -211,7 +224,12 @@ class Words(Recipe):
 class Text(Words):
     """A task that splits text."""
 
-    tokenizer: str = setting(PIPELINE, "How text is split.", "punctuation", "|".join(MODES))
+    tokenizer: str = setting(
+        PIPELINE,
+        "Split text at whitespace and punctuation, at whitespace only, or into characters.",
+        "punctuation",
+        "|".join(MODES),
+    )
 
     @property
     def word_mode(self) -> str | None:
@@ -228,7 +246,7 @@ class Text(Words):
 @dataclass(frozen=True, kw_only=True)
 class OneText(Text):
     text_col: Sequence[str] = setting(
-        COLUMNS, "Column of text. If it repeats, the fields are joined.", (), "NAME"
+        COLUMNS, "Column of text. Repeat the option to join several columns.", (), "NAME"
     )
 
     @property
@@ -248,7 +266,7 @@ class Sized(Recipe):
 
     length: int | str = setting(
         PIPELINE,
-        "Length of each sample; auto keeps 99% of rows whole.",
+        "Maximum length of a sample, in tokens. auto chooses a length that fits 99% of the rows.",
         128,
         "N|auto",
         at_least=1,
@@ -280,8 +298,15 @@ class Sized(Recipe):
 class Shaped(Sized):
     """A task that cuts and pads its rows."""
 
-    too_long: TooLong = setting(PIPELINE, "What becomes of a longer row.", "keep-head")
-    stride: int = setting(PIPELINE, "With --too-long window: tokens that neighbours share.", 0, at_least=0)
+    too_long: TooLong = setting(
+        PIPELINE,
+        "What to do with a row longer than --length: keep its start, keep its end, drop it, split it into "
+        "windows, or stop with an error.",
+        "keep-head",
+    )
+    stride: int = setting(
+        PIPELINE, "Number of tokens by which windows overlap, with --too-long window.", 0, at_least=0
+    )
 
     def lenient(self) -> dict[str, Any]:
         return super().lenient() | {"stride": 0}
@@ -302,9 +327,17 @@ class Embedded(Words):
     """A task whose vocabulary may come from pretrained vectors."""
 
     vectors: str | None = setting(
-        PIPELINE, "Pretrained word vectors; their words are the vocabulary.", None, "FILE"
+        PIPELINE,
+        "File of pretrained word vectors, such as GloVe. Its words become the vocabulary.",
+        None,
+        "FILE",
     )
-    pad_vector: str = setting(PIPELINE, "The vector of padding.", "zeros", one_of=("zeros", "ones"))
+    pad_vector: str = setting(
+        PIPELINE,
+        "With --vectors, the values in the padding token's vector.",
+        "zeros",
+        one_of=("zeros", "ones"),
+    )
 
     @property
     def fits_words(self) -> bool:

@@ -54,10 +54,16 @@ class Clean(TextEditor):
     mojibake: bool = setting("Whether to repair text that was decoded with the wrong encoding.", True)
     entities: bool = setting("Whether to decode HTML entities, such as `&amp;`.", True)
     line_ends: bool = setting("Whether to turn every kind of line end into a line feed.", True)
-    controls: bool = setting("Whether to remove control characters and invisible ones, except joiners.", True)
-    unicode_form: Form | None = setting("Unicode normal form, or None to leave it.", "NFC")
-    spaces: bool = setting("Whether to shorten runs of spaces and blank lines. Indentation stays.", True)
-    keep_code: bool = setting("Whether entities and spaces stay as they are in Markdown's fenced code.", True)
+    controls: bool = setting(
+        "Whether to remove control characters and invisible characters. Zero-width joiners are kept.", True
+    )
+    unicode_form: Form | None = setting(
+        "Unicode normalization form to apply. None skips normalization.", "NFC"
+    )
+    spaces: bool = setting("Whether to collapse repeated spaces and blank lines. Indentation is kept.", True)
+    keep_code: bool = setting(
+        "Whether to leave entities and spaces unchanged inside Markdown code fences.", True
+    )
 
     def edit(self, texts: pa.Array, notes: Counter[str]) -> pa.Array:
         texts = texts.cast(pa.string())

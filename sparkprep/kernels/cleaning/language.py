@@ -56,7 +56,9 @@ def _notes(unknown: pa.Array) -> dict[str, int]:
 class DetectLanguage(_Detecting):
     name = "LanguageDetector"
 
-    output_col: str = setting("Column to add: a code such as `en`, or `und` if the language cannot be told.")
+    output_col: str = setting(
+        "Output column of language codes, such as `en`. It is `und` if no language is detected."
+    )
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         self.expect_text(columns)
@@ -74,7 +76,7 @@ class FilterLanguage(_Detecting):
     training_only = True
 
     languages: Sequence[str] = setting("ISO 639-1 codes of the languages to keep, such as `en`.")
-    keep_unknown: bool = setting("Whether a text stays if its language cannot be told.", True)
+    keep_unknown: bool = setting("Whether to keep a text whose language cannot be detected.", True)
 
     @property
     def changes_rows(self) -> bool:

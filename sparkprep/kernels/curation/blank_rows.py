@@ -34,7 +34,9 @@ class DropBlanks(Kernel):
     takes_nulls = True
     training_only = True
 
-    input_cols: Sequence[str] = setting("Columns of text or of lists. A row goes when all of them are blank.")
+    input_cols: Sequence[str] = setting(
+        "Columns of text or of lists. A row is dropped when all of them are blank."
+    )
 
     @property
     def changes_rows(self) -> bool:

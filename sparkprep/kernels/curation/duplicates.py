@@ -33,12 +33,16 @@ class Deduplicate(CorpusKernel):
     reads = ("input_cols", "label_cols")
     takes_nulls = True
 
-    input_cols: Sequence[str] = setting("Columns that must be exactly equal, the text first.")
+    input_cols: Sequence[str] = setting(
+        "Columns that must be exactly equal in duplicates. Name the text column first."
+    )
     label_cols: Sequence[str] = setting(
-        "Columns of labels that must be equal too. 1 and 1.0 are one label.", ()
+        "Label columns that must also be equal in duplicates. 1 and 1.0 count as the same label.", ()
     )
     label_separator: str | None = setting("Separator between labels in one field, such as ','.", None)
-    no_label: str | int | None = setting("A label that equals a missing one, such as -1.", None)
+    no_label: str | int | None = setting(
+        "A placeholder, such as -1, that is compared as a missing label.", None
+    )
 
     def describe_keys(self, columns: Schema) -> dict[str, Column]:
         expect_content(self, columns)

@@ -23,9 +23,11 @@ class LengthRatio(Kernel):
     name = "LengthRatioFilter"
     reads = ("input_col", "other_col")
 
-    input_col: str = setting("Column of one side's words or ids.")
-    other_col: str = setting("Column of the other side's.")
-    max_ratio: float = setting("The longer side's length over the shorter's, at most.", at_least=1)
+    input_col: str = setting("Column of words or ids for one side of the pair.")
+    other_col: str = setting("Column of words or ids for the other side.")
+    max_ratio: float = setting(
+        "Drop a pair if one side is more than this many times as long as the other.", at_least=1
+    )
 
     @property
     def changes_rows(self) -> bool:

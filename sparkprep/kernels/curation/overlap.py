@@ -36,12 +36,10 @@ class CompareTexts(CorpusKernel):
     takes_nulls = True
     applies = False
 
-    input_cols: Sequence[str] = setting("Columns of text, compared without regard to case and spacing.")
-    label_cols: Sequence[str] = setting(
-        "Columns of labels. Equal texts that differ in them are reported.", ()
-    )
+    input_cols: Sequence[str] = setting("Columns of text to compare, ignoring case and spacing.")
+    label_cols: Sequence[str] = setting("Label columns. Equal texts with different labels are reported.", ())
     most_repeats: float | None = setting(
-        "Warn when more than this share of the training rows repeat another.", None, at_least=0, at_most=1
+        "Warn when more than this fraction of the training rows are duplicates.", None, at_least=0, at_most=1
     )
 
     def describe_keys(self, columns: Schema) -> dict[str, Column]:

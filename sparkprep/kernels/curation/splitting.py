@@ -49,15 +49,23 @@ class Split(Kernel):
     training_only = True
     in_place = True
 
-    input_cols: Sequence[str] = setting("Columns of text. Their hash decides, ignoring case and spacing.", ())
-    output_col: str = setting("Column to add that says train, validation or test.", "split")
-    validation: float = setting("Share of the texts for validation.", 0.0, at_least=0, at_most=1)
-    test: float = setting("Share of the texts for test.", 0.0, at_least=0, at_most=1)
-    group_col: str | None = setting(
-        "Rows with the same value here share a split. A row with none is assigned by its text.", None
+    input_cols: Sequence[str] = setting(
+        "Columns of text whose hash decides the split. Case and spacing are ignored.", ()
     )
-    split_col: str | None = setting("Column that names each row's split, in place of the shares.", None)
-    seed: int = setting("Another seed gives another split.", 0)
+    output_col: str = setting("Output column that holds train, validation or test.", "split")
+    validation: float = setting(
+        "Fraction of the texts to put in the validation split.", 0.0, at_least=0, at_most=1
+    )
+    test: float = setting("Fraction of the texts to put in the test split.", 0.0, at_least=0, at_most=1)
+    group_col: str | None = setting(
+        "Rows with the same value in this column go to the same split. A row with no value is assigned by "
+        "the hash of its text.",
+        None,
+    )
+    split_col: str | None = setting(
+        "Column that already names each row's split. Use it instead of the fractions.", None
+    )
+    seed: int = setting("Random seed. A different seed gives a different split.", 0)
 
     @property
     def splits(self) -> tuple[str, ...]:

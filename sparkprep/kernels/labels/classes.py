@@ -41,7 +41,7 @@ KINDS = {
     "flags": Kind("lists of flags", _is_several),
     "tags": Kind("lists of tags", list_of(_is_label)),
 }
-PARSE_LISTS = "Whether a string such as ['a', 'b'] is a list, as pandas and JSON write one."
+PARSE_LISTS = "Whether to parse a string such as \"['a', 'b']\" as a list of labels."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,16 +51,21 @@ class IndexLabels(Kernel):
     in_place = True
 
     input_col: str = setting("Column of labels: strings, numbers or booleans.")
-    output_col: str = setting("Column of ids to add. It may be the input column.")
+    output_col: str = setting("Output column of label ids. It may be the input column.")
     vocabulary: Vocabulary
     kind: str = setting(
-        "One class a row, several classes a row, a flag of 0 or 1 for each class, or a tag for each token.",
+        "What a row holds: one class ('class'), several classes ('multilabel'), a list with 0 or 1 for each "
+        "class ('flags'), or a tag for each token ('tags').",
         "class",
         one_of=tuple(KINDS),
     )
-    separator: str = setting("Separator between labels in one string.", ",")
-    handle_unknown: UnknownLabel = setting("What becomes of a row with a new label.", "error")
-    no_label: str | int | None = setting("A value that stands for no label, such as -1.", None)
+    separator: str = setting("Separator between labels in one field, such as ','.", ",")
+    handle_unknown: UnknownLabel = setting(
+        "Whether a label that is not in the vocabulary raises an error or drops its row.", "error"
+    )
+    no_label: str | int | None = setting(
+        "A placeholder, such as -1, that means that a row has no label.", None
+    )
     parse_lists: bool = setting(PARSE_LISTS, False)
 
     @property

@@ -31,9 +31,13 @@ class JoinLabels(Kernel):
     reads = ("input_cols",)
     takes_nulls = True
 
-    input_cols: Sequence[str] = setting("A column for each class: 0 or 1, true or false, yes or no.")
-    output_col: str = setting("Column to add of the names of the columns that are on.")
-    no_label: str | int | None = setting("A flag that says that its row has no label, such as -1.", None)
+    input_cols: Sequence[str] = setting(
+        "One column for each class, holding 0 or 1, true or false, or yes or no."
+    )
+    output_col: str = setting("Output column that lists the names of the input columns that are true.")
+    no_label: str | int | None = setting(
+        "A placeholder, such as -1, that means that a row has no label.", None
+    )
 
     def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
         return None if self.input_cols and not set(self.input_cols) & set(columns) else self

@@ -31,9 +31,11 @@ class ParseNumber(Kernel):
     takes_nulls = True
     in_place = True
 
-    input_col: str = setting("Column of numbers, or of text that spells them.")
-    output_col: str = setting("Column to add. It may be the input column.")
-    no_label: str | int | None = setting("A value that stands for no number, such as -1 or NA.", None)
+    input_col: str = setting("Column of numbers, or of strings such as '4.5'.")
+    output_col: str = setting("Output column of numbers. It may be the input column.")
+    no_label: str | int | None = setting(
+        "A placeholder, such as -1 or NA, that means that the number is missing.", None
+    )
 
     @property
     def texts(self) -> list[str]:

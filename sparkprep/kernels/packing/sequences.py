@@ -24,21 +24,30 @@ class PackOptions(Kernel):
     reads = ("input_col", "label_col", "keep_cols")
 
     input_col: str = setting("Column of ids, without padding.")
-    length: int = setting("Most tokens in a block.", at_least=1, at_most=MAX_LENGTH)
-    output_col: str = setting("Column of each block's ids.", "input_ids")
+    length: int = setting("Maximum number of tokens in a block.", at_least=1, at_most=MAX_LENGTH)
+    output_col: str = setting("Output column of each block's ids.", "input_ids")
     strategy: str = setting(
-        "'best-fit' keeps whole each row that fits a block; 'concat' joins the rows and cuts anywhere.",
+        "'best-fit' splits only the rows that are longer than a block. 'concat' joins all rows and cuts "
+        "wherever a block ends.",
         "best-fit",
         one_of=PACK_STRATEGIES,
     )
     bos_id: int | None = setting("Id to put before each row.", None, **INT32)
     eos_id: int | None = setting("Id to put after each row.", None, **INT32)
-    pad_id: int | None = setting("Id that the loader pads with. None: the input's, or 0.", None, **INT32)
-    length_col: str = setting("Column of the lengths of each block's sequences.", "seq_lengths")
-    label_col: str | None = setting("Column of a label for each id. Such rows are never split.", None)
-    label_output_col: str = setting("Column of each block's labels.", "labels")
-    keep_cols: Sequence[str] = setting("Columns to keep, as lists with an item for each sequence.", ())
-    seed: int = setting("Decides which rows share a block.", 0)
+    pad_id: int | None = setting(
+        "Id that the loader pads blocks with. By default, the input column's padding id, or 0.", None, **INT32
+    )
+    length_col: str = setting(
+        "Output column that lists the lengths of the sequences in each block.", "seq_lengths"
+    )
+    label_col: str | None = setting(
+        "Column with a label for each id. Rows with labels are never split between blocks.", None
+    )
+    label_output_col: str = setting("Output column of each block's labels.", "labels")
+    keep_cols: Sequence[str] = setting(
+        "Columns to keep. Each becomes a list with one item for each sequence in the block.", ()
+    )
+    seed: int = setting("Random seed that decides which rows share a block.", 0)
 
     @property
     def changes_rows(self) -> bool:

@@ -32,13 +32,15 @@ class Quality(TextReader):
     training_only = True
     in_place = True
 
-    rules: Sequence[str] = setting(f"Rule sets, of {', '.join(RULE_SETS)}.", ("gopher",))
-    thresholds: Sequence[str] = setting("Changed thresholds, each as NAME=VALUE. `off` switches one off.", ())
+    rules: Sequence[str] = setting(f"Rule sets to apply: {', '.join(RULE_SETS)}.", ("gopher",))
+    thresholds: Sequence[str] = setting(
+        "Thresholds to change, each as NAME=VALUE. NAME=off disables that rule.", ()
+    )
     stop_words: Sequence[str] | None = setting(
-        "Words of which Gopher wants two in a document. By default, eight English ones.", None
+        "Stop words, of which Gopher requires two in each document. By default, eight English words.", None
     )
     output_col: str | None = setting(
-        "Column for the text that c4 leaves. By default it replaces inputCol.", None
+        "Output column for the text after c4 has removed lines. By default, it replaces inputCol.", None
     )
 
     @property

@@ -25,7 +25,7 @@ class Embed(Kernel):
     name = "EmbeddingLookup"
 
     input_col: str = setting("Column of ids.")
-    output_col: str = setting("Column of vectors to add.")
+    output_col: str = setting("Output column of vectors.")
     vectors: Vectors
 
     def describe(self, columns: Schema) -> dict[str, Column]:

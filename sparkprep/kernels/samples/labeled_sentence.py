@@ -31,30 +31,43 @@ class LabeledSentence(Kernel):
 
     data_col: str = setting("Column of input ids.", "data")
     label_col: str = setting("Column of ids to predict.", "label")
-    output_col: str = setting("Column of samples to add.", "sample")
-    one_hot: bool = setting("Whether features are one-hot vectors or ids.", True)
+    output_col: str = setting("Output column of samples.", "sample")
+    one_hot: bool = setting("Whether the features are one-hot vectors. If False, they are ids.", True)
     vocab_length: int | None = setting(
-        "Length of each vector. By default, the size of the column's vocabulary.", None, at_least=1
+        "Length of each one-hot vector. By default, the size of the column's vocabulary.", None, at_least=1
     )
     fix_data_length: int | None = setting(
-        "Positions in the features. By default, the row's own.", None, at_least=1, at_most=MAX_LENGTH
+        "Fixed length of the features. By default, each row keeps its own length.",
+        None,
+        at_least=1,
+        at_most=MAX_LENGTH,
     )
     fix_label_length: int | None = setting(
-        "Positions in the label. By default, the row's own.", None, at_least=1, at_most=MAX_LENGTH
+        "Fixed length of the label. By default, each row keeps its own length.",
+        None,
+        at_least=1,
+        at_most=MAX_LENGTH,
     )
-    label_base: int = setting("What one-hot mode adds to labels.", 1, at_least=0, at_most=1)
+    label_base: int = setting(
+        "Number added to each label when oneHot is True. BigDL counts classes from 1.",
+        1,
+        at_least=0,
+        at_most=1,
+    )
     pad_id: int | None = setting(
-        "Id that pads the data; -100 gives zero vectors. By default the last label in one-hot mode, "
-        "and short rows are an error in index mode.",
+        "Id that pads the data; -100 gives zero vectors. If unset, one-hot data is padded with the row's "
+        "last label, and with oneHot=False a short row is an error.",
         None,
     )
     label_pad_id: int | None = setting(
-        "Value that pads the label. By default the first data id plus labelBase in one-hot mode, and short "
-        "rows are an error in index mode.",
+        "Value that pads the label. If unset, it is the row's first data id plus labelBase, and with "
+        "oneHot=False a short row is an error.",
         None,
     )
-    dtype: str = setting("Type of the features.", "float32", one_of=DTYPES)
-    label_dtype: str | None = setting("Type of the label. By default, dtype.", None, one_of=DTYPES)
+    dtype: str = setting("Data type of the features.", "float32", one_of=DTYPES)
+    label_dtype: str | None = setting(
+        "Data type of the label. By default, the same as dtype.", None, one_of=DTYPES
+    )
 
     def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
         if not self.vocab_length and self.data_col in columns:

@@ -24,11 +24,11 @@ class OneHot(Kernel):
     name = "SequenceOneHotEncoder"
 
     input_col: str = setting("Column of ids.")
-    output_col: str = setting("Column of vectors to add.")
+    output_col: str = setting("Output column of one-hot vectors.")
     size: int | None = setting(
         "Length of each vector. By default, the size of the column's vocabulary.", None, at_least=1
     )
-    dtype: str = setting("Type of the vectors' values.", "float32", one_of=DTYPES)
+    dtype: str = setting("Data type of the vectors.", "float32", one_of=DTYPES)
 
     def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
         if not self.size and self.input_col in columns:

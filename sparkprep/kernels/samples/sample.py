@@ -32,8 +32,8 @@ class ToSample(Kernel):
 
     input_col: str = setting("Column of ids, or of vectors.")
     label_col: str | None = setting("Column of labels.", None)
-    output_col: str = setting("Column of samples to add.", "sample")
-    dtype: str = setting("Type of the features.", "float32", one_of=DTYPES)
+    output_col: str = setting("Output column of samples.", "sample")
+    dtype: str = setting("Data type of the features.", "float32", one_of=DTYPES)
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         nested = is_list(self.expect(columns, self.input_col, _FEATURES).type.value_type)

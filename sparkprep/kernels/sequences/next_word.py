@@ -25,10 +25,14 @@ class NextWord(Kernel):
     name = "TextToLabeledSentence"
 
     input_col: str = setting("Column of ids.")
-    data_col: str = setting("Column to add of all ids but the last.", "data")
-    label_col: str = setting("Column to add of all ids but the first.", "label")
-    bos_id: int | None = setting("Id to put before each row first.", None, at_least=0, at_most=MAX_ID)
-    eos_id: int | None = setting("Id to put after each row first.", None, at_least=0, at_most=MAX_ID)
+    data_col: str = setting("Output column of inputs: every id except the last.", "data")
+    label_col: str = setting("Output column of targets: every id except the first.", "label")
+    bos_id: int | None = setting(
+        "Id to put before each row, before it is shifted.", None, at_least=0, at_most=MAX_ID
+    )
+    eos_id: int | None = setting(
+        "Id to put after each row, before it is shifted.", None, at_least=0, at_most=MAX_ID
+    )
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         ids = self.expect(columns, self.input_col, IDS)

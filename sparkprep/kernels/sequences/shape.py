@@ -28,24 +28,40 @@ class Shape(Kernel):
     name = "SequenceShaper"
     reads = ("input_col", "label_col")
 
-    input_col: str = setting("Column of ids. With padSide='none' it may hold words.")
-    output_col: str = setting("Column to add.")
-    length: int = setting("Length of every row, BOS and EOS included.", at_least=1, at_most=MAX_LENGTH)
-    too_long: TooLong = setting("What becomes of a longer row.", "keep-head")
-    stride: int = setting("Tokens that neighbouring windows share.", 0, at_least=0)
-    pad_id: int = setting("Id that fills short rows.", 0, **INT32)
-    pad_side: PadSide = setting("Where padding goes.", "right")
+    input_col: str = setting("Column of ids. With padSide='none', it may hold words instead.")
+    output_col: str = setting("Output column of the truncated and padded rows.")
+    length: int = setting(
+        "Length of every output row, including BOS and EOS.", at_least=1, at_most=MAX_LENGTH
+    )
+    too_long: TooLong = setting(
+        "What to do with a longer row: keep its start, keep its end, drop it, split it into windows, or "
+        "raise an error.",
+        "keep-head",
+    )
+    stride: int = setting("Number of tokens by which windows overlap, with tooLong='window'.", 0, at_least=0)
+    pad_id: int = setting("Id that pads short rows.", 0, **INT32)
+    pad_side: PadSide = setting("Which side to pad. 'none' leaves short rows unpadded.", "right")
     bos_id: int | None = setting("Id to put before each row.", None, **INT32)
     eos_id: int | None = setting("Id to put after each row.", None, **INT32)
-    after_bos: Sequence[int] | None = setting("More ids to put before each row, after BOS.", None, **INT32)
-    after_eos: Sequence[int] | None = setting("More ids to put after each row, after EOS.", None, **INT32)
-    start_id: int | None = setting(
-        "Marks a translation target: the loader starts decoder_input_ids with this id.", None, **INT32
+    after_bos: Sequence[int] | None = setting(
+        "Further ids to put at the start of each row, after BOS.", None, **INT32
     )
-    length_col: str | None = setting("Column to add of each row's length before padding.", None)
-    label_col: str | None = setting("Column of a label for each token, shaped alike.", None)
-    label_output_col: str = setting("Column to add of those labels.", "labels")
-    label_pad_id: int = setting("Label of padding, BOS, EOS and overlap.", IGNORE, **INT32)
+    after_eos: Sequence[int] | None = setting(
+        "Further ids to put at the end of each row, after EOS.", None, **INT32
+    )
+    start_id: int | None = setting(
+        "Set this for a translation target. The loader then builds decoder_input_ids, starting with this id.",
+        None,
+        **INT32,
+    )
+    length_col: str | None = setting("Output column of each row's length before padding.", None)
+    label_col: str | None = setting(
+        "Column with a label for each token. It is truncated and padded along with the ids.", None
+    )
+    label_output_col: str = setting("Output column of the truncated and padded labels.", "labels")
+    label_pad_id: int = setting(
+        "Label for padding, BOS, EOS, and tokens that repeat from the previous window.", IGNORE, **INT32
+    )
 
     @property
     def changes_rows(self) -> bool:

@@ -34,14 +34,14 @@ class NearDeduplicate(TextReader, CorpusKernel):
     name = "NearDeduplicator"
 
     threshold: float = setting(
-        "A row goes if the Jaccard similarity of its shingles and a kept row's reaches this.",
+        "Drop a row if the Jaccard similarity between its word n-grams and a kept row's is at least this.",
         0.8,
         at_least=0.1,
         at_most=1,
     )
-    ngram: int = setting("Words in a shingle.", 5, at_least=1, at_most=100)
+    ngram: int = setting("Number of words in each n-gram (shingle).", 5, at_least=1, at_most=100)
     keep_held_out: bool = setting(
-        "Whether the rows that an earlier stage put in validation or test all stay, as held-out inputs do.",
+        "Whether to keep every row that an earlier stage assigned to validation or test.",
         False,
     )
 

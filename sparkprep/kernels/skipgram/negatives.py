@@ -33,16 +33,23 @@ class Negatives(Kernel):
     name = "NegativeSampler"
     reads = ("input_col", "token_col", "key_col")
 
-    input_col: str = setting("Column of each pair's true context.", "context")
-    token_col: str | None = setting("Column of each pair's token, part of the key.", "token")
-    output_col: str = setting("Column of negatives to add.", "negatives")
+    input_col: str = setting(
+        "Column of each pair's context word, which is never drawn as its negative.", "context"
+    )
+    token_col: str | None = setting(
+        "Column of each pair's centre word. It is part of the seed of that pair's draws.", "token"
+    )
+    output_col: str = setting("Output column of negative samples.", "negatives")
     vocabulary: Vocabulary
     indexed: bool = setting(
-        "Whether the column holds the ids of a vocabulary given to this stage, not its tokens.", False
+        "Whether the input holds ids instead of tokens. It applies when you pass a vocabulary.", False
     )
-    count: int = setting("Negatives for each pair.", 5, at_least=1, at_most=10_000)
-    seed: int = setting("Seed of the draws.", 0)
-    key_col: str | None = setting("Column of each row's key. Without one, equal rows draw alike.", None)
+    count: int = setting("Number of negative samples for each pair.", 5, at_least=1, at_most=10_000)
+    seed: int = setting("Random seed.", 0)
+    key_col: str | None = setting(
+        "Column that identifies each row and seeds its random draws. Without it, equal rows get equal draws.",
+        None,
+    )
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         context = self.expect(columns, self.input_col, WORD)

@@ -30,9 +30,9 @@ class KeyByPlace(Kernel):
     takes_nulls = True
     training_only = True
 
-    input_col: str = setting("Column of each row's file.", "_file")
-    offset_col: str = setting("Column of its place in that file.", "_offset")
-    output_col: str = setting("Column of keys to add.", "_key")
+    input_col: str = setting("Column of each row's file name.", "_file")
+    offset_col: str = setting("Column of each row's offset in its file.", "_offset")
+    output_col: str = setting("Output column of keys.", "_key")
 
     @property
     def texts(self) -> list[str]:

@@ -33,20 +33,32 @@ class SkipGrams(Kernel):
     name = "SkipGramExploder"
     reads = ("input_col", "key_col")
 
-    input_col: str = setting("Column of words or integer ids. The pairs keep their type.")
-    token_col: str = setting("Column to add of the tokens.", "token")
-    context_col: str = setting("Column to add of the tokens near them.", "context")
-    min_skips: int = setting("Smallest window, on each side.", 1, at_least=0, at_most=2**31 - 1)
-    max_skips: int = setting("Largest window, on each side.", 5, at_least=0, at_most=2**31 - 1)
-    start: int = setting("First position to use.", 0, at_least=0, at_most=2**31 - 1)
-    limit: int = setting("How many positions to use. Negative: to the end.", -1)
-    emit_self_as_target: bool = setting("Whether a token is paired with itself too.", False)
-    seed: int = setting("Seed of the windows: TensorFlow's seed.", 0)
-    key_col: str | None = setting(
-        "Column of each row's key: TensorFlow's seed2. Without one, equal rows draw alike.", None
+    input_col: str = setting("Column of words or integer ids. The output columns have the same type.")
+    token_col: str = setting("Output column of each pair's centre token.", "token")
+    context_col: str = setting("Output column of each pair's context token.", "context")
+    min_skips: int = setting(
+        "Minimum window size, in tokens on each side of the centre.", 1, at_least=0, at_most=2**31 - 1
     )
-    pair_key_col: str | None = setting("Column to add of a key for each pair, for a NegativeSampler.", None)
-    keep_cols: Sequence[str] | None = setting("Columns to carry. By default, all others.", None)
+    max_skips: int = setting(
+        "Maximum window size, in tokens on each side of the centre.", 5, at_least=0, at_most=2**31 - 1
+    )
+    start: int = setting(
+        "Position in each row to start from, counted from 0.", 0, at_least=0, at_most=2**31 - 1
+    )
+    limit: int = setting("Number of positions to use, from start. A negative number means all the rest.", -1)
+    emit_self_as_target: bool = setting("Whether each token is also paired with itself.", False)
+    seed: int = setting("Random seed for the window sizes. It is TensorFlow's `seed`.", 0)
+    key_col: str | None = setting(
+        "Column that identifies each row and seeds its windows, as TensorFlow's `seed2` does. Without it, "
+        "equal rows get equal windows.",
+        None,
+    )
+    pair_key_col: str | None = setting(
+        "Output column of a key for each pair, to pass to NegativeSampler as keyCol.", None
+    )
+    keep_cols: Sequence[str] | None = setting(
+        "Columns to copy to each pair. By default, all except inputCol.", None
+    )
 
     @property
     def changes_rows(self) -> bool:

@@ -36,16 +36,23 @@ class Subsample(Kernel):
     reads = ("input_col", "key_col")
 
     input_col: str = setting("Column of words or ids.")
-    output_col: str = setting("Column to add of those that are kept.")
+    output_col: str = setting("Output column of the words or ids that are kept.")
     vocabulary: Vocabulary
     indexed: bool = setting(
-        "Whether the column holds the ids of a vocabulary given to this stage, not its tokens.", False
+        "Whether the input holds ids instead of tokens. It applies when you pass a vocabulary.", False
     )
     threshold: float = setting(
-        "Share of the corpus above which a word is thinned; 0 keeps all.", 1e-3, at_least=0, at_most=1
+        "Word2vec's subsampling threshold, as a fraction of the corpus. A lower one removes more; 0 keeps "
+        "every word.",
+        1e-3,
+        at_least=0,
+        at_most=1,
     )
-    seed: int = setting("Seed of the draws.", 0)
-    key_col: str | None = setting("Column of each row's key. Without one, equal rows draw alike.", None)
+    seed: int = setting("Random seed.", 0)
+    key_col: str | None = setting(
+        "Column that identifies each row and seeds its random draws. Without it, equal rows get equal draws.",
+        None,
+    )
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         if self.key_col:

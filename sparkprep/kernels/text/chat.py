@@ -59,27 +59,43 @@ class Chat(Kernel):
     name = "ChatFormatter"
     reads = ("input_col", "completion_col", "context_col", "system_col", "tools_col", "history_col")
 
-    input_col: str = setting("Column of messages, as lists or JSON; with completionCol, of prompts.")
-    tokenizer: PretrainedTokenizer
-    output_col: str = setting("Column of ids to add.", "input_ids")
-    label_output_col: str = setting("Column to add of a label for each id.", "labels")
-    length_col: str | None = setting("Column to add of each row's length before padding.", None)
-    completion_col: str | None = setting("Column of the reply: text or messages.", None)
-    context_col: str | None = setting("Column of text to follow the prompt: Alpaca's input.", None)
-    system_col: str | None = setting("Column of a system message, for rows without one.", None)
-    tools_col: str | None = setting("Column of the tools on offer, as lists or JSON.", None)
-    history_col: str | None = setting(
-        "Column of earlier turns: pairs of prompt and reply, or messages.", None
+    input_col: str = setting(
+        "Column of conversations, as lists of messages or as JSON. With completionCol, it holds prompts."
     )
-    length: int = setting("Length of every row.", 2048, at_least=2, at_most=MAX_LENGTH)
-    too_long: TooLongChat = setting("What becomes of a longer row.", "keep-head")
-    pad_side: PadSide = setting("Where padding goes.", "right")
-    prompts: bool = setting("Whether text in inputCol is a prompt even with no completionCol.", False)
+    tokenizer: PretrainedTokenizer
+    output_col: str = setting("Output column of token ids.", "input_ids")
+    label_output_col: str = setting("Output column with a label for each token.", "labels")
+    length_col: str | None = setting("Output column of each row's length before padding.", None)
+    completion_col: str | None = setting("Column of replies, as text or as messages.", None)
+    context_col: str | None = setting(
+        "Column of text to append to the prompt, such as Alpaca's `input`.", None
+    )
+    system_col: str | None = setting(
+        "Column of system messages, used for conversations that have none.", None
+    )
+    tools_col: str | None = setting("Column of the tools that the model may call, as lists or as JSON.", None)
+    history_col: str | None = setting(
+        "Column of earlier turns, as [prompt, reply] pairs or as messages.", None
+    )
+    length: int = setting("Length of every output row, in tokens.", 2048, at_least=2, at_most=MAX_LENGTH)
+    too_long: TooLongChat = setting(
+        "What to do with a longer conversation: keep its start, keep its end, keep the whole turns that fit, "
+        "drop it, or raise an error.",
+        "keep-head",
+    )
+    pad_side: PadSide = setting("Which side to pad. 'none' leaves short rows unpadded.", "right")
+    prompts: bool = setting(
+        "Whether to read text in inputCol as a prompt even when there is no completionCol.", False
+    )
     add_generation_prompt: bool = setting(
-        "Whether to keep a conversation that waits for a reply, and open that reply.", False
+        "Whether to accept a conversation that has no reply yet, and add the tokens that start the "
+        "assistant's turn.",
+        False,
     )
     loss_on: LossOn = setting(
-        "What carries loss: each reply, the last or the completion, or all tokens.", "replies"
+        "Which tokens the loss is computed on: every assistant reply, only the last reply (or the "
+        "completion), or all tokens.",
+        "replies",
     )
 
     @property

@@ -32,9 +32,13 @@ class Index(Kernel):
     name = "WordIndexer"
 
     input_col: str = setting("Column of words, or of integer item ids.")
-    output_col: str = setting("Column of ids to add.")
+    output_col: str = setting("Output column of ids.")
     vocabulary: Vocabulary
-    handle_unknown: UnknownWord = setting("What becomes of a word outside the vocabulary.", "unk")
+    handle_unknown: UnknownWord = setting(
+        "What to do with a word that is not in the vocabulary: replace it with the unknown token, drop it, "
+        "or raise an error.",
+        "unk",
+    )
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         tokens = self.expect(columns, self.input_col, TOKENS)

@@ -25,9 +25,9 @@ class Join(Kernel):
     reads = ("input_cols",)
     takes_nulls = True
 
-    input_cols: Sequence[str] = setting("Columns of text.")
-    output_col: str = setting("Column of text to add.")
-    separator: str = setting("What stands between two fields that are not empty.", " ")
+    input_cols: Sequence[str] = setting("Columns of text to join, in order.")
+    output_col: str = setting("Output column of the joined text.")
+    separator: str = setting("Separator to put between fields. Empty fields are skipped.", " ")
 
     @property
     def texts(self) -> list[str]:

@@ -29,13 +29,18 @@ class Normalize(Kernel):
     name = "TokenNormalizer"
 
     input_col: str = setting("Column of words.")
-    output_col: str = setting("Column of cleaned words to add.")
-    form: Literal["NFC", "NFKC", "NFD", "NFKD"] | None = setting("Unicode form.", None)
-    lowercase: bool = setting("Whether to lowercase, after the form.", False)
-    keep: str | None = setting(
-        r"Characters to keep, as the inside of an RE2 character class such as 'a-z0-9' or '\pL'.", None
+    output_col: str = setting("Output column of normalized words.")
+    form: Literal["NFC", "NFKC", "NFD", "NFKD"] | None = setting(
+        "Unicode normalization form to apply, if any.", None
     )
-    stop_words: Sequence[str] = setting("Words to remove. They are cleaned like the others.", ())
+    lowercase: bool = setting("Whether to lowercase the words, after Unicode normalization.", False)
+    keep: str | None = setting(
+        "Characters to keep, written as the inside of an RE2 character class, such as 'a-z0-9' or '\\pL'.",
+        None,
+    )
+    stop_words: Sequence[str] = setting(
+        "Words to remove. They are normalized in the same way as the input.", ()
+    )
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         self.expect(columns, self.input_col, WORDS)

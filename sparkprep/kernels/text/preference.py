@@ -53,15 +53,27 @@ class Preference(Kernel):
     name = "PreferenceFormatter"
     reads = ("prompt_col", "chosen_col", "rejected_col", "system_col", "tools_col")
 
-    prompt_col: str | None = setting("Column of prompts. Without, the start that both sides share.", None)
-    chosen_col: str | None = setting("Column of the better reply: text or messages.", "chosen")
-    rejected_col: str | None = setting("Column of the worse reply.", "rejected")
+    prompt_col: str | None = setting(
+        "Column of prompts. If unset, the prompt is the start that chosen and rejected have in common.", None
+    )
+    chosen_col: str | None = setting("Column of preferred replies, as text or as messages.", "chosen")
+    rejected_col: str | None = setting("Column of rejected replies, as text or as messages.", "rejected")
     tokenizer: PretrainedTokenizer
-    system_col: str | None = setting("Column of a system message, for rows without one.", None)
-    tools_col: str | None = setting("Column of the tools on offer, as lists or JSON.", None)
-    as_turns: bool = setting("Whether plain texts go through the chat template, as messages do.", False)
-    length: int = setting("Most ids in a prompt and one reply.", 1024, at_least=2, at_most=MAX_LENGTH)
-    too_long: str = setting("What becomes of a longer pair.", "drop", one_of=("drop", "keep-head", "error"))
+    system_col: str | None = setting(
+        "Column of system messages, used for conversations that have none.", None
+    )
+    tools_col: str | None = setting("Column of the tools that the model may call, as lists or as JSON.", None)
+    as_turns: bool = setting(
+        "Whether to apply the chat template to plain text too. It is always applied to messages.", False
+    )
+    length: int = setting(
+        "Maximum number of tokens in the prompt plus one reply.", 1024, at_least=2, at_most=MAX_LENGTH
+    )
+    too_long: str = setting(
+        "What to do with a pair that is longer: drop it, keep its start, or raise an error.",
+        "drop",
+        one_of=("drop", "keep-head", "error"),
+    )
 
     @property
     def changes_rows(self) -> bool:

@@ -22,7 +22,7 @@ from sparkprep.options import setting
 class Prefix(TextEditor):
     name = "TextPrefixer"
 
-    prefix: str = setting("What goes before each text, with its own space at the end if it needs one.")
+    prefix: str = setting("Text to put before each text. No space is added, so include one if you need it.")
 
     def edit(self, texts: pa.Array, notes: Counter[str]) -> pa.Array:
         return pc.binary_join_element_wise(

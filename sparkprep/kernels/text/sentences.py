@@ -39,9 +39,11 @@ class SplitSentences(Kernel):
     name = "SentenceSplitter"
     in_place = True
 
-    input_col: str = setting("Column of prose.")
-    output_col: str = setting("Column of sentences to add.")
-    abbreviations: Sequence[str] = setting("Words whose full stop ends no sentence.", ABBREVIATIONS)
+    input_col: str = setting("Column of text.")
+    output_col: str = setting("Output column, with one sentence in each row.")
+    abbreviations: Sequence[str] = setting(
+        "Abbreviations, such as 'mr', whose full stop does not end a sentence.", ABBREVIATIONS
+    )
 
     @property
     def changes_rows(self) -> bool:

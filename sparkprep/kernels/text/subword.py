@@ -52,30 +52,47 @@ class Subword(Kernel):
     reads = ("input_col", "pair_col", "label_col")
 
     input_col: str = setting("Column of text, or of lists of words.")
-    output_col: str = setting("Column of ids to add.")
+    output_col: str = setting("Output column of token ids.")
     tokenizer: PretrainedTokenizer
-    add_special_tokens: bool = setting("Whether to add the model's [CLS], [SEP] and the like.", True)
-    split_special_tokens: bool = setting("Whether a special token that a text spells stays text.", False)
+    add_special_tokens: bool = setting(
+        "Whether to add the model's special tokens, such as [CLS] and [SEP].", True
+    )
+    split_special_tokens: bool = setting(
+        "Whether a special token that appears in the text, such as '[SEP]', is encoded as ordinary text.",
+        False,
+    )
     length: int | None = setting(
-        "Length of every row, special tokens included. None neither cuts nor pads.",
+        "Length of every output row, including special tokens. With None, rows are not truncated or padded.",
         None,
         at_least=1,
         at_most=MAX_LENGTH,
     )
-    too_long: TooLong = setting("What becomes of a longer row.", "keep-head")
-    stride: int = setting("Pieces that neighbouring windows share.", 0, at_least=0)
-    pad_side: PadSide = setting("Where padding goes.", "right")
-    length_col: str | None = setting("Column to add of each row's length before padding.", None)
-    pair_col: str | None = setting("Column of each row's second text.", None)
-    type_ids_col: str | None = setting("Column to add of token type ids.", None)
-    label_col: str | None = setting("Column of a tag id for each word, for its first piece.", None)
-    label_output_col: str = setting("Column to add of a label for each id.", "labels")
-    label_pad_id: int = setting("Label of every other position.", IGNORE, **INT32)
-    word_ids_col: str | None = setting("Column to add of each piece's word, or -1.", None)
-    word_starts_col: str | None = setting("Column to add that is 1 where a word's tag belongs.", None)
-    word_count_col: str | None = setting("Column to add of the input row's number of words.", None)
+    too_long: TooLong = setting(
+        "What to do with a longer row: keep its start, keep its end, drop it, split it into windows, or "
+        "raise an error.",
+        "keep-head",
+    )
+    stride: int = setting("Number of tokens by which windows overlap, with tooLong='window'.", 0, at_least=0)
+    pad_side: PadSide = setting("Which side to pad. 'none' leaves short rows unpadded.", "right")
+    length_col: str | None = setting("Output column of each row's length before padding.", None)
+    pair_col: str | None = setting("Column of each row's second text, for sentence pairs.", None)
+    type_ids_col: str | None = setting("Output column of token type ids.", None)
+    label_col: str | None = setting(
+        "Column with a tag id for each word. The tag goes on the word's first subword token.", None
+    )
+    label_output_col: str = setting("Output column with a label for each token.", "labels")
+    label_pad_id: int = setting(
+        "Label for every position that is not the first token of a word.", IGNORE, **INT32
+    )
+    word_ids_col: str | None = setting(
+        "Output column with the index of each token's word, or -1 if it belongs to none.", None
+    )
+    word_starts_col: str | None = setting(
+        "Output column that is 1 at each token that carries a word's tag, and 0 elsewhere.", None
+    )
+    word_count_col: str | None = setting("Output column of the number of words in the input row.", None)
     masked: bool = setting(
-        "Whether the loader is to draw masks and labels for a masked language model.", False
+        "Whether the loader should mask tokens at random and add labels, for a masked language model.", False
     )
 
     @property

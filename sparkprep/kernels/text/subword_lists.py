@@ -36,18 +36,22 @@ class SubwordLists(Kernel):
     reads = ("input_cols",)
     takes_nulls = True
 
-    input_cols: Sequence[str] = setting("Columns of text or of lists of texts. Blank ones are left out.")
-    output_col: str = setting("Column to add of all the texts' ids, end to end.")
-    lengths_col: str = setting("Column to add of each text's number of ids.")
+    input_cols: Sequence[str] = setting("Columns of text or of lists of texts. Blank texts are skipped.")
+    output_col: str = setting("Output column of the ids of all the row's texts, concatenated.")
+    lengths_col: str = setting("Output column that lists the number of ids in each text.")
     tokenizer: PretrainedTokenizer
     prefix: str = setting("Text to put before each text that is not blank.", "")
     length: int = setting(
-        "Most ids of one text, special tokens included.", 512, at_least=1, at_most=MAX_LENGTH
+        "Maximum number of tokens in one text, including special tokens.", 512, at_least=1, at_most=MAX_LENGTH
     )
     too_long: str = setting(
-        "What becomes of a row with a longer text.", "keep-head", one_of=("keep-head", "drop", "error")
+        "What to do if a text is longer: keep its start, drop the row, or raise an error.",
+        "keep-head",
+        one_of=("keep-head", "drop", "error"),
     )
-    max_texts: int | None = setting("Keep only this many of a row's texts, the first.", None, at_least=1)
+    max_texts: int | None = setting(
+        "Maximum number of texts in a row. Those after it are left out.", None, at_least=1
+    )
 
     @property
     def changes_rows(self) -> bool:

@@ -41,10 +41,10 @@ class Tokenize(Kernel):
     name = "WordTokenizer"
 
     input_col: str = setting("Column of text.")
-    output_col: str = setting("Column of words to add.")
+    output_col: str = setting("Output column of words.")
     mode: SplitMode = setting(
-        "'whitespace' splits as str.split() does; 'punctuation' also makes each symbol a token; 'char' "
-        "makes each character one.",
+        "'whitespace' splits as str.split() does. 'punctuation' also makes each symbol a token. 'char' makes "
+        "each character a token.",
         "whitespace",
     )
     lowercase: bool = setting("Whether to lowercase the text first.", False)

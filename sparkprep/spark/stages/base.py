@@ -30,7 +30,8 @@ class Stage(Persistent, Transformer, Fusable):
     registry: ClassVar[dict[str, type["Stage"]]] = {}
 
     optionalCols: Option[list[str]] = option(
-        "Input columns that may be absent. Without its main input the stage does nothing.", default=[]
+        "Input columns that may be absent. If the main input column is absent, the stage does nothing.",
+        default=[],
     )
 
     def __init_subclass__(cls) -> None:
@@ -74,7 +75,9 @@ class Counting(Persistent, Estimator[Any], LearnsFromCounts):
 
     model: ClassVar[type[Fitted]]
 
-    optionalCols: Option[list[str]] = option("Input columns that the model's rows may lack.", default=[])
+    optionalCols: Option[list[str]] = option(
+        "Input columns that may be absent when the fitted model is applied.", default=[]
+    )
 
     def __init_subclass__(cls) -> None:
         if "model" in vars(cls) and hasattr(cls.model, "kernel"):

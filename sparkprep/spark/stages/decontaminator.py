@@ -30,16 +30,30 @@ class Decontaminator(Persistent, Estimator[DecontaminatorModel]):
     capital of Peru." Case, spacing and punctuation are ignored.
     """
 
-    inputCol: Option[str] = option("Column of text, of words or of messages, in the rows to filter.")
-    otherCols: Option[list[str]] = option("More columns, read as further lines of the same text.", [])
-    inJson: Option[bool] = option("Whether a text that is JSON stands for the strings in it.", False)
+    inputCol: Option[str] = option(
+        "Column to check in the rows that are filtered: text, lists of words, or chat messages."
+    )
+    otherCols: Option[list[str]] = option(
+        "Further columns to read along with inputCol, as more lines of the same text.", []
+    )
+    inJson: Option[bool] = option(
+        "Whether to parse text that is JSON, such as chat messages, and work on the strings inside it.", False
+    )
     ngram: Option[int] = option(
-        "A row goes if it shares so many words in a row with an item.", 13, at_least=1, at_most=100
+        "Drop a row if it shares this many consecutive words with a benchmark item.",
+        13,
+        at_least=1,
+        at_most=100,
     )
     minWords: Option[int] = option(
-        "A shorter item matches whole, if it has at least so many words.", 8, at_least=1
+        "An item with fewer than ngram words matches a row that contains all of it, if the item has at least "
+        "this many words.",
+        8,
+        at_least=1,
     )
-    optionalCols: Option[list[str]] = option("Input columns that the model's rows may lack.", [])
+    optionalCols: Option[list[str]] = option(
+        "Input columns that may be absent when the fitted model is applied.", []
+    )
 
     def _fit(self, dataset: DataFrame) -> Any:
         return self.fitted(item_batches(RowSource.of(dataset), "The DataFrame"))

@@ -15,12 +15,18 @@ M = TypeVar("M", bound="WordIndexerModel")
 class _Shared(Parameters):
     """How the vocabulary is learned. The model keeps these too, as a record."""
 
-    minCount: Option[int] = option("Keep words that come at least this often.", default=1, at_least=0)
-    maxWords: Option[int | None] = option(
-        "Keep at most this many words, special tokens not counted.", default=None, at_least=1
+    minCount: Option[int] = option(
+        "Keep only the words that occur at least this many times.", default=1, at_least=0
     )
-    removeTopN: Option[int] = option("Leave out this many of the commonest words.", default=0, at_least=0)
-    specialTokens: Option[list[str]] = option("Tokens that take the first ids.", default=list(SPECIAL_TOKENS))
+    maxWords: Option[int | None] = option(
+        "Keep only this many of the most frequent words. Special tokens do not count.",
+        default=None,
+        at_least=1,
+    )
+    removeTopN: Option[int] = option("Leave out this many of the most frequent words.", default=0, at_least=0)
+    specialTokens: Option[list[str]] = option(
+        "Special tokens, which get the first ids.", default=list(SPECIAL_TOKENS)
+    )
 
 
 class WordIndexerModel(_Shared, Fitted):
@@ -58,7 +64,9 @@ class WordIndexer(_Shared, Counting):
     model = WordIndexerModel
     vocabulary: Vocabulary | None
 
-    countCols: Option[list[str]] = option("More columns to count, for a shared vocabulary.", default=[])
+    countCols: Option[list[str]] = option(
+        "Further columns whose words are counted too, to fit a shared vocabulary.", default=[]
+    )
 
     def wants(self, columns: Schema) -> Count:
         options = self.values()

@@ -29,8 +29,12 @@ class Conversations(Sized):
 
     labels_are_text = True
 
-    tokenizer: str | None = setting(PIPELINE, "A Hugging Face model's name or folder.", None, "MODEL")
-    chat_template: str | None = setting(PIPELINE, "A Jinja template in place of the model's.", None, "FILE")
+    tokenizer: str | None = setting(
+        PIPELINE, "Hugging Face model whose tokenizer to use, by name or folder. Required.", None, "MODEL"
+    )
+    chat_template: str | None = setting(
+        PIPELINE, "Jinja chat template to use instead of the model's own.", None, "FILE"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -87,22 +91,46 @@ class Conversations(Sized):
 
 @dataclass(frozen=True, kw_only=True)
 class Chat(Conversations):
-    """Conversations to input_ids, labels on the assistant's turns, and length; or packed blocks."""
+    """Prepare conversations for fine-tuning a chat model.
+
+    Each sample has input_ids, length, and labels on the assistant's replies. --pack makes blocks instead.
+    """
 
     name = "chat"
     example = "sparkprep chat chats.jsonl out --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct"
 
-    messages_col: str | None = setting(COLUMNS, "Column of whole conversations.", None, "NAME")
-    prompt_col: str | None = setting(COLUMNS, "Column of prompts or instructions.", None, "NAME")
-    context_col: str | None = setting(COLUMNS, "Column of text that follows the prompt.", None, "NAME")
-    completion_col: str | None = setting(COLUMNS, "Column of replies to the prompts.", None, "NAME")
-    history_col: str | None = setting(COLUMNS, "Column of the turns before the prompt.", None, "NAME")
-    length: int | str = changed(Sized, "length", 2048)
-    too_long: TooLongChat = setting(PIPELINE, "What becomes of a longer conversation.", "keep-head")
-    loss_on: LossOn = setting(
-        PIPELINE, "What carries loss: each reply, the last or the completion, or all tokens.", "replies"
+    messages_col: str | None = setting(
+        COLUMNS, "Column of conversations, each a list of messages.", None, "NAME"
     )
-    pack: bool = setting(PIPELINE, "Fill blocks of --length with many conversations, splitting none.", False)
+    prompt_col: str | None = setting(COLUMNS, "Column of prompts or instructions.", None, "NAME")
+    context_col: str | None = setting(
+        COLUMNS, "Column of text to append to the prompt, such as Alpaca's input.", None, "NAME"
+    )
+    completion_col: str | None = setting(COLUMNS, "Column of replies to the prompts.", None, "NAME")
+    history_col: str | None = setting(
+        COLUMNS,
+        "Column of the earlier turns of the conversation, which come before the prompt.",
+        None,
+        "NAME",
+    )
+    length: int | str = changed(Sized, "length", 2048)
+    too_long: TooLongChat = setting(
+        PIPELINE,
+        "What to do with a conversation longer than --length: keep its start, keep its end, keep the whole "
+        "turns that fit, drop it, or stop with an error.",
+        "keep-head",
+    )
+    loss_on: LossOn = setting(
+        PIPELINE,
+        "Which tokens the loss is computed on: every assistant reply, only the last reply (or the "
+        "completion), or all tokens.",
+        "replies",
+    )
+    pack: bool = setting(
+        PIPELINE,
+        "Pack several conversations into each block of --length tokens. No conversation is split.",
+        False,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -15,26 +15,37 @@ from sparkprep.tasks.recipes.subwords import Subwords
 
 @dataclass(frozen=True, kw_only=True)
 class Classify(Labelled, Subwords, Embedded, OneText):
-    """Labelled text to input_ids, length and label."""
+    """Prepare labelled text for classification or regression.
+
+    Each sample has input_ids, length and label.
+    """
 
     name = "classify"
     example = "sparkprep classify tickets.csv out --text-col text --label-col label --validation 0.1"
 
     label_col: str | Sequence[str] | None = setting(
         COLUMNS,
-        "Column of labels. With --label-type multi it may repeat: a column of 0 or 1 for each class.",
+        "Column of labels. If each class has its own column of 0 or 1, repeat the option and pass "
+        "--label-type multi.",
         None,
         "NAME",
     )
-    pair_col: str | None = setting(COLUMNS, "Column of a second text, with --tokenizer MODEL.", None, "NAME")
+    pair_col: str | None = setting(
+        COLUMNS, "Column of the second text, for sentence pairs. It needs --tokenizer MODEL.", None, "NAME"
+    )
     label_type: str | None = setting(
         PIPELINE,
-        "One class a row, several, a list of 0 or 1 for each class, or a number to regress on. By default one, "
-        "or several for lists.",
+        "What a row's label is: one class (class), several classes (multi), a list with 0 or 1 for each "
+        "class (flags), or a number for regression (number). By default, multi for a column of lists and "
+        "otherwise class.",
         one_of=("class", "multi", "flags", "number"),
     )
-    label_separator: str = setting(PIPELINE, "Separator between labels in one field.", ",", "TEXT")
-    prefix: str | None = setting(PIPELINE, "Put this before each text, also at serving time.", None, "TEXT")
+    label_separator: str = setting(
+        PIPELINE, "Separator between labels in one field, with --label-type multi or flags.", ",", "TEXT"
+    )
+    prefix: str | None = setting(
+        PIPELINE, "Text to put before each input text, both now and at serving time.", None, "TEXT"
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -11,17 +11,26 @@ from sparkprep.tasks.recipe import Content, Recipe
 
 @dataclass(frozen=True, kw_only=True)
 class Curate(Recipe):
-    """A dirty corpus to a clean one: the rows that survive, as text that any task reads."""
+    """Clean, filter and deduplicate a corpus.
+
+    The output is still text, which any other task can take as its input.
+    """
 
     name = "curate"
     example = "sparkprep curate crawl/ out --clean --language en --quality gopher --near-dedupe"
 
-    text_col: Sequence[str] = setting(COLUMNS, "Column of text. May repeat.", (), "NAME")
+    text_col: Sequence[str] = setting(COLUMNS, "Column of text to curate. Can be repeated.", (), "NAME")
     keep_col: Sequence[str] = setting(
-        COLUMNS, "Keep this column beside the text, in place of all the others. May repeat.", (), "NAME"
+        COLUMNS,
+        "Keep only this column beside the text. Can be repeated. By default, all columns are kept.",
+        (),
+        "NAME",
     )
     unit: str = setting(
-        PIPELINE, "A row of plain text is a line, or a whole file.", "line", one_of=("line", "document")
+        PIPELINE,
+        "For plain text files, whether each line or each whole file is one row.",
+        "line",
+        one_of=("line", "document"),
     )
 
     @property

@@ -14,7 +14,9 @@ from sparkprep.tasks.recipe import Recipe
 
 @dataclass(frozen=True, kw_only=True)
 class Labelled(Recipe):
-    no_label: str | None = setting(PIPELINE, "A value that stands for no label, such as -1.", None, "VALUE")
+    no_label: str | None = setting(
+        PIPELINE, "A placeholder, such as -1, that means that a row has no label.", None, "VALUE"
+    )
 
     @classmethod
     def checked(cls, given: Mapping[str, Any]) -> dict[str, Any]:

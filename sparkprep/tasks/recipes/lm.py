@@ -18,7 +18,10 @@ LONGEST_DOCUMENT = 1 << 24  # The most that SequenceShaper takes.
 
 @dataclass(frozen=True, kw_only=True)
 class Lm(Subwords, OneText):
-    """Text to next-word samples: input_ids, target_ids and length, or packed blocks."""
+    """Prepare text for a language model that predicts the next token.
+
+    Each sample has input_ids, target_ids and length. --pack makes blocks instead.
+    """
 
     name = "lm"
     example = "sparkprep lm books/ out --unit sentence --lowercase --max-words 20000 --length 64"
@@ -26,16 +29,20 @@ class Lm(Subwords, OneText):
     too_long: TooLong = changed(Shaped, "too_long", "window")
     unit: str = setting(
         PIPELINE,
-        "What BOS and EOS enclose: a line or row, a sentence, or a whole text file.",
+        "What counts as one text, between BOS and EOS: a line (or a table's row), a sentence, or a whole "
+        "text file.",
         "line",
         one_of=("line", "sentence", "document"),
     )
 
-    prefix: str | None = setting(PIPELINE, "Put this before each text, also at serving time.", None, "TEXT")
+    prefix: str | None = setting(
+        PIPELINE, "Text to put before each input text, both now and at serving time.", None, "TEXT"
+    )
     pack: Literal[PackStrategy, "documents"] | None = setting(
         PIPELINE,
-        "Fill blocks of --length with many texts: each whole if it fits, or end to end. Or store whole "
-        "documents, for export.",
+        "Pack several texts into each block of --length tokens. best-fit splits only texts that are longer "
+        "than a block; concat cuts wherever a block ends. documents makes no blocks: it stores each text "
+        "whole, for sparkprep export.",
     )
 
     def __post_init__(self) -> None:

@@ -17,18 +17,26 @@ _EXAMPLE = "google-bert/bert-base-uncased"
 
 @dataclass(frozen=True, kw_only=True)
 class Mlm(Shaped):
-    """Text to windows for a masked language model: input_ids and length. The loader draws the masks."""
+    """Prepare text for a masked language model, such as BERT.
+
+    Each sample has input_ids and length. The loader chooses the tokens to mask.
+    """
 
     name = "mlm"
     example = f"sparkprep mlm articles.jsonl out --tokenizer {_EXAMPLE} --length 128"
 
     text_col: Sequence[str] = setting(
-        COLUMNS, "Column of text. If it repeats, the fields are joined.", (), "NAME"
+        COLUMNS, "Column of text. Repeat the option to join several columns.", (), "NAME"
     )
-    tokenizer: str | None = setting(PIPELINE, "A Hugging Face model's name or folder.", None, "MODEL")
+    tokenizer: str | None = setting(
+        PIPELINE, "Hugging Face model whose tokenizer to use, by name or folder. Required.", None, "MODEL"
+    )
     too_long: TooLong = changed(Shaped, "too_long", "window")
     unit: str = setting(
-        PIPELINE, "A row of plain text is a line, or a whole file.", "line", one_of=("line", "document")
+        PIPELINE,
+        "For plain text files, whether each line or each whole file is one row.",
+        "line",
+        one_of=("line", "document"),
     )
 
     def __post_init__(self) -> None:

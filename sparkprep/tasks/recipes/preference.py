@@ -16,19 +16,33 @@ _PROMPTS = (*PROMPTS, "input", "conversations", "query")
 
 @dataclass(frozen=True, kw_only=True)
 class Preference(Conversations):
-    """Prompts with a chosen and a rejected reply to chosen_ids, rejected_ids and prompt_length."""
+    """Prepare chosen and rejected replies for DPO or a reward model.
+
+    Each sample has chosen_ids, rejected_ids, their lengths, and prompt_length.
+    """
 
     name = "preference"
     many_answers = True
     example = "sparkprep preference pairs.jsonl out --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct"
 
-    prompt_col: str | None = setting(COLUMNS, "Column of prompts, if the sides lack them.", None, "NAME")
-    chosen_col: str | None = setting(COLUMNS, "Column of the better replies.", None, "NAME")
-    rejected_col: str | None = setting(COLUMNS, "Column of the worse replies.", None, "NAME")
-    as_turns: bool = setting(PIPELINE, "Put plain texts through the chat template, as messages are.", False)
+    prompt_col: str | None = setting(
+        COLUMNS,
+        "Column of prompts. It is not needed if the chosen and rejected columns include the prompt.",
+        None,
+        "NAME",
+    )
+    chosen_col: str | None = setting(COLUMNS, "Column of preferred replies.", None, "NAME")
+    rejected_col: str | None = setting(COLUMNS, "Column of rejected replies.", None, "NAME")
+    as_turns: bool = setting(
+        PIPELINE, "Apply the chat template to plain text too. It is always applied to messages.", False
+    )
     length: int | str = changed(Sized, "length", 1024)
     too_long: str = setting(
-        PIPELINE, "What becomes of a pair with a longer side.", "drop", one_of=("drop", "keep-head", "error")
+        PIPELINE,
+        "What to do if the prompt plus either reply is longer than --length: drop the pair, keep its start, "
+        "or stop with an error.",
+        "drop",
+        one_of=("drop", "keep-head", "error"),
     )
 
     def fetch(self) -> None:

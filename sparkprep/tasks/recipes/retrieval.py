@@ -23,7 +23,10 @@ _NEGATIVES = re.compile(r"(hard_)?neg(atives?)?(_?\d+)?", re.IGNORECASE)
 
 @dataclass(frozen=True, kw_only=True)
 class Retrieval(Sized):
-    """A query, its positive and any negatives to query_ids, positive_ids and negative_ids."""
+    """Prepare queries and documents for training an embedding model.
+
+    Each sample has query_ids, positive_ids and, if the input has negatives, negative_ids.
+    """
 
     name = "retrieval"
     labels_are_text = True
@@ -33,22 +36,34 @@ class Retrieval(Sized):
     )
 
     query_col: str | None = setting(COLUMNS, "Column of queries.", None, "NAME")
-    positive_col: str | None = setting(COLUMNS, "Column of the document that answers each.", None, "NAME")
-    negative_col: Sequence[str] = setting(
-        COLUMNS, "Column of a document that does not, or of lists of them. May repeat.", (), "NAME"
+    positive_col: str | None = setting(
+        COLUMNS, "Column of the document that matches each query.", None, "NAME"
     )
-    tokenizer: str | None = setting(PIPELINE, "A Hugging Face model's name or folder.", None, "MODEL")
-    query_prefix: str = setting(PIPELINE, "Text to put before each query.", "", "TEXT")
-    document_prefix: str = setting(PIPELINE, "Text to put before each positive and negative.", "", "TEXT")
-    query_length: int = setting(PIPELINE, "Length of a query; --length is a document's.", 64, at_least=1)
+    negative_col: Sequence[str] = setting(
+        COLUMNS,
+        "Column of documents that do not match the query, one or a list in each row. Can be repeated.",
+        (),
+        "NAME",
+    )
+    tokenizer: str | None = setting(
+        PIPELINE, "Hugging Face model whose tokenizer to use, by name or folder. Required.", None, "MODEL"
+    )
+    query_prefix: str = setting(PIPELINE, 'Text to put before each query, such as "query: ".', "", "TEXT")
+    document_prefix: str = setting(
+        PIPELINE, 'Text to put before each positive and negative document, such as "passage: ".', "", "TEXT"
+    )
+    query_length: int = setting(
+        PIPELINE, "Maximum length of a query, in tokens. --length applies to documents.", 64, at_least=1
+    )
     length: int | str = changed(Sized, "length", 256)
     too_long: str = setting(
         PIPELINE,
-        "What becomes of a row with a longer text.",
+        "What to do if a query or a document is too long: keep its start, drop the row, or stop with an "
+        "error.",
         "keep-head",
         one_of=("keep-head", "drop", "error"),
     )
-    max_negatives: int | None = setting(PIPELINE, "Keep only a row's first so many negatives.", at_least=1)
+    max_negatives: int | None = setting(PIPELINE, "Keep only the first N negatives of each row.", at_least=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -22,33 +22,62 @@ SIDES = ("source", "target")
 
 @dataclass(frozen=True, kw_only=True)
 class Seq2Seq(Subwords, Text):
-    """Translation pairs to source_ids, target_ids, source_length and target_length."""
+    """Prepare pairs of texts for translation or summarization.
+
+    Each sample has source_ids, target_ids, source_length and target_length.
+    """
 
     name = "seq2seq"
     example = "sparkprep seq2seq train.en out --target train.de --length 80"
     keeps_empty_text = True
+    unlisted = ("stride",)  # Pairs are never split into windows.
 
-    target: str | None = setting(INPUT, "The target side, with a line for each line of INPUT.", None, "FILE")
-    validation_target: str | None = setting(SPLITS, "The target side of --validation.", None, "FILE")
-    test_target: str | None = setting(SPLITS, "The target side of --test.", None, "FILE")
-    source_col: str | None = setting(
-        COLUMNS, "Column of source text, if pairs are in one file.", None, "NAME"
+    target: str | None = setting(
+        INPUT, "File of target texts. Each line is the translation of the same line of INPUT.", None, "FILE"
     )
-    target_col: str | None = setting(COLUMNS, "Column of target text.", None, "NAME")
+    validation_target: str | None = setting(
+        SPLITS, "File of target texts for the source texts in --validation.", None, "FILE"
+    )
+    test_target: str | None = setting(
+        SPLITS, "File of target texts for the source texts in --test.", None, "FILE"
+    )
+    source_col: str | None = setting(
+        COLUMNS, "Column of source text, if both sides are in one file.", None, "NAME"
+    )
+    target_col: str | None = setting(
+        COLUMNS, "Column of target text, if both sides are in one file.", None, "NAME"
+    )
     tokenizer: str = changed(Subwords, "tokenizer", "whitespace")
     source_lang: str | None = setting(
-        PIPELINE, "The source's language code, for a model such as mBART or NLLB.", None, "CODE"
+        PIPELINE, "Language code of the source, for a multilingual model such as mBART or NLLB.", None, "CODE"
     )
-    target_lang: str | None = setting(PIPELINE, "The target's language code.", None, "CODE")
+    target_lang: str | None = setting(
+        PIPELINE, "Language code of the target, for a multilingual model such as mBART or NLLB.", None, "CODE"
+    )
     source_prefix: str | None = setting(
-        PIPELINE, "Put this before each source text, also at serving time.", None, "TEXT"
+        PIPELINE, "Text to put before each source text, both now and at serving time.", None, "TEXT"
     )
-    too_long: TooLongNoWindow = setting(PIPELINE, "What becomes of a longer pair.", "drop")
-    source_vocab: str | None = setting(PIPELINE, "Source words, as lines of `word count`.", None, "FILE")
-    target_vocab: str | None = setting(PIPELINE, "Target words, as lines of `word count`.", None, "FILE")
-    shared_vocab: bool = setting(PIPELINE, "Fit one vocabulary for both sides.", False)
+    too_long: TooLongNoWindow = setting(
+        PIPELINE,
+        "What to do if either side is longer than --length: keep its start, keep its end, drop the pair, or "
+        "stop with an error.",
+        "drop",
+    )
+    source_vocab: str | None = setting(
+        PIPELINE,
+        "Read the source vocabulary from this file, which has a word and its count on each line.",
+        None,
+        "FILE",
+    )
+    target_vocab: str | None = setting(
+        PIPELINE,
+        "Read the target vocabulary from this file, which has a word and its count on each line.",
+        None,
+        "FILE",
+    )
+    shared_vocab: bool = setting(PIPELINE, "Fit one vocabulary for both the source and the target.", False)
     max_ratio: float | None = setting(
-        PIPELINE, "Drop pairs with one side over this many times as long as the other.", at_least=1
+        PIPELINE, "Drop a pair if one side is more than this many times as long as the other.", at_least=1
     )
 
     def __post_init__(self) -> None:

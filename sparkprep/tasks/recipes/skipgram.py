@@ -13,30 +13,52 @@ from sparkprep.tasks.recipe import KEY, Content, OneText, Words, estimator_of
 
 @dataclass(frozen=True, kw_only=True)
 class SkipGram(OneText):
-    """Text or click sessions to word2vec pairs: token, context and, if asked, negatives."""
+    """Prepare word2vec pairs from text or click sessions.
+
+    Each sample has token and context. --negatives adds negative samples.
+    """
 
     name = "skipgram"
     example = "sparkprep skipgram books/ out --lowercase --max-skips 5 --negatives 5"
     keyed = True
 
-    tokens_col: str | None = setting(COLUMNS, "Column of ready lists of words or item ids.", None, "NAME")
+    tokens_col: str | None = setting(
+        COLUMNS,
+        "Column that already holds lists of words or item ids. Use it instead of --text-col.",
+        None,
+        "NAME",
+    )
     key_col: str | None = setting(
-        COLUMNS, "Column that keys the draws. By default, file and offset.", None, "NAME"
+        COLUMNS,
+        "Column that identifies each row and seeds its random draws. By default, the row's file and offset "
+        "are used.",
+        None,
+        "NAME",
     )
     min_count: int = changed(Words, "min_count", 5)
     unknown: UnknownWord = changed(Words, "unknown", "drop")
     unit: str = setting(
         PIPELINE,
-        "What no pair crosses: a line or row, or a whole text file.",
+        "Whether pairs are taken within each line (or a table's row), or across the lines of a whole text "
+        "file.",
         "line",
         one_of=("line", "document"),
     )
-    min_skips: int = setting(PIPELINE, "Smallest window, on each side.", 1, at_least=0)
-    max_skips: int = setting(PIPELINE, "Largest window, on each side.", 5, at_least=0)
-    subsample: float = setting(
-        PIPELINE, "Thin words above this share of the corpus; 0 keeps all.", 1e-3, at_least=0, at_most=1
+    min_skips: int = setting(
+        PIPELINE, "Minimum window size, in words on each side of the centre word.", 1, at_least=0
     )
-    negatives: int = setting(PIPELINE, "Negative samples to store with each pair.", 0, at_least=0)
+    max_skips: int = setting(
+        PIPELINE, "Maximum window size, in words on each side of the centre word.", 5, at_least=0
+    )
+    subsample: float = setting(
+        PIPELINE,
+        "Word2vec's threshold for randomly removing frequent words. A lower one removes more; 0 keeps every "
+        "word.",
+        1e-3,
+        at_least=0,
+        at_most=1,
+    )
+    negatives: int = setting(PIPELINE, "Number of negative samples to store with each pair.", 0, at_least=0)
 
     def reading(self) -> dict[str, Any]:
         return super().reading() | {"unit": "line" if self.unit == "line" else "file"}

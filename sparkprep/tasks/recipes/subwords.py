@@ -24,7 +24,8 @@ class Subwords(Shaped):
 
     tokenizer: str = setting(
         PIPELINE,
-        "How text is split: into words, or by a Hugging Face model's name, folder or tokenizer.json.",
+        "Split text at whitespace and punctuation, at whitespace only, or into characters. Or use the "
+        "tokenizer of a Hugging Face model, given by its name, folder or tokenizer.json.",
         "punctuation",
         "|".join([*MODES, "MODEL"]),
     )

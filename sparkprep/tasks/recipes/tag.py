@@ -19,26 +19,38 @@ ALIGNMENT = {"wordIdsCol": "word_ids", "wordStartsCol": "word_starts", "wordCoun
 
 @dataclass(frozen=True, kw_only=True)
 class Tag(Labelled, Subwords, Embedded):
-    """Tagged sentences to input_ids, labels and length."""
+    """Prepare tagged sentences for named entities or parts of speech.
+
+    Each sample has input_ids, labels and length.
+    """
 
     name = "tag"
     example = "sparkprep tag train.conll out --validation dev.conll --length 64"
     keeps_empty_text = True
 
     token_col: str | None = setting(
-        COLUMNS, "Column of tokens. In CoNLL, by default the first.", None, "NAME"
+        COLUMNS, "Column of tokens. In CoNLL files, the default is the first column.", None, "NAME"
     )
     tag_col: str | None = setting(
-        COLUMNS, "Column of tags. In CoNLL the last; in CoNLL-U, UPOS.", None, "NAME"
+        COLUMNS,
+        "Column of tags. The default is the last column in CoNLL files, and UPOS in CoNLL-U files.",
+        None,
+        "NAME",
     )
-    label_col: str | None = setting(COLUMNS, "Column of a label for the whole sentence.", None, "NAME")
+    label_col: str | None = setting(
+        COLUMNS, "Column with one label for the whole sentence, such as an intent.", None, "NAME"
+    )
     tokenizer: str | None = setting(  # type: ignore[assignment]
-        PIPELINE, "Split the words with a Hugging Face model's tokenizer.", None, "MODEL"
+        PIPELINE, "Split the words into subwords with this Hugging Face model's tokenizer.", None, "MODEL"
     )
     tags: str | None = setting(
-        PIPELINE, "The tags in the order of their ids. By default, sorted.", None, "A,B,C"
+        PIPELINE,
+        "All the tags, in the order of their ids. By default, the tags in the data are numbered in sorted "
+        "order.",
+        None,
+        "A,B,C",
     )
-    pad_tag: str | None = setting(PIPELINE, "Pad the tags with this one's id, not -100.", None, "TAG")
+    pad_tag: str | None = setting(PIPELINE, "Pad the labels with this tag's id instead of -100.", None, "TAG")
 
     def __post_init__(self) -> None:
         super().__post_init__()

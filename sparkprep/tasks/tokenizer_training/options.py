@@ -17,12 +17,22 @@ _READING = ("text_col", "unit", "named_splits", "partitions", "io")
 @dataclass(frozen=True, kw_only=True)
 class Training:
     vocab_size: int = setting(
-        PIPELINE, "Number of tokens, the special ones included.", REQUIRED, at_least=1, at_most=10_000_000
+        PIPELINE,
+        "Number of tokens in the vocabulary, including special tokens. Required.",
+        REQUIRED,
+        at_least=1,
+        at_most=10_000_000,
     )
-    algorithm: Algorithm = setting(PIPELINE, "Byte-level BPE, WordPiece or byte-level Unigram.", "bpe")
-    special_token: Sequence[str] = setting(PIPELINE, "One more special token. May repeat.", (), "TOKEN")
-    sample_mb: float = setting(PIPELINE, "Megabytes of text to train on.", 100, at_least=0.01, at_most=1900)
-    seed: int = setting(PIPELINE, "Seed of the sample.", 0)
+    algorithm: Algorithm = setting(
+        PIPELINE, "Kind of tokenizer: byte-level BPE, WordPiece or byte-level Unigram.", "bpe"
+    )
+    special_token: Sequence[str] = setting(
+        PIPELINE, "Add this special token to the vocabulary. Can be repeated.", (), "TOKEN"
+    )
+    sample_mb: float = setting(
+        PIPELINE, "Megabytes of text to sample from the input and train on.", 100, at_least=0.01, at_most=1900
+    )
+    seed: int = setting(PIPELINE, "Random seed for drawing that sample.", 0)
     overwrite: bool = setting(PIPELINE, "Replace a tokenizer that an earlier run wrote to OUTPUT.", False)
 
 
