@@ -1,5 +1,6 @@
 """Serving, on the saved dataset of format 1. No JVM starts."""
 
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -67,6 +68,40 @@ def test_labels_are_numbered_and_named(pipeline):
 def test_a_wrong_request_says_why(pipeline, request_, message):
     with pytest.raises(sp.ParameterError, match=message):
         pipeline.transform(request_)
+
+
+@pytest.mark.parametrize("ids", [[0.1, 0.9], [[1, 0.5]], [float("nan")], [float("inf")], [None], ["post"]])
+def test_only_whole_numbers_are_decoded(pipeline, ids):
+    for decode in (pipeline.decode, pipeline.decode_labels):
+        with pytest.raises(sp.ParameterError, match="whole numbers"):
+            decode(ids)
+    assert pipeline.decode_labels([1.0, -100.0]) == ["post", None]
+
+
+def test_a_chat_request_with_no_messages_is_refused():
+    pytest.importorskip("tokenizers")
+    chat = sp.load_pipeline(SAVED.parent / "chat")
+    for messages in ([[]], [[], None], [[None]]):
+        with pytest.raises(sp.ParameterError, match="at least one message"):
+            chat.transform({"messages": messages})
+    assert chat.transform({"messages": [[], [{"role": "user", "content": "hi"}]]}).dropped == {
+        0: "no_messages"
+    }
+    with pytest.raises(sp.ParameterError, match="whole numbers"):
+        chat.decode([0.5])
+
+
+def test_a_pipeline_outlives_its_files(tmp_path):
+    """In a process of its own, since reading a mapped file that was cut short is fatal."""
+    code = """
+import pathlib, sys, sparkprep
+pipeline, data = sparkprep.load_pipeline(sys.argv[1]), sparkprep.load(sys.argv[1])
+for file in pathlib.Path(sys.argv[1]).glob("pipeline/*"):
+    file.write_bytes(b"")
+print(*pipeline.decode(pipeline.transform({"body": ["my card"]})["input_ids"]), data.vocabularies["label"]["post"])
+"""
+    command = [sys.executable, "-c", code, shutil.copytree(SAVED, tmp_path / "copy")]
+    assert subprocess.check_output(command, cwd=SAVED.parents[3], text=True) == "my card 1\n"
 
 
 def test_threads_share_a_pipeline():

@@ -152,7 +152,7 @@ class Vocabulary(Asset):
 
     def decode(self, ids: Any) -> Any:
         """The tokens of ids, in lists of the same shape. A negative id, such as -100, gives None."""
-        ids = np.asarray(ids, np.int64)
+        ids = whole_ids(ids)
         if ids.size and ids.max() >= len(self):
             raise ParameterError(f"Id {ids.max()} is outside this vocabulary of {len(self):,} ids.")
         tokens = np.full(ids.shape, None, object)
@@ -162,7 +162,7 @@ class Vocabulary(Asset):
     def text(self, ids: Any, separator: str = " ") -> str:
         """One row of ids as text, without its special tokens but for the unknown one."""
         hidden = [id_ for id_ in self.facts["specials"].values() if id_ != self.unknown_id]
-        ids = np.asarray(ids, np.int64)
+        ids = whole_ids(ids)
         return separator.join(map(str, self.decode(ids[(ids >= 0) & ~np.isin(ids, hidden)])))
 
     @cached_property
@@ -209,6 +209,26 @@ class Vocabulary(Asset):
     def _special_id(self, *names: str) -> int | None:
         specials = self.facts["specials"].items()
         return next((id_ for token, id_ in specials if token.strip("<>[]_|").lower() in names), None)
+
+
+def whole_ids(ids: Any) -> Ints:
+    """Ids to decode, as int64. Scores are refused, since casting would make most of them id 0.
+
+    >>> whole_ids([2.0, -100]).tolist()
+    [2, -100]
+    """
+    try:
+        given = np.asarray(ids)
+        given = given if given.dtype.kind in "bi" else given.astype(np.float64)
+    except (TypeError, ValueError):
+        raise ParameterError(
+            f"Ids must be whole numbers, in rows of one length, not {shorten(str(ids))}."
+        ) from None
+    if given.dtype.kind == "f" and (wrong := ~((given == np.floor(given)) & (abs(given) < 2**63))).any():
+        raise ParameterError(
+            f"Ids must be whole numbers, not {given[wrong].flat[0]:g}. If these are scores, take their argmax."
+        )
+    return given.astype(np.int64, copy=False)
 
 
 def check_special_tokens(caller: str, special_tokens: Sequence[str]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from typing import Any
@@ -40,6 +41,8 @@ class Batches(Iterator[Arrays]):
         if state is None:
             self._schedule = Schedule([(0, source.rows)], *self._layout)
             self.seek(0)
+            if not self._schedule.steps:
+                warnings.warn(_no_step(source.rows, batch_size, world_size), stacklevel=3)
         else:
             self.load_state_dict(state)
 
@@ -124,3 +127,13 @@ class Batches(Iterator[Arrays]):
             spans = self._schedule.positions(self._rank, self.step, self._steps.stop)
             self._cursor = Cursor(self._source.read(self.order, spans))
         return self._cursor.take(count)
+
+
+def _no_step(rows: int, batch_size: int, world_size: int) -> str:
+    if not rows:
+        return "This loader gives no step: the split has no samples. Its ledger says where the rows went."
+    ranks = f" on each of {world_size} ranks" * (world_size > 1)
+    return (
+        f"This loader gives no step: {rows:,} rows do not fill a batch of {batch_size:,}{ranks}."
+        " Use smaller batches, or drop_last=False."
+    )

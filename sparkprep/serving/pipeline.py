@@ -145,6 +145,12 @@ class LocalPipeline:
             array = request.get(field.name, field.type, case_sensitive=not self._of_model)
             if array is None and [field.name] == list(texts) and "text" not in inputs.names:
                 array = request.get("text", field.type, case_sensitive=True)
+            if array is not None and array.type == pa.list_(pa.null()) and field.type == pa.string():
+                if any(field.name in step.inputs[:1] for step in self.steps):
+                    raise ParameterError(
+                        f"transform: {field.name!r} holds only empty lists. Give a text, or at least one message."
+                    )
+                array = pa.nulls(len(array), field.type)  # Such as no tools, which training had as JSON.
             if array is not None:
                 arrays[field.name] = array
         if len({len(array) for array in arrays.values()}) > 1:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkprep.assets.vocabulary import Vocabulary
+from sparkprep.assets.vocabulary import Vocabulary, whole_ids
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, to_numpy
 from sparkprep.errors import ParameterError
 from sparkprep.tokenizers.chat_template import ChatTemplate
@@ -95,7 +95,7 @@ class PretrainedTokenizer(Vocabulary):
 
         Special tokens but for the unknown one are left out, unless `special_tokens` is set.
         """
-        ids = np.asarray(ids, np.int64)
+        ids = whole_ids(ids)
         hidden = set() if special_tokens else {*self.facts["specials"].values()} - {self.unknown_id}
         ids = ids[(ids >= 0) & ~np.isin(ids, list(hidden))]
         return str(self._encoder.library.tokenizer.decode(ids.tolist(), skip_special_tokens=False))

@@ -46,6 +46,15 @@ def rows_read(monkeypatch):
     return counts
 
 
+@pytest.mark.parametrize(
+    ("rows", "options", "why"),
+    [(0, {}, "the split has no samples"), (70, {"drop_last": True, "world_size": 3}, "70 rows do not fill")],
+)
+def test_a_loader_that_gives_no_step_says_so(classified, rows, options, why):
+    with pytest.warns(UserWarning, match=f"no step: {why}"):
+        assert list(sparkprep.load(classified(rows)).batches(32, **options)) == []
+
+
 @pytest.mark.parametrize(("drop_last", "sizes"), [(False, [32, 32, 6]), (True, [32, 32])])
 def test_the_last_batch_is_short_or_dropped(classified, drop_last, sizes):
     batches = sparkprep.load(classified(70)).batches(32, drop_last=drop_last)
