@@ -9,8 +9,10 @@ TooLongNoWindow = Literal["keep-head", "keep-tail", "drop", "error"]
 PadSide = Literal["right", "left", "none"]
 UnknownWord = Literal["unk", "drop", "error"]
 UnknownLabel = Literal["error", "drop"]
-SplitMode = Literal["punctuation", "whitespace", "char"]
+SplitMode = Literal["punctuation", "whitespace", "char", "unspaced"]
+WholeKind = Literal["url", "email", "number"]
 PackStrategy = Literal["best-fit", "concat"]
 
+MAX_NGRAM = 32
 PACK_STRATEGIES = get_args(PackStrategy)
 INT32: dict[str, Any] = {"at_least": -(2**31), "at_most": 2**31 - 1}

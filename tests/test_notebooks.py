@@ -50,7 +50,8 @@ def test_the_tour_trains_serves_and_tunes(execute):
     right, total = map(int, re.search(r"(\d+) of (\d+) held-out", shown).groups())
     assert right > total / 2  # Chance is one in four.
     assert "['login', 'delivery']" in shown
-    assert "Best: maxWords=300." in shown
+    assert "Best: maxWords=50000." in shown
+    assert "With no Spark: ['billing', 'delivery']" in shown
 
 
 @pytest.mark.slow

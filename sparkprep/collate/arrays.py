@@ -24,7 +24,9 @@ from numpy.typing import NDArray
 from sparkprep.collate.kept_columns import carried
 from sparkprep.collate.masks import Masks
 from sparkprep.collate.one_hot import check_size, embedded_rows, multi_hot_rows, one_hot_rows
+from sparkprep.collate.vectors import csr_arrays, dense_rows
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, is_list, offsets_of, ranges, to_numpy, whole
+from sparkprep.columnar.sparse import is_vector
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.kernels.column import IGNORE, Column
 from sparkprep.options import Rule
@@ -57,6 +59,7 @@ def expand(
     *,
     one_hot: Sequence[str] = (),
     embed: Sequence[str] = (),
+    dense: Sequence[str] = (),
     trim: bool = False,
     attention: Attention = "padding",
     label_masks: bool = False,
@@ -65,6 +68,8 @@ def expand(
     """The second half of `to_arrays`. A null row is all padding.
 
     one_hot, embed  Columns of ids to give as float32 one-hot rows, or as their pretrained vectors.
+    dense           Columns of MLlib vectors to give as float32 matrices. Any other gives the arrays of a CSR
+                    matrix: `<name>_data`, `<name>_indices`, `<name>_indptr` and `<name>_shape`.
     trim            Cut the padding that every row has.
     attention       For packed blocks. "padding": `attention_mask` hides only the padding. "positions": no
                     mask, so that the model finds the documents in `position_ids` or in FlashAttention's
@@ -77,9 +82,19 @@ def expand(
     arrays: Arrays = {}
     added: Arrays = {}
     packed = None
+    vectors = [name for name in stored if is_vector(columns[name].type)]
+    for name in (dense := [dense] if isinstance(dense, str) else dense):
+        if name not in vectors:
+            raise ParameterError(f"dense: {shorten(name)} is not a column of vectors. Choose from {vectors}.")
     for name, values in stored.items():
         column = columns[name]
         lengths = stored.get(column.length_column or "")
+        if name in dense:
+            arrays[name] = dense_rows(name, values, column)
+            continue
+        if name in vectors:
+            arrays |= _unclaimed(csr_arrays(name, values, column), name, stored)
+            continue
         if column.role == "text_lengths":
             counts = Ragged.of(values)
             arrays[name] = _pad(counts, column, int(counts.lengths.max(initial=0)))
@@ -137,6 +152,14 @@ def mask_name(name: str) -> str:
     ('attention_mask', 'source_mask')
     """
     return "attention_mask" if name == "input_ids" else f"{name.removesuffix('_ids')}_mask"
+
+
+def _unclaimed(arrays: Arrays, name: str, stored: Stored) -> Arrays:
+    for taken in arrays.keys() & stored.keys():
+        raise ParameterError(
+            f"The vectors of {name!r} need the name {taken!r}, which a column has. Pass dense=[{name!r}]."
+        )
+    return arrays
 
 
 def _is_number(type_: pa.DataType) -> bool:

@@ -12,11 +12,11 @@ from sparkprep.kernels.column import IGNORE, Column
 MAX_ARRAY_BYTES = 2 << 30
 
 
-def check_size(what: str, shape: tuple[int, ...]) -> None:
+def check_size(what: str, shape: tuple[int, ...], way: str = "Use smaller batches, or trim=True.") -> None:
     if (size := 4 * np.prod(shape, dtype=float)) > MAX_ARRAY_BYTES:
         raise ParameterError(
             f"{what} would make {' × '.join(f'{n:,}' for n in shape)} floats, {size / 2**30:,.1f} GiB;"
-            f" the limit is {MAX_ARRAY_BYTES >> 30} GiB a batch. Use smaller batches, or trim=True."
+            f" the limit is {MAX_ARRAY_BYTES >> 30} GiB a batch. {way}"
         )
 
 

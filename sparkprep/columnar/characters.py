@@ -82,6 +82,13 @@ FB1E FE00-FE0F FE20-FE2F 101FD 102E0 10376-1037A 10A01-10A03 10A05-10A06 10A0C-1
 1E4EC-1E4EF 1E8D0-1E8D6 1E944-1E94A 1F3FB-1F3FF E0100-E01EF
 """
 
+# Scripts with no spaces between words: Thai, Lao, Myanmar, Khmer, the Tai scripts, kana, Bopomofo, Han and Yi.
+_UNSPACED = """
+E00-E4F E5A-ECF EDA-EFF 1000-103F 104A-108F 109A-109F 1780-17DF 1950-19CF 1A20-1A7F 3005-3007 3021-3029
+3031-3035 3038-303C 3040-312F 31A0-31BF 31F0-31FF 3400-4DBF 4E00-A48F A9E0-A9EF AA60-AADF F900-FAFF FF66-FF9F
+1AFF0-1B16F 20000-323AF
+"""
+
 
 @cache
 def classes() -> NDArray[np.uint8]:
@@ -92,10 +99,23 @@ def classes() -> NDArray[np.uint8]:
     """
     table = np.zeros(0x110000, np.uint8)
     for kind, spans in ((SPACE, _SPACES), (SYMBOL, _SYMBOLS), (MARK, _MARKS)):
-        for span in spans.split():
-            first, _, last = span.partition("-")
-            table[int(first, 16) : int(last or first, 16) + 1] = kind
+        for span in _slices(spans):
+            table[span] = kind
     return table
+
+
+@cache
+def unspaced_classes() -> NDArray[np.uint8]:
+    """As `classes`, but a letter of a script without spaces is a symbol, which is a token by itself."""
+    table = classes().copy()
+    for span in _slices(_UNSPACED):
+        table[span][table[span] == WORD] = SYMBOL
+    return table
+
+
+def _slices(spans: str) -> list[slice]:
+    bounds = (span.partition("-") for span in spans.split())
+    return [slice(int(first, 16), int(last or first, 16) + 1) for first, _, last in bounds]
 
 
 def beyond_ascii(data: NDArray[np.uint8]) -> tuple[Ints, Ints, Ints]:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from sparkprep.columnar import compiled
 from sparkprep.columnar.lookup import MISSING, Lookup
-from sparkprep.columnar.ragged import as_arrow, from_numpy, is_string, to_numpy
+from sparkprep.columnar.ragged import Ints, Ragged, as_arrow, from_numpy, is_string, to_numpy
 from sparkprep.columnar.spans import Words
 from sparkprep.columnar.word_table import WordTable
 
@@ -22,6 +22,25 @@ _COMMON = 1 << 17  # Words in the table.
 _WAITING_BYTES = 16 << 20
 _TABLE_WORDS = 5 << 18  # With compiled loops, all words are counted in one table, of up to this many.
 _CHUNK = 1 << 19  # Tokens at a time, so that a huge row's first tokens make the table for the rest.
+
+
+def count_in_rows(rows: Ragged, size: int) -> tuple[Ints, Ints, Ints]:
+    """Each row's different ids in rising order, how often each comes, and the rows' offsets. Ids are below `size`.
+
+    >>> [each.tolist() for each in count_in_rows(Ragged.of(pa.array([[3, 1, 3], [], [3]])), 4)]
+    [[1, 3, 3], [1, 2, 1], [0, 2, 2, 3]]
+    """
+    bits = (size - 1).bit_length()
+    dtype = np.uint32 if (len(rows) + 1) << bits <= 2**32 else np.uint64  # Narrow keys sort twice as fast.
+    firsts = (np.arange(len(rows) + 1) << bits).astype(dtype)
+    keys = np.repeat(firsts[:-1], rows.lengths)
+    keys |= to_numpy(rows.values).astype(dtype)
+    keys.sort()
+    new = np.ones(len(keys) + 1, bool)
+    np.not_equal(keys[1:], keys[:-1], out=new[1:-1])
+    edges = np.flatnonzero(new)
+    keys = keys[edges[:-1]]
+    return keys & dtype((1 << bits) - 1), np.diff(edges), np.searchsorted(keys, firsts)
 
 
 class Counter:

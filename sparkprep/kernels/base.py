@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, NoReturn
 import pyarrow as pa
 
 from sparkprep.columnar.ragged import Ints, is_list, is_string
+from sparkprep.columnar.sparse import is_vector
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
@@ -170,5 +171,7 @@ def type_name(type_: pa.DataType) -> str:
     """
     if is_list(type_):
         return f"array<{type_name(type_.value_type)}>"
+    if is_vector(type_):
+        return "vector"
     names = {"int16": "smallint", "int32": "int", "int64": "bigint", "large_string": "string"}
     return names.get(str(type_), str(type_))

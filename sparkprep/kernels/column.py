@@ -41,3 +41,4 @@ class Column:
     pad_side: str | None = None
     start_id: int | None = None  # Set on a translation target: the first of its `decoder_input_ids`.
     mask_id: int | None = None  # Set for a masked language model: the loader hides some ids behind this one.
+    vector_size: int | None = None  # Of MLlib vectors, if known. Their `vocabulary` names each place.

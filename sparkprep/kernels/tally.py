@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sparkprep.columnar.counter import Counter
-from sparkprep.columnar.ragged import Ints, is_list
+from sparkprep.assets.vocabulary import MAX_ID
+from sparkprep.columnar.counter import Counter, count_in_rows
+from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, is_list, to_numpy
 from sparkprep.kernels.base import Kernel, Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
@@ -18,6 +19,7 @@ from sparkprep.kernels.labels.reading import Reading
 
 MAX_WORDS = 50_000_000
 MAX_LABELS = 1_000_000
+EVERY_ROW = -1  # Under `once_a_row`, the id whose count is the number of rows.
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Count:
     held_out: bool = False  # Tokens met only outside the training split come too, with a count of 0.
     no_label: str | int | None = None
     parse_lists: bool = False
+    once_a_row: bool = False  # The columns hold ids, and each counts once in a row that has it.
 
     @property
     def reading(self) -> Reading:
@@ -83,6 +86,8 @@ class Tally(Kernel):
         for name in self.input_cols:
             if self.count.label_kind:
                 values = self.count.reading.counted(batch[name])
+            elif self.count.once_a_row:
+                values = _once_a_row(batch.ragged(name))
             elif isinstance(column := batch.columns[name], pa.Array) and not is_list(column.type):
                 values = column.drop_null()
             else:
@@ -90,3 +95,13 @@ class Tally(Kernel):
             type_ = pa.int64() if self.count.integers else pa.string()
             self.counter.add(values if values.type == type_ else values.cast(type_))
         return Result({}, [])
+
+
+def _once_a_row(rows: Ragged) -> pa.Array:
+    ids = to_numpy(rows.values)
+    if len(ids) and not 0 <= ids.min() <= ids.max() < MAX_ID:
+        rows = rows.filter((ids >= 0) & (ids < MAX_ID))
+    ids = count_in_rows(rows, int(to_numpy(rows.values).max(initial=0)) + 1)[0].astype(np.int64)
+    return from_numpy(
+        np.append(ids, np.full(len(rows) if rows.valid is None else rows.valid.sum(), EVERY_ROW))
+    )

@@ -16,6 +16,7 @@ from sparkprep.assets.vectors import Vectors
 from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.collate.arrays import Attention, to_arrays
 from sparkprep.collate.masks import masks_for
+from sparkprep.columnar.sparse import is_vector
 from sparkprep.dataset.manifest import Manifest, read_manifest
 from sparkprep.dataset.plan_files import plan_meaning
 from sparkprep.dataset.shards import nullable
@@ -106,6 +107,7 @@ class Dataset:
         embed: Sequence[str] = (),
         state: Mapping[str, Any] | None = None,
         *,
+        dense: Sequence[str] = (),
         trim: bool = False,
         group_by_length: bool = False,
         attention: Attention = "padding",
@@ -122,7 +124,7 @@ class Dataset:
         mask_share       For `mlm`: the share of tokens to predict, 0.15 by default. With 0 nothing is hidden.
         whole_words      For `mlm`: choose all the pieces of a word together.
 
-        `sparkprep.collate.arrays.expand` describes one_hot, embed, trim, attention and label_masks.
+        `sparkprep.collate.arrays.expand` describes one_hot, embed, dense, trim, attention and label_masks.
         """
         batch_size, world_size = _integer("batch_size", batch_size, 1), _integer("world_size", world_size, 1)
         if _integer("rank", rank, 0) >= world_size:
@@ -137,7 +139,7 @@ class Dataset:
             POOL_BATCHES * batch_size if group_by_length else 0,
         )
         options: dict[str, Any] = {"one_hot": one_hot or (), "embed": embed or (), "trim": trim}
-        options |= {"attention": attention, "label_masks": label_masks}
+        options |= {"attention": attention, "label_masks": label_masks, "dense": dense or ()}
         options["masks"] = masks_for(self.columns, mask_share, whole_words)
         to_arrays(self.head(0), self.columns, **options)  # A wrong option fails here, not in the loop.
         batches = Batches(
@@ -230,7 +232,7 @@ def _difference(first_root: Location, first: Manifest, other_root: Location, oth
 
 
 def _describe(column: Column) -> str:
-    facts = [str(column.type), column.role]
+    facts = ["vector" if is_vector(column.type) else str(column.type), column.role]
     if column.width is not None:
         facts.append(f"width {column.width:,}")
     if column.vocabulary is not None:

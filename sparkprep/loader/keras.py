@@ -10,6 +10,7 @@ from keras.utils import PyDataset
 
 from sparkprep.collate.arrays import Arrays, mask_name, to_arrays
 from sparkprep.collate.masks import is_masked, masks_for
+from sparkprep.columnar.sparse import is_vector
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.kernels.column import IGNORE
 from sparkprep.loader.dataset import Dataset
@@ -36,16 +37,18 @@ class KerasBatches(PyDataset):
         super().__init__()
         if "state" in options:
             raise ParameterError("KerasBatches takes no state. Pass the epoch to start from.")
+        vectors = [name for name, c in data.columns.items() if is_vector(c.type)]
+        options["dense"] = vectors  # Keras takes one array for an input.
         self._data, self._options = data, {"batch_size": batch_size, **options, "label_masks": True}
         self._batches = data.batches(epoch=epoch, **self._options)
-        keys = list(
-            to_arrays(data.head(0), data.columns, masks=masks_for(data.columns, options.get("mask_share")))
-        )
+        masks = masks_for(data.columns, options.get("mask_share"))
+        keys = list(to_arrays(data.head(0), data.columns, masks=masks, dense=vectors))
         columns = data.columns.items()
         outputs = [name for name, c in columns if c.role == "targets" or c.start_id is not None]
         outputs += [name for name, c in columns if c.role in ("label", "multilabel", "number")]
         self._y = y or next(iter(outputs), "labels" if "labels" in keys else None)
         inputs = [name for name, c in columns if c.role == "ids" and name != self._y]
+        inputs = inputs or [name for name in vectors if name != self._y]
         inputs += [key for key in keys if key == "decoder_input_ids"]
         self._x = x or (inputs[0] if len(inputs) == 1 else inputs)
         named = [self._x] if isinstance(self._x, str) else [*self._x]

@@ -40,6 +40,7 @@ REASONS = {
     "outside_range": "outside the positions that were asked for",
     "same_after_cut": "the two sides differ only past the length",
     "same_replies": "the chosen reply is the same as the rejected one",
+    "starts_no_ngram": "too near the end of its row to start an n-gram",
     "stop_word": "a stop word",
     "subsampled": "a frequent word, thinned out",
     "template_error": "refused by the chat template",

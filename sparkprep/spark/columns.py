@@ -7,12 +7,14 @@ from inspect import signature
 from typing import Any
 
 import pyarrow as pa
-from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
+from pyspark.sql.pandas.types import to_arrow_type
 from pyspark.sql.types import StructField, StructType
 
 from sparkprep.assets.registry import AssetRegistry
+from sparkprep.columnar.sparse import is_vector
 from sparkprep.dataset.shards import nullable
 from sparkprep.kernels.column import Column
+from sparkprep.spark.mllib_vectors import spark_type
 
 _named = AssetRegistry()  # Metadata holds only a vocabulary's name. The stages that follow find it here.
 # Older Sparks assume it; newer ones fail on a timestamp without it.
@@ -24,6 +26,8 @@ def columns_of(schema: StructType) -> dict[str, Column]:
     for field, type_ in zip(schema, arrow_schema(schema).types, strict=True):
         facts = dict(field.metadata.get("sparkprep", {}))
         facts["vocabulary"] = _named.get(facts.get("vocabulary", ""))
+        if is_vector(type_):
+            facts.setdefault("vector_size", field.metadata.get("ml_attr", {}).get("num_attrs"))
         columns[field.name] = Column(type_, **facts)
     return columns
 
@@ -40,7 +44,7 @@ def arrow_schema(schema: StructType) -> pa.Schema:
 
 def schema_of(columns: Mapping[str, Column]) -> StructType:
     return StructType(
-        [StructField(name, from_arrow_type(c.type), True, _metadata(c)) for name, c in columns.items()]
+        [StructField(name, spark_type(c.type), True, _metadata(c)) for name, c in columns.items()]
     )
 
 
@@ -56,4 +60,7 @@ def _metadata(column: Column) -> dict[str, Any]:
     if column.vocabulary is not None:
         facts["vocabulary"] = _named.add(column.vocabulary)
     facts = {key: fact for key, fact in facts.items() if fact is not None}
-    return {"sparkprep": facts}
+    sized = (
+        {"ml_attr": {"num_attrs": column.vector_size}} if column.vector_size else {}
+    )  # For MLlib's stages.
+    return {"sparkprep": facts} | sized

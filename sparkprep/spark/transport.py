@@ -11,13 +11,14 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_type
 
 from sparkprep.columnar.ragged import Ragged, offsets_of, whole
+from sparkprep.columnar.sparse import is_vector
 from sparkprep.engine.plan import Plan
 from sparkprep.engine.runner import Runner
 from sparkprep.kernels.base import Kernel
 from sparkprep.spark.columns import columns_of, schema_of
+from sparkprep.spark.mllib_vectors import as_declared, received, returned_type, vectors_of
 from sparkprep.spark.row_locations import by_value
 from sparkprep.spark.row_source import Batches, column, is_cached, mapped
 from sparkprep.spark.session.shipping import shipped
@@ -48,6 +49,7 @@ def transform(frame: DataFrame, step: Kernel) -> DataFrame:
     else:
         # Spark would hand our Series straight to a user's UDF of the same kind. An expression between stops it.
         new = {fields[0].name: F.element_at(F.array(values), 1)}
+    new = {name: received(value, made[name].type, frame.sparkSession) for name, value in new.items()}
     new = {name: value.alias(name, metadata=fields[name].metadata) for name, value in new.items()}
     result = frame.withColumns(new).drop(_MADE) if new else frame.drop(_MADE)
     if not step.changes_rows and not step.splits and not set(made) & set(given):
@@ -83,14 +85,17 @@ def _udf(plan: Plan, spark: Any) -> Column:
     def run(batches):  # type: ignore[no-untyped-def]
         return evaluate(batches)
 
-    # One null would turn a column of int64 into floats, so those travel as text.
-    inputs = [
-        column(name).cast("string") if plan.given[name].type == pa.int64() else column(name)
-        for name in plan.inputs
-    ]
+    inputs = [_sent(column(name), plan.given[name].type) for name in plan.inputs]
     run.__name__ = plan.steps[-1].name
     run.__annotations__ = {"batches": Iterator[pd.Series], "return": Iterator[pd.Series]}
-    return F.pandas_udf(run, from_arrow_type(type_))(*inputs)  # type: ignore[call-overload]
+    return F.pandas_udf(run, returned_type(type_, spark))(*inputs)  # type: ignore[call-overload]
+
+
+def _sent(values: Column, type_: pa.DataType) -> Column:
+    if is_vector(type_):
+        return F.unwrap_udt(values)
+    # One null would turn a column of int64 into floats, so those travel as text.
+    return values.cast("string") if type_ == pa.int64() else values
 
 
 def _evaluate(plan: Plan, type_: pa.DataType, batches: Iterator[Any]) -> Iterator[pd.Series]:
@@ -126,6 +131,8 @@ def _gathered(pieces: Sequence[tuple[pa.Array, Any]], start: int, stop: int, typ
 def _to_arrow(values: pd.Series | pd.DataFrame, type_: pa.DataType) -> pa.Array:
     if isinstance(values, pd.DataFrame):
         fields = [_to_arrow(values[field.name], field.type) for field in type_]
+        if is_vector(type_):
+            return vectors_of(fields, type_)
         return pa.StructArray.from_arrays(fields, fields=type_)
     if type_ == pa.int64() and values.dtype == object:
         return whole(pa.array(values, pa.string(), from_pandas=True)).cast(type_)
@@ -143,4 +150,4 @@ def opaque(values: pa.Array) -> pd.Series:
     Spark calls `list()` on each row of a nested result, through the Series' `map`, which makes a pandas UDF
     slower than a row UDF. These values need no such mending. A test fails if Spark finds another way in.
     """
-    return pd.Series(_Opaque(values), copy=False)
+    return pd.Series(_Opaque(as_declared(values)), copy=False)

@@ -5,14 +5,15 @@ Recipes reach Spark only through `sparkprep`'s lazy names, so that `--help` is q
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast, get_args
 
 import sparkprep
-from sparkprep.choices import SplitMode, TooLong, UnknownWord
-from sparkprep.errors import ParameterError
+from sparkprep.choices import SplitMode, TooLong, UnknownWord, WholeKind
+from sparkprep.errors import ParameterError, shorten
 from sparkprep.tasks.auto_length import TRIAL_LENGTH, WHOLE, length_keeping
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, Options, flag, setting
@@ -194,7 +195,7 @@ class Words(Recipe):
 
         from sparkprep.kernels.text.tokenize import split
 
-        words = split(pa.array([text]), self.word_mode or "whitespace", self.lowercase)
+        words = split(pa.array([text]), "whitespace", self.lowercase)
         return list(words.to_arrow()[0].as_py())
 
     @property
@@ -226,20 +227,73 @@ class Text(Words):
 
     tokenizer: str = setting(
         PIPELINE,
-        "Split text at whitespace and punctuation, at whitespace only, or into characters.",
+        "Split text at whitespace and punctuation, at whitespace only, or into characters. unspaced is like "
+        "punctuation, but splits scripts without spaces, such as Chinese, into characters.",
         "punctuation",
         "|".join(MODES),
     )
+    token_pattern: str | None = setting(
+        PIPELINE,
+        "Take the matches of this Python regular expression as the tokens. Use it instead of --tokenizer.",
+        None,
+        "REGEX",
+    )
+    whole_token: Sequence[str] = setting(
+        PIPELINE, "Never split this token, such as <unk>. Can be repeated.", (), "TOKEN"
+    )
+    whole_kind: Sequence[str] = setting(
+        PIPELINE, "Never split this kind of token. Can be repeated.", (), one_of=get_args(WholeKind)
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.token_pattern:
+            return
+        if self.tokenizer != self.settings()["tokenizer"].default:
+            raise ParameterError("--token-pattern and --tokenizer both say how to split. Leave one out.")
+        try:
+            re.compile(self.token_pattern)
+        except re.error as error:
+            raise ParameterError(
+                f"--token-pattern must be a regular expression such as '\\w+', not {shorten(self.token_pattern)} "
+                f"({error})."
+            ) from None
 
     @property
     def word_mode(self) -> str | None:
-        return self.tokenizer
+        return "regex" if self.token_pattern else self.tokenizer
+
+    def tokens_of(self, text: str, vocabulary: Any) -> list[str]:
+        import pyarrow as pa
+
+        if self.word_mode is None:
+            return super().tokens_of(text, vocabulary)
+        return list(self.splitter("text", "words").step().tokens(pa.array([text])).to_arrow()[0].as_py())
+
+    def word_stages(self, inputs: Inputs, column: str, words: str) -> tuple[list[Any], str]:
+        """The stages that make `words` of a column of text or of ready tokens, and the name of the result."""
+        if not inputs.types.get(column, "").startswith("array"):
+            return [self.splitter(column, words)], words
+        for name in ("token_pattern", "whole_token", "whole_kind"):
+            if getattr(self, name):
+                raise ParameterError(
+                    f"{flag(name)} has no use with column {column!r}, which is already split. Leave it out."
+                )
+        if not self.lowercase:
+            return [], column
+        return [sparkprep.TokenNormalizer(inputCol=column, outputCol=words, lowercase=True)], words
 
     def splitter(self, text: str, words: str) -> Any:
         if self.tokenizer not in MODES:
             raise ParameterError(f"--tokenizer must be one of {', '.join(MODES)}, not {self.tokenizer!r}.")
         return sparkprep.WordTokenizer(
-            inputCol=text, outputCol=words, mode=cast(SplitMode, self.tokenizer), lowercase=self.lowercase
+            inputCol=text,
+            outputCol=words,
+            mode=cast(SplitMode, self.word_mode or self.tokenizer),
+            lowercase=self.lowercase,
+            pattern=self.token_pattern or None,
+            wholeTokens=self.whole_token,
+            wholeKinds=self.whole_kind,
         )
 
 
@@ -248,10 +302,34 @@ class OneText(Text):
     text_col: Sequence[str] = setting(
         COLUMNS, "Column of text. Repeat the option to join several columns.", (), "NAME"
     )
+    tokens_col: str | None = setting(
+        COLUMNS,
+        "Column that already holds lists of words or item ids. Use it instead of --text-col.",
+        None,
+        "NAME",
+    )
 
     @property
     def content(self) -> Content:
-        return "fields" if self.text_col[1:] else "text"
+        return "words" if self.tokens_col else "fields" if self.text_col[1:] else "text"
+
+    @property
+    def word_mode(self) -> str | None:
+        return None if self.tokens_col else super().word_mode
+
+    def texts(self, header: Header, besides: Sequence[str] = ()) -> list[str]:
+        """The columns of text, or the one of ready tokens."""
+        if not self.tokens_col:
+            return header.texts(self.text_col, besides)
+        if self.text_col:
+            raise ParameterError("--tokens-col and --text-col both name the input. Leave one out.")
+        name = header.named(self.tokens_col)
+        if not (type_ := (header.nested | header.types)[name]).startswith("array"):
+            raise ParameterError(
+                f"--tokens-col: column {name!r} holds {type_}, not lists of tokens. For words between spaces, pass "
+                f"--text-col {name} --tokenizer whitespace."
+            )
+        return [name]
 
     def joined(self, inputs: Inputs, separator: str = " ") -> tuple[list[Any], str]:
         """The stages that make one column of the text fields, and its name."""

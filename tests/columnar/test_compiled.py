@@ -26,7 +26,7 @@ from tests.kernels.support import layouts, run
 
 pytest.importorskip("numba")
 
-MODES = ["whitespace", "punctuation", "char"]
+MODES = ["whitespace", "punctuation", "char", "unspaced"]
 TRICKY = "aZ_ \t\0.,\u00a0\u0301\u200dÉİΣ’😀\u3000"
 TEXTS = st.lists(st.none() | st.text(st.sampled_from(TRICKY) | st.characters(codec="utf-8")), min_size=1)
 WORDS = st.lists(

@@ -77,7 +77,7 @@ def test_unknown_words_are_counted_exactly_in_a_small_input_and_blamed_on_their_
 
 def test_a_script_without_spaces_is_noticed():
     manifest, _ = classified([("日本語の文" * 3 + str(n), "ab"[n % 2]) for n in range(100)], 1)
-    assert [found.mend for found in findings(manifest)] == ["`--tokenizer char` splits such text."]
+    assert [found.mend for found in findings(manifest)] == ["`--tokenizer unspaced` splits such text."]
 
 
 @pytest.mark.parametrize(

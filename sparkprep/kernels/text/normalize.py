@@ -41,6 +41,9 @@ class Normalize(Kernel):
     stop_words: Sequence[str] = setting(
         "Words to remove. They are normalized in the same way as the input.", ()
     )
+    ignore_case: bool = setting(
+        "Whether to match stop words in any case. Other words keep their case.", False
+    )
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         self.expect(columns, self.input_col, WORDS)
@@ -58,7 +61,7 @@ class Normalize(Kernel):
         encoded = rows.values.cast(pa.string()).dictionary_encode()
         distinct, places = self._clean(encoded.dictionary), to_numpy(encoded.indices)
         empty = (to_numpy(pc.binary_length(distinct)) == 0)[places]
-        stopped = to_numpy(pc.is_in(distinct, self._stop_words))[places] & ~empty
+        stopped = to_numpy(pc.is_in(self._folded(distinct), self._stop_words))[places] & ~empty
         removed = {"empty_token": np.flatnonzero(empty), "stop_word": np.flatnonzero(stopped)}
         kept = rows.with_values(places).filter(~(empty | stopped))
         flow = Flow(self.input_col, self.output_col, removed)
@@ -66,7 +69,10 @@ class Normalize(Kernel):
 
     @cached_property
     def _stop_words(self) -> pa.Array:
-        return self._clean(pa.array(self.stop_words, pa.string()))
+        return self._folded(self._clean(pa.array(self.stop_words, pa.string())))
+
+    def _folded(self, words: pa.Array) -> pa.Array:
+        return pc.utf8_lower(words) if self.ignore_case else words
 
     def _clean(self, words: pa.Array) -> pa.Array:
         if self.form:

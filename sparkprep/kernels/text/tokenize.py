@@ -7,22 +7,46 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property, partial
+from operator import itemgetter
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sparkprep.choices import SplitMode
+from sparkprep.choices import SplitMode, WholeKind
 from sparkprep.columnar import compiled
-from sparkprep.columnar.characters import MARK, SPACE, SYMBOL, WORD, beyond_ascii, check_utf8, classes
-from sparkprep.columnar.ragged import Bools, Ints, Ragged, ranges, string_bytes, validity
+from sparkprep.columnar.characters import (
+    MARK,
+    SPACE,
+    SYMBOL,
+    WORD,
+    beyond_ascii,
+    check_utf8,
+    classes,
+    unspaced_classes,
+)
+from sparkprep.columnar.ragged import (
+    Bools,
+    Ints,
+    Ragged,
+    as_arrow,
+    ranges,
+    string_bytes,
+    strings_from,
+    to_numpy,
+    validity,
+)
 from sparkprep.columnar.spans import Words
 from sparkprep.kernels.base import TEXT, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import Column
+from sparkprep.kernels.text.whole_tokens import split_around, whole_pattern, whole_spans
 from sparkprep.options import setting
 
 Bytes = NDArray[np.uint8]
@@ -31,6 +55,7 @@ Wide = tuple[Ints, Ints, Ints]
 _KINDS = {
     "whitespace": [WORD, SPACE, WORD, WORD],
     "punctuation": [WORD, SPACE, SYMBOL, MARK],
+    "unspaced": [WORD, SPACE, SYMBOL, MARK],
     "char": [SYMBOL] * 4,
 }
 _HUGE = 1 << 22  # Bytes. The runner cuts batches well below this, so only a single row gets there.
@@ -42,23 +67,81 @@ class Tokenize(Kernel):
 
     input_col: str = setting("Column of text.")
     output_col: str = setting("Output column of words.")
-    mode: SplitMode = setting(
-        "'whitespace' splits as str.split() does. 'punctuation' also makes each symbol a token. 'char' makes "
-        "each character a token.",
+    mode: Literal[SplitMode, "regex"] = setting(
+        "'whitespace' splits as str.split() does. 'punctuation' also makes each symbol a token. 'unspaced' does "
+        "the same for each character of a script without spaces, such as Chinese or Thai. 'char' makes every "
+        "character a token. 'regex' takes the matches of pattern.",
         "whitespace",
     )
     lowercase: bool = setting("Whether to lowercase the text first.", False)
+    pattern: str | None = setting(
+        "With mode='regex', the Python regular expression that matches a token.", None
+    )
+    whole_tokens: Sequence[str] = setting("Tokens that are never split, such as '<unk>'.", ())
+    whole_kinds: Sequence[str] = setting(
+        "Kinds of token that are never split.", (), one_of=get_args(WholeKind)
+    )
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         self.expect(columns, self.input_col, TEXT)
+        if self.mode == "regex" and not self.pattern:
+            self.refuse(r"mode='regex' needs a pattern for the tokens, such as '\w+'.")
+        if self.mode != "regex" and self.pattern is not None:
+            self.refuse(f"pattern has no use with mode={self.mode!r}. Set mode='regex'.")
+        try:
+            re.compile(self.pattern or "")
+        except re.error as error:
+            self.refuse(f"pattern={self.pattern!r} is not a regular expression ({error}).")
+        if "" in self.whole_tokens:
+            self.refuse("wholeTokens holds an empty string. Leave it out.")
         return {self.output_col: Column(pa.list_(pa.string()))}
 
     def row_bytes(self, batch: Batch) -> Ints:
         return np.diff(string_bytes(batch[self.input_col])[1]) * 16
 
     def run(self, batch: Batch) -> Result:
-        rows = split(batch[self.input_col], self.mode, self.lowercase)
-        return Result({self.output_col: rows}, [Flow(None, self.output_col)])
+        return Result({self.output_col: self.tokens(batch[self.input_col])}, [Flow(None, self.output_col)])
+
+    def tokens(self, text: pa.Array) -> Ragged:
+        if self.mode != "regex" and not self._whole:
+            return split(text, self.mode, self.lowercase)
+        data, offsets, _ = decoded(text, self.lowercase)
+        text = strings_from(data, offsets, validity(text))
+        cut = partial(matches, pattern=self.pattern) if self.pattern else partial(split, mode=self.mode)
+        if not self._whole:
+            return cut(text)
+        rows = split_around(text, *whole_spans(text, self._whole, unspaced_classes()), cut)
+        if self._sought.to_pylist() == list(self.whole_tokens):
+            return rows
+        # They are spelled as they were given, so that '<UNK>' is still the vocabulary's.
+        words = as_arrow(rows.values)
+        spelled = pa.array(self.whole_tokens, pa.string()).take(pc.index_in(words, self._sought))
+        return rows.with_values(pc.coalesce(spelled, words))
+
+    @cached_property
+    def _sought(self) -> pa.Array:
+        tokens = pa.array(self.whole_tokens, pa.string())
+        return pc.utf8_lower(tokens) if self.lowercase else tokens
+
+    @cached_property
+    def _whole(self) -> str:
+        return whole_pattern(self._sought.to_pylist() if self.whole_tokens else [], self.whole_kinds)
+
+
+def matches(text: pa.Array, pattern: str) -> Ragged:
+    """Each text's matches that are not empty. A group in the pattern does not narrow a match.
+
+    >>> matches(pa.array(["ab 1a", None]), r"(a)b?|x*").to_arrow().to_pylist()
+    [['ab', 'a'], None]
+    """
+    regex, texts = re.compile(pattern), text.fill_null("").to_pylist()
+    found: Any = map(regex.findall, texts)
+    if regex.groups:
+        found = map(list, map(partial(map, itemgetter(0)), map(regex.finditer, texts)))
+    rows = Ragged.of(pa.array(list(found), pa.list_(pa.string())))
+    filled = to_numpy(pc.binary_length(rows.values)) > 0
+    rows = rows if filled.all() else rows.filter(filled)
+    return Ragged(rows.values, rows.offsets, validity(text))
 
 
 def split(text: pa.Array, mode: str = "whitespace", lowercase: bool = False) -> Ragged:
@@ -80,8 +163,8 @@ def split(text: pa.Array, mode: str = "whitespace", lowercase: bool = False) -> 
             inside[ranges(places[spaces] + 1, sizes[spaces])] = False
         np.not_equal(inside[1:], inside[:-1], out=cut)
         cut[offsets] = True
-        if mode == "punctuation":
-            _cut_at_symbols(data, wide, cut)
+        if mode != "whitespace":
+            _cut_at_symbols(data, wide, cut, _classes(mode))
         starts = _places(cut & inside[1:])
         lengths = _places(np.logical_and(cut, inside[:-1], out=cut))
         lengths -= starts
@@ -96,13 +179,17 @@ def _split_compiled(loops: Any, text: pa.Array, mode: str, lowercase: bool) -> R
         check_utf8(text)
     starts, ends = np.empty((2, len(data) + 1), np.int32)
     kinds = np.array(_KINDS[mode], np.uint8)
-    bounds, foreign = loops.split(data, offsets, kinds[classes()[:128]], kinds, classes(), starts, ends)
+    bounds, foreign = loops.split(data, offsets, kinds[classes()[:128]], kinds, _classes(mode), starts, ends)
     if lowercase and foreign:
         return _split_compiled(loops, pc.utf8_lower(text), mode, False)
     starts, ends = starts[: bounds[-1]], ends[: bounds[-1]]
     return Ragged(
         Words(loops.lowercased(data) if lowercase else data, starts, ends - starts), bounds, validity(text)
     )
+
+
+def _classes(mode: str) -> Bytes:
+    return unspaced_classes() if mode == "unspaced" else classes()
 
 
 def _places(mask: Bools) -> Ints:
@@ -130,13 +217,13 @@ def decoded(text: pa.Array, lowercase: bool) -> tuple[Bytes, Ints, Wide | None]:
     return data, offsets, wide
 
 
-def _cut_at_symbols(data: Bytes, wide: Wide | None, cut: Bools) -> None:
+def _cut_at_symbols(data: Bytes, wide: Wide | None, cut: Bools, table: Bytes) -> None:
     """Make each symbol, with the marks that follow it, a token of its own."""
     word = ((data | 32) - 97 < 26) | (data - 48 < 10) | (data == 95) | (data >= 0x80)
     alone = ~word
     if wide:
         places, sizes, codes = wide
-        kinds = classes()[codes]
+        kinds = table[codes]
         other = (kinds != WORD) & (kinds != MARK)
         word[ranges(places[other], sizes[other])] = False
         alone[places[kinds == SYMBOL]] = True

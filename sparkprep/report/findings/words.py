@@ -78,7 +78,7 @@ def of_vocabulary(manifest: Manifest, words: Words, which: str) -> Iterator[Find
     spellings = words.vocabulary.words
     long = is_string(spellings.type) and pc.mean(pc.binary_length(spellings)).as_py() > 30
     if once > 0.8 * size and long and manifest.task != "tag" and not manifest.options.get("tokens_col"):
-        option = setting(manifest, "tokenizer" if manifest.task else "mode", "char")
+        option = setting(manifest, "tokenizer" if manifest.task else "mode", "unspaced")
         yield Finding(
             True,
             f"Most words{which} are long and come once, as when a script has no spaces.",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Iterable, Iterator
 
 from sparkprep.dataset.manifest import Manifest
@@ -25,7 +26,8 @@ def misread_markers(texts: Iterable[str], recipe: Recipe, manifest: Manifest) ->
     if cut := [marker for marker, pieces in tokens.items() if len(pieces) > 1]:
         yield (
             f"The text holds {listed(cut, 5)}, which the tokenizer cuts up, as into {listed(tokens[cut[0]], 8)}. "
-            "Use the raw text, or remove such markers. Among word tokenizers, --tokenizer whitespace keeps them whole."
+            "Use the raw text, or remove such markers. With a word tokenizer, "
+            f"--whole-token {shlex.quote(cut[0])} keeps one whole."
         )
     if own := [marker for marker, pieces in tokens.items() if len(pieces) == 1 and pieces[0] in specials]:
         yield (

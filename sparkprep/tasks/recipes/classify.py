@@ -9,12 +9,13 @@ from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import LABEL_NAMES, Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, setting
 from sparkprep.tasks.recipe import Content, Embedded, OneText, prefixed
-from sparkprep.tasks.recipes.labelled import Labelled
-from sparkprep.tasks.recipes.subwords import Subwords
+from sparkprep.tasks.recipes.shared.labelled import Labelled
+from sparkprep.tasks.recipes.shared.subwords import Subwords
+from sparkprep.tasks.recipes.shared.word_features import NGrams, StopWords
 
 
 @dataclass(frozen=True, kw_only=True)
-class Classify(Labelled, Subwords, Embedded, OneText):
+class Classify(Labelled, Subwords, Embedded, NGrams, StopWords, OneText):
     """Prepare labelled text for classification or regression.
 
     Each sample has input_ids, length and label.
@@ -50,6 +51,19 @@ class Classify(Labelled, Subwords, Embedded, OneText):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check_prefix("prefix")
+        if self.ngrams and self.too_long in ("keep-tail", "window"):
+            raise ParameterError(
+                f"--too-long {self.too_long} would part the n-grams from their words, which come first in a row. "
+                "Choose keep-head or drop."
+            )
+        if self.ngrams and self.vectors:
+            raise ParameterError(
+                "--ngrams has no use with --vectors, whose words are the vocabulary. Leave one out."
+            )
+        if self.prefix and self.tokens_col:
+            raise ParameterError(
+                "--prefix goes before text, and --tokens-col is already split. Leave one out."
+            )
         if self.pair_col and not self.has_model:
             raise ParameterError("--pair-col needs --tokenizer MODEL. To join two fields, repeat --text-col.")
 
@@ -85,7 +99,7 @@ class Classify(Labelled, Subwords, Embedded, OneText):
         named = named if self._several else named[-1:]
         labels = [name for name in header.types if name.lower() in (*LABEL_NAMES, *map(str.lower, named))]
         pair = [header.named(self.pair_col)] if self.pair_col else []
-        text = header.texts(self.text_col, besides=labels + pair) + pair
+        text = self.texts(header, besides=labels + pair) + pair
         rest = [name for name in header.types if name not in text and name.lower() != "id"]
         rest = [name for name in rest if name not in self.keep_col] or rest
         found = [header.label("label_col", name, LABEL_NAMES, rest) for name in named or [None]]  # type: ignore[list-item]
@@ -109,10 +123,11 @@ class Classify(Labelled, Subwords, Embedded, OneText):
         joining, text = prefixed(joining, text, self.prefix)
         if self.has_model:
             return [*joining, *self._labellers(inputs), self.framed(text, **pair)]
+        splitting, words = self.word_stages(inputs, text, "_tokens")
         return [
             *joining,
-            self.splitter(text, "_tokens"),
-            self.indexer("_tokens", "_ids"),
+            *splitting,
+            self.indexer(words, "_ids"),
             *self._labellers(inputs),
             self.shaper("_ids", "input_ids", lengthCol="length"),
         ]

@@ -9,7 +9,7 @@ from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import PIPELINE, changed, setting
 from sparkprep.tasks.recipe import OneText, Shaped, prefixed
-from sparkprep.tasks.recipes.subwords import Subwords
+from sparkprep.tasks.recipes.shared.subwords import Subwords
 
 SPECIAL_TOKENS = ("<PAD>", "<UNK>", "<BOS>", "<EOS>")
 BOS, EOS = 2, 3
@@ -49,6 +49,9 @@ class Lm(Subwords, OneText):
         super().__post_init__()
         if self.too_long != "window":  # A text that goes on in further windows has its prefix in the first.
             self.check_prefix("prefix")
+        if self.tokens_col and (self.prefix or self.unit == "sentence"):
+            option = "--prefix" if self.prefix else "--unit sentence"
+            raise ParameterError(f"{option} works on text, and --tokens-col is already split. Leave one out.")
         if self.pack and self.stride:
             raise ParameterError(
                 "--stride has no use with --pack, whose blocks share no token. Leave it out."
@@ -83,7 +86,7 @@ class Lm(Subwords, OneText):
         return super().reading() | {"unit": "line" if self.unit == "line" else "file"}
 
     def inputs(self, header: Header) -> Inputs:
-        return header.inputs(header.texts(self.text_col))
+        return header.inputs(self.texts(header))
 
     def before_splitting(self, inputs: Inputs) -> Any:
         if self.unit != "sentence" or len(inputs.text) > 1:
@@ -102,10 +105,8 @@ class Lm(Subwords, OneText):
             stages.append(self.pieces(text, "_ids"))
             (bos, eos), pad = self.marks(ended=True), self.model.pad_id
         else:
-            stages += (
-                self.splitter(text, "_tokens"),
-                self.indexer("_tokens", "_ids", specialTokens=SPECIAL_TOKENS),
-            )
+            splitting, words = self.word_stages(inputs, text, "_tokens")
+            stages += [*splitting, self.indexer(words, "_ids", specialTokens=SPECIAL_TOKENS)]
             bos, eos, pad = BOS, EOS, 0
         if self.pack == "documents":
             shape: dict[str, Any] = (

@@ -10,7 +10,7 @@ from sparkprep.errors import ParameterError, shorten
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, INPUT, PIPELINE, SPLITS, changed, flag, setting
 from sparkprep.tasks.recipe import Content, Text, prefixed
-from sparkprep.tasks.recipes.subwords import Subwords
+from sparkprep.tasks.recipes.shared.subwords import Subwords
 
 if TYPE_CHECKING:
     from sparkprep.spark.row_source import RowSource
@@ -151,11 +151,9 @@ class Seq2Seq(Subwords, Text):
     def stages(self, inputs: Inputs) -> list[Any]:
         if self.shared_vocab and (self.source_vocab or self.target_vocab):
             raise ParameterError("--shared-vocab fits a vocabulary. To share a file, give it for both sides.")
-        split = self.pieces if self.has_model else self.splitter
         stages, source = prefixed([], inputs.text[0], self.source_prefix)
-        stages += [
-            split(text, f"_{side}_tokens") for side, text in zip(SIDES, (source, inputs.text[1]), strict=True)
-        ]
+        for side, text in zip(SIDES, (source, inputs.text[1]), strict=True):
+            stages += self._tokenizers(inputs, text, f"_{side}_tokens")
         if self.max_ratio:
             sides = {"inputCol": "_source_tokens", "otherCol": "_target_tokens"}
             stages.append(sparkprep.LengthRatioFilter(maxRatio=self.max_ratio, **sides))
@@ -173,6 +171,14 @@ class Seq2Seq(Subwords, Text):
     @property
     def fits_words(self) -> bool:
         return super().fits_words and not (self.source_vocab and self.target_vocab)
+
+    def _tokenizers(self, inputs: Inputs, text: str, tokens: str) -> list[Any]:
+        if self.has_model:
+            return [self.pieces(text, tokens)]
+        # Later stages find each side under its own name, so ready tokens get that too.
+        return self.word_stages(inputs, text, tokens)[0] or [
+            sparkprep.TokenNormalizer(inputCol=text, outputCol=tokens)
+        ]
 
     def _word_shapers(self) -> list[Any]:
         stages = [self._indexer(*sides) for sides in (SIDES, SIDES[::-1])]

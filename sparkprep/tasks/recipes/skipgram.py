@@ -5,14 +5,14 @@ from typing import Any
 
 import sparkprep
 from sparkprep.choices import UnknownWord
-from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
-from sparkprep.tasks.recipe import KEY, Content, OneText, Words, estimator_of
+from sparkprep.tasks.recipe import KEY, OneText, Words, estimator_of
+from sparkprep.tasks.recipes.shared.word_features import StopWords
 
 
 @dataclass(frozen=True, kw_only=True)
-class SkipGram(OneText):
+class SkipGram(StopWords, OneText):
     """Prepare word2vec pairs from text or click sessions.
 
     Each sample has token and context. --negatives adds negative samples.
@@ -22,12 +22,6 @@ class SkipGram(OneText):
     example = "sparkprep skipgram books/ out --lowercase --max-skips 5 --negatives 5"
     keyed = True
 
-    tokens_col: str | None = setting(
-        COLUMNS,
-        "Column that already holds lists of words or item ids. Use it instead of --text-col.",
-        None,
-        "NAME",
-    )
     key_col: str | None = setting(
         COLUMNS,
         "Column that identifies each row and seeds its random draws. By default, the row's file and offset "
@@ -63,30 +57,13 @@ class SkipGram(OneText):
     def reading(self) -> dict[str, Any]:
         return super().reading() | {"unit": "line" if self.unit == "line" else "file"}
 
-    @property
-    def content(self) -> Content:
-        return "words" if self.tokens_col else super().content
-
     def inputs(self, header: Header) -> Inputs:
-        if self.tokens_col and self.text_col:
-            raise ParameterError("--tokens-col and --text-col both name the input. Leave one out.")
-        text = [header.named(self.tokens_col)] if self.tokens_col else header.texts(self.text_col)
-        return header.inputs(text, other=[header.named(self.key_col)] if self.key_col else [])
-
-    @property
-    def word_mode(self) -> str | None:
-        return None if self.tokens_col else super().word_mode
+        return header.inputs(self.texts(header), other=[header.named(self.key_col)] if self.key_col else [])
 
     def stages(self, inputs: Inputs) -> list[Any]:
-        stages, words = self.joined(inputs)
-        if not self.tokens_col:
-            stages, words = [*stages, self.splitter(words, "_tokens")], "_tokens"
-        elif self.lowercase:
-            stages, words = (
-                [sparkprep.TokenNormalizer(inputCol=words, outputCol="_tokens", lowercase=True)],
-                "_tokens",
-            )
-        stages.append(self.indexer(words, ids := "_ids"))
+        stages, text = self.joined(inputs)
+        splitting, words = self.word_stages(inputs, text, "_tokens")
+        stages += [*splitting, self.indexer(words, ids := "_ids")]
         key = inputs.other[0] if inputs.other else KEY
         draws: dict[str, Any] = {"seed": self.seed, "keyCol": key, "optionalCols": [key]}
         if self.subsample:

@@ -8,8 +8,8 @@ from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, setting
 from sparkprep.tasks.recipe import MODES, Content, Embedded
-from sparkprep.tasks.recipes.labelled import Labelled
-from sparkprep.tasks.recipes.subwords import Subwords
+from sparkprep.tasks.recipes.shared.labelled import Labelled
+from sparkprep.tasks.recipes.shared.subwords import Subwords
 
 if TYPE_CHECKING:
     from sparkprep.spark.row_source import RowSource

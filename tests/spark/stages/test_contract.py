@@ -30,6 +30,7 @@ IO = {"outputCol": "out"}
 
 # For each stage: its parameters, and the columns of its rows besides the key.
 CASES = {
+    "BagOfWords": ({"inputCol": "ids", "size": 5, "weighting": "tfidf"}, "ids"),
     "BlankRowFilter": ({"inputCols": ["text"]}, "text"),
     "DatasetSplitter": ({"inputCols": ["text"], "validation": 0.3, "test": 0.3, "seed": 1}, "text"),
     "Decontaminator": ({"inputCol": "text", "ngram": 4}, "text"),
@@ -56,6 +57,7 @@ CASES = {
     "LanguageFilter": ({"inputCol": "dirty", "languages": ["en"]}, "dirty"),
     "LengthRatioFilter": ({"inputCol": "ids", "otherCol": "words", "maxRatio": 2}, "ids words"),
     "NegativeSampler": ({"inputCol": "word", "tokenCol": None, "keyCol": "key", "count": 3}, "word"),
+    "NGramGenerator": ({"inputCol": "words", "minN": 2, "maxN": 3, **IO}, "words"),
     "NumberParser": ({"inputCol": "stars", "outputCol": "stars"}, "stars"),
     "PiiMasker": ({"inputCol": "dirty", **IO}, "dirty"),
     "PreferenceFormatter": (

@@ -14,6 +14,7 @@ from sparkprep.tasks.recipe import MODES, Shaped
 
 _FOR_WORDS = (
     *("lowercase", "min_count", "max_words", "unknown"),
+    *("token_pattern", "whole_token", "whole_kind", "stop_words", "ngrams"),
     *("vectors", "pad_vector", "source_vocab", "target_vocab", "shared_vocab"),
 )
 
@@ -47,13 +48,14 @@ class Subwords(Shaped):
                 f"--tokenizer {shorten(self.tokenizer)} is unknown. Did you mean {close[0]}?"
             )
         for name, each in self.settings().items():
-            if name in _FOR_WORDS and getattr(self, name) != each.default:
+            if name in _FOR_WORDS and getattr(self, name) not in (each.default, []):
                 raise ParameterError(
                     f"{each.flag} has no use with --tokenizer {shorten(self.tokenizer)}, whose ids are the "
                     "model's. Leave it out."
                 )
 
     def fetch(self) -> None:
+        super().fetch()
         if self.has_model:
             _ = self.model
 

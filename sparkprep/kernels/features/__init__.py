@@ -1,0 +1,1 @@
+"""Features for linear models: n-grams, and vectors of counts."""

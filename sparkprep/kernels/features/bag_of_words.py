@@ -1,0 +1,111 @@
+"""Count each row's ids into a sparse vector.
+
+>>> step = Bag(input_col="ids", size=5)
+>>> step.run(Batch({"ids": pa.array([[3, 1, 3]])}, 1)).columns["features"].to_pylist()
+[{'type': 0, 'size': 5, 'indices': [1, 3], 'values': [1.0, 2.0]}]
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa  # noqa: F401 (for the example)
+from numpy.typing import NDArray
+
+from sparkprep.assets.frequencies import DocumentFrequencies
+from sparkprep.assets.vocabulary import MAX_ID
+from sparkprep.columnar.counter import count_in_rows
+from sparkprep.columnar.ragged import Ints, to_numpy
+from sparkprep.columnar.sparse import VECTOR, SparseRows
+from sparkprep.errors import RowError
+from sparkprep.kernels.base import IDS, Kernel, Schema
+from sparkprep.kernels.batch import Batch, Flow, Result
+from sparkprep.kernels.column import Column
+from sparkprep.options import setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bag(Kernel):
+    name = "BagOfWords"
+
+    input_col: str = setting("Column of ids.")
+    output_col: str = setting("Output column of MLlib vectors.", "features")
+    weighting: Literal["counts", "presence", "tfidf"] = setting(
+        "The value of an id: its count in the row, 1 if it is present, or its count times its inverse "
+        "document frequency.",
+        "counts",
+    )
+    size: int | None = setting(
+        "Length of each vector. By default, the size of the column's vocabulary.",
+        None,
+        at_least=1,
+        at_most=MAX_ID,
+    )
+    min_doc_freq: int = setting(
+        "With 'tfidf', an id in fewer training rows than this gets the weight 0.", 0, at_least=0
+    )
+    norm: Literal["l1", "l2"] | None = setting("Scale each vector to a length of 1 in this norm.", None)
+    frequencies: DocumentFrequencies | None = None
+
+    def describe(self, columns: Schema) -> dict[str, Column]:
+        ids = self.expect(columns, self.input_col, IDS)
+        if ids.width is not None and ids.pad_id is not None:
+            self.refuse(
+                f"column {self.input_col!r} is padded, and its padding would count as words. Give this stage the "
+                "ids from before they are padded, or set padSide='none' where they are."
+            )
+        if not self.size:
+            self.refuse(
+                f"size is not set, and no WordIndexer made {self.input_col!r}. Set it to the number of ids."
+            )
+        known = len(ids.vocabulary or ())
+        if known > self.size:
+            self.refuse(
+                f"size={self.size:,} has no place for some of the {known:,} ids of {self.input_col!r}. Fit it "
+                "without size, or limit the vocabulary with maxWords."
+            )
+        if self.weighting == "tfidf" and len(self.frequencies or ()) != self.size:
+            self.refuse(
+                f"weighting='tfidf' needs the document frequencies of {self.size:,} ids. Fit a BagOfWords with "
+                "that weighting."
+            )
+        names = ids.vocabulary if known == self.size else None
+        return {self.output_col: Column(VECTOR, vocabulary=names, vector_size=self.size)}
+
+    def row_bytes(self, batch: Batch) -> Ints:
+        return batch.ragged(self.input_col).lengths * 48
+
+    def run(self, batch: Batch) -> Result:
+        assert self.size
+        rows = batch.ragged(self.input_col)
+        ids = to_numpy(rows.values)
+        if len(ids) and not 0 <= ids.min() <= ids.max() < self.size:
+            place = int(((ids < 0) | (ids >= self.size)).argmax())
+            raise RowError(
+                f"id {ids[place]} is outside size={self.size}, which allows 0 to {self.size - 1}.",
+                rows.row_of(place),
+            )
+        indices, counts, offsets = count_in_rows(rows, self.size)
+        values = np.ones(len(counts)) if self.weighting == "presence" else counts.astype(np.float64)
+        if self.weighting == "tfidf":
+            values *= self._idf[indices]
+        if self.norm:
+            values /= _norms(values, offsets, self.norm)
+        vectors = SparseRows(values, indices, offsets, np.full(batch.size, self.size), rows.valid)
+        flow = Flow(self.input_col, self.output_col, size=rows.lengths)
+        return Result({self.output_col: vectors.to_arrow()}, [flow])
+
+    @cached_property
+    def _idf(self) -> NDArray[np.float64]:
+        assert self.frequencies is not None
+        return self.frequencies.idf * (self.frequencies.counts >= self.min_doc_freq)
+
+
+def _norms(values: NDArray[np.float64], offsets: Ints, norm: str) -> NDArray[np.float64]:
+    """For each value, its row's norm, or 1 where that is 0. No sum spans two rows, so the batch changes no bit."""
+    rows = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    sums = np.bincount(rows, values) if norm == "l1" else np.sqrt(np.bincount(rows, values**2))
+    return np.where(sums > 0, sums, 1)[rows]

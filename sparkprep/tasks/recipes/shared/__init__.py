@@ -1,0 +1,1 @@
+"""Options and stages that several tasks share."""
