@@ -50,7 +50,10 @@ OTHERS = {
         "sparkprep.loader.torch.to_tensors": "collate.tensors",
         "sparkprep.loader.keras.KerasBatches": "loader.keras",
     },
-    "Serving": {"sparkprep.serving.LocalPipeline": "serving", "sparkprep.serving.Samples": "serving"},
+    "Serving": {
+        "sparkprep.serving.LocalPipeline": "serving.pipeline",
+        "sparkprep.serving.Samples": "serving.pipeline",
+    },
     "Writing a stage": {"sparkprep.testing.check_stage": "testing"},
 }
 

@@ -19,6 +19,7 @@ class _ClassifyKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]
     master: str | None
     text_col: str | int | Sequence[str | int] | None
+    tokens_col: str | int | None
     label_col: str | int | Sequence[str | int] | None
     pair_col: str | int | None
     keep_col: str | int | Sequence[str | int] | None
@@ -27,6 +28,11 @@ class _ClassifyKeywords(TypedDict, total=False):
     max_words: int | None
     unknown: Literal['unk', 'drop', 'error'] | None
     tokenizer: str | PathLike | None
+    token_pattern: str | None
+    whole_token: Sequence[str] | None
+    whole_kind: Sequence[Literal['url', 'email', 'number']] | None
+    stop_words: Sequence[str] | PathLike | None
+    ngrams: str | None
     vectors: str | PathLike | None
     pad_vector: Literal['zeros', 'ones'] | None
     length: int | Literal['auto'] | None
@@ -80,12 +86,16 @@ class _LmKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]
     master: str | None
     text_col: str | int | Sequence[str | int] | None
+    tokens_col: str | int | None
     keep_col: str | int | Sequence[str | int] | None
     lowercase: bool | None
     min_count: int | None
     max_words: int | None
     unknown: Literal['unk', 'drop', 'error'] | None
     tokenizer: str | PathLike | None
+    token_pattern: str | None
+    whole_token: Sequence[str] | None
+    whole_kind: Sequence[Literal['url', 'email', 'number']] | None
     length: int | Literal['auto'] | None
     too_long: Literal['keep-head', 'keep-tail', 'drop', 'window', 'error'] | None
     stride: int | None
@@ -194,6 +204,10 @@ class _SkipGramKeywords(TypedDict, total=False):
     max_words: int | None
     unknown: Literal['unk', 'drop', 'error'] | None
     tokenizer: str | None
+    token_pattern: str | None
+    whole_token: Sequence[str] | None
+    whole_kind: Sequence[Literal['url', 'email', 'number']] | None
+    stop_words: Sequence[str] | PathLike | None
     unit: Literal['line', 'document'] | None
     min_skips: int | None
     max_skips: int | None
@@ -250,6 +264,9 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     max_words: int | None
     unknown: Literal['unk', 'drop', 'error'] | None
     tokenizer: str | PathLike | None
+    token_pattern: str | None
+    whole_token: Sequence[str] | None
+    whole_kind: Sequence[Literal['url', 'email', 'number']] | None
     length: int | Literal['auto'] | None
     too_long: Literal['keep-head', 'keep-tail', 'drop', 'error'] | None
     stride: int | None

@@ -30,6 +30,7 @@ from sparkprep.options import setting
 @dataclass(frozen=True, kw_only=True)
 class Bag(Kernel):
     name = "BagOfWords"
+    cheap_to_rerun = True
 
     input_col: str = setting("Column of ids.")
     output_col: str = setting("Output column of MLlib vectors.", "features")

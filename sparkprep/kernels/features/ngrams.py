@@ -24,6 +24,7 @@ from sparkprep.options import setting
 @dataclass(frozen=True, kw_only=True)
 class NGrams(Kernel):
     name = "NGramGenerator"
+    cheap_to_rerun = True
 
     input_col: str = setting("Column of words.")
     output_col: str = setting("Output column of n-grams.")
