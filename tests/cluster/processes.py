@@ -112,4 +112,5 @@ class Driver(Process):
 
 
 def local_driver(folder, *master):
-    return Driver(folder, [sys.executable], environment(PYTHONPATH=ROOT), *master)
+    daemon = "--conf spark.python.daemon.module=tests.spark_daemon pyspark-shell"
+    return Driver(folder, [sys.executable], environment(PYTHONPATH=ROOT, PYSPARK_SUBMIT_ARGS=daemon), *master)
