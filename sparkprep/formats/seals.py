@@ -24,7 +24,7 @@ def seal(data: dict[str, Any]) -> dict[str, Any]:
 
 def is_intact(data: dict[str, Any]) -> bool:
     """False if a sealed manifest has changed. Earlier releases wrote no seal, and theirs pass."""
-    if CHECKSUM not in data and MARK not in data["versions"]:
+    if CHECKSUM not in data and MARK not in data.get("versions", ()):
         return True
     return bool(data.get(CHECKSUM) == _of_values(data))
 

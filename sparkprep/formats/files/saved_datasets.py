@@ -40,7 +40,7 @@ def _own_shards(files: list[TextFile]) -> set[str] | None:
     try:
         data = json.loads(b"".join(chunk for _, chunk in manifest.chunks()))
         names = {shard["path"] for split in data["splits"].values() for shard in split["shards"]}
-        intact = is_intact({"versions": {}} | data)
+        intact = is_intact(data)
     except (ValueError, KeyError, TypeError, AttributeError):  # Some other program's file of that name.
         return None
     if not intact:
