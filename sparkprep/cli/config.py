@@ -9,6 +9,7 @@ from typing import Any
 
 from sparkprep.dataset.manifest import MANIFEST
 from sparkprep.errors import ParameterError, shorten
+from sparkprep.options import flag
 from sparkprep.redaction import PAIRS, is_masked, redacted
 from sparkprep.storage import Location
 from sparkprep.tasks.recipe import Recipe
@@ -20,7 +21,7 @@ else:
 
 
 def read_config(path: str, recipe: type[Recipe], given: Mapping[str, Any]) -> dict[str, Any]:
-    """The file's options, with those `given` on the command line in their place. None may be masked."""
+    """The file's options, overridden by those `given` on the command line. A masked secret is an error."""
     saved = _options(path, recipe)
     options = saved | dict(given)
     if PAIRS in given and isinstance(saved.get(PAIRS), list) and is_masked(saved[PAIRS]):
@@ -33,13 +34,13 @@ def read_config(path: str, recipe: type[Recipe], given: Mapping[str, Any]) -> di
             if name != "where" and value is not again and each not in again and is_masked(each):
                 raise ParameterError(
                     f"--config {redacted(path)} has a masked value, {shorten(each)}. "
-                    f"Give --{name.replace('_', '-')} again on the command line, with the real value."
+                    f"Give {flag(name)} again on the command line, with the real value."
                 )
     return options
 
 
 def _options(path: str, recipe: type[Recipe]) -> dict[str, Any]:
-    """A TOML or JSON table of options, spelled with - or _; or a dataset, whose manifest has its run's."""
+    """The options in a TOML or JSON file, or in a dataset's manifest. Names may be spelled with - or _."""
     file = Location.of(path)
     file = file if file.info().is_file or not file.exists() else file / MANIFEST
     try:

@@ -14,7 +14,7 @@ _PATIENCE = 10  # Seconds for Spark to stop.
 
 
 class Interrupted(SystemExit):
-    """Py4J would catch a KeyboardInterrupt, and log its traceback."""
+    """Raised instead of KeyboardInterrupt, which Py4J would catch and log with a traceback."""
 
     def __init__(self, number: int) -> None:
         super().__init__(128 + number)
@@ -22,15 +22,15 @@ class Interrupted(SystemExit):
 
 @contextmanager
 def interruptible() -> Iterator[Callable[[Any], Any]]:
-    """Gives a function to call with the session, since a new one takes Ctrl-C for itself. It returns the session."""
+    """Yields a function to pass each new session through, because starting one replaces the Ctrl-C handler."""
     sessions: list[Any] = []
     received: list[int] = []
 
     def stop(number: int, frame: object) -> None:
         received.append(number)
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # One more ends the process at once.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C ends the process at once.
         for spark in sessions:
-            # This thread may be in the middle of a call to the JVM, and another has its own connection.
+            # This thread may be in the middle of a call to the JVM. A new thread gets its own connection.
             thread = threading.Thread(target=_halt, args=[spark], daemon=True)
             thread.start()
             thread.join(_PATIENCE)
@@ -67,5 +67,5 @@ def _halt(spark: Any) -> None:
 
 
 def _not_from_py4j(record: logging.LogRecord) -> bool:
-    """It logs a traceback for each broken call, and then raises the error anyway."""
+    """Py4J logs a traceback for each broken call, and then raises the error anyway."""
     return "py4j" not in record.pathname

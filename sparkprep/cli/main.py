@@ -69,5 +69,5 @@ click.version_option(__version__, prog_name="sparkprep")(main)
 
 
 def run_task(name: str) -> None:
-    """What a script for spark-submit calls: the task's command, with the script's arguments."""
+    """Run the task `name` with the arguments in `sys.argv`. Call it from a script for spark-submit."""
     main([name, *sys.argv[1:]], prog_name="sparkprep")

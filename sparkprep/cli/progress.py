@@ -15,7 +15,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 @contextmanager
 def showing_progress() -> Iterator[Callable[[Any], None]]:
-    """Gives a function to call with the session, once there is one."""
+    """Yields a function to call with the session once it has started."""
     console, done = Console(stderr=True), threading.Event()
     columns = (
         TextColumn("{task.description}"),
@@ -42,7 +42,7 @@ def showing_progress() -> Iterator[Callable[[Any], None]]:
                     )
 
     def watch(spark: Any) -> None:
-        progress.start()  # Not before: while the JVM starts, standard error is a file.
+        progress.start()  # No earlier, because standard error is redirected while the JVM starts.
         if console.is_terminal and not is_remote():  # Spark Connect has no tracker.
             threading.Thread(target=follow, args=[spark.sparkContext.statusTracker()], daemon=True).start()
 

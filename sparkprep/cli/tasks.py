@@ -3,31 +3,22 @@
 from __future__ import annotations
 
 import inspect
-import logging
 import time
-from contextlib import suppress
-from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
-from sparkprep.cli.interrupts import interruptible
-from sparkprep.tasks.options import GROUPS, RUN, Setting
+from sparkprep.cli.options import MASTER_HELP, click_option, given_options, keep_last, recorded_values
+from sparkprep.tasks.options import GROUPS, RUN
 from sparkprep.tasks.recipe import Recipe
-
-_SMALL_BYTES = 32 << 20
-_VALUES = "sparkprep.values"
 
 
 class _Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         for param in self.params:
             if param.secondary_opts:  # Of --header and --no-header, click keeps only the last.
-                _last(
-                    ctx, param, tuple(a in param.opts for a in args if a in param.opts + param.secondary_opts)
-                )
+                switches = [each for each in args if each in param.opts + param.secondary_opts]
+                keep_last(ctx, param, tuple(each in param.opts for each in switches))
         return super().parse_args(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -40,28 +31,26 @@ class _Command(click.Command):
 
 def task_command(recipe: type[Recipe]) -> click.Command:
     def callback(input: str, output: str | tuple[str, ...] | None = None, **options: Any) -> None:
-        source = click.get_current_context().get_parameter_source
-        given = {name: value for name, value in options.items() if source(name) != ParameterSource.DEFAULT}
-        _run(recipe, (input, *([output] if isinstance(output, str) else output or ())), given)
+        paths = (input, *([output] if isinstance(output, str) else output or ()))
+        _run(recipe, paths, given_options(options))
 
     params = [
         click.Argument(["input"], metavar="INPUT..."),
-        click.Argument(["output"], nargs=-1, metavar="OUTPUT"),  # With the other INPUTs before it.
-        *(_option(each, each.name in recipe.unlisted) for each in recipe.settings().values()),
+        click.Argument(["output"], nargs=-1, metavar="OUTPUT"),  # It also takes every INPUT but the first.
+        *(click_option(each, each.name in recipe.unlisted) for each in recipe.settings().values()),
         click.Option(
             ["--config"],
             metavar="FILE",
             multiple=True,
-            callback=_last,
+            callback=keep_last,
             help="Read options from a TOML or JSON file. Or name a dataset, to reuse the options that made it.",
         ),
         click.Option(
             ["--master"],
             metavar="URL",
             multiple=True,
-            callback=_last,
-            help="Where to run: a Spark master URL, sc://host:port for Spark Connect, or sail to run without "
-            "Java. By default, Spark runs on all local cores.",
+            callback=keep_last,
+            help=MASTER_HELP,
         ),
     ]
     about = (
@@ -75,79 +64,21 @@ def task_command(recipe: type[Recipe]) -> click.Command:
     )
 
 
-def _option(setting: Setting, hidden: bool = False) -> click.Option:
-    kinds, default = setting.rule.kinds, setting.default
-    if bool in kinds:
-        option = click.Option(
-            [f"{setting.flag}/--no-{setting.flag[2:]}" if default else setting.flag],
-            is_flag=True,
-            default=default,
-            help=setting.help,
-        )
-    else:
-        number = "N" if int in kinds else "X"
-        option = click.Option(
-            [setting.flag],
-            type=_number if int in kinds or float in kinds else str,
-            metavar=setting.value or "|".join(setting.rule.one_of) or number,
-            multiple=True,
-            callback=None if setting.repeats else _last,
-            help=setting.help + (f" [default: {default}]" if default not in (None, (), "") else ""),
-        )
-    option.hidden = hidden
-    option.group = setting.group  # type: ignore[attr-defined]
-    return option
-
-
-def _last(ctx: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
-    """The value that counts, of an option that takes one. The others are kept for a warning."""
-    if not values:
-        return None
-    ctx.meta.setdefault(_VALUES, {})[option.name] = values
-    return values[-1]
-
-
-def _number(text: str) -> Any:
-    """What is no number stays text, for the option's own rule to accept or refuse."""
-    for kind in (int, float):
-        with suppress(ValueError):
-            return kind(text)
-    return text
-
-
-def _is_small(*inputs: str) -> bool:
-    with suppress(OSError):  # A URL, a glob or a table may be of any size.
-        files = (
-            file for path in map(Path, inputs) for file in (path.rglob("*") if path.is_dir() else [path])
-        )
-        return all(size < _SMALL_BYTES for size in accumulate(file.stat().st_size for file in files))
-    return False
-
-
 def _run(recipe: type[Recipe], paths: tuple[str, ...], given: dict[str, Any]) -> None:
     started = time.monotonic()
     from sparkprep import report
     from sparkprep.cli.arguments import inputs_and_output, overruled
     from sparkprep.cli.config import read_config
-    from sparkprep.cli.progress import showing_progress
-    from sparkprep.spark.session.start import session
+    from sparkprep.cli.running import running
     from sparkprep.tasks.job import Preview, Task
 
-    values = click.get_current_context().meta.get(_VALUES, {})
     master, config = given.pop("master", None), given.pop("config", None)
     options = read_config(config, recipe, given) if config else given
     inputs, output = inputs_and_output(paths, bool(options.get("preview")))
-    warnings = overruled(values, given.get("option", ()))
+    warnings = overruled(recorded_values(), given.get("option", ()))
     # Most mistakes show before Spark starts.
     task = Task(recipe, inputs if inputs[1:] else inputs[0], output, options, warnings=warnings)
-    with interruptible() as listen, showing_progress() as watch:
-
-        def start() -> Any:
-            logging.getLogger("sparkprep").info("Starting Sail" if master == "sail" else "Starting Spark")
-            brief = task.root is None or _is_small(*inputs)
-            watch(spark := listen(session(master, tables=inputs[0].startswith("table:"), brief=brief)))
-            return spark
-
+    with running(master, inputs, brief=task.root is None) as start:
         result = task.run(start)
     if isinstance(result, Preview):
         click.echo(result)

@@ -1,4 +1,4 @@
-"""Where a chart's marks go, in percent of its box, so that it fits any screen and its text keeps its size."""
+"""The geometry of the report's charts. Positions are percentages, so a chart scales but its text does not."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class Bar(NamedTuple):
     x: float
     width: float
     height: float
-    beyond: bool  # Past the cut line.
+    beyond: bool  # Whether its rows are longer than the length limit.
     title: str
 
 
@@ -30,7 +30,7 @@ class Mark(NamedTuple):
 
 @dataclass
 class Chart:
-    title: str  # What it shows, for those who cannot see it.
+    title: str  # A description for screen readers.
     across: str  # The name of the horizontal axis.
     x: list[Mark]
     y: list[Mark]
@@ -40,7 +40,7 @@ class Chart:
 
 
 def histogram(lengths: Lengths) -> Chart:
-    """Rows by length. The cut falls between two bars, and the last bar takes in a long tail."""
+    """Rows by length. The length limit falls between two bars, and the last bar includes the long tail."""
     limit = lengths.limit or 0
     top = max(limit, min(lengths.longest, 2 * max(lengths.keeping(99), limit)), 1)
     width = -(-top // _BARS)
@@ -75,7 +75,7 @@ def coverage(words: Words) -> Chart | None:
     points = zip(100 * np.log(sizes) / math.log(size), 100 - 100 * words.coverage[sizes - 1], strict=True)
     return Chart(
         f"{counted(size, 'word')} cover {percent(words.coverage[-1])} of tokens",
-        "words kept, the commonest first",
+        "words kept, most frequent first",
         [Mark(100 * power / math.log10(size), _short(10**power)) for power in range(len(str(size)))],
         [Mark(share, f"{share}%") for share in range(0, 101, 25)],
         curve=" ".join(f"{x:.2f},{y:.2f}" for x, y in points),

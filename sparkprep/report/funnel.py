@@ -1,4 +1,4 @@
-"""The input's rows, step by step: how many each stage took, and why."""
+"""The input's rows, step by step: how many each stage dropped, and why."""
 
 from __future__ import annotations
 
@@ -41,6 +41,6 @@ def items_hit(manifest: Manifest) -> list[tuple[str, int]]:
 
 
 def changes(manifest: Manifest, stage: str) -> dict[str, int]:
-    """What a stage that edits text says that it did."""
+    """The notes of a stage, summed over the splits. For a stage that edits text, they count its edits."""
     steps = (step for step in total_ledger(manifest).steps if step.stage == stage)
     return dict(sum((Counter(step.notes) for step in steps), Counter()))

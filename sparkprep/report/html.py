@@ -28,11 +28,11 @@ from sparkprep.report.lengths import (
     total_ledger,
 )
 from sparkprep.report.samples import Line, decode
-from sparkprep.report.wording import REASONS, counted, percent
+from sparkprep.report.wording import REASONS, counted, note_text, percent
 from sparkprep.report.words import unknown_tokens, unknown_words, vocabularies
 
-SAMPLES = 5  # Of each split,
-_TOKENS = 400  # or fewer, once they have this many tokens.
+SAMPLES = 5  # The most that are shown of each split.
+_TOKENS = 400  # No further sample is shown once a split's samples have this many tokens.
 
 
 def page(manifest: Manifest, samples: Mapping[str, pa.Table]) -> str:
@@ -87,7 +87,12 @@ def _templates() -> Environment:
         finalize=_printed,
     )
     templates.globals |= {"charts": charts, "REASONS": REASONS, "unknown_tokens": unknown_tokens}
-    templates.filters |= {"percent": percent, "counted": counted, "type_name": type_name}
+    templates.filters |= {
+        "percent": percent,
+        "counted": counted,
+        "note_text": note_text,
+        "type_name": type_name,
+    }
     return templates
 
 

@@ -27,7 +27,7 @@ _SHOWN = 1000  # Characters of a dropped row's value.
 
 @dataclass(frozen=True)
 class Inspection:
-    """At most `rows` rows, from number `first` on, that hold the text `grep`. Numbers start at 1."""
+    """Selects up to `rows` rows that contain `grep`, starting at row `first`. Rows are counted from 1."""
 
     root: Location
     manifest: Manifest
@@ -54,7 +54,7 @@ class Inspection:
         return visible(f"No sample of {name} holds {shorten(self.grep)}.") if search and self.rows else ""
 
     def dropped(self, reason: str) -> str:
-        """Of all splits, unless one is named. Rows are numbered as they stand in the folder `dropped`."""
+        """The rows dropped for `reason`, from `split` or all splits, numbered as in the folder `dropped`."""
         manifest = self.manifest
         ledger = manifest.splits[self.split].ledger if self.split else total_ledger(manifest)
         where = f"Split {self.split} of {self.root}" if self.split else str(self.root)

@@ -43,7 +43,7 @@ class Balance:
         """Labels that only the other splits have."""
         if "train" not in self.counts:
             return []
-        # A tally keeps only its commonest labels, so the vocabulary's counts have a say.
+        # A tally keeps only the most frequent labels, so the vocabulary's counts are checked too.
         words, counts = self.vocabulary.words.to_pylist(), self.vocabulary.counts[self.vocabulary.word_ids]
         unseen = {str(word) for word, count in zip(words, counts, strict=True) if not count}
         return [name for name in self.names if name in unseen and not self.counts["train"][name]]

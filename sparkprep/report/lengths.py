@@ -17,11 +17,11 @@ class Lengths:
     """One column's rows before cutting, over all splits."""
 
     column: str
-    values: Ints  # The lengths that occur, rising,
-    counts: Ints  # and the rows that have each.
+    values: Ints  # The lengths that occur, in ascending order.
+    counts: Ints  # The number of rows of each length.
     limit: int | None
-    long: int  # The rows that were longer than the limit,
-    fate: str  # and whether they were "cut", "dropped" or "split".
+    long: int  # The number of rows that were longer than the limit.
+    fate: str  # Whether those were "cut", "dropped" or "split".
     padding: float | None  # The share of stored positions. None when rows are not padded.
 
     @property
@@ -33,12 +33,12 @@ class Lengths:
         return int(self.values[-1])
 
     def keeping(self, percent: int) -> int:
-        """The least length that keeps this many rows in a hundred whole."""
+        """The smallest length that fits `percent` percent of the rows."""
         return int(self.values[np.searchsorted(100 * np.cumsum(self.counts), percent * self.rows)])
 
 
 def total_ledger(manifest: Manifest) -> Ledger:
-    """All splits' totals, with their steps one after another: splits need not run the same ones."""
+    """The sum of all splits' ledgers. Steps are listed, not summed, since splits may run different ones."""
     ledgers = [split.ledger for split in manifest.splits.values()]
     total = sum((replace(ledger, steps=[]) for ledger in ledgers), Ledger())
     total.steps = [step for ledger in ledgers for step in ledger.steps]
@@ -104,7 +104,7 @@ def _measure(manifest: Manifest, name: str, tally: Counter, alone: bool) -> Leng
         "dropped": sum(step.rows_dropped.get("too_long", 0) for step in ledger.steps),
     }
     fate = max(fates, key=fates.__getitem__)
-    # The ledger is exact where a tally rounds great lengths, but it does not tell columns apart.
+    # Tallies round large lengths. The ledger is exact, but it does not tell columns apart.
     long = fates[fate] if alone else int(counts[values > limit].sum()) if limit else 0
     padding, width = None, None if block_length(manifest) else width  # Blocks have `packing_fill`.
     if width and fate == "split":

@@ -96,7 +96,7 @@ def _sources(files: Any, offsets: Any) -> str:
 
 
 def _aligned(row: dict[str, Any], columns: dict[str, Column], sequences: list[str]) -> dict[str, str]:
-    """For a column of ids, the targets to draw on its tokens: tags, or the same ids where they carry loss."""
+    """For each column of ids, the column to show on its tokens: tags, or labels that mark the loss."""
     beside = {}
     for name in (name for name in sequences if columns[name].role == "targets"):
         for ids in sequences:
@@ -118,7 +118,7 @@ def _span(row: dict[str, Any], name: str, column: Column) -> tuple[int, int]:
     length = row.get(column.length_column or "")
     if not isinstance(length, int):
         length = len(values)
-        # With no stored length only the pad id tells, unless it also ends a text.
+        # With no stored length, padding is recognized by its id, unless that id is also EOS.
         if (
             column.width
             and column.role != "other"
@@ -172,7 +172,7 @@ def _tokens(
 
 
 def spelling_of(manifest: Manifest, column: Column) -> str:
-    """How a column's tokens make a text."""
+    """How a column's tokens are joined into text: "words", "characters", "bytes" or "metaspace"."""
     if not isinstance(column.vocabulary, PretrainedTokenizer):
         return "characters" if manifest.options.get("tokenizer") == "char" else "words"
     definition = column.vocabulary.definition

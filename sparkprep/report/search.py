@@ -19,7 +19,7 @@ from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 
 
 class Search:
-    """Tokenizers lose case and the spacing around punctuation, so neither counts."""
+    """Ignores case and the spacing around punctuation, because tokenizers lose both."""
 
     def __init__(self, text: str, manifest: Manifest, columns: Mapping[str, Column]) -> None:
         if not text.strip():
@@ -62,7 +62,7 @@ class Search:
 
 
 def _pattern(text: str) -> str:
-    r"""Only ASCII letters and digits that touch in the text must touch in the row.
+    r"""A pattern that allows whitespace between any two characters, except within an ASCII word or number.
 
     >>> print(_pattern("ab c!"))
     \x{61}\x{62}[\s\pZ]*\x{63}[\s\pZ]*\x{21}
@@ -76,7 +76,7 @@ def _pattern(text: str) -> str:
 
 
 def _spellings(column: Column, spelling: str) -> pa.Array:
-    """The bytes that each id adds to a row's text, and last none, for what is no id."""
+    """The bytes that each id adds to a row's text. An extra, empty item at the end stands for invalid ids."""
     vocabulary = column.vocabulary
     assert vocabulary is not None
     is_pretrained = isinstance(vocabulary, PretrainedTokenizer)

@@ -22,11 +22,11 @@ from sparkprep.report.wording import counted, percent
 from sparkprep.report.words import unknown_tokens, vocabularies
 
 _EDITS = {"Cleaned": "TextCleaner", "Trimmed": "QualityFilter", "Masked": "PiiMasker"}
-_FINDINGS = 4  # With a report to turn to, notes are left out beyond this many findings.
+_FINDINGS = 4  # If there is an HTML report, minor findings beyond this many are left to it.
 
 
 def summary(manifest: Manifest, path: str | None, seconds: float | None = None) -> str:
-    """What the dataset at `path` holds, and what to mend. With no path it is a preview, which wrote nothing."""
+    """Describe the dataset at `path` and any problems found in it. For a preview, `path` is None."""
     noun = "block" if block_length(manifest) else "sample"
     samples = counted(sum(split.rows for split in manifest.splits.values()), noun)
     what = f"{samples}{f' for {manifest.task}' if manifest.task else ''}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from sparkprep.dataset.manifest import Manifest
@@ -10,50 +11,51 @@ from sparkprep.display import visible
 REASONS = {
     "broken_history": "the history is not pairs of a prompt and a reply",
     "broken_json": "the JSON does not parse",
-    "broken_quote": "a quoted field does not end at a quote",
-    "contaminated": "repeats a text that was to be kept out",
-    "different_prompts": "the two sides do not answer the same prompt",
+    "broken_quote": "a quoted field is not closed properly",
+    "contaminated": "overlaps with a benchmark text",
+    "different_prompts": "the chosen and rejected replies have different prompts",
     "duplicate": "the same as another row",
     "empty": "no tokens",
     "empty_reply": "an assistant's turn is empty",
     "empty_text": "the text is empty",
     "empty_token": "nothing left after normalizing",
-    "extra_texts": "past the most texts that a row may have",
+    "extra_texts": "the row has more texts than the limit",
     "filtered": "left out by the condition of --where",
     "invalid_encoding": "not text in the given encoding",
     "invalid_utf8": "not valid UTF-8",
     "json_too_deep": "the JSON is nested too deeply",
     "language": "in another language",
-    "length_mismatch": "not as many tags as tokens",
+    "length_mismatch": "the numbers of tags and tokens differ",
     "length_ratio": "one side is much longer than the other",
-    "near_duplicate": "nearly the same as a row that stays",
+    "near_duplicate": "nearly the same as a row that was kept",
     "new_label": "a label that the pipeline does not know",
-    "no_assistant_token": "no token of the assistant's to learn from",
+    "no_assistant_token": "no assistant token is left to train on",
     "no_content": "a message has no content",
     "no_messages": "no messages",
-    "no_next_word": "a lone word, with none to predict",
+    "no_next_word": "a single word, so there is no next word to predict",
     "no_output": "gave no sample",
     "no_pairs": "no other word to pair with",
     "no_prompt": "replies with no prompt before them",
     "not_text": "a message is not text",
     "null_text": "the text is null",
     "outside_range": "outside the positions that were asked for",
-    "same_after_cut": "the two sides differ only past the length",
+    "same_after_cut": "the chosen and rejected replies are equal once truncated",
     "same_replies": "the chosen reply is the same as the rejected one",
+    "several_labels": "several labels where one is expected",
     "starts_no_ngram": "too near the end of its row to start an n-gram",
     "stop_word": "a stop word",
-    "subsampled": "a frequent word, thinned out",
+    "subsampled": "a frequent word, removed by subsampling",
     "template_error": "refused by the chat template",
-    "template_mismatch": "the chat template loses or changes a part of it",
-    "too_large": "past a limit on size",
-    "too_long": "longer than the length",
-    "truncated": "cut off a long row",
+    "template_mismatch": "the chat template omits or changes part of a message",
+    "too_large": "larger than a size limit",
+    "too_long": "longer than the maximum length",
+    "truncated": "cut from a row that was too long",
     "unaudited_stage": "lost in a stage that is not sparkprep's",
-    "unknown_key": "a JSON key that the first rows lack",
+    "unknown_key": "a JSON key that is not in the first rows",
     "unknown_role": "a message has an unknown role",
     "unknown_word": "not in the vocabulary",
     "wrong_field_count": "too many fields, or too few",
-    "wrong_type": "a JSON value of another type than in the first rows",
+    "wrong_type": "a JSON value whose type differs from the first rows'",
 }
 REASONS |= {  # Those of the quality rules, in the order in which they are tried.
     "gopher_duplicate_paragraphs": "too many paragraphs are repeats",
@@ -71,7 +73,7 @@ REASONS |= {  # Those of the quality rules, in the order in which they are tried
     "gopher_bullet_lines": "too many lines start with a bullet",
     "gopher_ellipsis_lines": "too many lines end in an ellipsis",
     "gopher_few_alphabetic_words": "too few words hold a letter",
-    "gopher_few_stop_words": "too few stop words, which are English unless others are given",
+    "gopher_few_stop_words": "too few stop words (English ones, by default)",
     "c4_lorem_ipsum": "holds the placeholder text lorem ipsum",
     "c4_curly_bracket": "holds a curly bracket, as code does",
     "c4_few_sentences": "too few sentences in the lines that C4 keeps",
@@ -80,10 +82,41 @@ REASONS |= {  # Those of the quality rules, in the order in which they are tried
     "fineweb_repeated_line_chars": "repeated lines hold more of the text than FineWeb allows",
     "fineweb_line_breaks": "too many line breaks for its words, as in a list",
 }
+_NOTES = {
+    "cleaned_controls": "texts with control characters removed",
+    "cleaned_entities": "texts with HTML entities decoded",
+    "cleaned_line_ends": "texts with line endings converted",
+    "cleaned_mojibake": "texts with mojibake repaired",
+    "cleaned_spaces": "texts with whitespace collapsed",
+    "cleaned_unicode": "texts with Unicode normalized",
+    "language_unknown": "texts in no detectable language",
+    "masked_card": "card numbers masked",
+    "masked_email": "e-mail addresses masked",
+    "masked_iban": "IBANs masked",
+    "masked_ip": "IP addresses masked",
+    "masked_phone": "phone numbers masked",
+    "padding": "positions of padding",
+    "rows_cut": "rows truncated",
+    "rows_split": "rows split into several parts",
+    "texts_like_messages": "texts that look like lists of messages",
+    "undecided": "rows kept without a full comparison",
+    "words_without_pieces": "words that gave no token",
+}
+
+
+def note_text(note: str) -> str:
+    """What a step's note counts, in words.
+
+    >>> [note_text(note) for note in ("rows_cut", "removed_lines_few_words", "rows_without_label")]
+    ['rows truncated', 'lines removed (few words)', 'rows without label']
+    """
+    return _NOTES.get(note) or re.sub(
+        r"^removed (lines|characters) (.*)", r"\1 removed (\2)", note.replace("_", " ")
+    )
 
 
 def percent(part: float, whole: float = 1) -> str:
-    """Never 0% for some, nor 100% for nearly all.
+    """A percentage that never rounds a small part to 0%, or a large one to 100%.
 
     >>> [percent(part, 10_000) for part in (0, 1, 123, 1840, 9950, 9999, 10_000)]
     ['0%', '<0.1%', '1.2%', '18%', '99.5%', '>99.9%', '100%']
@@ -123,7 +156,7 @@ def some(values: Sequence[object], limit: int = 5) -> str:
 
 
 def setting(manifest: Manifest, name: str, value: object = None) -> str:
-    """An option in backticks, as this dataset's maker would set it: `--min-count 2`, or a stage's `minCount=2`."""
+    """An option in backticks, spelled as this dataset was made: `--min-count 2` for a task, else `minCount=2`."""
     if manifest.task:
         return f"`--{name.replace('_', '-')}{'' if value is None else f' {value}'}`"
     first, *others = ("handle_unknown" if name == "unknown" else name).split("_")

@@ -16,14 +16,14 @@ from sparkprep.dataset.manifest import Manifest
 from sparkprep.report.lengths import tallies
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 
-_GIVEN = ("pipeline", "vocab", "source_vocab", "target_vocab")  # Options that bring counts of other text.
+_GIVEN = ("pipeline", "vocab", "source_vocab", "target_vocab")  # With these, the counts come from other text.
 
 
 @dataclass(frozen=True)
 class Words:
     columns: list[str]
     vocabulary: Vocabulary
-    tokens: int | None  # The training tokens, if the vocabulary's counts are of those.
+    tokens: int | None  # The number of training tokens, if the vocabulary was counted on them.
 
     @property
     def pretrained(self) -> bool:
@@ -31,13 +31,13 @@ class Words:
 
     @cached_property
     def counts(self) -> Ints:
-        """Of the words that were seen, falling."""
+        """The counts of the words that occurred, in descending order."""
         counts = self.vocabulary.counts
         return np.sort(counts[counts > 0])[::-1]
 
     @cached_property
     def coverage(self) -> Any:
-        """At n - 1, the share of the tokens that the n commonest words cover."""
+        """`coverage[n - 1]` is the share of the tokens that the n most frequent words cover."""
         return np.cumsum(self.counts) / (self.tokens or max(1, int(self.counts.sum())))
 
     @property

@@ -52,6 +52,11 @@ def test_control_characters_are_spelled_out_in_the_terminal():
         assert not CONTROLS & set(text) and r"\x1b[2J" in text
 
 
+def test_the_page_says_in_words_what_a_step_noted():
+    text = Parsed(report.page(*classified([("a b c", "x"), ("a", "y")], length=2))).text
+    assert "rows truncated: 1" in text and "rows_cut" not in text
+
+
 def test_the_page_shows_no_password():
     manifest, samples = classified([("a", "x")])
     options = {"input": "s3://me:hunter2@bucket/a", "option": ["password=hunter2"]}

@@ -1,0 +1,69 @@
+"""Turn declared settings into click options, and read back the ones that the user gave."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from sparkprep.options import Setting
+
+_VALUES = "sparkprep.values"
+MASTER_HELP = (
+    "Where to run: a Spark master URL, sc://host:port for Spark Connect, or sail to run without Java. "
+    "By default, Spark runs on all local cores."
+)
+
+
+def click_option(setting: Setting, hidden: bool = False) -> click.Option:
+    kinds, default = setting.rule.kinds, setting.default
+    if bool in kinds:
+        option = click.Option(
+            [f"{setting.flag}/--no-{setting.flag[2:]}" if default else setting.flag],
+            is_flag=True,
+            default=default,
+            help=setting.help,
+        )
+    else:
+        number = "N" if int in kinds else "X"
+        option = click.Option(
+            [setting.flag],
+            type=_number if int in kinds or float in kinds else str,
+            metavar=setting.value or "|".join(setting.rule.one_of) or number,
+            multiple=True,
+            callback=None if setting.repeats else keep_last,
+            help=setting.help + (f" [default: {default}]" if default not in (None, (), "") else ""),
+        )
+    option.hidden = hidden
+    option.group = setting.group  # type: ignore[attr-defined]
+    return option
+
+
+def keep_last(ctx: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
+    """If an option that takes one value is repeated, the last wins. The others are recorded for a warning."""
+    if not values:
+        return None
+    ctx.meta.setdefault(_VALUES, {})[option.name] = values
+    return values[-1]
+
+
+def recorded_values() -> dict[str, tuple[Any, ...]]:
+    """Every value that `keep_last` saw, by option."""
+    return dict(click.get_current_context().meta.get(_VALUES, {}))
+
+
+def given_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that were on the command line, without those left at their defaults."""
+    source = click.get_current_context().get_parameter_source
+    return {name: value for name, value in options.items() if source(name) != ParameterSource.DEFAULT}
+
+
+def _number(text: str) -> Any:
+    """Text that is not a number, such as `auto`, is left for the option's own rule to accept or refuse."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text
