@@ -52,7 +52,7 @@ def loops(text_bytes: int = 0) -> Any:
 
 
 def machine_code(function: F) -> F:
-    """A function of plain loops over arrays, compiled if this task may use Numba. Without, it is far slower."""
+    """`function` compiled by Numba if this task may use it, and otherwise as it is, which is far slower."""
     if not (module := loops(WORTH_BYTES)):
         return function
     if function not in _functions:
@@ -61,7 +61,7 @@ def machine_code(function: F) -> F:
 
 
 def kernels_used() -> str:
-    """In this task so far."""
+    """Which implementation this task has used so far."""
     return "numba" if _task.used else "numpy"
 
 
@@ -78,7 +78,7 @@ def _load() -> Any:
 
 
 def _from_a_copy() -> Any:
-    """Numba keeps machine code by the source's path, and a zip file has another in each job."""
+    """Import the loops from a stable path. Numba caches by path, and a shipped zip's path changes with each job."""
     source = resources.files(__package__).joinpath("loops.py").read_bytes()
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sparkprep")
     copy = folder / f"loops_{hashlib.blake2b(source, digest_size=8).hexdigest()}.py"

@@ -40,7 +40,7 @@ _CACHE_ROWS = 1 << 15
 
 
 def hash_rows(columns: Sequence[pa.Array | pa.ChunkedArray], salt: int = 0) -> Hashes:
-    """A 64-bit hash of each row of these columns. Each `salt` gives another, to make a wider hash with.
+    """A 64-bit hash of each row of these columns. Combine several salts for a wider hash.
 
     >>> hash_rows([pa.array(["a", "b", "a"])]) % 1000
     array([783, 861, 783], dtype=uint64)

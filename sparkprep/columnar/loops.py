@@ -16,9 +16,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 WORD, SPACE, SYMBOL, MARK = range(4)
-ENTRY_BITS = np.uint64(
-    26
-)  # A slot is a key of two numbers, and then a word's value, above the number of its entry.
+# A slot is three numbers: two for the key, and one with the word's value above ENTRY_BITS of its entry's index.
+ENTRY_BITS = np.uint64(26)
 _ENTRY = np.uint64((1 << 26) - 1)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _SHORT = 15  # A word of up to so many bytes is its own key: its first eight, then the rest and its size.
@@ -32,7 +31,7 @@ _u = np.uint64  # An unsigned index spares Numba the check for a negative one.
 def compiled(function: Any) -> Any:
     try:
         return numba.njit(cache=True, nogil=True)(function)
-    except RuntimeError:  # There is no folder that it may keep machine code in.
+    except RuntimeError:  # Numba found no writable folder for its cache.
         return numba.njit(nogil=True)(function)
 
 
@@ -125,9 +124,10 @@ def probe(
     values: Array,
     found: Array,
 ) -> int:
-    """Look words up in a hash table. Fill `found` with each one's value less 1, if it has room for any.
+    """Look words up in a hash table, or count them in it. Returns the number of entries.
 
-    Otherwise add to each word's value: its own of `values`, or 1 if there are none. Gives the number of entries.
+    If `found` is not empty, it is filled with each word's value minus 1. Otherwise each word's item of `values`
+    is added to its value, or 1 if `values` is empty.
     It is one function because Numba counts references to each array that it passes to another.
     """
     last, finding, weighted = _u(len(slots) - 1), len(found) > 0, len(values) > 0

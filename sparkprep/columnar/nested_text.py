@@ -20,7 +20,7 @@ from sparkprep.columnar.ragged import Bools, Ints, Ragged, is_list, is_string, r
 
 Edit = Callable[[pa.Array], pa.Array]  # From strings to as many strings.
 
-_NOT_TEXT = ("role", "from", "type")  # Fields of a message that say what it is.
+_NOT_TEXT = ("role", "from", "type")  # Fields of a message that are metadata.
 _NO_NAME = "@|[0-9][^0-9]*[0-9]"  # A "from" may also hold an address or a number, which an edit must reach.
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _CUT = b"\xff"  # No UTF-8 holds this byte.
@@ -33,7 +33,7 @@ def has_text(type_: pa.DataType) -> bool:
 
 
 def whole_text(columns: Sequence[pa.Array], in_json: bool = False) -> pa.Array:
-    """Each row's texts as one, with line breaks between them. A list of strings is taken for words."""
+    """Each row's texts joined with line breaks. A list of strings counts as words, and is joined with spaces."""
     first, *others = texts = [_text(column, in_json) for column in columns if has_text(column.type)]
     if others:
         first = pc.binary_join_element_wise(*(text.fill_null("") for text in texts), "\n")
@@ -166,7 +166,7 @@ class _Json:
         return cls(texts, pa.array(mask), editing) if mask.any() else None
 
     def with_values(self, values: pa.Array) -> pa.Array:
-        """Those rows again. All but the strings that changed stays as it was written."""
+        """The JSON rows with these strings in place of the old ones. Everything unchanged keeps its exact bytes."""
         changed = pc.not_equal(values, self.values.values).fill_null(False)
         written = [json.dumps(text, ensure_ascii=False) for text in values.filter(changed).to_pylist()]
         return joined_with(self._parts, self._places[to_numpy(changed)], pa.array(written, pa.string()))

@@ -32,7 +32,7 @@ def is_string(type_: pa.DataType) -> bool:
 
 
 def small(type_: pa.DataType) -> pa.DataType:
-    """With 32-bit offsets at every depth.
+    """The same type with 32-bit offsets at every depth.
 
     >>> str(small(pa.list_(pa.large_string())))
     'list<item: string>'

@@ -27,7 +27,7 @@ class WordTable:
         return int(self._edges[self.size])
 
     def add(self, words: Words, values: Ints | None = None) -> None:
-        """Add to each word's value: 1, or else its own of `values`."""
+        """Add `values[i]` to the value of word `i`, or 1 if there are no `values`."""
         for start in range(0, len(words), _CHUNK):
             part = words.slice(start, _CHUNK)
             self._reserve(len(part), int(part.starts[-1] + part.lengths[-1] - part.starts[0]))
@@ -35,7 +35,7 @@ class WordTable:
             self.size = self._loops.probe(*self._table, self.size, *_spans(part), own, np.zeros(0, np.int32))
 
     def values_less_one(self, words: Words) -> Ints:
-        """As int32. A word that is not there has the value 0."""
+        """Each word's value minus 1, as int32. A missing word gives -1."""
         found = np.empty(len(words), np.int32)
         self._loops.probe(*self._table, self.size, *_spans(words), _NO_VALUES, found)
         return found

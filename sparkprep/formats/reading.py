@@ -1,4 +1,4 @@
-"""A parser's rows as the batches that a feed carries: with their file, offset and fault, about 1 MB each."""
+"""Turn a parser's rows into batches of about 1 MB, with columns for each row's file, offset and fault."""
 
 from __future__ import annotations
 

@@ -7,7 +7,7 @@ import json
 from typing import Any
 
 CHECKSUM = "checksum"
-# Among the versions, and so under the checksum: a manifest that has lost its seal still says that it had one.
+# A key in the manifest's versions. It shows that there was a checksum, even if the checksum has been deleted.
 MARK = "manifest"
 
 

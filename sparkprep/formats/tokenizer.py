@@ -4,39 +4,26 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
 from sparkprep.errors import ParameterError, SparkPrepError, shorten
-from sparkprep.tokenizers.encoder import Library, extra
+from sparkprep.formats.tokenizer_definition import build_tokenizer
+from sparkprep.tokenizers.encoder import extra
 from sparkprep.tokenizers.languages import Languages, may_have_codes
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
-from sparkprep.tokenizers.special_tokens import Frame
 
 _DEFINITION, _TEMPLATE = "tokenizer.json", "chat_template.jinja"
 _TOOL_TEMPLATE = "additional_chat_templates/tool_use.jinja"
 _SETTINGS = ("config.json", "special_tokens_map.json", "tokenizer_config.json")  # The later ones prevail.
-# Older models leave these to their Python class, which their files do not hold.
-_USUAL = {
-    "pad": ("[PAD]", "<pad>", "<|pad|>", "<PAD>"),
-    "bos": ("<s>", "<bos>", "<|begin_of_text|>", "[CLS]"),
-    "eos": ("</s>", "<eos>", "<|end_of_text|>", "<|endoftext|>", "[SEP]"),
-    "unk": ("[UNK]", "<unk>"),
-    "cls": ("[CLS]",),
-    "sep": ("[SEP]",),
-    "mask": ("[MASK]", "<mask>"),
-}
 
 
 def read_tokenizer(source: str | os.PathLike[str], chat_template: str | None = None) -> PretrainedTokenizer:
-    """Fetch a tokenizer, as data: no code comes with it.
+    """Load a pretrained Hugging Face tokenizer. Only data files are read, so none of the model's code runs.
 
-    `source` is a hub name (`openai-community/gpt2`, or `name@revision`), a folder, or a `tokenizer.json`.
-    `chat_template` is Jinja text to use in place of the model's own.
+    Args:
+        source: A name on the Hub (`openai-community/gpt2`, or `name@revision`), a folder, or a `tokenizer.json`.
+        chat_template: The text of a Jinja template to use instead of the model's own.
     """
     extra("tokenizers")
     file, beside, settings = _located(source)
@@ -48,14 +35,14 @@ def read_tokenizer(source: str | os.PathLike[str], chat_template: str | None = N
         raise
     except Exception as error:  # The library raises plain `Exception`s.
         raise ParameterError(
-            f"{file} is no tokenizer that tokenizers {extra('tokenizers').__version__} can load "
+            f"{file} is not a tokenizer that tokenizers {extra('tokenizers').__version__} can load "
             f"({shorten(str(error), 120)}). Name a model's {_DEFINITION}, or upgrade tokenizers."
         ) from None
     return tokenizer.with_chat_template(*templates)
 
 
 def read_languages(source: str | os.PathLike[str], tokenizer: PretrainedTokenizer) -> Languages | None:
-    """The language codes of the tokenizer read from `source`. They are no part of it, nor of its hash."""
+    """The language codes of the tokenizer read from `source`. They are not part of the tokenizer or its hash."""
     return Languages.of(tokenizer, _located(source)[2]) if may_have_codes(tokenizer) else None
 
 
@@ -101,7 +88,7 @@ def _download(source: str) -> Path:
         return Path(hub.snapshot_download(name, revision=revision or None, allow_patterns=files))
     except Exception as error:  # Its HTTP client, and so its errors, change between versions.
         raise ParameterError(
-            f"Tokenizer {shorten(source, 200)} is no file or folder, and the Hub did not give it "
+            f"Tokenizer {shorten(source, 200)} is not a local file or folder, and could not be downloaded from the Hub "
             f"({type(error).__name__}). Check the name, such as 'openai-community/gpt2'; for a gated model, "
             "set HF_TOKEN; with no network, name a folder."
         ) from None
@@ -118,61 +105,3 @@ def _json(file: Path) -> dict[str, Any]:
             f"{file} cannot be read as a JSON object ({shorten(str(error), 120)}). Name a tokenizer's "
             f"folder or its {_DEFINITION}."
         ) from None
-
-
-def build_tokenizer(definition: dict[str, Any], settings: dict[str, Any]) -> PretrainedTokenizer:
-    model, padding = definition["model"], definition.get("padding") or {}
-    # Our stages cut and pad, and count it; and equal texts must give equal ids.
-    definition |= {"truncation": None, "padding": None}
-    if model.get("dropout"):
-        model["dropout"] = None
-    text = json.dumps(definition, ensure_ascii=False, separators=(",", ":"))
-    library = Library(text)
-    ids, added = library.tokenizer.get_vocab(), sorted(library.added_tokens.items())
-    tokens = {id_: token for token, id_ in sorted(ids.items())}
-    specials = {token.content: id_ for id_, token in added if token.special}
-    words = sorted(tokens.keys() - specials.values())
-    table = pa.table(
-        {
-            "token": pa.array([tokens[id_] for id_ in words], pa.string()),
-            "id": np.array(words, np.int32),
-            "count": np.zeros(len(words), np.int64),
-            "definition": pa.concat_arrays([pa.array([text]), pa.nulls(len(words) - 1, pa.string())]),
-        }
-    )
-    roles = {}
-    for role, usual in _USUAL.items():
-        named, id_ = settings.get(f"{role}_token"), settings.get(f"{role}_token_id")
-        candidates = [
-            named.get("content") if isinstance(named, dict) else named,
-            tokens.get(id_[0] if id_ and isinstance(id_, list) else id_),
-            padding.get(f"{role}_token"),
-            *(token for token in usual if token in specials),
-        ]
-        roles[role] = next((token for token in candidates if token in ids), None)
-    probe = f"a {tokens[words[-1]]} {tokens[words[len(words) // 2]]}"
-    spaced = library.tokenizer.encode("a a", add_special_tokens=False).ids
-    return PretrainedTokenizer.from_table(
-        table,
-        specials=specials,
-        added={token.content: {"lstrip": token.lstrip, "rstrip": token.rstrip} for _, token in added},
-        roles={role: token for role, token in roles.items() if token is not None},
-        unknown_id=model.get("unk_id", ids.get(model.get("unk_token"))),
-        start_id=settings.get("decoder_start_token_id"),
-        single=asdict(_frame(library, probe, 1)),
-        pair=asdict(_frame(library, probe, 2)),
-        word_prefix="" if spaced == 2 * library.tokenizer.encode("a", add_special_tokens=False).ids else " ",
-    )
-
-
-def _frame(library: Library, probe: str, texts: int) -> Frame:
-    """Watch where the library puts a text among the special tokens: that works for every post-processor."""
-    bare = library.framed(*[""] * texts)
-    edges, text_types = [0], []
-    for number in range(texts):
-        filled = library.framed(*(probe * (place == number) for place in range(texts)))
-        at = next((at for at, id_ in enumerate(bare.ids) if id_ != filled.ids[at]), len(bare.ids))
-        edges.append(at)
-        text_types.append(filled.type_ids[at])
-    parts = list(map(slice, edges, [*edges[1:], None]))
-    return Frame([bare.ids[part] for part in parts], [bare.type_ids[part] for part in parts], text_types)

@@ -111,11 +111,11 @@ def test_tokens_need_no_library_and_encoding_says_which_extra(monkeypatch):
 
 
 def test_a_wrong_source_says_what_to_do(tmp_path):
-    with pytest.raises(ParameterError, match=r"no file or folder.*Check the name"):
+    with pytest.raises(ParameterError, match=r"not a local file or folder.*Check the name"):
         read_tokenizer("no such/model/name")  # Not a valid name, so the hub is not asked.
     with pytest.raises(ParameterError, match=r"has no tokenizer\.json.*save_pretrained"):
         read_tokenizer(tmp_path)
-    for content, message in (("{", "cannot be read as a JSON"), ('{"model": {}}', "is no tokenizer")):
+    for content, message in (("{", "cannot be read as a JSON"), ('{"model": {}}', "is not a tokenizer")):
         (tmp_path / "tokenizer.json").write_text(content)
         with pytest.raises(ParameterError, match=message):
             read_tokenizer(tmp_path)

@@ -72,7 +72,7 @@ def long_window(data):
         (TEXT, {"name": "a.gz"}, r"Take \.gz off", {"name": "a"}, ROWS),
         (b'a\tb\n"c\td"\te\n', {"format": "tsv"}, "--format csv", {"format": "csv"}, [("c\td", "e")]),
         (TEXT, {"format": "json"}, "check --format", {"format": "text"}, ROWS),
-        (TEXT, {"format": "arrow"}, "its own with --format", {"format": "text"}, ROWS),
+        (TEXT, {"format": "arrow"}, "its actual format with --format", {"format": "text"}, ROWS),
         (stored(pa.ipc.new_stream, TABLE[:1]), {}, "--format arrow", {"format": "arrow"}, [("0", 0)]),
         (stored(pq.ParquetWriter, TABLE[:1]), {}, "--format parquet", {"format": "parquet"}, [("0", 0)]),
         (

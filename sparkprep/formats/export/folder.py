@@ -19,7 +19,7 @@ _DRAFT = re.compile(r".*\.[0-9a-f]{8}\.tmp")
 
 
 class ExportFolder:
-    """Files get their names at `commit`. Leaving the `with` block before that removes them."""
+    """Files are written under temporary names until `commit`. Leaving the `with` block before that removes them."""
 
     def __init__(self, root: Location, overwrite: bool) -> None:
         self.root, self._overwrite = root, overwrite

@@ -8,10 +8,8 @@ from sparkprep.errors import ParameterError, shorten
 FILE = "_file"  # string: the file's name, relative to the input
 OFFSET = "_offset"  # long: the row's place in that file; unique there, and the same under any split size
 SKIPPED = "_skipped"  # string: why the row is bad, as a reason for the ledger; null for a good row
-ADDRESS = (
-    "_address",
-    "_address_row",
-)  # string, long: they tell apart rows that Spark reads. Users see neither.
+# string, long: these identify the rows that Spark reads. Users never see them.
+ADDRESS = ("_address", "_address_row")
 OWN = (FILE, OFFSET, SKIPPED, *ADDRESS)
 
 

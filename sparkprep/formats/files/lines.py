@@ -116,7 +116,10 @@ def _not_text(file: TextFile) -> Fault:
     if found := identify(head):
         return Fault(reason, f"not text: the file is {found[0]}", found[1], whole_file=True)
     if (declared := json.detect_encoding(head[:4])) != "utf-8":  # Then --encoding is overruled.
-        return Fault(reason, f"not valid {declared.removesuffix('-sig').upper()}, which the file starts in")
+        return Fault(
+            reason,
+            f"not valid {declared.removesuffix('-sig').upper()}, the encoding that the file's first bytes indicate",
+        )
     if is_utf8:
         return Fault(reason, "not valid UTF-8", "Pass --encoding (often cp1252)")
     return Fault(reason, f"not valid {file.encoding}", "Pass another --encoding")

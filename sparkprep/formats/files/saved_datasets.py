@@ -14,7 +14,7 @@ _NOTES = ("dataset_info.json", "state.json", "dataset_dict.json")
 
 
 def without_bookkeeping(files: list[TextFile]) -> list[TextFile]:
-    """Less the notes, the caches of `map`, and the shards of an earlier save."""
+    """The files without metadata files, the caches of `map`, and shards left from an earlier save."""
     if (shards := _own_shards(files)) is not None:
         return [file for file in files if file.name in shards]
     arrows = [file for file in files if file.name.endswith(".arrow")]

@@ -99,13 +99,16 @@ def choose(
     if not given and format != "arrow" and any(format_of(file.name) == "arrow" for file in named):
         raise ParameterError(f"{source} mixes arrow and {format} files. Name the files of one format.")
     left = sorted({file.name for file in found} - {file.name for file in files})
-    warnings = [f"{source}: not read as {format}: {listed(left, 3)}."] if left else []
+    warnings = (
+        [f"{source}: these files were skipped, not read as {format}: {listed(left, 3)}."] if left else []
+    )
     if not given and guesses:
         format = guesses.get(format, format)
     if not given and format == "text" and not named and len(listings) == 1 and _are_classes(files):
         format = "folders"
         warnings.append(
-            f"{source} is read as a folder per class, a row a file. For lines, pass --format text."
+            f"{source} is read as a folder per class, with each file as one row. "
+            "To read each line as a row, pass --format text."
         )
     folder = listings[0].base if len(listings) == 1 else None
     return Inputs(files, format, tuple(warnings), folder, is_whole=not (named or left))
@@ -125,7 +128,7 @@ def partition_values(name: str) -> dict[str, str | None]:
 
 
 def _visible(files: list[TextFile]) -> list[TextFile]:
-    """Less hidden files, and less the datasets that earlier runs wrote inside this folder."""
+    """The files that are not hidden, and not in a dataset that an earlier run wrote inside this folder."""
     manifests = [
         file.name.removesuffix("manifest.json") for file in files if file.name.endswith("/manifest.json")
     ]

@@ -19,7 +19,7 @@ from sparkprep.storage import Location
 
 BLOCK_BYTES, HEAD_BYTES = 1 << 20, 1 << 16
 MAX_RECORD_BYTES = 256 << 20
-_SHORT_LINE = 200  # Further into a line than this, a place gives the byte too.
+_SHORT_LINE = 200  # An error further into a line than this also names the byte.
 _SECOND = 10**9
 
 # What cannot be decoded becomes invalid UTF-8, so that a parser blames the one row that holds it.
@@ -83,7 +83,7 @@ class TextFile:
                 start, chunk = start + len(chunk), following
 
     def estimated_length(self) -> int:
-        """Of a compressed file's text, supposing that the rest is compressed as well as the start."""
+        """A compressed file's decompressed size, estimated from the compression ratio of its start."""
         with self.open_stored() as raw:
             start = raw.read(BLOCK_BYTES)
         length = 0
@@ -169,7 +169,7 @@ class TextFile:
         if not found and len(head) > 8 and min(head) >= ord("\t"):
             return f"It is not compressed. Take {posixpath.splitext(self.name)[1]} off its name"
         if "too much memory" in str(error):
-            return "It has a long window. Install backports.zstd on every machine, or decompress it"
+            return "It was compressed with a long window. Install backports.zstd on every machine, or decompress it"
         return "It may be cut off or damaged: fetch it again"
 
 
@@ -183,4 +183,4 @@ def size_limit() -> str:
 
 
 def changed(file: TextFile) -> InputError:
-    return InputError(f"{file} changed while it was in use. Run again once the input is at rest.")
+    return InputError(f"{file} changed while it was in use. Run again when nothing is writing to it.")

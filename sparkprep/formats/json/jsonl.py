@@ -42,7 +42,7 @@ class JsonLines:
     verbatim: frozenset[str] = frozenset()  # Keys declared as strings: they take any value, as JSON text.
     closed: bool = True  # Whether all columns are wanted, so that a new key would be lost.
     untyped: frozenset[str] = frozenset()  # Keys that are null in all the first rows.
-    fields: Sequence[FieldPath] = ()  # Of the columns that are wanted only for these, by column name.
+    fields: Sequence[FieldPath] = ()  # For columns of which only some nested fields are wanted, those fields.
 
     @classmethod
     def of(cls, files: Sequence[TextFile], declared: Mapping[str, pa.DataType] | None = None) -> JsonLines:
@@ -51,7 +51,7 @@ class JsonLines:
         groups = by_key(objects)
         if len(groups) > MAX_KEYS:
             raise InputError(
-                f"{files[0]} has more than the limit of {MAX_KEYS:,} keys. Save an object a row."
+                f"{files[0]} has more than the limit of {MAX_KEYS:,} keys. Save each row as its own object."
             )
         types = {key: type_of(values) for key, values in groups.items()} | dict(declared)
         if not types:
@@ -119,7 +119,7 @@ class JsonLines:
         return [pa.array(columns[key.name], key.type) for key in wanted]
 
     def _declaring(self, key: str, value: Any, wanted: pa.Schema) -> str:
-        """The option under which this value fits as well as the first rows do."""
+        """Advice that names a schema under which both this value and the first rows fit."""
         known = key in wanted.names and key not in self.untyped
         try:
             type_ = widened(wanted.field(key).type, value) if known else type_of([value])

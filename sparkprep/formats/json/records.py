@@ -177,7 +177,7 @@ def _whole_records(text: bytes) -> tuple[int, bytes]:
     if not len(ends):
         return 0, b""
     data = np.frombuffer(text[: ends[-1]].replace(b"\n", b" ") + b"\n", np.uint8).copy()
-    # What parts two records becomes the line break. Anything else between them is left as a bad row.
+    # The separator between two records becomes the line break. Anything else between them is left as a bad row.
     starts = np.append(0, ends[:-1])
     for start, stop in zip(starts.tolist(), at[np.searchsorted(at, starts)].tolist(), strict=True):
         gap = text[start:stop].replace(b"\n", b" ")

@@ -147,7 +147,9 @@ def fitter(
         if members is not None and kind is dict:
             for key in () if only else value.keys() - members.keys():
                 if value[key] is not None:
-                    raise Misfit("unknown_key", f"holds the key {shorten(key)}, which the first rows do not")
+                    raise Misfit(
+                        "unknown_key", f"holds the key {shorten(key)}, which the first rows do not have"
+                    )
             return {key: member(value.get(key)) for key, member in members.items()}
         number = json.loads(value) if kind is str and _NUMBER.fullmatch(value.strip(" ")) else value
         if type(number) in (int, float):

@@ -73,7 +73,7 @@ class Tables:
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
             raise InputError(
                 f"{file}: the column {shorten(name)} holds {array.type}, and not all of it fits {type_}. "
-                "Do without that column, or save it in that type or as text."
+                "Leave that column out, or save it in that type or as text."
             ) from None
 
 
@@ -114,7 +114,7 @@ def _opened(file: TextFile, parquet: bool) -> Iterator[pa.NativeFile]:
         elif other := identify(head):
             cause = "is {}. {}".format(*other)
         else:
-            cause = f"is not in the {kind} format. Name its own with --format"
+            cause = f"is not in the {kind} format. Name its actual format with --format"
         raise InputError(f"{file} {cause}.") from None
 
 

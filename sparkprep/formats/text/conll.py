@@ -31,7 +31,7 @@ _HEADER = re.compile(
 
 @dataclass(frozen=True)
 class Conll:
-    """Fields are parted by tabs, or by spaces in a line that has no tab. `#` is a word like any other."""
+    """Fields are separated by tabs, or by spaces in a line that has no tab. `#` is a word like any other."""
 
     width: int
     tabs: bool
@@ -74,7 +74,7 @@ class Conll:
                 lines.view(pa.binary())[0].as_py()
             ):
                 breaks[0] = True
-            # Some corpora put remarks above a sentence, where the shape tells them from the word "#".
+            # Some corpora put comments above a sentence. Their number of fields distinguishes them from the word "#".
             remark = _begins(text.lines, "# ") & ((fields.lengths != self.width) | (self.tabs & ~has_tab))
             words = np.cumsum(~remark & ~breaks)
             remark &= words == np.maximum.accumulate(np.where(breaks, words, 0))

@@ -22,8 +22,8 @@ _SPACES = r"\t-\r\x1c-\x1f\x85\pZ"  # Those of `str.split`.
 _LABEL = rf"(?:^|[{_SPACES}]){MARK}[^{_SPACES}]+"
 _SEVERAL = Fault(
     "several_labels",
-    "the line has several labels, where one a line is expected",
-    "Pass --label-type multi (to read, labels='several')",
+    "the line has several labels, but one is expected",
+    "Pass --label-type multi (in sparkprep.read, labels='several')",
 )
 
 

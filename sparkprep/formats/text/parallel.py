@@ -26,7 +26,7 @@ class Pair(TextFile):
     target_start: int = 0
     target_stop: int | None = None  # Only for counting.
     passed: int = 0  # Lines from `target_start` on that belong to earlier ranges.
-    wanted: int | None = None  # How many lines have a partner, if one file ends in further blank ones.
+    wanted: int | None = None  # How many lines to read, if the source has extra blank lines at its end.
 
     def check_unchanged(self) -> None:
         super().check_unchanged()

@@ -27,7 +27,9 @@ class Lines:
 def line_end_warnings(file: TextFile) -> tuple[str, ...]:
     if file.newline() == b"\n":
         return ()
-    return (f"{file} has CR alone between lines, which ends no row. Save it with LF or CRLF.",)
+    return (
+        f"{file} has CR alone between lines, so it is not split into rows there. Save it with LF or CRLF.",
+    )
 
 
 class Documents:

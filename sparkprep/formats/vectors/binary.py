@@ -56,7 +56,7 @@ def read_binary(file: TextFile, header: Header) -> Entries:
                 row = int(np.isfinite(matrix).all(axis=1).argmin())
                 raise InputError(
                     f"{file}, vector {rows + row + 1:,}: the vector of {shorten(tokens[row])} holds a value "
-                    "that is no finite number. Mend or remove it."
+                    "that is not a finite number. Mend or remove it."
                 )
             rows, previous = rows + len(tokens), tokens[-1]
             yield pa.array(tokens, pa.string()), matrix

@@ -72,6 +72,7 @@ def parse_numbers(tokens: Lines, values: pa.Array, width: int) -> Matrix:
         place = int(good.argmin())
         value = shorten(values[place].as_py())
         tokens.refuse(
-            place // width, f"the vector of {{}} holds {value}, which is no finite number. Mend or remove it."
+            place // width,
+            f"the vector of {{}} holds {value}, which is not a finite number. Mend or remove it.",
         )
     return numbers.reshape(-1, width)

@@ -67,5 +67,5 @@ def _token(file: TextFile, entry: re.Match[bytes], start: int) -> bytes:
         return json.loads(entry[2].decode()).encode()
     except ValueError:
         raise InputError(
-            f"{file.place(start + entry.start(2))}: the token is no valid JSON string. Mend it."
+            f"{file.place(start + entry.start(2))}: the token is not a valid JSON string. Mend it."
         ) from None

@@ -36,10 +36,21 @@ def read_vectors(
     max_words: int | None = None,
     encoding: str = "utf-8",
 ) -> tuple[Vocabulary, Vectors]:
-    """Read word2vec text or binary, GloVe, fastText .vec or NDJSON. Row `i` is the vector of id `i`.
+    """Read pretrained word vectors: word2vec (text or binary), GloVe, fastText .vec or NDJSON.
 
-    The special tokens come first, with the file's vectors or zeros; the pad token always gets `pad_vector`.
-    The first `max_words` words follow in file order. A repeated token takes its last vector.
+    The special tokens get the first ids, and the words follow in the file's order. A token that is repeated in
+    the file gets its last vector.
+
+    Args:
+        path: The file, which may be compressed.
+        format: "word2vec", "word2vec-binary", "glove", "fasttext" or "ndjson". By default, it is detected.
+        special_tokens: Tokens that get the first ids. Those that are not in the file get vectors of zeros.
+        pad_vector: "zeros" or "ones", for the padding token. It overrides that token's vector in the file.
+        max_words: Keep only this many words, from the start of the file. Special tokens do not count.
+        encoding: The file's text encoding.
+
+    Returns:
+        The vocabulary and the vectors. Row `i` of the vectors belongs to id `i`.
     """
     check_options("read_vectors", max_words, special_tokens)
     Rule(str | None, one_of=tuple(FORMATS)).check("read_vectors: format", format)

@@ -45,7 +45,7 @@ def read_text(file: TextFile, header: Header | None) -> Entries:
         is_value[fields.offsets[:-1]] = False
         values = fields.values.filter(pa.array(is_value))
         wrong = named.match(rf"\s{NUMBER}$")
-        # `route 66` is a token, and no number too many, where every number is written with a point.
+        # If every value has a decimal point, the 66 of `route 66` is part of the token, not an extra value.
         if wrong.any() and pc.all(pc.match_substring(values, ".")).as_py():
             wrong &= ~named.match(r"^[^.]*\s\d+$")
         wrong |= fields.lengths != width + 1

@@ -22,7 +22,7 @@ _CSV = (
     + _NUMBER.replace("{", "{{").replace("}", "}}")
     + "[ {0}]*$"
 )
-# Each with whether it quotes as CSV does. The one that fits most lines is the file's; the first wins a tie.
+# Patterns for a line, and whether each uses CSV quoting. The one that fits most lines wins, or the first in a tie.
 _LAYOUTS = {
     rf"^(?P<word>[^\t]+)\t+ *{_NUMBER}[ \t]*$": False,
     _CSV.format(";", " *"): True,
@@ -84,13 +84,13 @@ def _ends_in_a_total(words: Lines, counts: Ints) -> bool:
 
 
 def _trimmed(words: Lines) -> Lines:
-    """Less stray spaces, though a word may consist of spaces."""
+    """The words without surrounding spaces. A word that is only spaces is kept as it is."""
     text = pc.ascii_trim(words.text, " \t\r")
     return replace(words, text=pc.if_else(pc.equal(text, ""), words.text, text))
 
 
 def _below_header(lines: Lines, format: str) -> Lines:
-    """Less a header such as `word,count`, and a title above it."""
+    """The lines without a header such as `word,count`, and a title above it."""
     entry = np.any([replace(lines, text=lines.text[:10]).match(pattern) for pattern in _LAYOUTS], axis=0)
     for row, line in enumerate(lines.text[: len(entry) - 1].to_pylist()):
         if len(line) < 200 and (header := _HEADER.fullmatch(line)) and entry[:row].sum() <= 1:
@@ -103,7 +103,7 @@ def _below_header(lines: Lines, format: str) -> Lines:
 
 
 def _check_no_numbers(words: Lines, separator: str, remedy: str) -> None:
-    """Numbers after all the words are a column too many. `class 1` and `class 2` are words, though."""
+    """Refuse a number after every word, which suggests an extra column. `class 1`, `class 2` are accepted."""
     pattern = rf"(.){separator}\d+$"
     below = words.text[1:]  # The first line may be a header.
     if words.match(pattern)[1:].all() and len(pc.replace_substring_regex(below, pattern, r"\1").unique()) > 1:

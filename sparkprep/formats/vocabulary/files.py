@@ -33,11 +33,20 @@ def read_vocabulary(
     encoding: str = "utf-8",
     integers: bool = False,
 ) -> Vocabulary:
-    """Read a file of "words" (one a line), "counts" (`word count`) or "ids" (`word id`).
+    """Read a vocabulary file.
 
-    Words and counts are numbered in file order, after `special_tokens`. A repeated word uses up an id each
-    time and takes the last. `max_words` keeps the highest counts, or else the lowest ids. With `integers`,
-    the words are item ids.
+    In the formats "words" and "counts", ids follow the file's order. A repeated word uses up an id each time
+    that it occurs, and keeps the last one.
+
+    Args:
+        path: The file, which may be compressed.
+        format: What each line holds: a word ("words"), a word and its count ("counts"), or a word and its
+            id ("ids").
+        min_count: With "counts", leave out the words whose count is lower than this.
+        max_words: Keep only this many words: those with the highest counts, or else the lowest ids.
+        special_tokens: Tokens such as `<PAD>`. With "words" and "counts", they get the first ids.
+        encoding: The file's text encoding.
+        integers: Whether the words are integer item ids.
     """
     _FORMAT.check("read_vocabulary: format", format)
     check_options("read_vocabulary", max_words, special_tokens)
@@ -74,7 +83,14 @@ def read_vocabulary(
 
 
 def write_vocabulary(vocabulary: Vocabulary, path: PathLike, format: str) -> None:
-    """Write UTF-8 that `read_vocabulary` reads back with the same ids. A tab goes before a count or an id."""
+    """Write a vocabulary file that `read_vocabulary` reads back with the same ids.
+
+    Args:
+        vocabulary: The vocabulary to write.
+        path: The file to write, in UTF-8. A name such as `vocab.txt.gz` compresses it.
+        format: What each line holds: a word ("words"), a word, a tab and its count ("counts"), or a word, a
+            tab and its id ("ids").
+    """
     _FORMAT.check("write_vocabulary: format", format)
     location, specials = Location.of(path), vocabulary.special_tokens
     ids = np.append(np.array([*specials.values()], np.int64), vocabulary.word_ids)
@@ -117,7 +133,7 @@ def write_vocabulary(vocabulary: Vocabulary, path: PathLike, format: str) -> Non
 
 
 def _as_integers(words: Lines, special: Bools) -> Lines:
-    """Spelled in one way, so that `07` repeats `7`."""
+    """The words as integers in one spelling, so that `07` and `7` are the same word."""
     words = replace(
         words, text=pc.if_else(special, words.text, pc.replace_substring_regex(words.text, r"\.0$", ""))
     )

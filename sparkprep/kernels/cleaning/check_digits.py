@@ -1,4 +1,4 @@
-"""Card numbers and IBANs, which their check digits tell from other numbers.
+"""Recognize card numbers and IBANs by their check digits.
 
 >>> is_card("4111111111111111"), is_card("4111111111111112"), is_iban("GB82WEST12345698765432")
 (True, False, True)

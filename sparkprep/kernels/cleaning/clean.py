@@ -1,4 +1,4 @@
-"""Repair text: mojibake, HTML entities, line ends, control characters, Unicode form and blank space.
+"""Repair text: mojibake, HTML entities, line endings, control characters, Unicode form and whitespace.
 
 >>> Clean(input_col="text", output_col="text").edit(pa.array(["One\\x00  two \\r\\n  three"]), Counter())[0].as_py()
 'One two\\n  three'
@@ -73,7 +73,7 @@ class Clean(TextEditor):
         return made
 
     def _clean(self, texts: pa.Array, rows: Ints, changed: dict[str, Bools], rounds: int) -> pa.Array:
-        """One repair may uncover work for another, so the texts that changed go round again."""
+        """One repair may uncover work for another, so the texts that changed are cleaned again."""
         repairs = self._repairs(only_ascii=string_bytes(texts)[0].max(initial=0) < 128)
         if not repairs or not rounds:
             return texts
@@ -94,7 +94,7 @@ class Clean(TextEditor):
         return where(texts, dirty, repaired)
 
     def _repairs(self, only_ascii: bool) -> list[Repair]:
-        """In order. Mojibake is first, as it holds control characters and odd spaces that tell what was meant."""
+        """The repairs, in order. Mojibake is first, because decoding it needs its control characters and spaces."""
         prose = _outside_code if self.keep_code else lambda edit: edit
         repairs = []
         if self.mojibake and not only_ascii:
@@ -119,7 +119,7 @@ class Clean(TextEditor):
 
 
 def _by_line(note: str, sign: str, function: Callable[[str], str]) -> Repair:
-    """Python sees only the lines that show the sign, and of a very long line only those sentences."""
+    """A repair that calls `function` only on the lines that match `sign`. Very long lines go by sentence."""
 
     def by_sentence(lines: pa.Array) -> pa.Array:
         parts = Ragged.of(pc.split_pattern(lines, ". "))
@@ -137,7 +137,7 @@ def _fix_encoding(line: str) -> str:
 
 
 def _decode_entities(line: str) -> str:
-    # However often it was escaped, in one step.
+    # Undo repeated escaping, such as &amp;amp;lt;, in one step.
     return str(library("ftfy", Clean.name).fixes.unescape_html(re.sub("&(?:amp;)+", "&", line)))
 
 

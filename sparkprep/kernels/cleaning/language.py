@@ -1,4 +1,4 @@
-"""Tell each text's language with CLD2, and keep the rows in some languages."""
+"""Detect each text's language with CLD2, and filter rows by language."""
 
 from __future__ import annotations
 

@@ -46,21 +46,12 @@ _ALIASES = {
     "fil": "tl",
     "zh-hant": "zh",
 }
-# Countries' codes and three-letter codes, where the spelling would suggest another language.
-_MISTAKES = {
-    **{
-        "jp": "ja",
-        "cn": "zh",
-        "kr": "ko",
-        "gr": "el",
-        "cz": "cs",
-        "dk": "da",
-        "se": "sv",
-        "ua": "uk",
-        "vn": "vi",
-    },
-    **{"us": "en", "gb": "en", "jpn": "ja", "zho": "zh", "deu": "de", "fra": "fr", "nld": "nl", "ces": "cs"},
-}
+# Country codes and three-letter codes for which the closest spelling would be the wrong suggestion.
+_MISTAKEN = """
+jp:ja cn:zh kr:ko gr:el cz:cs dk:da se:sv ua:uk vn:vi us:en gb:en
+jpn:ja zho:zh deu:de fra:fr nld:nl ces:cs
+"""
+_MISTAKES = dict(re.findall(r"(\w+):(\w+)", _MISTAKEN))
 
 
 def standard(code: str) -> str | None:

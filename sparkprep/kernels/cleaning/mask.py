@@ -42,7 +42,7 @@ class Mask(TextEditor):
         """Bytes that are not UTF-8 become U+FFFD. A text may be a raw line of JSON, whole or broken."""
         mask = partial(self.edit, notes=Counter())
         made = edited(_valid(texts), mask, in_json=True)
-        # Again as plain text, for keys and numbers. The "n" of an escape must not join what follows it.
+        # Mask again as plain text, to reach JSON keys and numbers. The "n" of \n must not join the next word.
         made = mask(pc.replace_substring_regex(made, _ESCAPE, "\\0\n"))
         return pc.replace_substring_regex(made, f"({_ESCAPE})\n", r"\1").cast(texts.type)
 
@@ -53,7 +53,7 @@ class Mask(TextEditor):
                 made = on_rows(made, shape.pattern, partial(_masked, shape=shape, notes=notes))
         if rounds == 1:
             return made
-        # A candidate that was turned down may have overlapped a match, which shows once its neighbour is masked.
+        # A rejected candidate may have hidden a real match, which is found once its neighbour is masked.
         again = partial(on_rows, pattern=SIGN, edit=partial(self._mask, notes=notes, rounds=rounds - 1))
         return where(made, pc.not_equal(made, lines), again)
 

@@ -1,4 +1,4 @@
-"""Give an edit only the rows, or the lines, that a quick pattern finds.
+"""Apply an edit only to the rows or lines that match a fast pattern.
 
 >>> texts = pa.array(["a\\nb 1\\nc", "d", None])
 >>> on_lines(texts, r"\\d", pc.utf8_upper).to_pylist()
@@ -55,5 +55,5 @@ def on_lines(texts: pa.Array, pattern: str, edit: Edit) -> pa.Array:
 
 
 def each(function: Callable[[str], str]) -> Edit:
-    """A Python call for each text, so only for the few that were chosen."""
+    """An edit that calls a Python function on each text. It is slow, so narrow the texts down first."""
     return lambda texts: pa.array(map(function, texts.to_pylist()), pa.string(), size=len(texts))

@@ -9,7 +9,7 @@ from sparkprep.kernels.cleaning.check_digits import IBAN_LENGTHS, is_card, is_ib
 
 
 class Shape(NamedTuple):
-    """`pattern` finds candidates. RE2 cannot look around a match, so the other fields judge each one."""
+    """`pattern` finds candidates. RE2 has no lookaround, so the other fields accept or reject each one."""
 
     kind: str
     pattern: str
@@ -58,7 +58,7 @@ _LABEL = (
 # A placeholder counts as the digits that it stands for, so masking again finds nothing new beside it.
 _DIGIT = r"(?:\d|\[(?:PHONE|IP|CARD|IBAN)\])"
 
-# Every candidate of every shape holds one of these.
+# A fast first test: every candidate of every shape contains a match of this.
 SIGN = rf"@|\d{{3}}|\d(?:\D{{1,2}}\d\d?){{3}}|::|(?::{_GROUP}){{7}}|\d\d{_GAP}?[A-Za-z]{{4}}{_GAP}?[A-Za-z\d]{{4}}"
 
 SHAPES = (

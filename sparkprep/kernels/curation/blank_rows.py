@@ -13,13 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkprep.columnar.ragged import (
-    Bools,
-    is_list,
-    is_string,
-    string_bytes,
-    to_numpy,
-)
+from sparkprep.columnar.ragged import Bools, is_list, is_string, string_bytes, to_numpy
 from sparkprep.kernels.base import Kernel, Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column

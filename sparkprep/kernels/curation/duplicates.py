@@ -15,9 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkprep.columnar.hashing import hash_rows
-from sparkprep.columnar.ragged import (
-    from_numpy,
-)
+from sparkprep.columnar.ragged import from_numpy
 from sparkprep.kernels.base import Schema
 from sparkprep.kernels.batch import Batch, Columns
 from sparkprep.kernels.column import Column
@@ -46,7 +44,7 @@ class Deduplicate(CorpusKernel):
 
     def describe_keys(self, columns: Schema) -> dict[str, Column]:
         expect_content(self, columns)
-        # With 64 bits, two of ten billion different rows would be taken for copies.
+        # Two hashes, because 64 bits would give false duplicates among ten billion rows.
         return {"hash": Column(pa.int64()), "check": Column(pa.int64())}
 
     def keys(self, batch: Batch) -> Columns:

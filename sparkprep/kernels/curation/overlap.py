@@ -15,16 +15,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.columnar.hashing import hash_rows
-from sparkprep.columnar.ragged import (
-    from_numpy,
-    is_list,
-    is_string,
-)
+from sparkprep.columnar.ragged import from_numpy, is_string
 from sparkprep.kernels.base import Schema
 from sparkprep.kernels.batch import Batch, Columns
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.corpus import CorpusKernel
-from sparkprep.kernels.curation.text_identity import expect_content, text_hashes
+from sparkprep.kernels.curation.text_identity import expect_content, text_hashes, words_as_text
 from sparkprep.kernels.labels.classes import comparable
 from sparkprep.options import setting
 
@@ -58,6 +54,5 @@ class CompareTexts(CorpusKernel):
 
 
 def _start(text: pa.Array) -> pa.Array:
-    if is_list(text.type) and is_string(text.type.value_type):
-        text = pc.binary_join(text.cast(pa.list_(pa.string())), " ")
+    text = words_as_text(text)
     return pc.utf8_slice_codeunits(text, 0, 80) if is_string(text.type) else pa.nulls(len(text), pa.string())

@@ -18,7 +18,7 @@ _CONTENT = Kind(
 
 
 def expect_content(step: Kernel, columns: Schema) -> None:
-    """Check the inputs of a step that compares rows: first what the row says, then anything."""
+    """Check the inputs of a step that compares rows. The first must be text, words or ids; others may be anything."""
     if not step.inputs:
         step.refuse("inputCols is empty. Name the columns that hold the text.")
     for place, name in enumerate(step.inputs):
@@ -34,9 +34,15 @@ def text_hashes(columns: Sequence[pa.Array]) -> Hashes:
     return hash_rows([_folded(column) for column in columns])
 
 
-def _folded(column: pa.Array) -> pa.Array:
+def words_as_text(column: pa.Array) -> pa.Array:
+    """Lists of words joined with spaces. Any other column is returned as it is."""
     if is_list(column.type) and is_string(column.type.value_type):
-        column = pc.binary_join(column.cast(pa.list_(pa.string())), " ")
+        return pc.binary_join(column.cast(pa.list_(pa.string())), " ")
+    return column
+
+
+def _folded(column: pa.Array) -> pa.Array:
+    column = words_as_text(column)
     if not is_string(column.type):
         return column
     return pc.binary_join(split(column.fill_null(""), lowercase=True).to_arrow(), " ")

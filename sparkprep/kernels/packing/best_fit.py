@@ -19,7 +19,10 @@ from sparkprep.columnar.ragged import Ints, offsets_of, ranges
 
 @dataclass(frozen=True)
 class Placements:
-    """With the rows in a line, longest first: from row `start` on, `count` blocks from `block` on take `each`."""
+    """Which rows go into which blocks, with the rows numbered from longest to shortest.
+
+    Entry `i` gives `each[i]` rows to each of `count[i]` blocks, starting at row `start[i]` and block `block[i]`.
+    """
 
     start: Ints
     block: Ints
@@ -52,7 +55,7 @@ class Placements:
 
 
 def best_fit(lengths: Ints, counts: Ints, length: int) -> Placements:
-    """`lengths` fall, from at most `length` to at least 1. It uses as many blocks as placing row by row."""
+    """`lengths` are descending, between `length` and 1. It uses as many blocks as placing row by row would."""
     open_blocks, blocks, placed = _OpenBlocks(), 0, []
     for size, rows in zip(lengths.tolist(), counts.tolist(), strict=True):
         while rows:

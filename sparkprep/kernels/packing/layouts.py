@@ -1,14 +1,14 @@
-"""Plan a corpus's blocks from the counts of its cells, and fill them a group at a time.
+"""Plan a corpus's blocks from the counts of its cells, and fill them one group of blocks at a time.
 
-The plan says which stretches of the line of sequences go into which block. Blocks are filled in groups. A group
-is sent every deck, a run of cells, that its stretches touch; it sorts them, and so finds each sequence's place
-in the line. The size of the groups changes no block.
+`shuffle_records` explains the line, cells and records. The plan maps ranges of the line to blocks. A deck is a
+run of neighbouring cells. Each group receives every deck that its ranges touch, and sorts it to find each
+sequence's position in the line. The size of the groups has no effect on the blocks.
 
 >>> from sparkprep.kernels.packing.shuffle_records import keyed, wrap
 >>> step, ids = PackOptions(input_col="ids", length=3), pa.list_(pa.int32())
->>> [parcels] = wrap(step, [keyed(step, pa.record_batch([pa.array([[5], [6, 7]], ids)], ["input_ids"]))])
->>> layout, routes = lay_out(step, *(to_numpy(parcels[name]) for name in ("cell", "weight", "tokens")), 100)
->>> sent = pa.RecordBatch.from_pydict(dict(zip(parcels.schema.names, parcels.columns)) | routes)
+>>> [records] = wrap(step, [keyed(step, pa.record_batch([pa.array([[5], [6, 7]], ids)], ["input_ids"]))])
+>>> layout, routes = lay_out(step, *(to_numpy(records[name]) for name in ("cell", "weight", "tokens")), 100)
+>>> sent = pa.RecordBatch.from_pydict(dict(zip(records.schema.names, records.columns)) | routes)
 >>> layout.fill(0, [sent], pa.schema({"input_ids": ids, "seq_lengths": ids})).to_pylist()
 [{'input_ids': [6, 7, 5], 'seq_lengths': [2, 1]}]
 """
@@ -31,13 +31,13 @@ from sparkprep.kernels.packing.shuffle_records import CELL_BITS, Rows, cell_leng
 
 CHANGED = "SequencePacker: its rows changed between two passes. Save or cache them first."
 
-# Saved datasets depend on these two. Concat scatters the copies of a document over a deck, in so many runs.
+# Saved datasets depend on these two. Concat spreads the copies of a document over a deck in up to _RUNS runs.
 DECK_TOKENS = 1 << 17
 _RUNS = 1 << 12
 
 
 class Line(NamedTuple):
-    """Parts of the line: from `start` to `stop` stand copies of `row`."""
+    """Parts of the line. The positions from `start[i]` to `stop[i]` hold copies of `row[i]`."""
 
     row: Ints
     start: Ints
@@ -56,8 +56,8 @@ class Cut(NamedTuple):
 
     rows: Ints
     skip: int
-    lengths: Ints  # Of each sequence,
-    owners: Ints  # and which of `rows` it is from.
+    lengths: Ints  # The length of each sequence.
+    owners: Ints  # Which of `rows` each sequence comes from.
     edges: Ints  # Each block's first sequence, and the end of the last.
 
 
@@ -72,7 +72,7 @@ class Layout:
         return -(-self.blocks // self.group_blocks)
 
     def stretches(self) -> tuple[Ints, Ints, Ints]:
-        """What the groups need of the line, as a group, a start and a stop."""
+        """The ranges of the line that the groups need, as arrays of groups, starts and stops."""
         raise NotImplementedError
 
     def cut(self, group: int, rows: Rows, line: Line) -> Cut:
@@ -82,12 +82,12 @@ class Layout:
         """Rows in the line's order, and how many copies of each stand there."""
         return rows.distinct(decks)
 
-    def fill(self, group: int, parcels: Sequence[pa.RecordBatch], schema: pa.Schema) -> pa.RecordBatch:
-        """One group's blocks, from the parcels that were routed to it, each with its route's columns."""
-        opened, counts = zip(*(unwrap(self.step, batch) for batch in parcels), strict=True)
+    def fill(self, group: int, records: Sequence[pa.RecordBatch], schema: pa.Schema) -> pa.RecordBatch:
+        """One group's blocks, from the records that were routed to it, each with its route's columns."""
+        opened, counts = zip(*(unwrap(self.step, batch) for batch in records), strict=True)
         rows, held = Rows.joined(opened), np.concatenate(counts)
         starts, stops = (
-            np.repeat(np.concatenate([to_numpy(batch[name]) for batch in parcels]), held)
+            np.repeat(np.concatenate([to_numpy(batch[name]) for batch in records]), held)
             for name in ("start", "stop")
         )
         cut = self.cut(group, rows, self._line(rows, starts, stops))
@@ -172,12 +172,12 @@ class Concat(Layout):
 def lay_out(
     step: PackOptions, cells: Ints, weights: Ints, tokens: Ints, group_tokens: int
 ) -> tuple[Layout, dict[str, Ints]]:
-    """The layout for rising `cells`, and its routes: a cell, a group that needs it, and its deck's stretch."""
+    """The layout for sorted `cells`, and its routes. A route is a cell, a group that needs it, and its deck's range."""
     decks, total = cells, int(weights.sum())
     if step.strategy == "concat":
         decks = cells >> max(0, CELL_BITS - (total // (2 * DECK_TOKENS)).bit_length())
     edges = _edges(decks)
-    # A group smaller than a deck would hold as much, and the deck would be sent many times.
+    # A group smaller than a deck would still hold the whole deck, which would then be sent many times.
     largest = int(np.diff(offsets_of(tokens)[edges]).max(initial=0))
     group_blocks, line = -(-max(group_tokens, largest) // step.length), offsets_of(weights)
     layout: Layout

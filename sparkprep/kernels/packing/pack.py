@@ -3,7 +3,7 @@
     best-fit   input_ids [3, 4, 5, 0, 6, 0] [1, 2, 0]     seq_lengths [4, 2] [3]
     concat     input_ids [1, 2, 0, 3, 4, 5] [0, 6, 0]     seq_lengths [3, 3] [1, 2]
 
-`sequences` readies each row, `shuffle_records` makes the keys that carry the rows, and `layouts` plans the
+`sequences` prepares each row, `shuffle_records` encodes the rows for the shuffle, and `layouts` plans the
 blocks from their counts and fills them.
 """
 
@@ -24,9 +24,9 @@ from sparkprep.kernels.column import Column
 from sparkprep.kernels.corpus import BySplit, MergingKernel
 from sparkprep.kernels.packing.layouts import CHANGED, Layout
 from sparkprep.kernels.packing.sequences import PackOptions, Sequences
-from sparkprep.kernels.packing.shuffle_records import Rows, keyed, parcel_schema, wrap
+from sparkprep.kernels.packing.shuffle_records import Rows, keyed, record_schema, wrap
 
-WAITING_BYTES = 32 << 20  # What a task holds at once. No block depends on it.
+WAITING_BYTES = 32 << 20  # How much a task buffers. The blocks do not depend on it.
 UNSORTED = (
     "SequencePacker: the engine did not keep the rows of a partition sorted, which packing needs. "
     "Run on Spark, or with --master sail."
@@ -44,7 +44,7 @@ class Pack(PackOptions, MergingKernel):
         return Sequences(**vars(self), serving=serving)
 
     def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
-        """A request is not packed: each row gives its own sequence."""
+        """At serving time nothing is packed, so each row gives its own sequence."""
         kept = [name for name in self.keep_cols if name in columns or not unlabelled]
         step = replace(self, keep_cols=kept).each_row(True) if unlabelled else self
         return Kernel.bind(step, columns, unlabelled)
@@ -61,41 +61,41 @@ class Pack(PackOptions, MergingKernel):
         return blocks | {self.length_col: Column(pa.list_(pa.int32()), "length")} | kept
 
     def describe_keys(self, made: Schema) -> dict[str, Column]:
-        fields = parcel_schema(self, pa.schema({name: column.type for name, column in made.items()}))
+        fields = record_schema(self, pa.schema({name: column.type for name, column in made.items()}))
         return {field.name: Column(field.type) for field in fields}
 
     def keys(self, rows: BySplit) -> BySplit:
         waiting: dict[str, list[Rows]] = {}
         size = 0
 
-        def parcels() -> BySplit:
+        def records() -> BySplit:
             return ((split, batch) for split in list(waiting) for batch in wrap(self, waiting.pop(split)))
 
         for split, batch in rows:
             waiting.setdefault(split, []).append(held := keyed(self, batch))
             size += sum(each.nbytes for each in (held.heads, *held.tokens, *held.kept))
             if size > WAITING_BYTES:
-                yield from parcels()
+                yield from records()
                 size = 0
-        yield from parcels()
+        yield from records()
 
     def apply(
         self, keys: Iterator[pa.RecordBatch], layout: Sequence[tuple[str, Layout]], schema: pa.Schema
     ) -> BySplit:
-        """Each parcel comes with the number of its split's layout, and the group of blocks that needs it."""
+        """Each record comes with the number of its split's layout, and the group of blocks that needs it."""
         arriving = _by_group(keys)
         for (number, group), parts in groupby(arriving, lambda part: part[0]):
             split, own = layout[number]
             try:
-                blocks = own.fill(group, [parcels for _, parcels in parts], schema)
+                blocks = own.fill(group, [records for _, records in parts], schema)
             except InputError:
-                deque(arriving, maxlen=0)  # If the missing rows come later, the fault is in the order.
+                deque(arriving, maxlen=0)  # If the missing rows come later, this raises UNSORTED instead.
                 raise
             yield split, blocks
 
 
 def _by_group(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[tuple[int, int], pa.RecordBatch]]:
-    """Each group's parcels must come together, so the order that was asked of the engine is checked."""
+    """Split batches by group. It checks that the engine really sorted them, since a group must arrive together."""
     last = 0
     for batch in batches:
         if batch["group"].null_count:

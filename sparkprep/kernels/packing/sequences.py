@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
+import pyarrow as pa  # noqa: F401 (for the example)
 
 from sparkprep.choices import INT32, PACK_STRATEGIES
 from sparkprep.columnar.ragged import Ragged, from_numpy, offsets_of, to_numpy
@@ -14,6 +14,7 @@ from sparkprep.errors import RowError
 from sparkprep.kernels.base import IDS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import IGNORE, Column
+from sparkprep.kernels.sequences.ids import id_list_type, widened, with_bos_eos
 from sparkprep.kernels.sequences.shape import checked_labels
 from sparkprep.kernels.sequences.windows import MAX_LENGTH
 from sparkprep.options import setting
@@ -83,16 +84,16 @@ class Sequences(PackOptions):
             )
         pads = (self.pad_id, ids.pad_id, getattr(ids.vocabulary, "pad_id", None), 0)
         pad_id = next(id_ for id_ in pads if id_ is not None)
-        made = {self.output_col: Column(_wide(ids.type), "ids", ids.vocabulary, pad_id=pad_id)}
+        made = {self.output_col: Column(id_list_type(ids.type), "ids", ids.vocabulary, pad_id=pad_id)}
         if self.label_col:
             labels = self.expect(columns, self.label_col, IDS)
             made[self.label_output_col] = Column(
-                _wide(labels.type), "targets", labels.vocabulary, pad_id=IGNORE
+                id_list_type(labels.type), "targets", labels.vocabulary, pad_id=IGNORE
             )
         return made
 
     def run(self, batch: Batch) -> Result:
-        rows = _widened(batch, self.input_col)
+        rows = widened(batch.ragged(self.input_col))
         filled, lengths = rows.lengths > 0, rows.lengths[rows.lengths > 0]
         ids = _framed(rows, self.bos_id, self.eos_id)
         flow = Flow(self.input_col, self.output_col, stop=lengths, lead=int(self.bos_id is not None))
@@ -109,7 +110,7 @@ class Sequences(PackOptions):
                     int(np.flatnonzero(filled)[long.argmax()]),
                 )
             labels = checked_labels(
-                _widened(batch, self.label_col), rows, self.label_col, self.input_col, IGNORE
+                widened(batch.ragged(self.label_col)), rows, self.label_col, self.input_col, IGNORE
             )
             edges = (None if id_ is None else IGNORE for id_ in (self.bos_id, self.eos_id))
             result.columns[self.label_output_col] = _framed(labels, *edges)
@@ -117,19 +118,8 @@ class Sequences(PackOptions):
         return result
 
 
-def _wide(type_: pa.DataType) -> pa.DataType:
-    return pa.list_(pa.int64() if type_.value_type == pa.int64() else pa.int32())
-
-
-def _widened(batch: Batch, name: str) -> Ragged:
-    rows = batch.ragged(name)
-    return rows if rows.values.type == pa.int64() else rows.with_values(rows.values.cast(pa.int32()))
-
-
 def _framed(rows: Ragged, first: int | None, last: int | None) -> Ragged:
     """The rows that are not empty, each between these ids."""
-    values, offsets = to_numpy(rows.values), offsets_of(rows.lengths[rows.lengths > 0])
-    for id_, edge in ((first, slice(None, -1)), (last, slice(1, None))):
-        if id_ is not None:
-            values, offsets = np.insert(values, offsets[edge], id_), offsets + np.arange(len(offsets))
+    filled = offsets_of(rows.lengths[rows.lengths > 0])
+    values, offsets = with_bos_eos(to_numpy(rows.values), filled, first, last)
     return Ragged(from_numpy(values), offsets)

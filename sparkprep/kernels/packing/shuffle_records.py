@@ -1,14 +1,16 @@
-"""Sequences on their way to their blocks.
+"""The form in which sequences are shuffled to the tasks that fill their blocks.
 
-All of a corpus's sequences stand in one line, in the order of a seeded hash of their content; for best-fit,
-longest first. A cell is a stretch of that line that a sequence can tell from itself alone, so counting each
-cell says where it starts. A parcel is some sequences of one cell as a few binary values, which Spark moves far
-faster than lists. Equal sequences travel once, with their number.
+The line is all of a corpus's sequences, ordered by a seeded hash of their content. For best-fit, they are first
+ordered by length, longest first. The line is divided into cells. A sequence's cell follows from that sequence
+alone, so counting the cells gives the position at which each one starts.
+
+A record holds some sequences of one cell as a few binary values, which Spark moves far faster than lists.
+Equal sequences are sent once, with their count.
 
 >>> step = PackOptions(input_col="ids", length=2)
 >>> rows = pa.record_batch([pa.array([[7, 7, 7, 7, 8]], pa.list_(pa.int32()))], ["input_ids"])
->>> [parcels] = wrap(step, [keyed(step, rows)])
->>> parcels["weight"].to_pylist(), parcels["tokens"].to_pylist()
+>>> [records] = wrap(step, [keyed(step, rows)])
+>>> records["weight"].to_pylist(), records["tokens"].to_pylist()
 ([2, 1], [2, 1])
 """
 
@@ -36,11 +38,11 @@ from sparkprep.columnar.ragged import (
 from sparkprep.columnar.random import PACKING, streams
 from sparkprep.kernels.packing.sequences import PackOptions
 
-CELL_BITS = 14  # Cells for concat, and for best-fit's sequences that fill a block alone.
-_LENGTH_BITS = 6  # Cells for each shorter length.
+CELL_BITS = 14  # Hash bits that choose the cell: for concat, and for best-fit's sequences of full length.
+_LENGTH_BITS = 6  # Hash bits that choose the cell among shorter sequences of one length.
 _BATCH_TOKENS = 1 << 20
 
-# `check` is a second hash, so that no two different sequences of a huge corpus pass for copies.
+# `check` is a second hash, so that a collision of keys in a huge corpus is not mistaken for a copy.
 HEAD = np.dtype([("key", "<u8"), ("copies", "<i8"), ("length", "<i4"), ("check", "<i4")])
 
 
@@ -67,7 +69,7 @@ class Rows:
         )
 
     def distinct(self, stretch: Ints) -> tuple[Ints, Ints]:
-        """One row for each set of equal ones, in the order of `stretch` and then of the keys; and its copies."""
+        """The distinct rows, ordered by `stretch` and then by key, and the number of copies of each."""
         heads = self.heads
         keys = [heads["check"], heads["length"], heads["key"], stretch]
         order = np.lexsort(keys)
@@ -75,8 +77,8 @@ class Rows:
         return order[firsts], np.add.reduceat(heads["copies"][order], firsts)
 
 
-def parcel_schema(step: PackOptions, blocks: pa.Schema) -> pa.Schema:
-    """`weight` is how much of the line a parcel takes; `tokens` is how many it carries."""
+def record_schema(step: PackOptions, blocks: pa.Schema) -> pa.Schema:
+    """`weight` is how much of the line a record takes; `tokens` is how many it carries."""
     fields = dict.fromkeys(["cell", "weight", "tokens"], pa.int64()) | {"heads": pa.binary()}
     fields |= {f"tokens_{place}": pa.binary() for place in range(len(step.token_cols))}
     return pa.schema(fields | {f"kept_{n}": blocks.field(name).type for n, name in enumerate(step.keep_cols)})
@@ -99,7 +101,7 @@ def keyed(step: PackOptions, batch: pa.RecordBatch) -> Rows:
 
 
 def wrap(step: PackOptions, parts: Sequence[Rows]) -> Iterator[pa.RecordBatch]:
-    """A parcel for each cell that these rows reach."""
+    """A record for each cell that these rows reach."""
     every = Rows.joined(parts)
     cells = _cells(step, every.heads)
     order, copies = every.distinct(cells)
@@ -121,15 +123,15 @@ def wrap(step: PackOptions, parts: Sequence[Rows]) -> Iterator[pa.RecordBatch]:
         yield pa.RecordBatch.from_pydict(columns)
 
 
-def unwrap(step: PackOptions, parcels: pa.RecordBatch) -> tuple[Rows, Ints]:
-    """The rows in some parcels, and how many each parcel held."""
-    data, edges = string_bytes(parcels["heads"])
+def unwrap(step: PackOptions, records: pa.RecordBatch) -> tuple[Rows, Ints]:
+    """The rows in some records, and how many each record held."""
+    data, edges = string_bytes(records["heads"])
     heads = data.view(HEAD)
     offsets, tokens = offsets_of(heads["length"]), []
     for place in range(len(step.token_cols)):
-        values, _ = string_bytes(parcels[f"tokens_{place}"])
+        values, _ = string_bytes(records[f"tokens_{place}"])
         tokens.append(_binary(values, offsets * (len(values) // offsets[-1])))
-    kept = [parcels[f"kept_{place}"].flatten() for place in range(len(step.keep_cols))]
+    kept = [records[f"kept_{place}"].flatten() for place in range(len(step.keep_cols))]
     return Rows(heads, tokens, kept), np.diff(edges) // HEAD.itemsize
 
 

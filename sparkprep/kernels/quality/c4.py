@@ -37,7 +37,7 @@ def without_citations(lines: Lines) -> tuple[Lines, Bools]:
 
 
 def word_counts(words: Words, limits: Limits) -> Counts:
-    """For each line."""
+    """Each line's numbers of words, overlong words and sentences."""
     long = words.chars > limits.get("max_word_length", np.inf)
     ends = ends_in(words.distinct, SENTENCE_ENDS + CLOSERS)
     likely = words.distinct.filter(pa.array(ends))
@@ -54,7 +54,7 @@ def word_counts(words: Words, limits: Limits) -> Counts:
 
 
 def judged(lines: Lines, of_line: Counts, limits: Limits) -> tuple[Bools, Counts]:
-    """The lines that stay, and each document's counts. A line goes for the first cause that it meets."""
+    """Which lines are kept, and each document's counts. A removed line counts under the first rule it fails."""
     kept, counts = lines.chars > 0, {}
 
     def remove(cause: str, found: Bools) -> None:

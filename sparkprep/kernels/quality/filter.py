@@ -59,7 +59,7 @@ class Quality(TextReader):
         return any(each.reason and each.name in limits for each in THRESHOLDS)
 
     def saved(self) -> Kernel | None:
-        """C4's changes to the text, with every rule off that drops a row."""
+        """The step to save: C4's edits to the text, with every rule that drops a row turned off."""
         if "c4" not in self.rules:
             return None
         limits = self.survey.limits

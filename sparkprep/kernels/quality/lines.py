@@ -1,4 +1,4 @@
-"""The lines of texts: what stands between line feeds, without blank space at its ends. Blank ones are none.
+"""Split texts into lines at line feeds. Lines are trimmed, and blank lines are left out.
 
 >>> lines = Lines.of(pa.array([" a b \\r\\n\\r\\nc", ""]))
 >>> lines.text.to_pylist(), lines.bounds.tolist(), lines.breaks.tolist()
@@ -46,7 +46,7 @@ class Lines:
         return np.diff(self.bounds)
 
     def total(self, values: Ints | Bools) -> Ints:
-        """For each document, given a value for each line."""
+        """Sum a value per line into a value per document."""
         return sums(values, self.bounds)
 
     def only(self, kept: Bools) -> Lines:
@@ -63,7 +63,7 @@ def lengths(strings: pa.Array) -> Ints:
 
 
 def holding(strings: pa.Array, text: str) -> Bools:
-    """Which strings hold this text. One of several characters may also be found across two strings."""
+    """Which strings contain `text`. If it has several characters, a match across two strings counts too."""
     data, offsets = string_bytes(strings)
     first, *others = text.encode()
     places = np.flatnonzero(data == first)

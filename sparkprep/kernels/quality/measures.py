@@ -1,4 +1,4 @@
-"""Count what the chosen rules need in one look at the lines and words, and give the value that each rule tests."""
+"""Count what the chosen rules need in one pass over lines and words, and compute the value that each rule tests."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ class Survey:
     stop_words: Sequence[str]
 
     def of(self, texts: pa.Array) -> tuple[Counts, pa.Array]:
-        """Each text's counts, and the texts as C4 leaves them, if it is chosen. There is at least one."""
+        """Each text's counts, and the texts after C4's edits if C4 is chosen. `texts` must not be empty."""
         cut = parts.at_line_ends(texts)
         _, offsets = string_bytes(cut.values)
         weights = offsets + np.arange(len(offsets))
@@ -108,7 +108,7 @@ class Survey:
         return counts
 
     def _uncited(self, lines: Lines, of_line: Counts) -> tuple[Lines, Ints]:
-        """The lines without citation marks, and the characters that went. It brings `of_line` up to date."""
+        """The lines without citation marks, and how many characters each document lost. It updates `of_line`."""
         edited, changed = c4.without_citations(lines)
         if changed.any():
             text = edited.text.filter(pa.array(changed))
@@ -126,5 +126,5 @@ def _by_words(lines: pa.Array, bounds: Ints, count: Callable[[Words, Ints], Coun
 
 
 def _literal(word: str) -> str:
-    """As a pattern, which Arrow finds faster than a plain string."""
+    """The word as a regular expression, which Arrow finds faster than a plain string."""
     return "".join(f"\\x{{{ord(character):x}}}" for character in word)

@@ -1,4 +1,4 @@
-"""Long texts in parts, so that memory does not grow with the longest, and the sums over those parts."""
+"""Cut long texts into parts to bound the memory, and add up counts over the parts."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def at_spaces(line: pa.Array) -> Iterator[pa.Array]:
 
 
 def added_up(pieces: list[Counts], bounds: Ints) -> Counts:
-    """The counts of each run of parts, of which none is empty. A count named `most_` gives its greatest."""
+    """Sum the counts over each run of parts; for names that start with `most_`, take the maximum. No run is empty."""
     return {
         name: (np.maximum if name.startswith("most_") else np.add).reduceat(
             np.concatenate([piece[name] for piece in pieces]), bounds[:-1]

@@ -31,7 +31,7 @@ def ends_in_ellipsis(strings: pa.Array) -> Bools:
 
 
 def _has(strings: pa.Array, characters: str, end: int) -> Bools:
-    """One byte decides, unless it is part of a longer character."""
+    """Whether the first (`end` 0) or last (-1) character is in `characters`. For ASCII, one byte decides."""
     data, offsets = string_bytes(strings)
     if not len(data):
         return np.zeros(len(strings), bool)

@@ -17,7 +17,7 @@ _LOW = (1 << _BITS) - 1
 
 
 def duplicates(strings: pa.Array, bounds: Ints) -> Bools:
-    """Which strings have come before in their own run. None is empty.
+    """Which strings repeat an earlier one in the same run. No string may be empty.
 
     >>> duplicates(pa.array(["a", "a", "a", "b"]), np.array([0, 2, 4])).tolist()
     [False, True, False, False]
@@ -40,7 +40,7 @@ def duplicates(strings: pa.Array, bounds: Ints) -> Bools:
 def ngram_counts(words: Words, bounds: Ints) -> Counts:
     """The characters in each document's commonest n-gram, and in its repeated ones.
 
-    An n-gram can repeat only where the one a word shorter does, so each size looks at fewer places.
+    An n-gram can repeat only where its first n - 1 words do, so each size checks fewer positions.
     """
     ids, spaced = words.ids, ~words.has(UNSPACED)
     chars = np.zeros(len(ids) + 1, np.int32)
@@ -110,9 +110,8 @@ def first_places(keys: Ints) -> Ints:
     slots = keys[::-1].view(np.uint64) * GOLDEN
     slots >>= np.uint64(64 - bits)
     table = np.empty(1 << bits, np.int32)
-    table[slots.view(np.int64)] = np.arange(
-        len(keys) - 1, -1, -1, dtype=np.int32
-    )  # The last one written stays.
+    # The last write to a slot wins, so the keys are written in reverse.
+    table[slots.view(np.int64)] = np.arange(len(keys) - 1, -1, -1, dtype=np.int32)
     first = table.take(slots.view(np.int64))[::-1].astype(np.int64)
     clashed = np.flatnonzero(keys.take(first) != keys)  # Another key holds their slot, so they try again.
     first[clashed] = clashed[first_places(mix(keys[clashed].view(np.uint64)).view(np.int64))]
@@ -120,7 +119,7 @@ def first_places(keys: Ints) -> Ints:
 
 
 def _commonest(times: Ints, firsts: Ints, documents: Ints, bounds: Ints) -> tuple[Ints, Ints]:
-    """How often each document's commonest n-gram comes, and where. Of equally common ones, the earliest."""
+    """The count and first position of each document's most frequent n-gram. The earliest wins a tie."""
     best = np.zeros(len(bounds) - 1, np.int64)
     np.maximum.at(best, documents, times << _BITS | _LOW - firsts)
     return best >> _BITS, _LOW - (best & _LOW)

@@ -1,4 +1,4 @@
-"""The words of lines: what stands between blank space. In a script without spaces, each character begins one.
+"""Split lines into words at whitespace. In a script without spaces, each character starts a word.
 
 >>> words = Words.of(pa.array(["to be, or to", "你好。"]))
 >>> words.distinct.to_pylist(), words.ids.tolist(), words.bounds.tolist()
@@ -19,7 +19,7 @@ from sparkprep.columnar.characters import SPACE, SYMBOL, WORD, beyond_ascii, cla
 from sparkprep.columnar.ragged import Bools, Ints, string_bytes, strings_from, to_numpy
 from sparkprep.kernels.quality.lines import lengths
 
-BLANK, SPELLS, LETTER, UNSPACED = 1, 2, 4, 8  # Bits. Letters, digits and marks spell; punctuation does not.
+BLANK, SPELLS, LETTER, UNSPACED = 1, 2, 4, 8  # Bit flags. SPELLS is set for letters, digits and marks.
 
 # Thai and Lao, Burmese, Khmer, kana, and Chinese characters.
 _UNSPACED = "E00-EFF 1000-109F 1780-17FF 3005-3007 3040-30FF 3400-9FFF F900-FAFF FF66-FF9F 20000-323AF"

@@ -1,4 +1,4 @@
-"""Pair each sequence with itself one step on: at each position, the label is the next id.
+"""Shift each sequence by one position, so that the label at each position is the next id.
 
 >>> result = NextWord(input_col="ids", eos_id=9).run(Batch({"ids": pa.array([[1, 2, 3]])}, 1))
 >>> [rows.to_arrow().to_pylist() for rows in result.columns.values()]
@@ -17,6 +17,7 @@ from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, offsets_of, to_n
 from sparkprep.kernels.base import IDS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import Column
+from sparkprep.kernels.sequences.ids import id_list_type, with_bos_eos
 from sparkprep.options import setting
 
 
@@ -38,7 +39,7 @@ class NextWord(Kernel):
         ids = self.expect(columns, self.input_col, IDS)
         if self.data_col == self.label_col:
             self.refuse(f"dataCol and labelCol are both {self.data_col!r}. Rename one.")
-        type_ = pa.list_(pa.int64() if ids.type.value_type == pa.int64() else pa.int32())
+        type_ = id_list_type(ids.type)
         width = ids.width and ids.width - 1 + (self.bos_id is not None) + (self.eos_id is not None)
         return {
             self.data_col: Column(type_, "ids", ids.vocabulary, width=width),
@@ -50,13 +51,7 @@ class NextWord(Kernel):
         values = to_numpy(rows.values).astype(
             np.int64 if rows.values.type == pa.int64() else np.int32, copy=False
         )
-        offsets, present = rows.offsets, np.ones(len(rows), bool) if rows.valid is None else rows.valid
-        for id_, edge in ((self.bos_id, slice(None, -1)), (self.eos_id, slice(1, None))):
-            if id_ is not None:
-                values, offsets = (
-                    np.insert(values, offsets[edge][present], id_),
-                    offsets + offsets_of(present),
-                )
+        values, offsets = with_bos_eos(values, rows.offsets, self.bos_id, self.eos_id, rows.valid)
         filled = offsets[1:] > offsets[:-1]
 
         def without(places: Ints) -> Ragged:

@@ -19,6 +19,7 @@ from sparkprep.errors import RowError
 from sparkprep.kernels.base import IDS, TOKENS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import IGNORE, Column
+from sparkprep.kernels.sequences.ids import id_list_type, widened
 from sparkprep.kernels.sequences.windows import MAX_LENGTH, Windows, window_counts
 from sparkprep.options import setting
 
@@ -102,7 +103,7 @@ class Shape(Kernel):
             return Column(pa.list_(pa.string()))
         return replace(
             column,
-            type=pa.list_(pa.int64() if column.type.value_type == pa.int64() else pa.int32()),
+            type=id_list_type(column.type),
             role="ids",
             width=self._width,
             length_column=self.length_col,
@@ -119,7 +120,7 @@ class Shape(Kernel):
         return 8 * (windows * self.length if self._width else lengths + windows * self.stride)
 
     def run(self, batch: Batch) -> Result:
-        rows = _widened(batch.ragged(self.input_col))
+        rows = widened(batch.ragged(self.input_col))
         lengths = rows.lengths
         windows = Windows.of(lengths, self.length - self._specials, self.too_long, self.stride)
         prefix, suffix = self._marks
@@ -137,7 +138,7 @@ class Shape(Kernel):
             {self.output_col: windows.lay(rows, prefix, suffix, self._width, self.pad_id, left)}, flows
         )
         if self.label_col:
-            labels, pad = _widened(batch.ragged(self.label_col)), self.label_pad_id
+            labels, pad = widened(batch.ragged(self.label_col)), self.label_pad_id
             labels = checked_labels(labels, rows, self.label_col, self.input_col, pad)
             result.columns[self.label_output_col] = windows.lay(
                 labels, [pad] * len(prefix), [pad] * len(suffix), self._width, pad, left, self.stride > 0
@@ -150,7 +151,7 @@ class Shape(Kernel):
 
 
 def checked_labels(labels: Ragged, rows: Ragged, label_col: str, input_col: str, pad_id: int) -> Ragged:
-    """Check that each token has its label. A row with no labels at all has none to learn."""
+    """Check that each token has a label. A row whose labels are null gets `pad_id` for every token."""
     if rows.valid is not None:
         valid = rows.valid if labels.valid is None else rows.valid & labels.valid
         labels = replace(labels.filter(np.repeat(valid, labels.lengths)), valid=valid)
@@ -180,10 +181,3 @@ def account_for(windows: Windows, too_long: str, full_lengths: Ints, result: Res
         result.dropped["too_long"] = windows.long
     else:
         result.notes["rows_split" if too_long == "window" else "rows_cut"] = int(windows.long.sum())
-
-
-def _widened(rows: Ragged) -> Ragged:
-    type_ = rows.values.type
-    if type_ in (pa.int32(), pa.int64(), pa.string()):
-        return rows
-    return rows.with_values(rows.values.cast(pa.string() if is_string(type_) else pa.int32()))

@@ -15,7 +15,7 @@ from sparkprep.columnar.ragged import Bools, Ints, Ragged, from_numpy, offsets_o
 from sparkprep.errors import RowError, RowTooLarge
 
 MAX_LENGTH = 1 << 24
-MAX_OVERLAP = 1 << 27  # The windows of one row are all made at once.
+MAX_OVERLAP = 1 << 27  # A limit is needed because all the windows of a row are in memory at once.
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Windows:
     parent: Ints
     start: Ints
     size: Ints
-    overlap: Ints  # How many of them the window before holds too.
-    repeats: Ints | None  # Windows of each input row. None: one each.
+    overlap: Ints  # How many of its tokens are also in the previous window.
+    repeats: Ints | None  # The number of windows of each input row, or None if each has one.
     long: Bools  # The input rows that did not fit.
 
     @classmethod

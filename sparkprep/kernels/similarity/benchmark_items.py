@@ -1,8 +1,10 @@
 """The texts to keep out of training, as hashes of their runs of words.
 
-Each text in each column of a row is matched by itself. One of `ngram` words or more matches through any `ngram`
-of them in a row. One of `min_words` or more matches whole, anywhere in a text. One of three or more matches only a
-text that has no other word.
+Each text in each column of a row is matched separately, by a rule that depends on its number of words:
+
+    `ngram` or more       any `ngram` consecutive words of it, anywhere in a text
+    `min_words` or more   all of it, anywhere in a text
+    three or more         all of it, in a text that has no other word
 """
 
 from __future__ import annotations
@@ -36,7 +38,7 @@ class BenchmarkItems(Asset):
     def of(
         cls, batches: Iterable[tuple[pa.Array, list[pa.Array]]], ngram: int, min_words: int
     ) -> BenchmarkItems:
-        """Each batch is what the items' names start with, and their columns of text."""
+        """Each batch is a pair: the prefixes of the items' names, and the items' columns of text."""
         tables, sizes, total = [], set(), 0
         for places, columns in batches:
             owners, runs = [np.zeros(0, np.int64)], [np.zeros(0, np.uint64)]
@@ -44,16 +46,15 @@ class BenchmarkItems(Asset):
                 words, offsets = word_hashes(texts)
                 lengths = np.diff(offsets)
                 for size, hashes in _runs(words, ngram):
-                    if size >= min(LEAST_WORDS, min_words, ngram) and len(
-                        own := np.flatnonzero(np.minimum(lengths, ngram) == size)
-                    ):
+                    own = np.flatnonzero(np.minimum(lengths, ngram) == size)
+                    if size >= min(LEAST_WORDS, min_words, ngram) and len(own):
                         counts = lengths[own] - size + 1
                         runs.append(hashes[ranges(offsets[own], counts)])
                         owners.append(np.repeat(rows[own], counts))
                         sizes.add(size)
             if (total := total + sum(map(len, runs))) > MAX_RUNS:
                 raise InputError(
-                    f"The texts to keep out have over {MAX_RUNS:,} words. Name only the benchmarks' own files."
+                    f"The benchmark texts have over {MAX_RUNS:,} words. Name only the benchmarks' own files."
                 )
             owner = np.concatenate(owners)
             values = from_numpy(np.concatenate(runs)[np.argsort(owner, kind="stable")])
@@ -71,7 +72,7 @@ class BenchmarkItems(Asset):
         return int(np.count_nonzero(Ragged.of(self.table["runs"]).lengths == 0))
 
     def matches(self, texts: pa.Array) -> tuple[Ints, Ints]:
-        """Each pair of a text and an item that it matches, once, by rising text."""
+        """The distinct matches, as indexes of texts and of items, sorted by text."""
         (known, owners, marks), sizes = self._index, self.facts["sizes"]
         words, offsets = word_hashes(texts)
         pairs = [np.zeros(0, np.int64)]
@@ -91,7 +92,7 @@ class BenchmarkItems(Asset):
 
     @cached_property
     def _index(self) -> tuple[Hashes, Ints, Ints]:
-        """The runs in order, each one's item, and a table that rules most other runs out at a glance."""
+        """The runs in order, each one's item, and a bitmap that rejects most other runs without a search."""
         rows = Ragged.of(self.table["runs"])
         runs = to_numpy(whole(rows.values))
         order, marks = (

@@ -36,7 +36,7 @@ class Decontaminate(TextReader):
 
     @property
     def sees_held_out(self) -> bool:
-        return False  # They may be the very benchmark.
+        return False  # The held-out rows may be the benchmark itself.
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         self.expect_text(columns)

@@ -56,9 +56,8 @@ class NearDeduplicate(TextReader, CorpusKernel):
     def keys(self, batch: Batch) -> Columns:
         text = self.text(batch)
         values, offsets = shingles(*word_hashes(text), self.ngram)
-        if len(
-            wordless := np.flatnonzero(np.diff(offsets) == 0)
-        ):  # Such a text only equals its exact copies.
+        wordless = np.flatnonzero(np.diff(offsets) == 0)
+        if len(wordless):  # A text with no words matches only its exact copies.
             values = np.insert(values, offsets[wordless], hash_rows([text.take(wordless)]))
             offsets = offsets_of(np.maximum(np.diff(offsets), 1))
         buffers = [None, pa.py_buffer((8 * offsets).astype(np.int32)), pa.py_buffer(values)]
@@ -75,9 +74,9 @@ class NearDeduplicate(TextReader, CorpusKernel):
 
 
 def band_size(threshold: float) -> int:
-    """The most hashes in a band with which similar texts still share one.
+    """The largest number of hashes per band at which similar texts are still likely to share a band.
 
-    That is nine pairs in ten at the threshold, and 199 in 200 at a similarity of 0.9.
+    Likely means 90% of the pairs at the threshold, and 99.5% of those with a similarity of 0.9.
 
     >>> [band_size(threshold) for threshold in (0.5, 0.8, 0.9)]
     [3, 8, 9]
@@ -91,7 +90,7 @@ def band_size(threshold: float) -> int:
 
 
 def bands(values: Hashes, offsets: Ints, threshold: float) -> Hashes:
-    """A row of hashes for each text's shingles. The last is of them all, so exact copies have one to themselves."""
+    """Each text's band hashes. The last band hashes all its shingles, so exact copies get a band of their own."""
     size, starts = band_size(threshold), offsets[:-1]
     found = np.zeros((HASHES // size + 1, len(starts)), np.uint64)
     low, permuted = values.astype(np.uint32), np.empty(len(values), np.uint32)

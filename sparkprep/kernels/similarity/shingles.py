@@ -1,7 +1,7 @@
 """Texts as hashes of their words, and of their runs of words.
 
 A word is a run of letters, digits, underscores and combining marks, in lowercase. Spaces, punctuation and symbols
-only part words. In a script that is written without spaces, each character is a word.
+only separate words. In a script that is written without spaces, each character is a word.
 
 >>> words, offsets = word_hashes(pa.array(["Don't pay 20!", "don t  PAY 20", "你好吗"]))
 >>> offsets.tolist(), words[:4].tolist() == words[4:8].tolist()
@@ -48,7 +48,7 @@ def word_hashes(texts: pa.Array) -> tuple[Hashes, Ints]:
 
 
 def longer(runs: Hashes, words: Hashes) -> Hashes:
-    """From the hash of the run of some length at each position, that of the run with one word more."""
+    """Given the hash of the n-gram at each position, the hash of the (n + 1)-gram there."""
     found = runs[:-1] * GOLDEN
     found += words[len(words) - len(found) :]
     return found

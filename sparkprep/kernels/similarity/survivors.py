@@ -1,8 +1,8 @@
-"""Decide which candidates go. Rows are taken in order, and each is compared only with earlier rows that stay.
+"""Decide which candidates to drop. Rows are taken in order, and each is compared only with earlier kept rows.
 
 So every dropped row is similar to a kept one, and a chain of small edits keeps a row every few steps. A row is
-compared with the kept rows that share a band with it. Two caps keep the time linear and the memory level. A row
-that stays where either cap hid a kept row from it is `undecided`.
+compared with the kept rows that share a band with it. BUCKET_ROWS and GROUP_HASHES keep the time linear and the
+memory bounded. If either limit prevented a comparison, a row that is kept is marked `undecided`.
 """
 
 from __future__ import annotations
@@ -17,18 +17,18 @@ from sparkprep.columnar import compiled
 from sparkprep.columnar.ragged import Bools, Ints, cuts, from_numpy, offsets_of, string_bytes, to_numpy, whole
 from sparkprep.errors import InputError
 
-BUCKET_ROWS = 16  # Of the kept rows that share a band, the first so many are compared with later ones.
+BUCKET_ROWS = 16  # Later rows are compared with at most this many kept rows of each band.
 GROUP_HASHES = 1 << 24  # A group's kept rows are remembered until they have this many shingles and bands.
 WINDOW_BYTES = 32 << 20  # New rows to take at a time. No decision depends on it.
 ORDER = ("group", "may_go", "row")
-_INTERPRETED_SHINGLES = 300_000  # Fewer are compared sooner than Numba is loaded.
+_INTERPRETED_SHINGLES = 300_000  # Below this, plain Python finishes before Numba would have loaded.
 _ROW_BITS = 12
 
 
 def decided(
     batches: Iterable[pa.RecordBatch], threshold: float, schema: pa.Schema
 ) -> Iterator[pa.RecordBatch]:
-    """The rows that go or are undecided, of candidates that come in ORDER. No two groups share a band."""
+    """The dropped and undecided rows among candidates that are sorted by ORDER. No two groups share a band."""
     held: list[pa.RecordBatch] = []  # The remembered rows of the last group, which may go on.
     for window in _windows(batches):
         rows, known = pa.Table.from_batches([*held, *window]), sum(map(len, held))
@@ -132,7 +132,7 @@ def _windows(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]
 
 
 def _sets(shingles: pa.ChunkedArray) -> tuple[Ints, Ints]:
-    """Each row's distinct shingles, rising. A few bits give way to the row's number, so one sort does many rows."""
+    """Each row's distinct shingles, sorted. The top bits hold the row's number, so one sort handles many rows."""
     found, counts, filled = np.empty(shingles.nbytes // 8, np.uint64), [], 0
     for chunk in shingles.chunks:
         data, offsets = string_bytes(chunk)

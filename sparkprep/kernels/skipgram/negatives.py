@@ -71,12 +71,14 @@ class Negatives(Kernel):
         contexts, valid = batch[self.input_col].drop_null(), validity(batch[self.input_col])
         starts = streams(row_keys(batch, self.key_col, self.inputs), self.seed, NEGATIVES)
         ids = to_numpy(contexts) if self.indexed else self.vocabulary.lookup(contexts)
-        # Each word owns a stretch of a line. A draw falls on the line less the context's stretch.
+        # Each word owns an interval as wide as its weight. A draw skips the context word's interval.
         bounds = self._bounds
         low, high = bounds.take(ids, mode="clip")[:, None], bounds.take(ids + 1, mode="clip")[:, None]
         rest = bounds[-1] - (high - low)
         if not rest.all():
-            raise RowError("there is no other word to draw. Lower minCount (--min-count), or add text.")
+            raise RowError(
+                "there is no other word to draw as a negative sample. Lower minCount (--min-count), or add text."
+            )
         steps = np.arange(self.count, dtype=np.uint64) * GOLDEN
         draws = mix((starts if valid is None else starts[valid])[:, None] + steps)
         points = ((draws >> np.uint64(11)).view(np.int64) * (rest * 2.0**-53)).astype(np.int64)
@@ -104,7 +106,7 @@ class Negatives(Kernel):
 
     @cached_property
     def _guide(self) -> tuple[int, Ints]:
-        """The owner of each equal cell of the line, or -1 where several share it. It saves most searches."""
+        """The word that owns each equal-width cell, or -1 if several share it. It avoids most binary searches."""
         total = int(self._bounds[-1])
         shift = max(0, total.bit_length() - min(23, len(self._bounds).bit_length() + 4))
         owners = np.searchsorted(self._bounds, np.arange((total >> shift) + 2) << shift, "right") - 1

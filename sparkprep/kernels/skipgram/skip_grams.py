@@ -24,7 +24,7 @@ from sparkprep.kernels.column import Column
 from sparkprep.kernels.skipgram.row_keys import row_keys
 from sparkprep.options import setting
 
-_PAIRS = 1 << 17  # At a time. More would leave the processor's cache.
+_PAIRS = 1 << 17  # Pairs made at a time. More would not fit in the processor's cache.
 _BLOCKS = 1 << 13
 
 
@@ -157,7 +157,7 @@ def _pairs_in(
 ) -> list[pa.Array]:
     """The tokens and contexts of the positions from `first` to `last`."""
     places, counts = np.arange(first, last), np.diff(ends[first : last + 1])
-    # The contexts of a position count up by one, but for a jump at its first and one over itself.
+    # Context indexes are a running sum of ones, with a jump where a window starts and one over its centre.
     paired, begins = np.flatnonzero(counts > 0), ends[first:last] - ends[first]
     contexts = np.ones(ends[last] - ends[first] + 1, np.int64)
     left, right = before[first:last][paired], after[first:last][paired]

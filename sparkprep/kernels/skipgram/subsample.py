@@ -80,6 +80,6 @@ class Subsample(Kernel):
 
     @cached_property
     def _bounds(self) -> Hashes:
-        """The largest draw that keeps each id, between two places for the ids that were never counted."""
+        """The largest draw that keeps each id. An extra item at each end keeps the ids that were never counted."""
         chances = np.concatenate([[1], keep_probability(self.vocabulary.counts, self.threshold), [1]])
         return ((chances * (2**53 - 1)).astype(np.uint64) << np.uint64(11)) | np.uint64(2047)

@@ -15,19 +15,21 @@ from sparkprep.spark.stages.base import Fitted
 
 
 class DecontaminatorModel(Fitted):
-    """Drop the rows that match one of its items, and count them as `contaminated`.
+    """Drop the rows that overlap with a benchmark item, and count them as `contaminated`.
 
-    Held-out splits lose no row. It selects training rows, so a dataset's pipeline leaves it out.
+    No row is dropped from validation or test. This stage only selects training rows, so the pipeline that is
+    saved with a dataset omits it.
     """
 
     kernel = Decontaminate
 
 
 class Decontaminator(Persistent, Estimator[DecontaminatorModel]):
-    """Fit it on the texts to keep out, such as a benchmark's questions, and put the model in your pipeline.
+    """Keep a benchmark's texts out of the training data.
 
-    It reads all their columns of text. With ngram=4, "What is the capital of Peru?" keeps out "Lima is the
-    capital of Peru." Case, spacing and punctuation are ignored.
+    Fit this estimator on the benchmark, and put the resulting model in your pipeline. Fitting reads every
+    text column of the benchmark. With ngram=4, the item "What is the capital of Peru?" drops the row "Lima is
+    the capital of Peru." Case, spacing and punctuation are ignored.
     """
 
     inputCol: Option[str] = option(

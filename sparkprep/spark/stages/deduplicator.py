@@ -8,10 +8,13 @@ from sparkprep.spark.stages.base import CorpusStage
 
 
 class Deduplicator(CorpusStage):
-    """Of rows that are equal in these columns, keep one and count the others as `duplicate`.
+    """Remove exact duplicates, and count them as `duplicate`.
 
-    "a", "b", "a" becomes "a", "b". The first in the files stays; in a table, the row whose other columns sort
-    first. Each input of a dict is compared with itself only. A dataset's pipeline leaves this stage out.
+    The rows "a", "b", "a" become "a", "b". For input read from files, the first copy is kept. For a table,
+    which has no order, the copy whose other columns sort first is kept.
+
+    If the input is a dict of splits, each split is deduplicated separately. This stage only selects training
+    rows, so the pipeline that is saved with a dataset omits it.
     """
 
     kernel = Deduplicate

@@ -5,7 +5,7 @@ from sparkprep.spark.stages.weighted import WeightedEstimator
 
 
 class FrequentWordSubsamplerModel(Fitted):
-    """Thin out frequent words by the counts in `vocabulary`.
+    """Randomly remove frequent words, using the counts in `vocabulary`.
 
     ["the", "cat", "the", "mat"] may become ["cat", "the", "mat"].
     """
@@ -14,10 +14,11 @@ class FrequentWordSubsamplerModel(Fitted):
 
 
 class FrequentWordSubsampler(WeightedEstimator):
-    """Thin out frequent words, as word2vec does before it draws windows.
+    """Randomly remove frequent words, as word2vec does before it makes pairs.
 
-    A word of count f is kept with probability (√(f/c) + 1) · c/f, where c is the threshold times the size
-    of the corpus. After a `WordIndexer` it uses that stage's counts, and reads no rows.
+    A word that occurs f times is kept with probability (√(f/c) + 1) · c/f, where c is the threshold times the
+    number of words in the corpus. After a `WordIndexer`, fitting reuses that stage's counts and reads no
+    rows.
     """
 
     model = FrequentWordSubsamplerModel

@@ -3,9 +3,9 @@ from sparkprep.spark.stages.base import Stage
 
 
 class LanguageDetector(Stage):
-    """Name the language of each text.
+    """Detect the language of each text, and output its code.
 
-    "Wo ist meine neue Karte geblieben?" gives "de", and "12:30" gives "und".
+    "Wo ist meine neue Karte geblieben?" gives "de". "12:30" gives "und", which means undetermined.
     """
 
     kernel = DetectLanguage

@@ -3,9 +3,10 @@ from sparkprep.spark.stages.base import Stage
 
 
 class LanguageFilter(Stage):
-    """Drop the rows in other languages. A text whose language cannot be told stays.
+    """Keep only the rows in the given languages.
 
-    With languages=["en"], "Where is my card?" and "12:30" stay, and "Wo ist meine neue Karte geblieben?" goes.
+    With languages=["en"], "Where is my card?" is kept and "Wo ist meine neue Karte geblieben?" is dropped. A
+    text with no detectable language, such as "12:30", is kept unless keepUnknown is False.
     """
 
     kernel = FilterLanguage

@@ -21,10 +21,12 @@ EXAMPLES = 5
 
 
 class NearDeduplicator(CorpusStage):
-    """Drop each row whose text is nearly that of an earlier row that stays, and count it as `near_duplicate`.
+    """Drop each row whose text is very similar to an earlier kept row's, and count it as `near_duplicate`.
 
-    Of "The cat sat on the mat today." and "the cat sat on the mat, today", the first stays. Of a dict of splits,
-    the held-out ones come first and lose no row. A dataset's pipeline leaves this stage out.
+    Of "The cat sat on the mat today." and "the cat sat on the mat, today", only the first is kept.
+
+    If the input is a dict of splits, validation and test count as earlier than train, and none of their rows
+    are dropped. This stage only selects training rows, so the pipeline that is saved with a dataset omits it.
     """
 
     kernel = NearDeduplicate

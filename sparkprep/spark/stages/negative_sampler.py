@@ -4,7 +4,7 @@ from sparkprep.spark.stages.weighted import WeightedEstimator
 
 
 class NegativeSamplerModel(Fitted):
-    """Draw negatives by the counts in `vocabulary`.
+    """Draw negative samples for each pair, using the counts in `vocabulary`.
 
     With count=2, the pair (cat, sat) may get ["the", "mat"].
     """
@@ -13,9 +13,10 @@ class NegativeSamplerModel(Fitted):
 
 
 class NegativeSampler(WeightedEstimator):
-    """Draw words for each pair in proportion to count^0.75: never its context, nor a special token.
+    """Draw negative samples for each skip-gram pair, as word2vec does.
 
-    After a `WordIndexer` it uses that stage's counts, and reads no rows.
+    A word is drawn in proportion to its count to the power 0.75. The pair's own context word and the special
+    tokens are never drawn. After a `WordIndexer`, fitting reuses that stage's counts and reads no rows.
     """
 
     model = NegativeSamplerModel

@@ -9,10 +9,10 @@ from sparkprep.spark.stages.base import CorpusStage
 
 
 class OverlapCheck(CorpusStage):
-    """Report texts that are in two splits, or that come with different labels. It changes no row.
+    """Report texts that occur in two splits, or that occur with different labels. No row is changed.
 
-    With "Lost card" in train and "lost  card" in test, the manifest's findings and the summary name that text.
-    Only `write` runs the check.
+    With "Lost card" in train and "lost  card" in test, the summary and the manifest's findings name that
+    text. The check runs in `sparkprep.write`, not in `transform`.
     """
 
     kernel = CompareTexts
@@ -29,7 +29,7 @@ def _shared(keys: Keys) -> dict[str, Any]:
     splits = list(keys.splits)
     numbers = F.create_map(*(F.lit(each) for pair in zip(splits, count()) for each in pair))
     number = F.element_at(numbers, F.col("split"))
-    # Where only the splits are compared, every text to report has a row outside train, which can show it.
+    # A text in two splits has a row outside train, so unlabelled training rows need not carry an example.
     shown = F.when((number > 0) | F.col("label").isNotNull(), F.col("example"))
     texts = keys.frame.groupBy("text").agg(
         F.bit_or(F.pow(2, number).cast("long")).alias("splits"),
@@ -65,6 +65,6 @@ def _repeats(keys: Keys, most: float) -> list[str]:
     if distinct >= (1 - most) * rows:
         return []
     return [
-        f"About {1 - distinct / rows:.0%} of the rows repeat another, and equal rows draw alike. "
-        "Name a key with --key-col."
+        f"About {1 - distinct / rows:.0%} of the rows repeat another, and equal rows get the same random "
+        "draws. Name a column that identifies each row with --key-col."
     ]

@@ -3,9 +3,9 @@ from sparkprep.spark.stages.base import Stage
 
 
 class PiiMasker(Stage):
-    """Replace e-mail addresses, phone numbers, IP addresses, card numbers and IBANs. Names are not found.
+    """Replace e-mail addresses, phone numbers, IP addresses, card numbers and IBANs with placeholders.
 
-    "Write to ana@example.org" becomes "Write to [EMAIL]".
+    "Write to ana@example.org" becomes "Write to [EMAIL]". People's names are not masked.
     """
 
     kernel = Mask

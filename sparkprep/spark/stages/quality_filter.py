@@ -7,10 +7,13 @@ from sparkprep.spark.stages.base import Stage
 
 
 class QualityFilter(Stage):
-    """Drop documents by the quality rules of Gopher, C4 and FineWeb.
+    """Drop documents that fail the quality rules of Gopher, C4 or FineWeb.
 
-    With rules="gopher" and thresholds={"min_words": 20}, a text of 19 words goes as `gopher_few_words`. The rule
-    set c4 also removes lines from the text, and a dataset's pipeline keeps only that part.
+    With rules="gopher" and thresholds={"min_words": 20}, a text of 19 words is dropped and counted as
+    `gopher_few_words`.
+
+    The c4 rules also remove lines from a text. The pipeline that is saved with a dataset still removes those
+    lines, but it drops no documents.
     """
 
     kernel = Quality

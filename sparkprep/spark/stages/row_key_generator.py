@@ -5,8 +5,8 @@ from sparkprep.spark.stages.base import Stage
 class RowKeyGenerator(Stage):
     """Hash each row's file and offset into a key, so that equal lines get different random draws.
 
-    The columns `_file` and `_offset` that `read` gives become `_key`, for another stage's `keyCol`. A dataset's
-    pipeline leaves it out.
+    It reads the columns `_file` and `_offset`, which `sparkprep.read` adds, and writes `_key`. Pass that as a
+    later stage's `keyCol`. The pipeline that is saved with a dataset omits this stage.
     """
 
     kernel = KeyByPlace

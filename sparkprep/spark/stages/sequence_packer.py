@@ -13,10 +13,8 @@ from sparkprep.spark.session.cluster import cores, from_arrow
 from sparkprep.spark.session.sail import keep_sorted
 from sparkprep.spark.stages.base import CorpusStage
 
-GROUP_TOKENS = (
-    1 << 20,
-    1 << 22,
-)  # The least and the most that a task fills at once. No block depends on them.
+# The least and the most tokens that a task fills at once. The blocks do not depend on these.
+GROUP_TOKENS = (1 << 20, 1 << 22)
 
 _COUNTS = ("cell", "weight", "tokens")
 _GROUP = ("layout", "group")
@@ -26,10 +24,12 @@ _ROUTES = pa.schema(
 
 
 class SequencePacker(CorpusStage):
-    """Pack the sequences of a whole corpus into blocks, a row each. Only `keepCols` stay beside them.
+    """Pack the sequences of a whole corpus into blocks of up to `length` tokens, one block per output row.
 
     With length=4, [1], [2, 3] and [4, 5, 6] become [4, 5, 6, 1] and [2, 3], with seq_lengths [3, 1] and [2].
-    `transform` runs a job to count the rows, and its result reads them again.
+
+    Other input columns are dropped unless they are in `keepCols`. `transform` runs a Spark job to count the
+    rows, and the DataFrame that it returns reads them a second time.
     """
 
     kernel = Pack

@@ -3,7 +3,7 @@ from sparkprep.spark.stages.base import Stage
 
 
 class SequenceShaper(Stage):
-    """Cut or pad each sequence to one length.
+    """Truncate or pad each sequence to a fixed length.
 
     With length=4, [7, 8] becomes [7, 8, 0, 0] and [1, 2, 3, 4, 5] becomes [1, 2, 3, 4].
     """

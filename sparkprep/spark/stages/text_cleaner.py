@@ -3,7 +3,7 @@ from sparkprep.spark.stages.base import Stage
 
 
 class TextCleaner(Stage):
-    """Repair mojibake, HTML entities, line ends, control characters, Unicode form and blank space.
+    """Repair mojibake, HTML entities, line endings, control characters, Unicode form and whitespace.
 
     "cafÃ©  au lait " becomes "café au lait".
     """

@@ -12,7 +12,7 @@ from sparkprep.spark.stages.base import Counting
 
 
 class WeightedEstimator(Counting):
-    """Takes its counts from a given `vocabulary`, else from the `WordIndexer` that made the ids, else counts."""
+    """Uses the counts of a given `vocabulary` or of an earlier `WordIndexer`. Without either, it counts words."""
 
     takes: ClassVar[Kind]
     vocabulary: Vocabulary | None

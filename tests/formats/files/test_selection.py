@@ -57,7 +57,7 @@ def test_a_folder_gives_its_data_files_and_reports_the_others(make):
     )
     make("in/out/manifest.json", "in/out/pipeline/plan.json", "in/out/train/a.parquet")
     assert names("in") == ["_b.csv", "a.csv", "x/c.csv.gz"]
-    assert chosen("in").warnings == ("in: not read as csv: 'README.txt'.",)
+    assert chosen("in").warnings == ("in: these files were skipped, not read as csv: 'README.txt'.",)
 
 
 def test_a_folder_of_two_formats_needs_a_choice(make):

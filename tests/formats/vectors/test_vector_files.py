@@ -160,7 +160,7 @@ def test_a_wrong_first_vector_gets_the_blame(read, kind):
 @every_format
 @pytest.mark.parametrize("value", [float("nan"), float("inf")])
 def test_a_value_that_is_not_finite_is_refused(read, kind, value):
-    with pytest.raises(InputError, match=r"'sun' holds .* no finite number"):
+    with pytest.raises(InputError, match=r"'sun' holds .* not a finite number"):
         read(WRITERS[kind]([*ENTRIES, ("sun", [0.5, value])]))
 
 
@@ -180,7 +180,7 @@ def test_a_value_that_is_not_finite_is_refused(read, kind, value):
         (b'["a", [1]]\n\n["b", [1]\n["c", [1]]\n', "line 3: cut off, or not of the form"),
         (b'[["a", [1]],\n["b", [1]]', "line 2: cut off"),
         (b'["a", [1]]\n["b", [null]]', "line 2: the vector of 'b' holds 'null'"),
-        (b'["\\ud800", [1]]', "line 1: the token is no valid JSON string"),
+        (b'["\\ud800", [1]]', "line 1: the token is not a valid JSON string"),
         (pickle.dumps(ENTRIES), "a pickle"),
         (b"\xba\x16\x4f\x2f\x0c\0\0\0", "a fastText model"),
         (gzip.compress(glove(ENTRIES), mtime=0), "End its name in .gz"),

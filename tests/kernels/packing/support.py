@@ -34,27 +34,27 @@ def sequences(blocks, name="input_ids"):
     return found
 
 
-def parcels_of(step, table, tasks=1):
+def records_of(step, table, tasks=1):
     plan = Plan.of([step.each_row()], {field.name: Column(field.type) for field in table.schema})
-    runner, parcels = Runner(plan), []
+    runner, records = Runner(plan), []
     for task in range(tasks):
         batches = table.take(np.arange(task, len(table), tasks)).to_batches(1000)
         rows = [keyed(step, runner.to_arrow(piece)) for batch in batches for piece in runner.run(batch)]
-        parcels += wrap(step, rows) if rows else []
-    return pa.Table.from_batches(parcels)
+        records += wrap(step, rows) if rows else []
+    return pa.Table.from_batches(records)
 
 
-def planned(step, parcels, group_tokens):
-    counts = parcels.group_by("cell").aggregate([("weight", "sum"), ("tokens", "sum")]).sort_by("cell")
+def planned(step, records, group_tokens):
+    counts = records.group_by("cell").aggregate([("weight", "sum"), ("tokens", "sum")]).sort_by("cell")
     columns = (counts[name].to_numpy() for name in ("cell", "weight_sum", "tokens_sum"))
     layout, routes = lay_out(step, *columns, group_tokens)
     return layout, pa.table(routes)
 
 
-def routed(parcels, routes, group):
+def routed(records, routes, group):
     """What Spark's join and shuffle bring to one group."""
     own = routes.filter(routes["group"].to_numpy() == group)
-    sent = parcels.filter(np.isin(parcels["cell"], own["cell"]))
+    sent = records.filter(np.isin(records["cell"], own["cell"]))
     at = np.searchsorted(own["cell"], sent["cell"])
     return sent.append_column("start", own["start"].take(at)).append_column("stop", own["stop"].take(at))
 
@@ -63,9 +63,9 @@ def pack(step, tasks=1, group_tokens=1 << 20, **columns):
     """The blocks, by column."""
     table = pa.table(columns)
     schema = Plan.of([step], {field.name: Column(field.type) for field in table.schema}).schema
-    parcels = parcels_of(step, table, tasks)
-    layout, routes = planned(step, parcels, group_tokens)
-    groups = (layout.fill(n, routed(parcels, routes, n).to_batches(50), schema) for n in range(layout.groups))
+    records = records_of(step, table, tasks)
+    layout, routes = planned(step, records, group_tokens)
+    groups = (layout.fill(n, routed(records, routes, n).to_batches(50), schema) for n in range(layout.groups))
     blocks = pa.Table.from_batches(groups, schema)
     blocks.validate(full=True)
     assert len(blocks) == layout.blocks

@@ -15,7 +15,7 @@ from sparkprep.kernels.column import Column
 from sparkprep.kernels.packing import layouts
 from sparkprep.kernels.packing.pack import Pack
 from sparkprep.kernels.sequences.shape import Shape
-from tests.kernels.packing.support import blocks_by_loop, pack, parcels_of, pieces, planned, routed, sequences
+from tests.kernels.packing.support import blocks_by_loop, pack, pieces, planned, records_of, routed, sequences
 from tests.kernels.support import lists_of
 
 IDS = pa.list_(pa.int32())
@@ -107,9 +107,9 @@ def test_a_row_with_labels_is_never_split():
 def test_no_group_is_sent_all_rows_of_one_length(strategy, distinct):
     table = pa.table({"ids": [[number % distinct] * 5 for number in range(20_000)]})
     step = Pack(input_col="ids", length=50, strategy=strategy)
-    parcels = parcels_of(step, table, tasks=4)
-    layout, routes = planned(step, parcels, 5000)
-    sent = [sum(routed(parcels, routes, group)["tokens"].to_pylist()) for group in range(layout.groups)]
+    records = records_of(step, table, tasks=4)
+    layout, routes = planned(step, records, 5000)
+    sent = [sum(routed(records, routes, group)["tokens"].to_pylist()) for group in range(layout.groups)]
     assert layout.groups == 20 and max(sent) < 2 * 5000
 
 
@@ -129,14 +129,14 @@ def test_more_copies_than_runs_are_all_kept(strategy):
 @pytest.mark.parametrize("strategy", PACK_STRATEGIES)
 def test_rows_that_differ_from_those_counted_are_noticed(strategy):
     step = Pack(input_col="ids", length=16, strategy=strategy)
-    parcels = parcels_of(
+    records = records_of(
         step, pa.table({"ids": [[first] * size for first in range(2, 9) for size in range(1, 20)]})
     )
-    layout, routes = planned(step, parcels, 1 << 20)
-    schema, cells = Plan.of([step], {"ids": Column(IDS)}).schema, np.arange(len(parcels))
+    layout, routes = planned(step, records, 1 << 20)
+    schema, cells = Plan.of([step], {"ids": Column(IDS)}).schema, np.arange(len(records))
     for changed in (cells[:-1], cells[1:], np.delete(cells, 9), np.append(cells, 9)):
         with pytest.raises(InputError, match="changed between two passes"):
-            layout.fill(0, routed(parcels.take(changed), routes, 0).to_batches(), schema)
+            layout.fill(0, routed(records.take(changed), routes, 0).to_batches(), schema)
 
 
 def test_mistakes_are_refused_before_any_row():

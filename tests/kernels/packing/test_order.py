@@ -6,7 +6,7 @@ import pytest
 
 from sparkprep.errors import InputError
 from sparkprep.kernels.packing.pack import Pack
-from tests.kernels.packing.support import parcels_of, planned, routed
+from tests.kernels.packing.support import planned, records_of, routed
 
 IDS = pa.list_(pa.int32())
 
@@ -14,11 +14,11 @@ IDS = pa.list_(pa.int32())
 def packed(order, batch_rows):
     """How many blocks come of groups that arrive in this order, each as (layout, group)."""
     step = Pack(input_col="ids", length=4)
-    parcels = parcels_of(step, pa.table({"ids": pa.array([[1] * 4, [2] * 3, [3] * 2], IDS)}))
-    layout, routes = planned(step, parcels, 1)
+    records = records_of(step, pa.table({"ids": pa.array([[1] * 4, [2] * 3, [3] * 2], IDS)}))
+    layout, routes = planned(step, records, 1)
     tables = []
     for number, group in order:
-        sent = routed(parcels, routes, group)
+        sent = routed(records, routes, group)
         for name, value in {"layout": number, "group": group}.items():
             sent = sent.append_column(name, pa.array(np.full(len(sent), value)))
         tables.append(sent)
