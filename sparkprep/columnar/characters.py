@@ -99,7 +99,7 @@ def classes() -> NDArray[np.uint8]:
     """
     table = np.zeros(0x110000, np.uint8)
     for kind, spans in ((SPACE, _SPACES), (SYMBOL, _SYMBOLS), (MARK, _MARKS)):
-        for span in _slices(spans):
+        for span in code_ranges(spans):
             table[span] = kind
     return table
 
@@ -108,12 +108,13 @@ def classes() -> NDArray[np.uint8]:
 def unspaced_classes() -> NDArray[np.uint8]:
     """As `classes`, but a letter of a script without spaces is a symbol, which is a token by itself."""
     table = classes().copy()
-    for span in _slices(_UNSPACED):
+    for span in code_ranges(_UNSPACED):
         table[span][table[span] == WORD] = SYMBOL
     return table
 
 
-def _slices(spans: str) -> list[slice]:
+def code_ranges(spans: str) -> list[slice]:
+    """Slices of a table of code points, from hexadecimal ranges such as "9-D 20"."""
     bounds = (span.partition("-") for span in spans.split())
     return [slice(int(first, 16), int(last or first, 16) + 1) for first, _, last in bounds]
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sparkprep.columnar.characters import SPACE, SYMBOL, WORD, beyond_ascii, classes
+from sparkprep.columnar.characters import SPACE, SYMBOL, WORD, beyond_ascii, classes, code_ranges
 from sparkprep.columnar.ragged import Bools, Ints, string_bytes, strings_from, to_numpy
 from sparkprep.kernels.quality.lines import lengths
 
@@ -34,9 +34,8 @@ def traits() -> NDArray[np.uint8]:
     table[kinds == WORD] |= LETTER
     for zero in _ZEROS:
         table[zero : zero + 10] = SPELLS
-    for span in _UNSPACED.split():
-        first, last = (int(code, 16) for code in span.split("-"))
-        part = table[first : last + 1]
+    for span in code_ranges(_UNSPACED):
+        part = table[span]
         part[part & LETTER > 0] |= UNSPACED
     table[kinds == SYMBOL] = table[ord("_")] = 0
     table[kinds == SPACE] = BLANK

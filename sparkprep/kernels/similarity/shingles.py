@@ -16,7 +16,7 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
-from sparkprep.columnar.characters import MARK, WORD, classes
+from sparkprep.columnar.characters import MARK, WORD, classes, code_ranges
 from sparkprep.columnar.hashing import GOLDEN, Hashes, hash_spans, mix
 from sparkprep.columnar.ragged import Ints, offsets_of, ranges, string_bytes, strings_from
 from sparkprep.kernels.text.tokenize import decoded
@@ -99,7 +99,6 @@ def _word_hashes(texts: pa.Array) -> tuple[Hashes, Ints]:
 def _roles() -> Ints:
     roles = np.isin(classes(), (WORD, MARK)).astype(np.uint8)
     for factor, spans in ((ALONE, UNSPACED), (BETWEEN, _OF_EMOJI)):
-        for span in spans.split():
-            first, last = (int(code, 16) for code in span.split("-"))
-            roles[first : last + 1] *= factor
+        for span in code_ranges(spans):
+            roles[span] *= factor
     return roles
