@@ -17,7 +17,7 @@ from benchmarks.harness import CORES, ROOT, in_new_process, rows_of, table
 
 NAMES = (
     *("words", "tasks", "features", "one_hot", "packing", "packing_cost", "curation"),
-    *("commands", "sail", "loader", "export", "serving", "vectors", "scale"),
+    *("commands", "sail", "loader", "export", "resuming", "serving", "vectors", "scale"),
 )
 PACKAGES = ("pyspark", "pyarrow", "numpy", "pandas", "polars", "datasets", "tokenizers", "gensim")
 

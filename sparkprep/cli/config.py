@@ -55,7 +55,6 @@ def _options(path: str, recipe: type[Recipe]) -> dict[str, Any]:
             raise ParameterError(
                 f"--config {redacted(path)} is not a dataset of {recipe.name}. Name the task that made it."
             )
-        options = {
-            name: value for name, value in options["options"].items() if name not in ("input", "overwrite")
-        }
+        once = ("input", "overwrite", "resume", "append")
+        options = {name: value for name, value in options["options"].items() if name not in once}
     return {name.lstrip("-").replace("-", "_"): value for name, value in options.items()}

@@ -83,4 +83,6 @@ def _run(recipe: type[Recipe], paths: tuple[str, ...], given: dict[str, Any]) ->
     if isinstance(result, Preview):
         click.echo(result)
     else:
-        click.echo(report.summary(result.manifest, output, time.monotonic() - started))
+        # A run with remarks did not write all that the dataset holds, so its time would mislead.
+        seconds = None if task.remarks else time.monotonic() - started
+        click.echo("\n".join([*task.remarks, report.summary(result.manifest, output, seconds)]))

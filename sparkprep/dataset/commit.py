@@ -6,30 +6,36 @@ Every file is written in the run's staging folder and then moved, singly, so no 
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import re
 import uuid
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 from pyarrow import fs
 
 from sparkprep.dataset.fencing import check_not_being_removed, check_owner, remove_reusable, take_over
-from sparkprep.dataset.manifest import DROPPED, MANIFEST, Manifest, Shard
+from sparkprep.dataset.manifest import DROPPED, MANIFEST, RECORD, DataFile, Manifest, Shard
+from sparkprep.dataset.progress.journal import attempts, moves_of, note_moves
 from sparkprep.dataset.staging import STAGING, UNSHARED, Staging, storage_errors
 from sparkprep.errors import DatasetError, ParameterError
 from sparkprep.storage import Location, PathLike
 
 REPORT = "report.html"
-_OURS = re.compile(
-    rf"{STAGING}/.*|pipeline/[a-z]+-[0-9a-f]{{16}}\.(arrow|json)|[^/]+/part-\d{{5,}}-[0-9a-f]{{12}}\.parquet"
-    rf"|{REPORT}(\.[0-9a-f]{{8}}\.tmp)?"
+_OF_ONE_RUN = (
+    rf"[^/]+/part-\d{{5,}}-[0-9a-f]{{12}}\.parquet|{RECORD}/part-\d{{5,}}-[0-9a-f]{{12}}\.(arrow|json)"
 )
+_OURS = re.compile(
+    rf"{STAGING}/.*|pipeline/[a-z]+-[0-9a-f]{{16}}\.(arrow|json)|{_OF_ONE_RUN}|{REPORT}(\.[0-9a-f]{{8}}\.tmp)?"
+)
+Listed = TypeVar("Listed", Shard, DataFile)
 
 
 def output_location(path: PathLike | Location, filesystem: fs.FileSystem | None = None) -> Location:
@@ -61,11 +67,26 @@ def check_output(root: Location, overwrite: bool) -> None:
             )
 
 
-class Output:
-    """One run's claim on a folder. Leaving the `with` block without a commit removes all that the run wrote."""
+def manifest_mark(root: Location) -> str:
+    """Tells one commit in this folder from another. It is empty if there is none."""
+    try:
+        return hashlib.blake2b((root / MANIFEST).read(), digest_size=8).hexdigest()
+    except FileNotFoundError:
+        return ""
 
-    def __init__(self, root: Location, overwrite: bool) -> None:
-        self.root, self._overwrite = root, overwrite
+
+class Output:
+    """One run's claim on a folder. Leaving the `with` block without a commit removes all that the run wrote.
+
+    A run that builds on what it found there gives that manifest's mark as `base`. One that gives the runs that it
+    `resumes`, even if they are none, uses their staged files, and leaves its finished work if it fails.
+    """
+
+    def __init__(
+        self, root: Location, overwrite: bool, base: str | None = None, resumes: Collection[str] | None = None
+    ) -> None:
+        self.root, self._overwrite, self._base, self._resumes = root, overwrite, base, resumes
+        self._committed = False
         self.staging = Staging(root, uuid.uuid4().hex[:12])
         self._new_folders: list[Path] = []  # On a local disk: the output, and those above it, if missing.
         self._placed: list[str] = []
@@ -78,8 +99,14 @@ class Output:
                 if self.root.is_local:
                     path = Path(self.root.path)
                     self._new_folders = [folder for folder in (path, *path.parents) if not folder.exists()]
-                for earlier in take_over(self.staging):
-                    self._remove_folder(earlier.folder)
+                stopped = take_over(self.staging)
+                if self._base is not None and manifest_mark(self.root) != self._base:
+                    raise DatasetError(f"Another run finished {self.root} meanwhile. Run this job again.")
+                for earlier in stopped:
+                    if self._resumes:
+                        self._move_back(earlier)
+                    if earlier.run not in (self._resumes or ()):
+                        self._remove_folder(earlier.folder)
         except BaseException:
             self._leave()
             raise
@@ -98,19 +125,41 @@ class Output:
             if self._placed:
                 # A move can fail, or be interrupted, and still take effect. Without its draft it cannot.
                 self._draft(MANIFEST).delete()
-                if not self._is_committed():
+                self._committed = self._is_committed()
+                if not self._committed:
+                    if self._resumes is not None:
+                        self._move_back(self.staging)
                     self._remove(self._placed)
-            self._remove_folder(self.staging.folder)
+            if self._resumes is not None and not self._committed and attempts(self.root):
+                self.staging.claim.delete()
+                self.staging.drafts.delete(folder=True)
+            else:
+                for run in [*(self._resumes or ()), self.staging.run]:
+                    self._remove_folder(f"{STAGING}/{run}")
             self._remove_empty_folders()
+
+    def _move_back(self, run: Staging) -> None:
+        """Return the files that a run moved for a commit that it did not make."""
+        moves, listed = moves_of(run), _listed(self.root) or set()
+
+        def move(staged: str) -> None:
+            if moves[staged] not in listed:
+                with suppress(OSError):  # It was not moved, or it is made again.
+                    (self.root / moves[staged]).move(self.root / staged)
+
+        _in_threads(move, moves)
 
     def commit(
         self, manifest: Manifest, files: Mapping[str, bytes | pa.Buffer], report: str | None = None
     ) -> Manifest:
-        """Move the manifest's staged shards into place, add `files`, and replace the manifest."""
+        """Move the manifest's staged shards into place, add `files`, and replace the manifest.
+
+        It may list files of the dataset that is there. Those stay, and so does that pipeline if `files` is empty.
+        """
         with storage_errors(self.root):
             manifest, stale = self._place(manifest, files, report)
             self._move(MANIFEST)
-        self._placed = []
+        self._placed, self._committed = [], True
         try:
             self.root.sync()  # The old files are needed until the new manifest is on the disk.
             if report is not None and self._replace_report():
@@ -135,21 +184,32 @@ class Output:
         """Do all that comes before the commit. Gives the final manifest, and the files to remove after it."""
         before = self.root.files()
         check_owner(self.staging)  # So `before` has no file of a later run.
-        moves = {}
+        moves: dict[str, str] = {}
+        staying = {name for name in before if name.startswith("pipeline/") and self._base and not files}
 
-        def placed(folder: str, shards: list[Shard]) -> list[Shard]:
+        def placed(folder: str, shards: list[Listed]) -> list[Listed]:
             for number, shard in enumerate(shards):
+                if not shard.path.startswith(f"{STAGING}/"):
+                    staying.add(shard.path)
+                    continue
                 if shard.path not in before or before[shard.path].size != shard.bytes:
                     raise DatasetError(
                         f"An executor wrote {self.root / shard.path}, but the driver does not see it. {UNSHARED}"
                     )
-                moves[shard.path] = f"{folder}/part-{number:05d}-{self.staging.run}.parquet"
-            return [replace(shard, path=moves[shard.path]) for shard in shards]
+                moves[shard.path] = (
+                    f"{folder}/part-{number:05d}-{self.staging.run}.{shard.path.rpartition('.')[2]}"
+                )
+            return [replace(shard, path=moves.get(shard.path, shard.path)) for shard in shards]
 
         splits = {
             name: replace(split, shards=placed(name, split.shards)) for name, split in manifest.splits.items()
         }
-        manifest = replace(manifest, splits=splits, dropped=placed(DROPPED, manifest.dropped))
+        manifest = replace(
+            manifest,
+            splits=splits,
+            dropped=placed(DROPPED, manifest.dropped),
+            record=placed(RECORD, manifest.record),
+        )
         self._manifest = manifest.to_bytes()
         # All that takes space is written before anything moves, so a full disk finds the dataset untouched.
         drafts = {**files, MANIFEST: self._manifest} | ({} if report is None else {REPORT: report.encode()})
@@ -157,6 +217,8 @@ class Output:
             with self._draft(name).create() as file:
                 file.write(data)
             self._draft(name).sync()
+        if manifest.record:  # No other run can be resumed.
+            note_moves(self.staging, moves)
         _in_threads(lambda name: (self.root / name).sync(), moves)
         check_owner(self.staging)
         check_not_being_removed(self.staging, drafts)
@@ -168,7 +230,7 @@ class Output:
         if not self._overwrite and (self.root / MANIFEST).exists():
             raise DatasetError(f"Another run finished {self.root} meanwhile. Pass --overwrite to replace it.")
         check_owner(self.staging)
-        ours = (name for name in before if name in old or _OURS.fullmatch(name))
+        ours = (name for name in before if (name in old or _OURS.fullmatch(name)) and name not in staying)
         return manifest, [name for name in ours if name not in files and not name.startswith(f"{STAGING}/")]
 
     def _sync_folders(self, names: Iterable[str]) -> None:
@@ -190,10 +252,10 @@ class Output:
         except FileNotFoundError:
             return False
         # A later run may have appended to this one's shards.
-        return current == self._manifest or f"-{self.staging.run}.parquet".encode() in current
+        return current == self._manifest or f"-{self.staging.run}.".encode() in current
 
     def _remove(self, names: list[str]) -> None:
-        shards = {name for name in names if name.endswith(".parquet")}
+        shards = {name for name in names if name.endswith(".parquet") or re.fullmatch(_OF_ONE_RUN, name)}
         _in_threads(lambda name: (self.root / name).delete(), shards)
         remove_reusable(self.staging, [name for name in names if name not in shards])
 
@@ -217,10 +279,11 @@ def _in_threads(action: Callable[[str], object], names: Iterable[str]) -> None:
 
 
 def _listed(root: Location) -> set[str] | None:
-    """The shards of the dataset that is there now, or None if there is no manifest of ours."""
+    """The shards and record of the dataset that is there now, or None if there is no manifest of ours."""
     try:
         data = json.loads((root / MANIFEST).read().to_pybytes())
         shards = {shard["path"] for split in data["splits"].values() for shard in split["shards"]}
+        shards |= {file["path"] for key in (DROPPED, RECORD) for file in data.get(key, ())}
         return shards if "sparkprep" in data["versions"] else None
     except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
         return None

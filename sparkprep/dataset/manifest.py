@@ -24,6 +24,7 @@ from sparkprep.storage import Location
 FORMAT = 1
 MANIFEST = "manifest.json"
 DROPPED = "dropped"  # The folder of the dropped rows, if they were saved.
+RECORD = "record"  # The folder of what --append needs to know of earlier runs.
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,17 @@ class Shard:
     bytes: int
     checksum: str  # Of the whole file, as `formats.shards.checksum` gives it.
     footer_checksum: str  # Of the file's Parquet metadata, with the 8 bytes that follow it.
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A file of a dataset's record: the input files of a run, or the keys or decisions of a corpus stage."""
+
+    path: str
+    bytes: int
+    checksum: str
+    holds: str = ""
+    run: int = 0  # 0 for the run that made the dataset, 1 for the first that appended to it, and so on.
 
 
 @dataclass(frozen=True)
@@ -58,6 +70,7 @@ class Manifest:
     inputs: pa.Schema = field(default_factory=lambda: pa.schema([]))  # The columns that the plan was given.
     findings: dict[str, Any] = field(default_factory=dict)  # What a task found, such as overlap of splits.
     dropped: list[Shard] = field(default_factory=list)
+    record: list[DataFile] = field(default_factory=list)
     sealed: bool = field(default=True, compare=False)  # False if it was read from a file with no checksum.
 
     @property
@@ -115,6 +128,7 @@ class Manifest:
             "warnings": self.warnings,
             "splits": {name: _describe_split(split) for name, split in self.splits.items()},
         } | ({DROPPED: [*map(asdict, self.dropped)]} if self.dropped else {})
+        data |= {RECORD: [*map(asdict, self.record)]} if self.record else {}
         # A tally's pairs stay on a line each.
         return re.sub(r"\[\n +(.*),\n +(\d+)\n +\]", r"[\1, \2]", json.dumps(seal(data), indent=1)).encode()
 
@@ -162,13 +176,16 @@ def _parse(data: dict[str, Any], root: Location, assets: AssetStore) -> Manifest
     paths = [
         shard.path for shards in (dropped, *(split.shards for split in splits.values())) for shard in shards
     ]
-    for path in [*paths, data["plan"] or ""]:
+    record = [DataFile(**file) for file in data.get(RECORD, ())]
+    for path in [*paths, *(file.path for file in record), data["plan"] or ""]:
         if path.startswith("/") or ".." in path.split("/"):
             raise DatasetError(f"{root} names a file outside itself: {path!r}. Write the dataset again.")
     plain = {key: data[key] for key in ("plan", "task", "options", "warnings", "findings")}
     plain["versions"] = {name: version for name, version in data["versions"].items() if name != MARK}
     plain["sealed"] = CHECKSUM in data
-    return Manifest(columns, splits, inputs=_decode(data["input_schema"]), dropped=dropped, **plain)
+    return Manifest(
+        columns, splits, inputs=_decode(data["input_schema"]), dropped=dropped, record=record, **plain
+    )
 
 
 def _encode(schema: pa.Schema) -> str:

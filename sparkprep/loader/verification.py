@@ -17,6 +17,7 @@ from sparkprep.dataset.asset_files import AssetStore
 from sparkprep.dataset.commit import REPORT
 from sparkprep.dataset.manifest import DROPPED, MANIFEST, Manifest, read_manifest
 from sparkprep.dataset.plan_files import plan_assets
+from sparkprep.dataset.progress.batch_files import read_file
 from sparkprep.dataset.shards import ShardReader
 from sparkprep.errors import DatasetError
 from sparkprep.formats.seals import is_intact_page
@@ -39,6 +40,9 @@ def verify(path: PathLike | Location, *, filesystem: fs.FileSystem | None = None
     for shard in manifest.dropped:
         with _noting(problems):
             ShardReader(root, shard, manifest.schema).check_every_byte()
+    for file in manifest.record:
+        with _noting(problems):
+            read_file(root, file)
     problems += _strays(root, manifest)
     with _noting(problems):
         for name in plan_assets(root, manifest.plan) if manifest.plan else ():

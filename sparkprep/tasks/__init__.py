@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,10 @@ def _function(recipe: type[Recipe]) -> Callable[..., Any]:
 
         job = Task(recipe, data, output, options, before)
         with starter(master) as start:
-            return job.run(start)
+            result = job.run(start)
+        for remark in job.remarks:
+            logging.getLogger("sparkprep").info(remark)
+        return result
 
     settings = recipe.settings().values()
     task.__name__ = task.__qualname__ = recipe.name

@@ -71,6 +71,8 @@ class _ClassifyKeywords(TypedDict, total=False):
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
     overwrite: bool | None
+    resume: bool | None
+    append: bool | None
     shuffle: bool | None
     partitions: int | None
     io: Literal['arrow', 'spark'] | None
@@ -131,6 +133,8 @@ class _LmKeywords(TypedDict, total=False):
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
     overwrite: bool | None
+    resume: bool | None
+    append: bool | None
     shuffle: bool | None
     partitions: int | None
     io: Literal['arrow', 'spark'] | None
@@ -181,6 +185,8 @@ class _MlmKeywords(TypedDict, total=False):
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
     overwrite: bool | None
+    resume: bool | None
+    append: bool | None
     shuffle: bool | None
     partitions: int | None
     io: Literal['arrow', 'spark'] | None
@@ -242,6 +248,8 @@ class _SkipGramKeywords(TypedDict, total=False):
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
     overwrite: bool | None
+    resume: bool | None
+    append: bool | None
     shuffle: bool | None
     partitions: int | None
     io: Literal['arrow', 'spark'] | None
@@ -309,6 +317,8 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
     overwrite: bool | None
+    resume: bool | None
+    append: bool | None
     shuffle: bool | None
     partitions: int | None
     io: Literal['arrow', 'spark'] | None
@@ -369,6 +379,8 @@ class _TagKeywords(TypedDict, total=False):
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
     overwrite: bool | None
+    resume: bool | None
+    append: bool | None
     shuffle: bool | None
     partitions: int | None
     io: Literal['arrow', 'spark'] | None
@@ -424,6 +436,8 @@ class _ChatKeywords(TypedDict, total=False):
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
     overwrite: bool | None
+    resume: bool | None
+    append: bool | None
     shuffle: bool | None
     partitions: int | None
     io: Literal['arrow', 'spark'] | None
@@ -476,6 +490,8 @@ class _PreferenceKeywords(TypedDict, total=False):
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
     overwrite: bool | None
+    resume: bool | None
+    append: bool | None
     shuffle: bool | None
     partitions: int | None
     io: Literal['arrow', 'spark'] | None
@@ -530,6 +546,8 @@ class _RetrievalKeywords(TypedDict, total=False):
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
     overwrite: bool | None
+    resume: bool | None
+    append: bool | None
     shuffle: bool | None
     partitions: int | None
     io: Literal['arrow', 'spark'] | None
@@ -576,6 +594,8 @@ class _CurateKeywords(TypedDict, total=False):
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
     overwrite: bool | None
+    resume: bool | None
+    append: bool | None
     shuffle: bool | None
     partitions: int | None
     io: Literal['arrow', 'spark'] | None

@@ -14,6 +14,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, StringType, StructField, StructType
 
 from sparkprep.accounting.ledger import FILTERED
+from sparkprep.dataset.progress.input_files import InputFile
 from sparkprep.errors import ParameterError
 from sparkprep.formats.files.column_names import ADDRESS, FILE, OFFSET, OWN, SKIPPED
 from sparkprep.formats.head import Head
@@ -22,6 +23,7 @@ from sparkprep.spark.columns import arrow_schema, columns_of, schema_of
 from sparkprep.spark.corpus.parts import Part, parts_of
 from sparkprep.spark.fitting.fit import check, is_ours
 from sparkprep.spark.reading.fields import nested_types, picked, with_numbers_as_text
+from sparkprep.spark.reading.intake import NothingNew, taking
 from sparkprep.spark.reading.spark_sources import filtered
 from sparkprep.spark.row_source import Batches, RowSource, column
 from sparkprep.spark.session.absent import LocalFrame
@@ -47,6 +49,9 @@ class Sources:
     heads: list[tuple[str, Head]] = field(default_factory=list)  # Of the columns of text.
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    files: dict[str, list[InputFile]] = field(
+        default_factory=dict
+    )  # By split. A table or DataFrame has none.
 
 
 def is_path(data: Any) -> bool:
@@ -54,11 +59,17 @@ def is_path(data: Any) -> bool:
 
 
 def open_sources(
-    recipe: Recipe, data: Any, before: Sequence[Any], inputs: Inputs | None, session: Callable[[], Any]
+    recipe: Recipe,
+    data: Any,
+    before: Sequence[Any],
+    inputs: Inputs | None,
+    session: Callable[[], Any],
+    is_new: Callable[[InputFile], bool] = lambda file: True,
 ) -> Sources:
     """The first input's names become the pipeline's, unless a frozen pipeline has its `inputs` already.
 
-    A task may take the columns that the stages `before` it make.
+    A task may take the columns that the stages `before` it make. Only the files that are new are read, and
+    with none it raises `NothingNew`.
     """
     named = _by_split(recipe, data)
     spark = (
@@ -68,7 +79,11 @@ def open_sources(
     named, sources = named | division.paths, None
     keeping: Sequence[str] | None = None
     for split, given in named.items():
-        source, shown = _open(division.reader(split), spark, given, split)
+        try:
+            with taking(is_new) as intake:
+                source, shown = _open(division.reader(split), spark, given, split)
+        except NothingNew:
+            continue
         early = _EarlyStages(before, source)
         header = Header(shown, early.types, from_reader=is_path(given), needs_labels=inputs is None)
         header.nested = {name: type_.simpleString() for name, type_ in nested_types(source.schema).items()}
@@ -98,7 +113,9 @@ def open_sources(
         source = with_numbers_as_text(_arranged(source, needed), texts)
         source = replace(source, lenient=recipe.on_bad_row == "skip")
         sources.parts.append(Part(_previewed(source) if recipe.preview else source, split, split == "train"))
-    assert sources
+        sources.files[split] = intake.files
+    if sources is None:
+        raise NothingNew
     return sources
 
 

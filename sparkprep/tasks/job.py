@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -16,7 +17,7 @@ from sparkprep.accounting.ledger import FILTERED, Ledger
 from sparkprep.accounting.profile import Profile
 from sparkprep.columnar.nested_text import has_text
 from sparkprep.columnar.ragged import whole
-from sparkprep.dataset.commit import Output, check_output, output_location
+from sparkprep.dataset.commit import check_output, output_location
 from sparkprep.dataset.manifest import MANIFEST, Manifest
 from sparkprep.engine.plan import hidden
 from sparkprep.errors import InputError, ParameterError
@@ -26,11 +27,14 @@ from sparkprep.spark.corpus.corpus import Corpus
 from sparkprep.spark.corpus.execution import Execution
 from sparkprep.spark.corpus.segments import flattened, segments
 from sparkprep.spark.fitting.fit import fit_stages, is_ours
+from sparkprep.spark.reading.intake import NothingNew
 from sparkprep.spark.session.absent import LocalFrame, NeedsSpark, NoSpark
 from sparkprep.spark.session.start import is_running, session
 from sparkprep.spark.stages.overlap_check import OverlapCheck
 from sparkprep.spark.writing.writer import Job
 from sparkprep.storage import Location
+from sparkprep.tasks.column_inference import Inputs
+from sparkprep.tasks.continuing.destination import Destination
 from sparkprep.tasks.curation import check_curation, decontaminator
 from sparkprep.tasks.inputs import Sources, is_path, open_sources
 from sparkprep.tasks.notices.columns import unused_note
@@ -70,7 +74,11 @@ class Task:
         self.warnings = list(warnings)
         given = kind.checked(options)
         self.data, self.before = data, list(flattened(before or ()))
-        self.original = Original(given["pipeline"]) if "pipeline" in given else None
+        writes = output is not None and not given.get("preview")
+        self.destination = Destination(output_location(output), bool(given.get("append"))) if writes else None
+        self.root = self.destination.root if self.destination else None
+        self.appending = self.destination.appending if self.destination else None
+        self.original = self.appending or (Original(given["pipeline"]) if "pipeline" in given else None)
         if self.original:
             self.recipe, self.before = self.original.recipe(kind, given), self.original.before(self.before)
         else:
@@ -78,15 +86,18 @@ class Task:
             self.recipe.fetch()
             self.warnings += self.recipe.assumptions()
         check_curation(self.recipe)
-        self.root = None
         self.decontaminator: Any = None
         self.curation: list[Any] = []  # The stages that curation saves with the pipeline.
         if not self.recipe.preview:
-            if output is None:
+            if self.root is None:
                 raise ParameterError("There is no OUTPUT. Name a folder for the dataset, or pass --preview.")
-            self.root = output_location(output)
             check_apart([data, self.recipe.other_inputs()], self.root)
-            check_output(self.root, self.recipe.overwrite)
+            check_output(self.root, self.recipe.overwrite or self.recipe.resume or self.recipe.append)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What the run did, where the dataset does not show it."""
+        return self.destination.remarks if self.destination else []
 
     def run(self, start: Callable[[], Any] = session) -> Dataset | Preview:
         """`start` gives the session. A preview does without one, unless one is running or it needs one."""
@@ -96,27 +107,53 @@ class Task:
         return self._run(start)
 
     def _run(self, start: Callable[[], Any]) -> Dataset | Preview:
-        inputs = self.original.inputs if self.original else None
         if self.recipe.decontaminate:
             self.decontaminator = decontaminator(self.recipe, start)
-        sources = open_sources(self.recipe, self.data, self.before, inputs, start)
-        with Corpus(sources.parts) as corpus:
-            if self.root is None:
-                manifest, samples = self._fit(sources, corpus).preview(SAMPLES)
+        inputs = self.original.inputs if self.original else None
+        opening = partial(open_sources, self.recipe, self.data, self.before, inputs, start)
+        if (destination := self.destination) is None:
+            with Corpus((sources := opening()).parts) as corpus:
+                manifest, samples = self._fit(*self._stages(sources), sources, corpus).preview(SAMPLES)
                 return Preview(self._described(manifest, sources), self._shown(samples))
-            with Output(self.root, self.recipe.overwrite) as output:
-                job = self._fit(sources, corpus)
-                seed = self.recipe.seed if self.recipe.shuffle else None
-                manifest = self._described(job.run(output, self.recipe.save_dropped, seed), sources)
-                _check_rows(manifest, self.root)
-                heads = {
-                    name: self._shown(Dataset([(self.root, manifest)], name).head(SAMPLES))
-                    for name in manifest.splits
-                }
-                manifest = output.commit(manifest, job.files, report.page(manifest, heads))
-        return Dataset([(self.root, manifest)], "train")
+        with destination.planning(self.recipe):
+            try:
+                sources = opening(self.appending.is_new) if self.appending else opening()
+            except NothingNew:
+                assert self.appending
+                destination.remarks.append(self.appending.summary())
+                manifest = destination.tidied(self.appending.manifest, self._page)
+            else:
+                manifest = self._write(destination, sources)
+        return Dataset([(destination.root, manifest)], "train")
 
-    def _fit(self, sources: Sources, corpus: Corpus) -> Job:
+    def _write(self, destination: Destination, sources: Sources) -> Manifest:
+        recipe, appending = self.recipe, self.appending
+        first, own = self._stages(sources)
+        if finished := destination.finished(self._options(), sources, [*first, *own], self.before):
+            return destination.tidied(finished, self._page)
+        with Corpus(sources.parts) as corpus, destination.claimed(corpus) as output:
+            job = self._fit(first, own, sources, corpus)
+            if appending:
+                appending.check_columns(job.schema)
+            manifest = job.run(output, recipe.save_dropped, recipe.seed if recipe.shuffle else None)
+            if appending:
+                destination.remarks.append(appending.summary(sources, manifest))
+                manifest = appending.joined(manifest)
+            manifest = self._described(manifest, sources)
+            _check_rows(manifest, destination.root)
+            manifest = destination.recorded(manifest, output, corpus)
+            return output.commit(manifest, {} if appending else job.files, self._page(manifest))
+
+    def _page(self, manifest: Manifest) -> str:
+        assert self.root
+        heads = {
+            name: self._shown(Dataset([(self.root, manifest)], name).head(SAMPLES))
+            for name in manifest.splits
+        }
+        return report.page(manifest, heads)
+
+    def _stages(self, sources: Sources) -> tuple[list[Any], list[Any]]:
+        """Those that choose the rows, and the task's own. If the task has a trial, they are the trial's."""
         inputs, columns = sources.inputs, sources.parts[0].source.schema.names
         selecting = selection(self.recipe, inputs, len(sources.parts), columns, self.decontaminator)
         self.curation = [stage for stage in selecting if stage.step().saved()]
@@ -127,29 +164,41 @@ class Task:
         if checks and isinstance(sources.parts[0].source.frame, LocalFrame):  # They change no sample.
             first = [stage for stage in first if stage not in checks]
             sources.notes.append("This preview did not look for repeated texts. The full run does.")
+        trial = self.recipe.trial()
+        return first, trial.stages(inputs) if trial else self._own(inputs)
+
+    def _own(self, inputs: Inputs) -> list[Any]:
+        return self.original.stages(self.recipe) if self.original else self.recipe.stages(inputs)
+
+    def _fit(self, first: list[Any], own: list[Any], sources: Sources, corpus: Corpus) -> Job:
+        inputs = sources.inputs
         if trial := self.recipe.trial():
             log.info("Measuring the rows")
-            stages = fit_stages([*first, *trial.stages(inputs)], corpus)
-            first = stages[: len(first)]
-            chosen = self.recipe.chosen_from(_profile(stages, corpus, trial.stored(inputs)))
+            stages = fit_stages([*first, *own], corpus)
+            first, measure = stages[: len(first)], partial(_profile, stages, corpus, trial.stored(inputs))
+            chosen = corpus.progress.kept("chosen", lambda: self.recipe.chosen_from(measure()))
             sources.chosen, self.recipe = sources.chosen | chosen, replace(self.recipe, **chosen)
+            own = self._own(inputs)
         recipe, original = self.recipe, self.original
-        own = recipe.keeping(original.stages(recipe) if original else recipe.stages(inputs), sources.kept)
-        stages = fit_stages([*first, *own], corpus)
+        stages = fit_stages([*first, *recipe.keeping(own, sources.kept)], corpus)
         self.before, own = stages[: len(self.before)], stages[len(first) :]
-        vectors = original.vectors if original else recipe.stored_vectors()
-        running = [*stages[: len(first)], *recipe.for_this_run(own)]
+        columns = list(dict.fromkeys(recipe.stored(inputs) + sources.kept))
         return Job(
-            running,
+            [*stages[: len(first)], *recipe.for_this_run(own)],
             corpus,
-            list(dict.fromkeys(recipe.stored(inputs) + sources.kept)),
+            self.appending.in_order(columns) if self.appending else columns,
             recipe.io,
-            vectors,
+            original.vectors if original else recipe.stored_vectors(),
             [*self.before, *self.curation, *own],
         )
 
+    def _options(self) -> dict[str, Any]:
+        options = {name: getattr(self.recipe, name) for name in self.recipe.settings()} | {"input": self.data}
+        return redaction.recorded({name: _plain(value) for name, value in options.items()})
+
     def _described(self, manifest: Manifest, sources: Sources) -> Manifest:
-        """With the task's own facts."""
+        """With the task's own facts. A dataset that is appended to keeps those of its first run."""
+        refreshed = None if self.appending else self.original
         empty = [
             f"Split {name} has no samples."
             + " Hold out more, or split finer rows." * (not split.ledger.rows_read)
@@ -180,21 +229,24 @@ class Task:
             *manifest.warnings,
             *empty,
             *text_warnings(sources.heads, self.recipe, manifest),
-            *(self.original.split_warnings(self.recipe, manifest) if self.original else ()),
+            *(refreshed.split_warnings(self.recipe, manifest) if refreshed else ()),
         ]
-        options = {name: getattr(self.recipe, name) for name in self.recipe.settings()} | {"input": self.data}
+        if self.appending:
+            findings |= manifest.findings
+            findings |= {"notes": list(dict.fromkeys([*findings["notes"], *notes]))} if notes else {}
         return replace(
             manifest,
             task=self.recipe.name,
-            options=redaction.recorded({name: _plain(value) for name, value in options.items()}),
-            findings=findings | (self.original.findings(manifest) if self.original else {}),
+            options=manifest.options if self.appending else self._options(),
+            findings=findings | (refreshed.findings(manifest) if refreshed else {}),
             warnings=list(
                 dict.fromkeys(self._hidden(pa.array(map(_valid, warnings), pa.string())).to_pylist())
             ),
         )
 
     def _hidden(self, column: pa.Array) -> pa.Array:
-        return hidden([stage.step() for stage in (*self.before, *self.curation) if is_ours(stage)], column)
+        steps = [stage.step() for stage in (*self.before, *self.curation) if is_ours(stage)]
+        return hidden(self.appending.steps if self.appending else steps, column)
 
     def _shown(self, samples: pa.Table) -> pa.Table:
         """Kept columns are stored as they are, but a report is passed around."""

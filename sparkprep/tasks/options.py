@@ -193,6 +193,12 @@ class Options:
     overwrite: bool = setting(
         RUN, "Replace an existing dataset at OUTPUT. The old one stays until the new one is complete.", False
     )
+    resume: bool = setting(
+        RUN, "Reuse the work that a stopped run of this command finished. If there is none, just run.", False
+    )
+    append: bool = setting(
+        RUN, "Add the new files of INPUT to the dataset at OUTPUT, with its pipeline and splits.", False
+    )
     shuffle: bool = setting(
         RUN,
         "Shuffle the samples before writing them. The same seed gives the same order on any cluster.",
@@ -247,6 +253,12 @@ class Options:
         if self.shuffle and self.io == "spark":
             raise ParameterError(
                 "--shuffle writes through pyarrow, and --io spark does not. Leave one of them out."
+            )
+        if self.append and (self.overwrite or self.preview):
+            raise ParameterError(
+                "--append keeps the dataset, and --overwrite replaces it. Leave one of them out."
+                if self.overwrite
+                else "--append has no preview. To try the new files, pass --pipeline OUTPUT with --preview."
             )
         if self.extend and not self.pipeline:
             raise ParameterError("--extend needs --pipeline, the dataset whose ids to keep.")

@@ -19,8 +19,8 @@ from sparkprep.tasks.recipe import Recipe
 
 
 class Original:
-    def __init__(self, path: str) -> None:
-        self.path = path
+    def __init__(self, path: str | Location, shown: str | None = None) -> None:
+        self.path, self.shown = str(path), shown or f"--pipeline {path}"
         self.manifest, self.steps = read_pipeline(Location.of(path))
 
     def recipe(self, kind: type[Recipe], given: Mapping[str, Any]) -> Recipe:
@@ -29,7 +29,7 @@ class Original:
             made = (
                 f"the task {self.manifest.task}" if self.manifest.task else "sparkprep.write, not by a task"
             )
-            raise ParameterError(f"--pipeline {self.path} was made by {made}, so {kind.name} cannot use it.")
+            raise ParameterError(f"{self.shown} was made by {made}, so {kind.name} cannot use it.")
         # An option that is newer than the original had its default there.
         recorded = {name: each.default for name, each in kind.settings().items()} | self.manifest.options
         old, inherited = recorded | self.manifest.findings.get("chosen", {}), {}
@@ -42,7 +42,7 @@ class Original:
                 free = False  # The columns are the classes, in order.
             if not free and given.get(name, old[name]) not in (old[name], recorded[name]):
                 raise ParameterError(
-                    f"{setting.flag} {shorten(given[name])} conflicts with --pipeline {self.path}, which has "
+                    f"{setting.flag} {shorten(given[name])} conflicts with {self.shown}, which has "
                     f"{shorten(old[name])}. Leave one of them out."
                 )
         changing = ["clean", "mask_pii"]  # Other filters only chose the original's rows.
@@ -75,7 +75,7 @@ class Original:
         saved = stages_of(self.steps[self._ends[0] : self._ends[1]], self.path)
         if [stage.step().saved() for stage in stages] != [stage.step() for stage in saved]:
             raise ParameterError(
-                f"--clean, --mask-pii and --quality c4 change the text, so they must be as in --pipeline {self.path}. "
+                f"--clean, --mask-pii and --quality c4 change the text, so they must be as in {self.shown}. "
                 "Leave them out, and the original's are used."
             )
 

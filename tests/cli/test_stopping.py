@@ -19,7 +19,7 @@ from sparkprep.cli import main
 from sparkprep.spark.session.start import session
 from sparkprep.spark.writing.writer import Job
 
-def run(self, output):
+def run(self, output, *options):
     spark, shard = session(), output.root / f"{output.staging.folder}/task/shard"
     if sys.argv[1] == "heap":
         spark.range(1).selectExpr("length(repeat('a', 2000000000 + cast(id as int)))").collect()

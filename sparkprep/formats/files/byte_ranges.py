@@ -9,6 +9,7 @@ from sparkprep.formats.files.text_file import TextFile
 
 SMALLEST_TASK, LARGEST_TASK = 2 << 20, 128 << 20
 MOST_READERS = 8  # Of one compressed file. Each decompresses all that lies before its range.
+_ROUNDS, _FEW_TASKS, _WHOLE_SHARD_TASK = 4, 8, 64 << 20
 _OPENING = 8 << 10  # Opening a file costs about as much as reading this many bytes.
 
 
@@ -23,9 +24,13 @@ def weight(file: TextFile) -> int:
 
 
 def task_count(files: Sequence[TextFile], cores: int) -> int:
-    """Whole rounds of the cores, but fewer tasks when there is too little to share."""
+    """Whole rounds of the cores, but fewer tasks when there is too little to share.
+
+    A killed job loses the round that it was in. So there are several, as far as that leaves no shards to merge.
+    """
     total = sum(map(weight, files))
-    rounds = -(-total // (cores * LARGEST_TASK))
+    spare = max(total // _WHOLE_SHARD_TASK, min(_FEW_TASKS, total // (2 * SMALLEST_TASK))) // cores
+    rounds = max(-(-total // (cores * LARGEST_TASK)), min(_ROUNDS, spare))
     return max(1, min(cores * rounds, total // SMALLEST_TASK))
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import asdict, dataclass, replace
+from functools import partial, reduce
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -14,19 +15,27 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import StructType
 
+from sparkprep.dataset.manifest import DataFile
 from sparkprep.kernels.base import Kernel
+from sparkprep.kernels.batch import SPLITS
 from sparkprep.kernels.corpus import Apply, CorpusKernel, MakeKeys, RowNumbers
+from sparkprep.spark.columns import arrow_schema
 from sparkprep.spark.corpus.addresses import RANK, ROW, addressed_to, ranked, row_ids, with_content_address
 from sparkprep.spark.corpus.branches import Branch, Task
+from sparkprep.spark.corpus.history import DECISIONS, KEYS, History, on_new_rows
 from sparkprep.spark.corpus.parts import Part
+from sparkprep.spark.corpus.progress import Progress, data_files, digest
 from sparkprep.spark.corpus.protocol import Deciding, Decision, Fusable, Keys
 from sparkprep.spark.row_source import Batches, RowSource
 from sparkprep.spark.session.absent import LocalFrame, NeedsSpark
+from sparkprep.spark.session.cluster import cores
 from sparkprep.spark.session.failures import plain_errors
 from sparkprep.spark.session.worker import start_task
 
 BROADCAST_ROWS = 1_000_000  # With more decisions than this, joining them to rows shuffles the rows.
+_NO_ROWS = "A stage decides on rows, unless its kernel sets applies = False."
 
 
 class Corpus:
@@ -41,6 +50,9 @@ class Corpus:
         self.parts, self.drop_nulls, self._held = list(parts), drop_nulls, held
         self._reports = held is not None
         self._decided: list[tuple[tuple[Any, ...], dict[int, DataFrame], Decision]] = []
+        self.progress = Progress()
+        self.history: History | None = None  # Of the dataset that these rows are appended to.
+        self.recorded: dict[str, list[DataFile]] = {}  # By stage, the files of its keys and decisions.
 
     def __enter__(self) -> Corpus:
         self._held, self._reports = [], True
@@ -96,9 +108,14 @@ class Corpus:
                 continue
             assert isinstance(stage, Deciding)
             if keying := _keying(step, self.branches(stages[:place])):
-                with plain_errors():
-                    found.append(stage.decide(self._keys(keying, addressed=False)))
+                key = ["check", [branch.plan.steps for branch in keying.values()]]
+                found.append(Decision(**self.progress.kept(key, partial(self._checked, stage, keying))))
         return found
+
+    def _checked(self, stage: Deciding, keying: dict[int, Branch]) -> dict[str, Any]:
+        with plain_errors():
+            decision = stage.decide(self._keys(keying, addressed=False))
+        return {"findings": dict(decision.findings), "warnings": list(decision.warnings)}
 
     def _decide(self, stage: Deciding, step: CorpusKernel, branches: list[Branch]) -> list[Branch]:
         for number in _keying(step, branches):
@@ -113,7 +130,7 @@ class Corpus:
         name = f"_decisions_{(place := [*asked, question].index(question))}"
         if place == len(asked):
             with plain_errors():
-                decision = stage.decide(self._keys(keying, addressed=True))
+                decision = self._decision(stage, keying)
                 self._decided.append((question, self._by_part(decision, name, keying), decision))
         for number, rows in self._decided[place][1].items():
             branch = branches[number]
@@ -123,9 +140,47 @@ class Corpus:
             branches[number] = replace(applying, decisions={**branch.decisions, name: rows})
         return branches
 
+    def _decision(self, stage: Deciding, keying: dict[int, Branch]) -> Decision:
+        """Where executors reach the output, the keys and the decision go through files there."""
+        step, progress, history = stage.step(), self.progress, self.history
+        steps = [branch.plan.steps for branch in keying.values()]
+        before = sum(isinstance(each, Apply) for each in steps[0])
+        name = f"{step.name}-{before}-{digest(step)}"
+        if history:
+            history.check(name, step.name, progress.shared)
+        if not progress.shared:
+            return stage.decide(self._keys(keying, addressed=True))
+        sources = self._key_sources(keying, addressed=True)
+        files, schema = progress.stored(["keys", steps], sources), arrow_schema(sources[0].schema)
+
+        def decide() -> dict[str, Any]:
+            keys = self._described(progress.restored(files, schema), keying)
+            if history:
+                parts = history.with_parts(own := [part.split for part in self.parts])
+                keys.frame = history.keys(progress, name, files, schema, own)
+                keys.splits = list(dict.fromkeys([*history.splits, *keys.splits]))
+                keys.training_part = parts.index(SPLITS[0]) if parts[1:] else None
+            decision = stage.decide(keys)
+            assert decision.rows is not None, _NO_ROWS
+            few = decision.rows.repartition(cores(progress.spark))  # Each partition gives a file.
+            rows = progress.stored(["decided", steps], [RowSource(few, few.schema)])
+            found = {"findings": dict(decision.findings), "warnings": list(decision.warnings)}
+            return found | {"files": [*map(asdict, rows)], "schema": decision.rows.schema.jsonValue()}
+
+        kept = progress.kept(["decision", steps], decide, itemgetter("files"))
+        decided = data_files(kept["files"])
+        self.recorded[name] = [
+            *(replace(file, holds=KEYS + name) for file in files),
+            *(replace(file, holds=DECISIONS + name) for file in decided),
+        ]
+        rows = progress.restored(decided, arrow_schema(StructType.fromJson(kept["schema"])))
+        decision = Decision(rows, kept["findings"], kept["warnings"])
+        return on_new_rows(decision, step.name) if history else decision
+
     def _by_part(self, decision: Decision, name: str, branches: dict[int, Branch]) -> dict[int, DataFrame]:
-        assert decision.rows is not None, "A stage decides on rows, unless its kernel sets applies = False."
-        rows, found = self.hold(decision.rows) if len(branches) > 1 else decision.rows, {}
+        assert decision.rows is not None, _NO_ROWS
+        reused = len(branches) > 1 and not self.progress.shared
+        rows, found = self.hold(decision.rows) if reused else decision.rows, {}
         for number, branch in branches.items():
             source, own = branch.part.source, rows.where(F.col("row.part") == number)
             own = self.hold(addressed_to(source, branch.decisions, name, own))
@@ -136,17 +191,23 @@ class Corpus:
     def _keys(self, keying: dict[int, Branch], addressed: bool) -> Keys:
         if isinstance(self.parts[0].source.frame, LocalFrame):
             raise NeedsSpark
-        frames = []
+        frames = (source.rows() for source in self._key_sources(keying, addressed))
+        return self._described(reduce(lambda left, right: left.union(right), frames), keying)
+
+    def _key_sources(self, keying: dict[int, Branch], addressed: bool) -> list[RowSource]:
+        sources = []
         for number, branch in keying.items():
             if addressed:
                 source = ranked(branch.part.source, branch.plan.steps[-1].inputs)
                 branch = replace(branch, part=replace(branch.part, source=source))
             source = branch.source([RANK], addressed)
             work = _Keying(branch.task(self.drop_nulls), number, source.address if addressed else None)
-            frames.append(source.then(work, from_arrow_schema(work.schema)).rows())
+            sources.append(source.then(work, from_arrow_schema(work.schema)))
+        return sources
+
+    def _described(self, frame: DataFrame, keying: dict[int, Branch]) -> Keys:
         splits = dict.fromkeys(split for branch in keying.values() for split in branch.possible_splits)
         training = next((n for n, part in enumerate(self.parts) if part.trains and self.parts[1:]), None)
-        frame = reduce(lambda left, right: left.union(right), frames)
         return Keys(frame, list(splits), training, self.hold, reports=self._reports)
 
 

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from functools import partial, reduce
+from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql.types import IntegerType, StringType, StructType
 
 from sparkprep.accounting.ledger import Ledger, StepLedger
 from sparkprep.accounting.outcome import Outcome, Outcomes
@@ -23,12 +23,12 @@ from sparkprep.kernels.base import Schema
 from sparkprep.kernels.corpus import BySplit
 from sparkprep.spark.columns import schema_of
 from sparkprep.spark.corpus.branches import Branch
+from sparkprep.spark.corpus.progress import RECORDS, Progress, record_of
 from sparkprep.spark.row_source import Batches, RowSource, mapped
 from sparkprep.spark.session.cluster import cores
 from sparkprep.spark.session.failures import plain_errors
 from sparkprep.spark.session.worker import start_task
 
-RECORDS = StructType().add("partition", IntegerType()).add("record", StringType())
 _DRIVER_RECORDS = 256  # A record holds a profile, which may take 100 kB.
 
 Samples = Callable[[Batches, Outcomes], BySplit]
@@ -47,11 +47,12 @@ class Execution:
         passes = [(branch.source(), branch.task(drop_nulls), branch.possible_splits) for branch in branches]
         return cls(passes, branches[0].plan.columns, blank_outcomes(branches))
 
-    def execute(self, target: Staging | None) -> Outcomes:
-        """With no `target`, nothing is written."""
-        frames = [
-            s.then(partial(_reported, samples, target), RECORDS).rows() for s, samples, _ in self.passes
-        ]
+    def execute(self, target: Staging | None, progress: Progress | None = None, key: Any = None) -> Outcomes:
+        """With no `target`, nothing is written. `progress` keeps each task's shards, under `key`."""
+        sources = [s.then(partial(_reported, samples, target), RECORDS) for s, samples, _ in self.passes]
+        if progress:
+            sources = [progress.tasks([key, n], source, shards_of) for n, source in enumerate(sources)]
+        frames = [source.rows() for source in sources]
         outcomes = {
             split: Outcome(known.ledger, known.profile, kernels=known.kernels)
             for split, known in self.known.items()
@@ -106,8 +107,15 @@ def _reported(samples: Samples, target: Staging | None, batches: Batches) -> Bat
 
 
 def record(partition: int, outcomes: Outcomes) -> pa.RecordBatch:
-    text = json.dumps({split: outcome.to_dict() for split, outcome in outcomes.items()})
-    return pa.RecordBatch.from_arrays([pa.array([partition], pa.int32()), pa.array([text])], RECORDS.names)
+    return record_of(partition, as_json(outcomes))
+
+
+def as_json(outcomes: Outcomes) -> dict[str, Any]:
+    return {split: outcome.to_dict() for split, outcome in outcomes.items()}
+
+
+def shards_of(outcomes: dict[str, Any]) -> list[dict[str, Any]]:
+    return [shard for outcome in outcomes.values() for shard in outcome["shards"]]
 
 
 def collect(frames: Sequence[DataFrame], outcomes: Outcomes, tasks: float = math.inf) -> Outcomes:
@@ -117,7 +125,8 @@ def collect(frames: Sequence[DataFrame], outcomes: Outcomes, tasks: float = math
         rows = frame.collect()
     add_records((row.record for row in sorted(rows, key=lambda row: row.partition)), outcomes)
     for outcome in outcomes.values():
-        outcome.shards.sort(key=lambda shard: shard["path"])
+        # By what follows the run's folder, since a resumed job's shards lie in several.
+        outcome.shards.sort(key=lambda shard: shard["path"].split("/", 2)[2])
     return outcomes
 
 

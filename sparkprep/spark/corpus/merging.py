@@ -6,7 +6,7 @@ and a second pass makes the samples of them. Inside a corpus's `with` block, the
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
@@ -19,18 +19,24 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from sparkprep.accounting.ledger import StepLedger, count
 from sparkprep.accounting.outcome import Outcomes
+from sparkprep.dataset.manifest import DataFile
+from sparkprep.dataset.progress.batch_files import read_columns
 from sparkprep.dataset.staging import Staging
 from sparkprep.engine.plan import Plan
 from sparkprep.errors import InputError
 from sparkprep.kernels.corpus import BySplit, MergingKernel
+from sparkprep.spark.columns import arrow_schema
 from sparkprep.spark.corpus.branches import Branch, Task
 from sparkprep.spark.corpus.corpus import Corpus
 from sparkprep.spark.corpus.execution import Execution, add_records, added_up, blank_outcomes, record
+from sparkprep.spark.corpus.progress import Progress
 from sparkprep.spark.corpus.protocol import Deciding, Keys
 from sparkprep.spark.row_source import Batches, RowSource
 from sparkprep.spark.session.cluster import to_arrow
 from sparkprep.spark.session.failures import plain_errors
 from sparkprep.spark.session.worker import start_task
+
+_OWN = {"split": pa.string(), "task": pa.int32(), "record": pa.string()}
 
 
 @dataclass(frozen=True)
@@ -57,8 +63,8 @@ class Merging(Execution):
             [(RowSource.of(decision.rows), apply, keys.splits)], plan.columns, keys.outcomes, step.stage
         )
 
-    def execute(self, target: Staging | None) -> Outcomes:
-        outcomes = super().execute(target)
+    def execute(self, target: Staging | None, progress: Progress | None = None, key: Any = None) -> Outcomes:
+        outcomes = super().execute(target, progress, key)
         if any(outcomes[split].rows != known.rows for split, known in self.known.items()):
             raise InputError(f"{self.name}: its rows changed between two passes. Save or cache them first.")
         return outcomes
@@ -82,14 +88,28 @@ class _CarryingKeys(Keys):
     def __init__(self, step: Any, branches: Sequence[Branch], corpus: Corpus | None) -> None:
         if not all(branch.plan.steps and branch.plan.steps[-1].merges_rows for branch in branches):
             step.refuse("a split lacks its input column. Give every split the same columns.")
-        self._branches, self._held = branches, corpus.hold(_key_frame(branches)) if corpus else None
-        self.outcomes = blank_outcomes(branches)
-        frame = _key_frame(branches) if self._held is None else self._held
+        self._branches, self.outcomes = branches, blank_outcomes(branches)
+        self._narrowed: Callable[[Sequence[str]], DataFrame]  # With at least these keys.
+        if corpus and (progress := corpus.progress).shared:
+            sources = _key_sources(branches)
+            files = progress.stored(
+                ["keys", [branch.plan.steps for branch in branches]], sources, compression=None
+            )
+            schema = arrow_schema(sources[0].schema)
+            frame, self._narrowed = (
+                progress.restored(files, schema),
+                partial(_columns, progress, files, schema),
+            )
+        elif corpus:
+            frame = corpus.hold(_key_frame(branches))
+            self._narrowed = lambda names: frame
+        else:
+            frame, self._narrowed = _key_frame(branches), partial(_key_frame, branches)
         splits = dict.fromkeys(split for branch in branches for split in branch.possible_splits)
         super().__init__(frame.where(F.col("record").isNull()).drop("task", "record"), list(splits))
 
     def totals(self, by: str, *sums: str) -> tuple[pa.Table, Mapping[str, StepLedger]]:
-        keys = _key_frame(self._branches, [by, *sums]) if self._held is None else self._held
+        keys = self._narrowed([by, *sums])
         # A task's record is a group of its own, so a retried task counts once.
         totals = keys.groupBy("split", by, "task", "record").agg(*(F.sum(name).alias(name) for name in sums))
         tasks = sum(branch.part.source.tasks for branch in self._branches)
@@ -103,19 +123,31 @@ class _CarryingKeys(Keys):
         }
 
 
+def _columns(
+    progress: Progress, files: Sequence[DataFile], schema: pa.Schema, only: Sequence[str]
+) -> DataFrame:
+    names = [*_OWN, *only]
+    return progress.restored(files, pa.schema(map(schema.field, names)), partial(read_columns, names=names))
+
+
 def _key_frame(branches: Sequence[Branch], only: Sequence[str] | None = None) -> DataFrame:
-    frames = []
+    return reduce(
+        lambda left, right: left.union(right), (each.rows() for each in _key_sources(branches, only))
+    )
+
+
+def _key_sources(branches: Sequence[Branch], only: Sequence[str] | None = None) -> list[RowSource]:
+    sources = []
     for branch in branches:
         *before, step = branch.plan.steps
         assert isinstance(step, MergingKernel)
         keys = {name: column.type for name, column in step.describe_keys(branch.plan.made[-1]).items()}
-        own = {"split": pa.string(), "task": pa.int32(), "record": pa.string()}
-        schema = pa.schema(own | {name: keys[name] for name in only or keys})
+        schema = pa.schema(_OWN | {name: keys[name] for name in only or keys})
         rows = replace(branch, plan=Plan.of([*before, step.each_row()], branch.plan.given))
-        frames.append(
-            rows.source().then(partial(_keys, rows.task(), step, schema), from_arrow_schema(schema)).rows()
+        sources.append(
+            rows.source().then(partial(_keys, rows.task(), step, schema), from_arrow_schema(schema))
         )
-    return reduce(lambda left, right: left.union(right), frames)
+    return sources
 
 
 def _keys(task: Task, step: MergingKernel, schema: pa.Schema, batches: Batches) -> Batches:

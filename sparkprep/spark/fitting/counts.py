@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from sparkprep.errors import InputError
 from sparkprep.kernels.batch import SPLITS
 from sparkprep.kernels.tally import MAX_LABELS, MAX_WORDS, Count, Counts, Tally
 from sparkprep.spark.corpus.branches import Branch, Task
+from sparkprep.spark.corpus.progress import Progress
 from sparkprep.spark.row_source import Batches
 from sparkprep.spark.session.absent import LocalFrame
 from sparkprep.spark.session.cluster import to_arrow
@@ -38,12 +40,19 @@ _TOO_MANY = -1  # As the count of the one row that stands for a result past the 
 SMALL_INPUT_BYTES, DRIVER_BYTES = 256 << 20, 128 << 20
 
 
-def count(branches: Sequence[Branch], wanted: Sequence[Count]) -> list[Counts]:
+def count(
+    branches: Sequence[Branch], wanted: Sequence[Count], progress: Progress | None = None
+) -> list[Counts]:
     """The result of each of these counts, for which the branches have a `Tally`."""
-    table = _added_on_driver(branches, wanted)
-    if table is None:
-        table = _added(_partials(branches, wanted), wanted)
-    table = table.cast(_SCHEMA).sort_by(_ORDER)
+
+    def counted() -> pa.Table:
+        logging.getLogger("sparkprep").info("Counting")
+        table = _added_on_driver(branches, wanted)
+        if table is None:
+            table = _added(_partials(branches, wanted), wanted)
+        return table.cast(_SCHEMA).sort_by(_ORDER)
+
+    table = (progress or Progress()).table(["counts", [branch.plan.steps for branch in branches]], counted)
     results = []
     for which, each in enumerate(wanted):
         rows = table.filter(pc.equal(table["which"], which))

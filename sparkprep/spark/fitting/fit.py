@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,8 +20,6 @@ from sparkprep.spark.corpus.segments import flattened
 from sparkprep.spark.fitting.counts import count
 from sparkprep.spark.fitting.estimator import LearnsFromCounts
 from sparkprep.spark.row_source import column
-
-log = logging.getLogger("sparkprep")
 
 
 def fit(pipeline: Pipeline | Sequence[Any], data: Data) -> PipelineModel:
@@ -109,8 +106,7 @@ def _one_pass(stages: list[Any], given: Schema, corpus: Corpus) -> list[Any]:
             unsettled.update(*plan.made)
     if waiting:
         branches = corpus.branches(running)
-        log.info("Counting")
-        found = count(branches, [wanted for _, wanted, _ in waiting])
+        found = count(branches, [wanted for _, wanted, _ in waiting], corpus.progress)
         for (place, _, before), counts in zip(waiting, found, strict=True):
             stages[place] = stages[place].fitted(counts, before)
     return stages

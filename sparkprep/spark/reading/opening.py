@@ -19,6 +19,7 @@ from sparkprep.formats.tables.arrow import TableFile, cut_stream_warnings
 from sparkprep.formats.text.fasttext import FastText
 from sparkprep.formats.text.plain import Documents, Lines, line_end_warnings
 from sparkprep.spark.reading import binary_files, spark_parsers, spark_sources
+from sparkprep.spark.reading.intake import admitted
 from sparkprep.spark.reading.ranges import range_source
 from sparkprep.spark.reading.request import Request
 from sparkprep.spark.row_source import RowSource
@@ -44,7 +45,7 @@ def open_source(
         return spark_sources.as_source(
             request, spark_sources.load(request, lake, [listings[0].base.for_spark])
         )
-    inputs = choose(listings, request.format, str(request), guesses)
+    (inputs,) = admitted(choose(listings, request.format, str(request), guesses))
     source = (_columnar if inputs.format in COLUMNAR else _parsed)(request, inputs, parser_for)
     if inputs.format in COLUMNAR or request.io == "spark":
         source = replace(source, check_unchanged=partial(_check_unchanged, request, inputs))

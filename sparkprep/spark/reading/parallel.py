@@ -21,6 +21,7 @@ from sparkprep.formats.reading import Reading
 from sparkprep.formats.text.parallel import Count, Pair, Parallel, aligned, count_lines, pair_up
 from sparkprep.formats.text.plain import Lines, line_end_warnings
 from sparkprep.spark.reading import binary_files
+from sparkprep.spark.reading.intake import admitted
 from sparkprep.spark.reading.opening import list_paths
 from sparkprep.spark.reading.ranges import (
     Ranges,
@@ -60,6 +61,7 @@ def read_parallel_source(
             f"{request} has {len(ours.files):,} files but {other} has {len(theirs.files):,}. "
             "Each source file needs one target file."
         )
+    ours, theirs = admitted(ours, theirs)
     reading = Reading(Parallel(), Parallel.schema.names, request.skip)
     row_source = (_by_spark if io == "spark" else _by_range)(request, ours.files, theirs.files, reading)
     heads = {"source": Head(ours.files, Lines(), "text"), "target": Head(theirs.files, Lines(), "text")}

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import pyarrow as pa
 from pyspark.errors import PySparkException
@@ -12,9 +15,23 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from sparkprep.spark.session.sail import is_sail
 
+_planned: ContextVar[int | None] = ContextVar("cores", default=None)
+
+
+@contextmanager
+def planned_for(count: int | None) -> Iterator[None]:
+    """Inside the block, work is cut into tasks as for so many cores, whatever the cluster has."""
+    token = _planned.set(count)
+    try:
+        yield
+    finally:
+        _planned.reset(token)
+
 
 def cores(spark: SparkSession) -> int:
     """As far as the settings tell. The DataFrame API has no way to ask a cluster."""
+    if planned := _planned.get():
+        return planned
 
     def setting(name: str) -> str:
         try:

@@ -22,6 +22,7 @@ from sparkprep.kernels.corpus import BySplit, MergingKernel
 from sparkprep.spark.columns import arrow_schema
 from sparkprep.spark.corpus.branches import Branch, Task
 from sparkprep.spark.corpus.execution import Execution
+from sparkprep.spark.corpus.progress import Progress
 from sparkprep.spark.row_source import Batches
 
 _FACTS = pa.schema(
@@ -30,7 +31,9 @@ _FACTS = pa.schema(
 )
 
 
-def write_dropped(branches: Sequence[Branch], written: Outcomes, target: Staging) -> list[Shard]:
+def write_dropped(
+    branches: Sequence[Branch], written: Outcomes, target: Staging, progress: Progress
+) -> list[Shard]:
     """`written` are the outcomes of the pass that made the samples. With no dropped row, one file is empty."""
     placed = [number for number, branch in enumerate(branches) if branch.part.source.has_places]
     passes = []
@@ -46,7 +49,7 @@ def write_dropped(branches: Sequence[Branch], written: Outcomes, target: Staging
         passes.append(
             (source, _Dropped(branch.task(), own, address, list(branch.decisions), placed), [DROPPED])
         )
-    outcome = Execution(passes, {}, {DROPPED: Outcome()}).execute(target)[DROPPED]
+    outcome = Execution(passes, {}, {DROPPED: Outcome()}).execute(target, progress, DROPPED)[DROPPED]
     if outcome.ledger.rows_dropped != sum(
         (Counter(each.ledger.rows_dropped) for each in written.values()), Counter()
     ):

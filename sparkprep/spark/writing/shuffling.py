@@ -25,7 +25,8 @@ from sparkprep.dataset.shards import ROW_GROUP_BYTES, ShardReader, ShardWriter, 
 from sparkprep.dataset.shuffled import BUCKET_BYTES, ShuffledSplit, content_bits, one_batch, travelling
 from sparkprep.dataset.staging import Staging
 from sparkprep.errors import DatasetError
-from sparkprep.spark.corpus.execution import RECORDS, collect, record
+from sparkprep.spark.corpus.execution import collect, record
+from sparkprep.spark.corpus.progress import RECORDS
 from sparkprep.spark.row_source import Batches, mapped
 from sparkprep.spark.session.cluster import task_frame
 from sparkprep.spark.session.failures import plain_errors

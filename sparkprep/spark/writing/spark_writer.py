@@ -14,7 +14,8 @@ from sparkprep.dataset.manifest import Shard
 from sparkprep.dataset.shards import SHARD_BYTES, checksum, nullable, read_footer
 from sparkprep.dataset.staging import Staging
 from sparkprep.errors import InputError
-from sparkprep.spark.corpus.execution import RECORDS, Execution, collect, record
+from sparkprep.spark.corpus.execution import Execution, collect, record
+from sparkprep.spark.corpus.progress import RECORDS
 from sparkprep.spark.reading.spark_sources import literal
 from sparkprep.spark.row_source import Batches
 from sparkprep.spark.session.cluster import cores

@@ -13,7 +13,7 @@ from pyarrow import fs
 
 from sparkprep import __version__
 from sparkprep.accounting.ledger import Ledger
-from sparkprep.accounting.outcome import Outcomes
+from sparkprep.accounting.outcome import Outcome, Outcomes
 from sparkprep.assets.base import Asset
 from sparkprep.assets.vectors import Vectors
 from sparkprep.dataset.asset_files import asset_path
@@ -29,6 +29,7 @@ from sparkprep.options import Rule
 from sparkprep.spark.columns import lost_vocabularies
 from sparkprep.spark.corpus.branches import Branch
 from sparkprep.spark.corpus.corpus import Corpus
+from sparkprep.spark.corpus.execution import as_json, shards_of
 from sparkprep.spark.corpus.parts import Data, parts_of
 from sparkprep.spark.corpus.segments import segments, with_earlier
 from sparkprep.spark.session.failures import plain_errors
@@ -124,6 +125,10 @@ class Job:
             assets += own
         self.files |= {asset_path(asset.name): asset.data for asset in assets}
 
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema({name: column.type for name, column in self._columns.items()})
+
     def run(self, output: Output, save_dropped: bool = False, shuffle_seed: int | None = None) -> Manifest:
         """Stage the shards, shuffled if there is a seed, and give the manifest to commit."""
         if save_dropped and self._segments[1:]:
@@ -133,13 +138,21 @@ class Job:
             )
         if save_dropped and any(part.split == DROPPED for part in self._parts):
             raise ParameterError(f"save_dropped writes the folder {DROPPED!r}. Give that split another name.")
+        last = self._segments[-1]
         try:
-            manifest = self._manifest(outcomes := self._stage(output.staging, shuffle_seed))
+            progress, branches = last.corpus.progress, last.corpus.branches(last.stages)
+            key = ["samples", [branch.plan.steps for branch in branches]]
+            staged = progress.kept(
+                key, lambda: as_json(self._stage(output.staging, shuffle_seed, key)), shards_of
+            )
+            outcomes = {split: Outcome.from_dict(outcome) for split, outcome in staged.items()}
+            manifest = self._manifest(outcomes)
             if save_dropped:
                 log.info("Saving the dropped rows")
-                (segment,) = self._segments
-                branches = [each.select(segment.columns) for each in segment.corpus.branches(segment.stages)]
-                manifest = replace(manifest, dropped=write_dropped(branches, outcomes, output.staging))
+                branches = [each.select(last.columns) for each in branches]
+                manifest = replace(
+                    manifest, dropped=write_dropped(branches, outcomes, output.staging, progress)
+                )
         except Exception:
             self._check_inputs()
             raise
@@ -154,17 +167,16 @@ class Job:
             first = execution.frame(self._parts[0].split).take(rows)
         return manifest, pa.Table.from_pylist([row.asDict(True) for row in first], manifest.schema)
 
-    def _stage(self, target: Staging, shuffle_seed: int | None) -> Outcomes:
+    def _stage(self, target: Staging, shuffle_seed: int | None, key: Any) -> Outcomes:
         log.info("Writing")
         execution = self._segments[-1].execution()
         if self._writer == "spark":
             return write_with_spark(execution, target)
-        outcomes = execution.execute(target)
-        schema = pa.schema({name: column.type for name, column in self._columns.items()})
+        outcomes = execution.execute(target, self._segments[-1].corpus.progress, key)
         if shuffle_seed is None:
-            merge_small(self._spark, outcomes, schema, target)
+            merge_small(self._spark, outcomes, self.schema, target)
         else:
-            shuffle_shards(self._spark, outcomes, schema, target, shuffle_seed)
+            shuffle_shards(self._spark, outcomes, self.schema, target, shuffle_seed)
         return outcomes
 
     def _manifest(self, outcomes: Outcomes) -> Manifest:

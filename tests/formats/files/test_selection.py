@@ -133,10 +133,12 @@ def test_splits_tile_every_file_in_order():
     ("sizes", "suffix", "tasks"),
     [
         ([900_000], "", 1),
-        ([50 << 20], "", 4),
+        ([20 << 20], "", 4),
+        ([50 << 20], "", 8),
         ([1 << 30], ".gz", 1),
-        ([500] * 20_000, "", 4),
-        ([1000 << 20], "", 8),
+        ([500] * 20_000, "", 8),
+        ([1000 << 20], "", 12),
+        ([3000 << 20], "", 24),
     ],
 )
 def test_tasks_fill_the_cores_but_small_input_is_not_scattered(sizes, suffix, tasks):

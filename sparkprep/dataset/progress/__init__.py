@@ -1,0 +1,1 @@
+"""What a run writes so that a later one can resume it, or append to its dataset."""

@@ -1,0 +1,1 @@
+"""--resume and --append: a task that goes on from an earlier run."""

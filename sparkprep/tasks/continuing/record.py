@@ -1,0 +1,140 @@
+"""What a run read and how. A resumed run must equal it, and an appending one goes on from it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from typing import Any
+
+from sparkprep import __version__
+from sparkprep.dataset.manifest import DataFile, Manifest
+from sparkprep.dataset.progress.batch_files import read_file, write_file
+from sparkprep.dataset.progress.input_files import InputFile
+from sparkprep.dataset.staging import Staging, storage_errors
+from sparkprep.errors import shorten
+from sparkprep.spark.corpus.progress import digest
+from sparkprep.spark.corpus.protocol import Fusable
+from sparkprep.spark.fitting.fit import is_ours
+from sparkprep.spark.session.sail import is_sail
+from sparkprep.storage import Location
+from sparkprep.tasks.inputs import Sources
+from sparkprep.tasks.options import flag
+
+FILES = "files"  # What the file of a `Record` holds.
+_FREE = ("input", "overwrite", "resume", "append")  # The input is known by its files.
+
+
+@dataclass(frozen=True)
+class Record:
+    task: str
+    options: dict[str, Any]
+    versions: dict[str, str]
+    files: dict[str, list[InputFile]]  # By split, in the order of the run's inputs.
+    stages: list[list[str]]  # Each one's name and digest, before fitting. They cover files that options name.
+    selecting: list[list[str]]  # The same for the user's own stages that a dataset's pipeline leaves out.
+    keyed: Sequence[str] = ()  # The corpus stages whose keys are in the dataset.
+
+    @classmethod
+    def of(
+        cls,
+        task: str,
+        options: Mapping[str, Any],
+        sources: Sources,
+        stages: Sequence[Any],
+        before: Sequence[Any],
+    ) -> Record:
+        spark = sources.parts[0].source.frame.sparkSession
+        versions = {"sparkprep": __version__, "Spark": spark.version + " on Sail" * is_sail(spark)}
+        return cls(
+            task,
+            {name: value for name, value in options.items() if name not in _FREE},
+            versions | {name: version(name) for name in ("pyarrow", "numpy")},
+            sources.files,
+            [
+                [type(s).__name__, digest([s.values(), [getattr(s, name) for name in s.assets]])]
+                for s in stages
+            ],
+            selecting(before),
+        )
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Record:
+        known = {name: data[name] for name in cls.__dataclass_fields__}
+        files = {split: [InputFile(*file) for file in own] for split, own in data["files"].items()}
+        return replace(cls(**known), files=files)
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self)
+
+    def write(self, staging: Staging, keys: Mapping[str, Sequence[DataFile]], run: int) -> list[DataFile]:
+        """Stage this record, and give it with the `keys` as the dataset's `run`th."""
+        data = json.dumps(replace(self, keyed=list(keys)).to_dict()).encode()
+        with storage_errors(staging.root):
+            own = replace(write_file(staging.root, f"{staging.folder}/{FILES}.json", data), holds=FILES)
+        return [replace(file, run=run) for files in ([own], *keys.values()) for file in files]
+
+    def changes(self, earlier: Record) -> list[str]:
+        """Each difference, as a clause."""
+        if self.task != earlier.task:
+            return [f"the task was {earlier.task}"]
+        found = [
+            f"{name} was version {old} and is now {self.versions.get(name)}"
+            for name, old in earlier.versions.items()
+            if old != self.versions.get(name)
+        ]
+        found += [
+            f"{flag(name)} was {_shown(old)} and is now {_shown(self.options.get(name, old))}"
+            for name, old in earlier.options.items()
+            if old != self.options.get(name, old)
+        ]
+        found += self._changed_files(earlier)
+        if not found and self.stages != earlier.stages:
+            odd = [name for name, mark in self.stages if [name, mark] not in earlier.stages]
+            what = f"the stage {odd[0]}" if odd else "the list of stages"
+            found.append(f"{what} has changed, or a file that it is made from, such as a tokenizer")
+        return found
+
+    def _changed_files(self, earlier: Record) -> Iterator[str]:
+        now, then = (
+            {(split, file.path, file.name): file for split, files in each.files.items() for file in files}
+            for each in (self, earlier)
+        )
+        for key, file in now.items():
+            if key not in then:
+                yield f"{file.path} is new in the input"
+            elif not file.is_unchanged(then[key]):
+                yield f"{file.path} has changed"
+        yield from (f"{file.path} is no longer in the input" for key, file in then.items() if key not in now)
+
+
+def records(root: Location, manifest: Manifest) -> list[Record]:
+    """Of the runs that made a dataset, in order."""
+    files = (file for file in manifest.record if file.holds == FILES)
+    return [Record.from_dict(json.loads(read_file(root, file).to_pybytes())) for file in files]
+
+
+def selecting(before: Sequence[Any]) -> list[list[str]]:
+    steps = [stage.step() for stage in before if isinstance(stage, Fusable)]
+    return [[step.name, digest(step)] for step in steps if not step.saved()]
+
+
+def obstacle(sources: Sources, before: Sequence[Any]) -> str | None:
+    """Why a run can have no record."""
+    if split := next((split for split, files in sources.files.items() if not files), None):
+        return (
+            f"the input of {split} is a table, a DataFrame or another Spark source, which has no list of files to "
+            "show what is new or changed"
+        )
+    if foreign := next((stage for stage in before if not is_ours(stage)), None):
+        return (
+            f"{type(foreign).__name__} is not a stage of sparkprep's, so nothing shows whether it has changed"
+        )
+    return None
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return "not given" if value in (None, []) else shorten(value)

@@ -1,0 +1,82 @@
+"""--resume: find the stopped attempts at this job, and refuse those of another."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from sparkprep.dataset.commit import manifest_mark
+from sparkprep.dataset.manifest import Manifest, read_manifest
+from sparkprep.dataset.progress.journal import Attempt, Journal, attempts
+from sparkprep.dataset.shards import ShardReader
+from sparkprep.dataset.staging import STAGING, Staging, storage_errors
+from sparkprep.errors import DatasetError
+from sparkprep.storage import Location
+from sparkprep.tasks.continuing.record import Record, records
+
+_SHOWN = 3
+
+
+class Resumption:
+    """The attempts that a run goes on from. Those that began on another manifest than today's are of no use."""
+
+    def __init__(self, root: Location, resume: bool) -> None:
+        self._root = root
+        with storage_errors(root):
+            self.base = manifest_mark(root)
+            found = [each for each in attempts(root) if each.job["base"] == self.base] if resume else []
+            # Of a run that was killed after its commit, or before it finished anything.
+            self.has_leftovers = resume and not found and bool((root / STAGING).files())
+        # Cut for other cores, the work would fall into other tasks.
+        self.cores: int | None = found[0].job["cores"] if found else None
+        self.attempts: list[Attempt] = [each for each in found if each.job["cores"] == self.cores]
+
+    def check(self, record: Record | None, obstacle: str | None) -> None:
+        for attempt in self.attempts:
+            changes = record.changes(Record.from_dict(attempt.job["record"])) if record else [str(obstacle)]
+            if changes:
+                raise DatasetError(
+                    f"--resume: the stopped run in {self._root} was another job: {_listed(changes)}. Undo the change, "
+                    f"or start again: leave out --resume once, or delete {self._root / STAGING}."
+                )
+
+    def journal(self, staging: Staging, record: Record, cores: int) -> Journal:
+        job: dict[str, Any] = {"base": self.base, "cores": cores, "record": record.to_dict()}
+        with storage_errors(self._root):
+            return Journal.begin(staging, job, self.attempts)
+
+    def finished(self, record: Record | None, overwrite: bool) -> Manifest | None:
+        """The dataset that is there, if this very job made it and no shard is missing or cut off.
+
+        With `overwrite` the job is meant to run again, unless it was stopped just after its commit.
+        """
+        if not self.base or (overwrite and not self.has_leftovers):
+            return None
+        changes: list[str] = []
+        with suppress(DatasetError):
+            made = records(self._root, manifest := read_manifest(self._root))
+            if record and made:
+                changes = record.changes(made[0]) + ["files were appended to it since"] * (len(made) > 1)
+                if not changes:
+                    return manifest if _has_shards(self._root, manifest) else None
+        if overwrite:
+            return None
+        raise DatasetError(
+            f"{self._root} already holds a dataset"
+            + f", which another job made: {_listed(changes)}" * bool(changes)
+            + ". Pass --overwrite (overwrite=True)."
+        )
+
+
+def _has_shards(root: Location, manifest: Manifest) -> bool:
+    try:
+        for shard in (shard for split in manifest.splits.values() for shard in split.shards):
+            ShardReader(root, shard, manifest.schema)
+    except DatasetError:
+        return False
+    return True
+
+
+def _listed(changes: Sequence[str]) -> str:
+    return "; ".join(changes[:_SHOWN]) + f"; and {len(changes) - _SHOWN:,} more" * (len(changes) > _SHOWN)
