@@ -29,8 +29,8 @@ class Reading:
 
     @property
     def schema(self) -> pa.Schema:
-        parsed = self.parser.schema
-        fields = [parsed.field(name) if name in parsed.names else (name, pa.string()) for name in self.names]
+        parsed = {field.name: field for field in self.parser.schema}
+        fields = [parsed.get(name, (name, pa.string())) for name in self.names]
         return pa.schema([*fields, *OWN_FIELDS])
 
     def select(self, names: Sequence[str]) -> Reading:
@@ -56,11 +56,12 @@ class Reading:
             if start:
                 return
             stop = None
-        parsed = [name for name in self.names if name in self.parser.schema.names]
+        known = set(self.parser.schema.names)
+        parsed = [name for name in self.names if name in known]
         from_path = {"label": file.name.split("/")[0].strip()} | partition_values(file.name)
         for rows in self.parser.parse(file.in_memory(), start, stop, parsed):
             for name in self.names:
-                if name not in parsed:
+                if name not in known:
                     rows.columns[name] = repeated(from_path.get(name), len(rows.offsets))
             if rows.faults and not self.skip:
                 row, fault = min(rows.faults.items())

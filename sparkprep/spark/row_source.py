@@ -133,8 +133,9 @@ class RowSource:
 
     def select(self, names: Sequence[str]) -> RowSource:
         """Keep these columns and the reader's own, so that Spark reads and sends no others."""
-        kept = [name for name in self.schema.names if name in names or name in OWN]
-        schema = StructType([self.schema[name] for name in kept])
+        wanted = {*names, *OWN}
+        schema = StructType([each for each in self.schema if each.name in wanted])
+        kept = schema.names
         if self.read is None:
             return replace(self, frame=self.frame.select(*map(column, kept)), schema=schema)
         return self.then(lambda batches: (batch.select(kept) for batch in batches), schema)

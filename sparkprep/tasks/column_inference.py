@@ -55,7 +55,9 @@ class Header:
     def named(self, wanted: str) -> str:
         from sparkprep.formats.files.column_names import fold, resolve_column
 
-        name = resolve_column(list(self.types), wanted, self.source, list(self.nested))
+        name = wanted
+        if wanted not in self.types:
+            name = resolve_column(list(self.types), wanted, self.source, list(self.nested))
         self.by_name |= fold(name) == fold(wanted)
         return name
 

@@ -251,7 +251,8 @@ def _arranged(source: RowSource, origins: Origins) -> RowSource:
     origins = origins | {name: name for name in OWN if name in source.schema.names}
     if all(name == origin for name, origin in origins.items()):
         return source
-    types = {name: source.schema[o].dataType if isinstance(o, str) else o for name, o in origins.items()}
+    given = {each.name: each.dataType for each in source.schema}
+    types = {name: given[o] if isinstance(o, str) else o for name, o in origins.items()}
     schema = StructType([StructField(name, type_) for name, type_ in types.items()])
     if source.read is None:
         values = [column(o) if isinstance(o, str) else F.lit(None).cast(o) for o in origins.values()]

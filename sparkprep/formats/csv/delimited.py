@@ -189,7 +189,7 @@ def _repeats_header(fields: Fields, layout: Layout) -> Ints:
 
 def _column(fields: Fields, layout: Layout, records: Ints, position: int) -> pa.Array:
     values = fields.column(records, position, layout.is_spaced)
-    if layout.quoting or b'""' not in fields.block:
+    if layout.quoting or not fields.has_doubled_quotes:
         return values
     # pandas and spreadsheets wrap a TSV field that holds quotes, and double those. Nobody types that.
     wrapped = pc.match_substring_regex(values.view(pa.binary()), '^"[^"]*(""[^"]*)+"$')

@@ -12,6 +12,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -57,14 +58,22 @@ class Fields:
         broken = np.searchsorted(starts, unclosed[unclosed < size], "right") - 1
         return cls(block, size, starts, ends, first, widths, np.append(separators, 0), quotes, broken)
 
-    def column(self, records: Ints, position: int, spaced: bool = False) -> pa.Array:
-        """One field of these records. It is empty in a record that is too short."""
+    @cached_property
+    def has_doubled_quotes(self) -> bool:
+        return b'""' in self.block
+
+    @cached_property
+    def _every_quote(self) -> Ints:
+        return find(self.block, QUOTE)
+
+    def column(self, records: Ints, position: Ints | int, spaced: bool = False) -> pa.Array:
+        """One field of each of these records. It is empty in a record that is too short."""
         widths, last = self.widths[records], self.ends[records]
         at = self.first[records] + position
         ends = np.where(position < widths - 1, self.separators.take(at, mode="clip"), last)
-        starts = self.separators.take(at - 1, mode="clip") + 1 if position else self.starts[records]
+        starts = np.where(position, self.separators.take(at - 1, mode="clip") + 1, self.starts[records])
         starts = np.where(position < widths, starts, last)
-        if spaced and position:
+        if spaced and np.all(position):
             starts += (np.frombuffer(self.block, np.uint8)[starts] == ord(" ")) & (starts < ends)
         if len(self.quotes) < 2:
             return cut(self.block, starts, ends)
@@ -74,7 +83,7 @@ class Fields:
         values = cut(self.block, starts, ends)
         if not quoted.any():
             return values
-        doubled = np.flatnonzero(quoted & _holds(find(self.block, QUOTE), starts, ends))
+        doubled = np.flatnonzero(quoted & _holds(self._every_quote, starts, ends))
         return replaced(values, doubled, pc.replace_substring(values.take(from_numpy(doubled)), '""', '"'))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class Layout:
     titles: int  # Lines of text above the header.
     fit: int  # How many of the first records agree with all this.
 
-    @property
+    @cached_property
     def is_spaced(self) -> bool:
         """Whether the header shows that a space follows each separator."""
         return 0 < self.header.count(self.separator) == self.header.count(self.separator + b" ")
@@ -95,7 +96,7 @@ def _layout(
         return Layout(separator, quoting, newline, names, usual, b"", 0, 0, fit)
     top = _header_row(fields, lines, widths, used)
     count = min(widths[top], max(used[top:]), MAX_COLUMNS)
-    cells = (fields.column(np.array([top]), position).cast("binary")[0].as_py() for position in range(count))
+    cells = fields.column(np.full(count, top), np.arange(count)).cast("binary").to_pylist()
     names = distinct(cell.decode("utf-8", "replace") for cell in cells)
     below = list(zip(widths[top + 1 :], used[top + 1 :], strict=True))
     padded = len(below) > 1 and all(filled <= count < width for width, filled in below)

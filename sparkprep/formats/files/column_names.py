@@ -56,11 +56,11 @@ def distinct(names: Iterable[str]) -> list[str]:
     ['text', '_c1', 'Text_2', '_file_2']
     """
     taken, result = set(OWN), []
+    numbers: dict[str, int] = {}  # The last that each name was given.
     for position, given in enumerate(names):
         name = stem = given.strip() or f"_c{position}"
-        number = 1
         while fold(name) in taken:
-            number += 1
+            number = numbers[fold(stem)] = numbers.get(fold(stem), 1) + 1
             name = f"{stem}_{number}"
         taken.add(fold(name))
         result.append(name)

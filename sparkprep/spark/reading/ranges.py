@@ -40,7 +40,8 @@ class FileSource(RowSource):
         """Columns that are not wanted are not parsed, so nothing in them can fail."""
         if not isinstance(self.read, Scan):
             return super().select(names)
-        reading = self.read.reading.select([name for name in self.read.reading.names if name in names])
+        wanted = set(names)
+        reading = self.read.reading.select([name for name in self.read.reading.names if name in wanted])
         return replace(self, read=replace(self.read, reading=reading), schema=spark_schema(reading))
 
     def only(self, fields: Sequence[tuple[str, ...]]) -> RowSource:

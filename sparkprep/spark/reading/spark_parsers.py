@@ -45,7 +45,9 @@ def native_source(request: Request, inputs: Inputs, parser: Parser, head: TextFi
         fault = Fault("broken_json", "a row is broken or does not fit the first rows")
     frame = frame.withColumn(_PATH, F.input_file_name())
     names = [name for name in frame.columns if name not in (_CORRUPT, _PATH)]
-    schema = StructType([StructField(name, frame.schema[name].dataType) for name in names])
+    schema = StructType(
+        [StructField(f.name, f.dataType) for f in frame.schema if f.name not in (_CORRUPT, _PATH)]
+    )
     schema.add(SKIPPED, StringType())
     skip = request.skip
 

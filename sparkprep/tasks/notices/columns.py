@@ -18,11 +18,12 @@ def unused(columns: Collection[str], used: Collection[str], where: str | None) -
     >>> unused(["id", "pair", "month", "on"], ["pair.en"], "Month = 1")
     ['id', 'on']
     """
+    roots = {each[: dot.start()] for each in used for dot in re.finditer(r"\.", each)} | set(used)
     return [
         name
         for name in columns
-        if not any(each == name or each.startswith(f"{name}.") for each in used)
-        and not re.search(rf"(?<!\w){re.escape(name)}(?!\w)", where or "", re.IGNORECASE)
+        if name not in roots
+        and not (where and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", where, re.IGNORECASE))
     ]
 
 
