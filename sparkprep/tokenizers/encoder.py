@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from sparkprep.columnar.ragged import Ints, Ragged, cuts, from_numpy, offsets_of, string_bytes
 from sparkprep.errors import ParameterError
+from sparkprep.tokenizers import long_texts
 from sparkprep.tokenizers.word_cache import WordCache, ends_at_words
 
 _SEPARATOR = "\x00\x1d\x01"  # ASCII, so that Python hands over ASCII text without a copy.
@@ -100,9 +101,31 @@ class Encoder:
     def __call__(self, texts: pa.Array) -> Ragged:
         """A null text gives an empty row."""
         texts = (texts.fill_null("") if texts.null_count else texts).cast(pa.string())
+        if texts.nbytes <= long_texts.PART_BYTES:
+            ids, offsets = self._short(texts)
+            return Ragged(from_numpy(ids), offsets)
+        # One row may hold many texts, as a list of words does, so short ones too go in a few at a time.
+        sizes, budget = np.diff(string_bytes(texts)[1]), 2 * long_texts.PART_BYTES
+        long = sizes > long_texts.PART_BYTES
+        parts = [
+            self._long(texts[start].as_py()) if long[start] else self._short(texts[start:stop])
+            for start, stop in cuts(offsets_of(sizes + long * budget), budget)
+        ]
+        lengths = np.concatenate([np.diff(offsets) for _, offsets in parts])
+        return Ragged(from_numpy(np.concatenate([ids for ids, _ in parts])), offsets_of(lengths))
+
+    @cached_property
+    def is_unigram(self) -> bool:
+        model = json.loads(self._arguments[0])["model"]
+        return isinstance(model.get("vocab"), list)  # Older files name no type.
+
+    def _long(self, text: str) -> tuple[Ints, Ints]:
+        ids = long_texts.encode_in_parts(text, lambda part: self._short(pa.array([part]))[0], self.is_unigram)
+        return ids, np.array([0, len(ids)])
+
+    def _short(self, texts: pa.Array) -> tuple[Ints, Ints]:
         cache = self._cache if texts.nbytes > _CACHED_BYTES else None
-        ids, offsets = (cache or self._encode)(texts)
-        return Ragged(from_numpy(ids), offsets)
+        return (cache or self._encode)(texts)
 
     def _encode(self, texts: pa.Array) -> tuple[Ints, Ints]:
         found = self._joined(texts) if len(texts) and self._joins else None

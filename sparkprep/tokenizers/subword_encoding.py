@@ -22,7 +22,7 @@ from sparkprep.columnar.ragged import (
 from sparkprep.errors import RowError, RowTooLarge
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 
-MAX_TEXT_BYTES = 16 << 20  # `tokenizers` 0.2x needs over a hundred times a text's size.
+MAX_TEXT_BYTES = 16 << 20
 TOO_BIG = "the text is over 16 MiB, too much to tokenize at once. Split it into shorter rows."
 BYTES_PER_BYTE = 16  # For `row_bytes`: about a megabyte of text at a time.
 
