@@ -12,14 +12,15 @@ import pyarrow as pa
 from sparkprep.columnar.ragged import from_numpy, to_numpy
 
 EXAMPLES = 3
+LONG_TEXT = 1 << 24  # Characters. Past this, some stages need more than 1 GB for the one row.
 _KEPT = {"unknown": 200, "labels": 5000, "items": 1000}  # The commonest values that a tally keeps.
 _EXACT_LENGTHS = 4096  # Longer rows are counted in steps of a 128th of their length or less, rounded up.
 
 
 @dataclass
 class Profile:
-    """`tallies[kind][column]` counts `lengths` before cutting, `labels`, a sample of `unknown` words, or
-    the benchmark `items` that rows matched.
+    """`tallies[kind][column]` counts `lengths` before cutting, `labels`, a sample of `unknown` words, the
+    benchmark `items` that rows matched, or the sizes of `long_texts`.
 
     `examples[reason]` holds a few dropped rows, each as its place and its text. `details[reason]` is what
     a kernel said of the first, if anything.

@@ -10,6 +10,8 @@ import numpy as np
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, offsets_of, to_numpy
 from sparkprep.kernels.batch import Flow
 
+_BLOCK = 1 << 22  # Ids searched at a time: a huge row may be all unknown words.
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -101,8 +103,13 @@ def take_streams(streams: Streams, rows: Ints | slice) -> Streams:
 
 def count_id(rows: Ragged, id_: int, stream: Stream, parents: Ints | None = None) -> Ints:
     """How often `id_` is among each row's own tokens."""
-    hits = np.flatnonzero(to_numpy(rows.values) == id_)
-    if not len(hits):
-        return np.zeros_like(stream.start)
-    offsets = rows.offsets[:-1] if parents is None else rows.offsets[parents]
-    return np.searchsorted(hits, offsets + stream.stop) - np.searchsorted(hits, offsets + stream.start)
+    values, counts = to_numpy(rows.values), np.zeros_like(stream.start)
+    for at in range(0, len(values), _BLOCK):
+        if len(hits := np.flatnonzero(values[at : at + _BLOCK] == id_)):
+            offsets = (rows.offsets[:-1] if parents is None else rows.offsets[parents]) - at
+            counts = (
+                counts
+                + np.searchsorted(hits, offsets + stream.stop)
+                - np.searchsorted(hits, offsets + stream.start)
+            )
+    return counts

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from sparkprep.columnar import compiled
 from sparkprep.columnar.lookup import MISSING, Lookup
 from sparkprep.columnar.ragged import Ints, Ragged, as_arrow, from_numpy, is_string, to_numpy
-from sparkprep.columnar.spans import Words
+from sparkprep.columnar.spans import LongWords, Words
 from sparkprep.columnar.word_table import WordTable
 
 _COMMON = 1 << 17  # Words in the table.
@@ -63,6 +63,10 @@ class Counter:
         )
 
     def add(self, values: pa.Array | Words) -> None:
+        if isinstance(values, LongWords):
+            for part in values.parts():
+                self.add(part)
+            return
         if len(values) and is_string(values.type) and (loops := compiled.loops()):
             self._table = self._table or WordTable(loops)
             self._table.add(Words.of(values))

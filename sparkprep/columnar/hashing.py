@@ -36,6 +36,7 @@ Hashes = NDArray[np.uint64]
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 NULL = np.uint64(0x6A09E667F3BCC908)
 _BYTE_MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
+_BLOCK = 1 << 20  # The items of a longer list are hashed this many at a time.
 _CACHE_ROWS = 1 << 15
 
 
@@ -83,7 +84,11 @@ def word_view(data: NDArray[np.uint8]) -> Hashes:
 
 
 def _weights(count: int, salt: int) -> Hashes:
-    return mix(np.arange(1, count + 1, dtype=np.uint64) * GOLDEN + np.uint64(salt)) | np.uint64(1)
+    return _weights_at(np.arange(count), salt)
+
+
+def _weights_at(places: Ints, salt: int) -> Hashes:
+    return mix((places + 1).astype(np.uint64) * GOLDEN + np.uint64(salt)) | np.uint64(1)
 
 
 def _digest(array: pa.Array, salt: int) -> Ints:
@@ -138,7 +143,14 @@ def hash_spans(data: NDArray[np.uint8], starts: Ints, lengths: Ints, salt: int =
 def _digest_lists(rows: Ragged, salt: int) -> Hashes:
     items, lengths = _digest(rows.values, salt), rows.lengths
     longest = int(lengths.max(initial=0))
-    if len(items) == longest * len(rows):
+    if longest > _BLOCK:
+        sums = np.zeros(len(rows), np.uint64)
+        for start in range(0, len(items), _BLOCK):
+            bounds = np.clip(rows.offsets, start, start + _BLOCK)
+            places = ranges(bounds[:-1] - rows.offsets[:-1], np.diff(bounds))
+            weighted = items[start : start + _BLOCK].astype(np.uint64) * _weights_at(places, salt)
+            sums += _row_sums(weighted, bounds - start)
+    elif len(items) == longest * len(rows):
         matrix = items.reshape(len(rows), longest)
         sums = np.einsum("ij,j->i", matrix, _weights(longest, salt), dtype=np.uint64, casting="unsafe")
     else:

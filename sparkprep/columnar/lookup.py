@@ -16,7 +16,7 @@ import pyarrow as pa
 from sparkprep.columnar import compiled
 from sparkprep.columnar.hashing import GOLDEN, Hashes, word_view
 from sparkprep.columnar.ragged import Ints, is_string, to_numpy
-from sparkprep.columnar.spans import Words
+from sparkprep.columnar.spans import LongWords, Words
 from sparkprep.columnar.word_table import WordTable
 
 MISSING = -1
@@ -37,6 +37,12 @@ class Lookup:
         self._compiled: WordTable | None = None
 
     def __call__(self, values: pa.Array | Words) -> Ints:
+        if isinstance(values, LongWords):
+            ids, start = np.empty(len(values), np.int32), 0
+            for part in values.parts():
+                ids[start : start + len(part)] = self(part)
+                start += len(part)
+            return ids
         if is_string(self._keys.type) and is_string(values.type) and (loops := compiled.loops()):
             if self._compiled is None:
                 vars(self).pop("_tables", None)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkprep.accounting.ledger import Ledger, StepLedger, count
-from sparkprep.accounting.profile import Profile
+from sparkprep.accounting.profile import LONG_TEXT, Profile
 from sparkprep.accounting.token_tracking import Stream, Streams, count_id
 from sparkprep.columnar.characters import character_counts
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, is_list, whole
@@ -128,6 +128,8 @@ class Auditor:
         characters = sum(
             (character_counts(whole(data[name])) for name in self._texts), np.zeros(len(read), np.int64)
         )
+        if (long := read & (characters > LONG_TEXT)).any():
+            self.profile.tally("long_texts", "characters", pa.array(characters[long]))
         self._ledger.rows_read += int(read.sum())
         self._ledger.rows_kept += int(kept.sum())
         self._ledger.characters_read += int(characters.sum(where=read))

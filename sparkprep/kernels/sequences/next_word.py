@@ -54,12 +54,15 @@ class NextWord(Kernel):
         values, offsets = with_bos_eos(values, rows.offsets, self.bos_id, self.eos_id, rows.valid)
         filled = offsets[1:] > offsets[:-1]
 
-        def without(places: Ints) -> Ragged:
-            return Ragged(
-                from_numpy(np.delete(values, places[filled])), offsets - offsets_of(filled), rows.valid
-            )
+        def without(places: Ints, rest: slice) -> Ragged:
+            # A huge row comes alone, and is not copied.
+            kept = values[rest] if len(rows) == 1 else np.delete(values, places[filled])
+            return Ragged(from_numpy(kept), offsets - offsets_of(filled), rows.valid)
 
-        columns = {self.data_col: without(offsets[1:] - 1), self.label_col: without(offsets[:-1])}
+        columns = {
+            self.data_col: without(offsets[1:] - 1, slice(None, -1)),
+            self.label_col: without(offsets[:-1], slice(1, None)),
+        }
         # The ledger follows the labels. With no BOS, the first token is kept too, just ahead of them.
         alone = (rows.lengths == 1) & (self.bos_id is None and self.eos_id is None)
         flow = Flow(

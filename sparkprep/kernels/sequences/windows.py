@@ -11,11 +11,22 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sparkprep.columnar import compiled
-from sparkprep.columnar.ragged import Bools, Ints, Ragged, from_numpy, offsets_of, ranges, to_numpy
+from sparkprep.columnar.ragged import (
+    Bools,
+    Ints,
+    Ragged,
+    cuts,
+    from_numpy,
+    is_string,
+    offsets_of,
+    ranges,
+    to_numpy,
+)
 from sparkprep.errors import RowError, RowTooLarge
 
 MAX_LENGTH = 1 << 24
 MAX_OVERLAP = 1 << 27  # A limit is needed because all the windows of a row are in memory at once.
+_BLOCK = 1 << 22  # More tokens than this come from one huge row, and are laid out a block at a time.
 
 
 @dataclass(frozen=True)
@@ -87,12 +98,17 @@ class Windows:
             values = loops.pad(to_numpy(rows.values), first, size, leads, length, pad)
         elif length is not None:
             values = _padded(to_numpy(rows.values), first - len(prefix) - lead, filled, length, pad, pad_left)
-        elif not prefix and not suffix and not hide_overlap:
+        elif (
+            not prefix
+            and not suffix
+            and not hide_overlap
+            and (offsets[-1] <= _BLOCK or is_string(rows.values.type))
+        ):
             values = rows.values.take(from_numpy(ranges(first, size)))
         else:
             source = to_numpy(rows.values)
             values = np.empty(offsets[-1], source.dtype)
-            values[ranges(offsets[:-1] + len(prefix), size)] = source[ranges(first, size)]
+            _copy(source, first, values, offsets[:-1] + len(prefix), size)
         begin = offsets[:-1] + lead + len(prefix)
         for place, id_ in enumerate(prefix, -len(prefix)):
             values[begin + place] = id_
@@ -110,9 +126,28 @@ def window_counts(lengths: Ints, room: int, stride: int) -> Ints:
     return np.maximum(-((stride - lengths) // (room - stride)), 1)
 
 
+def _copy(source: NDArray[Any], starts: Ints, target: NDArray[Any], places: Ints, sizes: Ints) -> None:
+    for first, last in cuts(offsets_of(sizes), _BLOCK):
+        if last == first + 1:
+            start, place, size = starts[first], places[first], sizes[first]
+            target[place : place + size] = source[start : start + size]
+        else:
+            some = slice(first, last)
+            target[ranges(places[some], sizes[some])] = source[ranges(starts[some], sizes[some])]
+
+
 def _padded(
     values: NDArray[Any], first: Ints, filled: Ints, length: int, pad: int, left: bool
 ) -> NDArray[Any]:
+    if len(first) > (step := max(1, _BLOCK // length)):
+        made = np.empty((len(first), length), values.dtype)
+        for at in range(0, len(first), step):
+            low, high = max(0, int(first[at : at + step].min())), int(first[at : at + step].max()) + length
+            block = _padded(
+                values[low:high], first[at : at + step] - low, filled[at : at + step], length, pad, left
+            )
+            made[at : at + step] = block.reshape(-1, length)
+        return made.reshape(-1)
     # Copying whole rows out of sliding views is several times as fast as placing each value.
     margin = np.zeros(length, values.dtype)
     matrix = _sliding(np.concatenate([margin, values, margin]), length)[first + length]

@@ -42,7 +42,7 @@ from sparkprep.columnar.ragged import (
     to_numpy,
     validity,
 )
-from sparkprep.columnar.spans import Words
+from sparkprep.columnar.spans import Words, split_in_parts
 from sparkprep.kernels.base import TEXT, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import Column
@@ -104,7 +104,7 @@ class Tokenize(Kernel):
 
     def tokens(self, text: pa.Array) -> Ragged:
         if self.mode != "regex" and not self._whole:
-            return split(text, self.mode, self.lowercase)
+            return split_in_parts(text, self.mode, partial(split, mode=self.mode, lowercase=self.lowercase))
         data, offsets, _ = decoded(text, self.lowercase)
         text = strings_from(data, offsets, validity(text))
         cut = partial(matches, pattern=self.pattern) if self.pattern else partial(split, mode=self.mode)

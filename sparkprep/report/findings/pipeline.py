@@ -1,4 +1,4 @@
-"""Findings on the pipeline: ids that it gained, and stages that it cannot audit."""
+"""Findings on the pipeline: ids that it gained, texts that strain it, and stages that it cannot audit."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.report.findings.finding import Finding
-from sparkprep.report.lengths import total_ledger
+from sparkprep.report.lengths import tallies, total_ledger
 from sparkprep.report.wording import counted, quoted, some, were
 
 
@@ -18,6 +18,12 @@ def of_pipeline(manifest: Manifest) -> Iterator[Finding]:
                 f"{counted(ids, 'id')} {were(ids)} added to {quoted(column)}.",
                 "The old ids are unchanged. A model trained on them needs rows for the new ones.",
             )
+    if long := tallies(manifest, "long_texts").get("characters"):
+        yield Finding(
+            False,
+            f"{counted(long.total(), 'row')} {were(long.total())} very long, up to {max(long):,} characters.",
+            "One such row can take more than 1 GB of a worker's memory. If memory is short, split these rows.",
+        )
     steps = total_ledger(manifest).steps
     if foreign := list(dict.fromkeys(step.stage for step in steps if not step.audited)):
         yield Finding(
