@@ -69,7 +69,7 @@ class Fields:
     def column(self, records: Ints, position: Ints | int, spaced: bool = False) -> pa.Array:
         """One field of each of these records. It is empty in a record that is too short."""
         widths, last = self.widths[records], self.ends[records]
-        at = self.first[records] + position
+        at: Ints = self.first[records] + position
         ends = np.where(position < widths - 1, self.separators.take(at, mode="clip"), last)
         starts = np.where(position, self.separators.take(at - 1, mode="clip") + 1, self.starts[records])
         starts = np.where(position < widths, starts, last)
