@@ -93,7 +93,7 @@ class LocalPipeline:
 
         `data` is a dict of columns, such as {"text": ["a request"]}, or a pandas, Arrow or Polars table.
         "text" stands for the text column of a task that has only one, whatever its name was.
-        `options` are the loader's: one_hot, embed, trim and label_masks.
+        `options` are the loader's: one_hot, embed, dense, trim and label_masks.
         """
         batch = self._batch(data)
         runner, columns = self._bound(tuple(zip(batch.schema.names, batch.schema.types, strict=True)))

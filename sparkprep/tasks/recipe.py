@@ -94,8 +94,8 @@ class Recipe(Options):
         """Whether lines of plain text are joined in another order than their file's."""
         return False
 
-    def tokens_of(self, text: str, vocabulary: Any) -> list[str]:
-        """The tokens that a short text becomes. Empty if the task gives no text a meaning of its own."""
+    def tokens_of(self, text: str, vocabulary: Any, ready: bool) -> list[str]:
+        """The tokens that a short text becomes, or with `ready` a token of a list. Empty if the task cannot tell."""
         return []
 
     def batch_columns(self, inputs: Inputs) -> list[str]:
@@ -190,7 +190,7 @@ class Words(Recipe):
         """How text is split into words, unless it comes as words."""
         return None
 
-    def tokens_of(self, text: str, vocabulary: Any) -> list[str]:
+    def tokens_of(self, text: str, vocabulary: Any, ready: bool) -> list[str]:
         import pyarrow as pa
 
         from sparkprep.kernels.text.tokenize import split
@@ -263,11 +263,11 @@ class Text(Words):
     def word_mode(self) -> str | None:
         return "regex" if self.token_pattern else self.tokenizer
 
-    def tokens_of(self, text: str, vocabulary: Any) -> list[str]:
+    def tokens_of(self, text: str, vocabulary: Any, ready: bool) -> list[str]:
         import pyarrow as pa
 
-        if self.word_mode is None:
-            return super().tokens_of(text, vocabulary)
+        if ready or self.word_mode is None:
+            return super().tokens_of(text, vocabulary, ready)
         return list(self.splitter("text", "words").step().tokens(pa.array([text])).to_arrow()[0].as_py())
 
     def word_stages(self, inputs: Inputs, column: str, words: str) -> tuple[list[Any], str]:

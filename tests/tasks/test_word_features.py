@@ -65,6 +65,15 @@ def test_options_that_cannot_work_are_refused(file, options, message):
         first_sample(file, "classify", **options)
 
 
+@pytest.mark.parametrize(
+    ("options", "warns"), [({}, True), ({"whole_token": "<unk>"}, False), ({"text_col": "tokens"}, False)]
+)
+def test_a_marker_gets_a_warning_only_if_it_is_split(file, options, warns):
+    rows = file("rows.jsonl", json.dumps(ROW | {"tokens": ["<unk>"]}))
+    preview = Task(RECIPES["lm"], rows, None, options | {"preview": True})._run(NoSpark)
+    assert any("--whole-token '<unk>'" in each for each in preview.manifest.warnings) == warns
+
+
 def test_a_misspelled_language_gets_a_warning():
     job = Task(RECIPES["skipgram"], "rows.txt", None, {"preview": True, "stop_words": "englsh"})
     assert "only that word is removed" in job.warnings[0] and "english" in job.warnings[0]

@@ -16,13 +16,15 @@ _MARKER = re.compile(rf"(?i:<(?:{_NAMES}|/?s)>)|\[(?:{_NAMES.upper()})\]|<\|\w{{
 _BRACKETED = re.compile(r"<[^<>\s]{1,40}>|\[[^\[\]\s]{1,40}\]")
 
 
-def misread_markers(texts: Iterable[str], recipe: Recipe, manifest: Manifest) -> Iterator[str]:
+def misread_markers(
+    texts: Iterable[str], recipe: Recipe, manifest: Manifest, ready: bool = False
+) -> Iterator[str]:
     vocabularies = (c.vocabulary for c in manifest.columns.values() if c.role == "ids")
     if (vocabulary := next((each for each in vocabularies if each is not None), None)) is None:
         return
     text, specials = "\n".join(texts), set(vocabulary.special_tokens)
     markers = {*_MARKER.findall(text), *specials.intersection(_BRACKETED.findall(text))}
-    tokens = {marker: recipe.tokens_of(marker, vocabulary) for marker in sorted(markers)}
+    tokens = {marker: recipe.tokens_of(marker, vocabulary, ready) for marker in sorted(markers)}
     if cut := [marker for marker, pieces in tokens.items() if len(pieces) > 1]:
         yield (
             f"The text holds {listed(cut, 5)}, which the tokenizer cuts up, as into {listed(tokens[cut[0]], 8)}. "

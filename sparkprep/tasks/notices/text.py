@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from sparkprep.columnar.ragged import is_list
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.formats.head import Head
 from sparkprep.tasks.notices.lines import records_as_text, shuffled_prose
@@ -24,4 +25,6 @@ def text_warnings(heads: Sequence[tuple[str, Head]], recipe: Recipe, manifest: M
         yield from records_as_text([(file, own) for file, own, _ in lines])
     if recipe.shuffles_lines:
         yield from shuffled_prose([(file, own) for file, own, by_line in lines if by_line])
-    yield from misread_markers(texts, recipe, manifest)
+    lists = {field.name for field in manifest.inputs if is_list(field.type)}
+    ready = all(name in lists for name, _ in heads)
+    yield from misread_markers(texts, recipe, manifest, ready)

@@ -59,11 +59,11 @@ class Subwords(Shaped):
         if self.has_model:
             _ = self.model
 
-    def tokens_of(self, text: str, vocabulary: Any) -> list[str]:
+    def tokens_of(self, text: str, vocabulary: Any, ready: bool) -> list[str]:
         import pyarrow as pa
 
         if not self.has_model:
-            return super().tokens_of(text, vocabulary)
+            return super().tokens_of(text, vocabulary, ready)
         return list(vocabulary.decode(vocabulary.encode(pa.array([text])).to_arrow()[0].as_py()))
 
     def pieces(self, text: str, ids: str) -> Any:
