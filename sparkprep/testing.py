@@ -14,6 +14,7 @@ import pyarrow as pa
 import sparkprep
 from sparkprep.accounting.ledger import Ledger
 from sparkprep.collate.arrays import mask_name, to_arrays
+from sparkprep.columnar.sparse import VECTOR, is_vector
 from sparkprep.engine.plan import Plan
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import TOKENS
@@ -167,7 +168,7 @@ def accounts_for_every_row_and_token(subject: Subject) -> None:
 def serves_what_it_writes(subject: Subject) -> None:
     dataset, served = subject.dataset, sparkprep.load_pipeline(f"{subject.folder}/dataset")
     request = pa.Table.from_pylist(
-        [row.asDict(True) for row in subject.rows.collect()], dataset.manifest.inputs
+        [_as_stored(row.asDict(True)) for row in subject.rows.collect()], dataset.manifest.inputs
     )
     if not subject.model.step().saved():
         _expect(not served.steps, "a dataset's pipeline holds a stage that only selects training rows")
@@ -177,7 +178,9 @@ def serves_what_it_writes(subject: Subject) -> None:
         _expect(edited.total() == len(request), "the saved part of a filter drops rows")
         _expect(subject.expected <= edited, "the saved part of a filter changes the rows in another way")
         return
-    ours, theirs = served.transform(request), to_arrays(dataset.to_arrow(), dataset.columns)
+    dense = [name for name, column in dataset.columns.items() if is_vector(column.type)]  # To compare by row.
+    ours = served.transform(request, dense=dense)
+    theirs = to_arrays(dataset.to_arrow(), dataset.columns, dense=dense)
     if subject.model.step().merges_rows:  # Serving merges none: the same tokens, with a sample for each row.
         _expect(ours.rows.tolist() == list(range(len(request))), "serving does not give each row a sample")
         name = next(iter(ours))
@@ -220,7 +223,16 @@ def _expect(holds: bool, otherwise: str) -> None:
 
 
 def _bag(frame: Any) -> Counter[str]:
-    return Counter(repr(sorted(row.asDict(True).items())) for row in frame.collect())
+    return Counter(repr(sorted(_as_stored(row.asDict(True)).items())) for row in frame.collect())
+
+
+def _as_stored(value: Any) -> Any:
+    """With each MLlib vector as the struct that a dataset holds."""
+    if isinstance(value, dict):
+        return {name: _as_stored(each) for name, each in value.items()}
+    if hasattr(value, "__UDT__"):
+        return dict(zip((field.name for field in VECTOR), value.__UDT__.serialize(value), strict=True))
+    return value
 
 
 def _tokens(rows: Iterable[list[Any] | None]) -> Counter[Any]:
