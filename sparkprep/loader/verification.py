@@ -113,12 +113,13 @@ def _contradictions(table: pa.Table, columns: Mapping[str, Column]) -> Iterator[
                 yield f"column {name!r} has ids beyond its vocabulary of {len(column.vocabulary):,}"
         if rows is None or column.width is None or column.role not in ("ids", "targets"):
             continue
-        if (rows.lengths != column.width).any():
+        # A packed block has a list of lengths, and is stored without padding.
+        counts = columns.get(column.length_column or "")
+        packed = counts is not None and is_list(counts.type)
+        if (rows.lengths > column.width if packed else rows.lengths != column.width).any():
             yield f"column {name!r} has rows of another width than {column.width:,}"
-        elif column.pad_id is not None and column.length_column in table.column_names:
+        elif not packed and column.pad_id is not None and column.length_column in table.column_names:
             lengths = whole(table[column.length_column].filter(table[name].is_valid()))
-            if not pa.types.is_integer(lengths.type):
-                continue
             places = np.arange(column.width)[:: -1 if column.pad_side == "left" else 1]
             padding = places >= to_numpy(lengths.fill_null(column.width))[:, None]
             if (to_numpy(values)[padding.reshape(-1)] != column.pad_id).any():
