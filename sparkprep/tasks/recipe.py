@@ -293,7 +293,7 @@ class Text(Words):
             lowercase=self.lowercase,
             pattern=self.token_pattern or None,
             wholeTokens=self.whole_token,
-            wholeKinds=self.whole_kind,
+            wholeKinds=cast(Sequence[WholeKind], self.whole_kind),
         )
 
 
