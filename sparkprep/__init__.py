@@ -66,6 +66,7 @@ _EXPORTS = {
     "spark.stages.sequence_packer": ["SequencePacker"],
     "spark.stages.sequence_shaper": ["SequenceShaper"],
     "spark.stages.skip_gram_exploder": ["SkipGramExploder"],
+    "spark.stages.stratified_splitter": ["StratifiedSplitter"],
     "spark.stages.subword_list_tokenizer": ["SubwordListTokenizer"],
     "spark.stages.subword_tokenizer": ["SubwordTokenizer"],
     "spark.stages.text_cleaner": ["TextCleaner"],

@@ -28,7 +28,7 @@ class StepLedger(_Counts):
     """One step's own balance: in + added = out + dropped, for rows and for tokens.
 
     `notes` counts what changes no balance, such as the rows that were cut. A stage that is not
-    sparkprep's has `audited=False` and no counts.
+    sparkprep's has `audited=False` and no counts, but its notes say what the totals make of it.
     """
 
     stage: str
@@ -70,6 +70,19 @@ class Ledger(_Counts):
     characters_dropped: dict[str, int] = field(default_factory=dict)
 
     @property
+    def untracked(self) -> list[str]:
+        """Of "rows" and "tokens", those that could not be followed past a stage that is not sparkprep's.
+
+        Their totals then hold up to that stage, and what was kept and dropped in the end is unknown.
+        """
+        return [unit for unit in ("rows", "tokens") if self.noted(f"{unit}_untracked")]
+
+    def shown(self, name: str) -> Any:
+        """A total, or None if it is unknown."""
+        unit, _, fate = name.replace("characters", "rows").partition("_")
+        return None if unit in self.untracked and fate != "read" else self[name]
+
+    @property
     def rows_untokenized(self) -> dict[str, int]:
         """By reason, the rows that were dropped before they were tokenized. No count of tokens covers them."""
         first = next((place for place, step in enumerate(self.steps) if step.tokens_in), len(self.steps))
@@ -97,7 +110,8 @@ class Ledger(_Counts):
 
     def _repr_html_(self) -> str:
         tables = [self._by_fate(), self._by_step()] if self.steps else [self._by_fate()]
-        caption = f"{self.rows_kept:,} of {self.rows_read:,} rows kept"
+        kept = "an unknown number" if "rows" in self.untracked else f"{self.rows_kept:,}"
+        caption = f"{kept} of {self.rows_read:,} rows kept"
         return html_block("Ledger", caption, *(html_table(*table) for table in tables))
 
     def _by_fate(self) -> tuple[list[str], list[list[Any]]]:
@@ -115,6 +129,9 @@ class Ledger(_Counts):
             ["kept as unknown", None, self.tokens_unknown, None],
             ["added", None, self.tokens_added, None],
         ]
+        for place, unit in enumerate(("rows", "tokens", "rows"), 1):
+            for row in rows[1:] if unit in self.untracked else ():
+                row[place] = None
         width = 4 if self.characters_read else 3  # Ids have no characters, and older datasets counted none.
         return ["fate", "rows", "tokens", "characters"][:width], [row[:width] for row in rows]
 

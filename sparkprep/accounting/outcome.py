@@ -39,12 +39,13 @@ class Outcome:
     def then(self, stages: list[str], later: Outcome) -> Outcome:
         """This outcome, followed by stages that are not ours and by the `later` steps.
 
-        What those stages lose shows as a difference. The totals follow the later steps only as long as
-        their rows and tokens are still the input's.
+        What those stages lose shows as a difference, and the tokens that they add count as read. Where the
+        totals cannot follow the later steps, the ledger says that they are `untracked`.
         """
         first, second = self.ledger, later.ledger
         total = first + Ledger()
         total.steps = [*first.steps, *(StepLedger(stage, audited=False) for stage in stages), *second.steps]
+        notes = total.steps[len(first.steps)].notes
         if first.rows_kept == self.rows >= second.rows_read:
             total.rows_kept = second.rows_kept
             for reason, rows in (second.rows_dropped | {UNAUDITED: self.rows - second.rows_read}).items():
@@ -57,13 +58,20 @@ class Outcome:
                 )
                 for reason, size in (second.characters_dropped | {UNAUDITED: gone}).items():
                     count(total.characters_dropped, reason, size)
-        lost = first.tokens_kept - second.tokens_read
-        if not first.tokens_read or (second.tokens_read and not first.tokens_added and lost >= 0):
-            total.tokens_read = first.tokens_read or second.tokens_read
+        elif second.rows_dropped or second.rows_read < self.rows:  # Their rows are no longer the input's.
+            notes["rows_untracked"] = 1
+        lost = first.tokens_kept - second.tokens_read if first.tokens_read else 0
+        if not first.tokens_read or (second.tokens_read and not first.tokens_added):
+            count(notes, "tokens_added", max(-lost, 0))
+            total.tokens_read = first.tokens_read + max(-lost, 0) if first.tokens_read else second.tokens_read
             total.tokens_kept, total.tokens_added = second.tokens_kept, second.tokens_added
             total.tokens_unknown = second.tokens_unknown or first.tokens_unknown
             for reason, tokens in (second.tokens_dropped | {UNAUDITED: max(lost, 0)}).items():
                 count(total.tokens_dropped, reason, tokens)
+        elif second.tokens_dropped or second.tokens_read != first.tokens_kept + first.tokens_added:
+            notes["tokens_untracked"] = 1  # No later step reads them, or it cannot tell them from padding.
+        else:
+            total.tokens_added += second.tokens_added
         self.profile.merge(later.profile)
         return Outcome(total, self.profile, later.rows, later.fingerprint, later.shards, later.kernels)
 

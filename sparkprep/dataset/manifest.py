@@ -109,7 +109,7 @@ class Manifest:
                 s.rows,
                 len(s.shards),
                 sum(shard.bytes for shard in s.shards),
-                *(s.ledger[t] for t in totals),
+                *(s.ledger.shown(t) for t in totals),
             ]
             for name, s in self.splits.items()
         ]

@@ -3,8 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, cast
 
 import pyarrow as pa
+
+from sparkprep.kernels.base import Kernel
+from sparkprep.kernels.column import Column
+from sparkprep.kernels.corpus import Apply, CorpusKernel, MakeKeys
 
 FieldPath = tuple[str, ...]
 
@@ -32,3 +38,36 @@ def _walk(types: Mapping[str, pa.DataType], above: FieldPath = ()) -> Iterator[t
         yield (path := (*above, name)), type_
         if pa.types.is_struct(type_):
             yield from _walk({field.name: field.type for field in type_}, path)
+
+
+class Names(dict[str, Column]):
+    """Columns that also answer to each name that `find` takes for one."""
+
+    def __init__(self, columns: Mapping[str, Column], case_sensitive: bool = False) -> None:
+        super().__init__(columns)
+        self.case_sensitive = case_sensitive
+
+    def find(self, name: str) -> tuple[FieldPath, pa.DataType] | None:
+        return find(name, {each: column.type for each, column in self.items()}, self.case_sensitive)
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and self.find(name) is not None
+
+    def __missing__(self, name: str) -> Column:
+        if (found := self.find(name)) is None:
+            raise KeyError(name)
+        path, type_ = found
+        return Column(type_) if path[1:] else self[path[0]]
+
+
+def renamed(step: Kernel, names: Mapping[str, str]) -> Kernel:
+    """The step, reading these columns under their new names. An output that replaces one follows it."""
+    changes: dict[str, Any] = {}
+    if isinstance(step, Apply | MakeKeys):
+        return replace(step, whole=cast(CorpusKernel, renamed(step.whole, names)))
+    for field in (*step.reads, "optional_cols", *["output_col"] * step.in_place):
+        if isinstance(value := getattr(step, field, None), str):
+            changes[field] = names.get(value, value)
+        elif value:
+            changes[field] = [names.get(name, name) for name in value]
+    return replace(step, **changes)

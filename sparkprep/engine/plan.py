@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
 from sparkprep.columnar.nested_text import edited
+from sparkprep.engine.names import FieldPath, Names, renamed
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.column import Column
@@ -22,26 +23,46 @@ class Plan:
     made: tuple[dict[str, Column], ...]  # The columns that each step adds.
     given: dict[str, Column]
     columns: dict[str, Column]  # What comes out.
+    fields: dict[str, FieldPath] = field(default_factory=dict)  # Those of `given` that lie inside a struct.
+    case_sensitive: bool = False
 
     @classmethod
-    def of(cls, steps: Iterable[Kernel], given: Mapping[str, Column], unlabelled: bool = False) -> Plan:
-        columns = dict(given)
+    def of(
+        cls,
+        steps: Iterable[Kernel],
+        given: Mapping[str, Column],
+        unlabelled: bool = False,
+        case_sensitive: bool = False,
+    ) -> Plan:
+        """A step that reads a struct's field finds it as a given column, under its dotted name."""
+        given, columns = dict(given), dict(given)
         bound: list[Kernel] = []
-        made = []
+        made: list[dict[str, Column]] = []
+        fields: dict[str, FieldPath] = {}
         for step in steps:
-            if (fitting := step.bind(columns, unlabelled)) is None:
+            step, inner = _resolved(step, Names(columns, case_sensitive), {n for each in made for n in each})
+            fields |= {name: path for name, (path, _) in inner.items()}
+            given |= {name: Column(type_) for name, (_, type_) in inner.items()}
+            seen = columns | {name: given[name] for name in inner}
+            if (fitting := step.bind(seen, unlabelled)) is None:
                 continue
             if bound and bound[-1].merges_rows:
                 bound[-1].refuse(
                     f"it must be the last stage, but {step.name} follows it. Change their order."
                 )
-            new = fitting.describe(columns)
+            new = fitting.describe(seen)
             columns = {name: column for name, column in columns.items() if fitting.carries(name)}
-            check_free(step.name, new, columns, fitting.inputs[:1] if step.in_place else ())
+            replaces = fitting.inputs[:1] if step.in_place else ()
+            check_free(step.name, new, columns, replaces, case_sensitive or unlabelled)
             columns |= new
             bound.append(fitting)
             made.append(new)
-        return cls(tuple(bound), tuple(made), dict(given), columns)
+        return cls(tuple(bound), tuple(made), given, columns, fields, case_sensitive)
+
+    def with_steps(self, steps: Iterable[Kernel]) -> Plan:
+        """Other steps, for the same input."""
+        given = {name: column for name, column in self.given.items() if name not in self.fields}
+        return Plan.of(steps, given, case_sensitive=self.case_sensitive)
 
     @property
     def schema(self) -> pa.Schema:
@@ -105,11 +126,34 @@ def hidden(steps: Iterable[Kernel], column: pa.Array) -> pa.Array:
     return column
 
 
-def check_free(stage: str, new: Iterable[str], columns: Iterable[str], replaces: Sequence[str] = ()) -> None:
-    taken = {name.lower() for name in columns if name not in replaces}  # Spark ignores the case of names.
+def _resolved(
+    step: Kernel, columns: Names, made: Container[str]
+) -> tuple[Kernel, dict[str, tuple[FieldPath, pa.DataType]]]:
+    """The step with its inputs spelled as the columns are, and those of them that are fields of structs."""
+    found = {name: each for name in step.inputs if (each := columns.find(name))}
+    names = {name: ".".join(path) for name, (path, _) in found.items()}
+    inner = {names[name]: each for name, each in found.items() if each[0][1:]}
+    for name, (path, _) in inner.items():
+        if path[0] in made:
+            step.refuse(
+                f"{name!r} is a field of {path[0]!r}, which an earlier stage makes. Only transform can read such "
+                "a field. Have that stage give it as a column of its own."
+            )
+    return (renamed(step, names) if any(name != own for name, own in names.items()) else step), inner
+
+
+def check_free(
+    stage: str,
+    new: Iterable[str],
+    columns: Iterable[str],
+    replaces: Sequence[str] = (),
+    case_sensitive: bool = False,
+) -> None:
+    fold = str if case_sensitive else str.lower
+    taken = {fold(name) for name in columns if name not in replaces}
     for name in new:
-        if name.lower() in taken:
+        if fold(name) in taken:
             raise ParameterError(
                 f"{stage}: there is already a column {name!r}. Drop it, or rename the output."
             )
-        taken.add(name.lower())
+        taken.add(fold(name))

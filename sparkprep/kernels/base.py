@@ -50,6 +50,7 @@ class Kernel:
     training_only: ClassVar[bool] = (
         False  # Whether it only selects training rows, so that no dataset saves it.
     )
+    cheap_to_rerun: ClassVar[bool] = False  # Whether later stages of `transform` make its output again.
     registry: ClassVar[dict[str, type[Kernel]]] = {}
 
     optional_cols: Sequence[str] = ()

@@ -123,6 +123,14 @@ class Apply(_Part):
     def changes_rows(self) -> bool:
         return True
 
+    @property
+    def splits(self) -> tuple[str, ...]:
+        return self.whole.splits
+
+    @property
+    def sees_held_out(self) -> bool:
+        return True  # It is only given to the inputs that were decided on.
+
     def describe(self, columns: Schema) -> dict[str, Column]:
         return self.whole.describe(columns)
 

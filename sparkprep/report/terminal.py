@@ -90,6 +90,8 @@ def _table(manifest: Manifest, noun: str) -> list[str]:
         shares = [sum(ledger.tokens_dropped.values()), unknown_tokens(ledger)]
         cells = [f"{n:,} ({percent(n, ledger.tokens_read)})" if n else "0" for n in shares]
         rows.append([visible(name), *(f"{number:,}" for number in numbers), *cells])
+        for unit, place in (("rows", 3), ("tokens", 5), ("tokens", 6)):
+            rows[-1][place] = "not known" if unit in ledger.untracked else rows[-1][place]
     rows = [row[:4] for row in rows] if manifest.task == "curate" else rows  # It makes no tokens.
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return ["  " + "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import pyarrow as pa
 
-from sparkprep.assets.base import Asset
+from sparkprep.assets.base import Asset, content_hash
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.dataset.plan_files import step_of
 from sparkprep.engine.names import find
@@ -125,10 +125,10 @@ def _asset(root: Location, folder: str, name: str | None = None) -> Asset:
     import pyarrow.parquet as pq
 
     tables = [pq.ParquetFile(pa.BufferReader(file.read())).read() for file in _parts(root / folder)]
-    asset = Asset.from_bytes(b"".join(pa.concat_tables(tables).sort_by("at")["data"].to_pylist()))
-    if name not in (None, asset.name):
+    data = b"".join(pa.concat_tables(tables).sort_by("at")["data"].to_pylist())
+    if name and not name.endswith(f"-{content_hash(data)}"):
         raise DatasetError(f"{root / folder} was altered after it was saved. Copy the model again.")
-    return asset
+    return Asset.from_bytes(data)
 
 
 def _parts(folder: Location) -> list[Location]:

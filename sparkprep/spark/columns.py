@@ -60,6 +60,12 @@ def _metadata(column: Column) -> dict[str, Any]:
     if column.vocabulary is not None:
         facts["vocabulary"] = _named.add(column.vocabulary)
     facts = {key: fact for key, fact in facts.items() if fact is not None}
+    if column.role == "label" and column.vocabulary:  # As MLlib's StringIndexer writes it.
+        names = [
+            f"__unused_{id_}" if name is None else str(name)
+            for id_, name in enumerate(column.vocabulary.tokens)
+        ]
+        return {"sparkprep": facts, "ml_attr": {"type": "nominal", "vals": names}}
     sized = (
         {"ml_attr": {"num_attrs": column.vector_size}} if column.vector_size else {}
     )  # For MLlib's stages.

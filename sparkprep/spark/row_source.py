@@ -40,6 +40,14 @@ def column(name: str) -> Column:
     return F.col("`" + name.replace("`", "``") + "`")
 
 
+def is_case_sensitive(frame: DataFrame) -> bool:
+    """Whether its session tells the names "text" and "Text" apart."""
+    try:
+        return str(frame.sparkSession.conf.get("spark.sql.caseSensitive", "false")).lower() == "true"
+    except PySparkException:  # Databricks serverless hides most settings.
+        return False
+
+
 def is_cached(frame: DataFrame) -> bool:
     """Then its rows are to be used as they are, and not made again from what it came from."""
     if is_sail(frame.sparkSession):  # It has no cache, yet says that every frame is in it.
@@ -50,8 +58,8 @@ def is_cached(frame: DataFrame) -> bool:
         return False
 
 
-def mapped(frame: DataFrame, function: BatchFunction, schema: StructType) -> DataFrame:
-    """`mapInArrow`, which itself fails on a dot or a backquote in a column's name."""
+def mapped(frame: DataFrame, function: BatchFunction, schema: StructType, name: str = "") -> DataFrame:
+    """`mapInArrow`, which itself fails on a dot or a backquote in a column's name. `explain()` shows `name`."""
     if isinstance(frame, LocalFrame):
         return frame.mapInArrow(function, schema)
     use_own_python(spark := frame.sparkSession)
@@ -60,6 +68,9 @@ def mapped(frame: DataFrame, function: BatchFunction, schema: StructType) -> Dat
         frame = frame.toDF(*(f"_{place}" for place in range(len(frame.columns))))
     if is_sail(spark):
         frame, work = frame.withColumn("_partition", F.spark_partition_id()), partial(as_task, work)
+    if name:
+        work = partial(work)
+        vars(work)["__name__"] = name
     return frame.mapInArrow(work, schema)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -20,27 +20,32 @@ from sparkprep.kernels.base import Kernel
 from sparkprep.spark.columns import columns_of, schema_of
 from sparkprep.spark.mllib_vectors import as_declared, received, returned_type, vectors_of
 from sparkprep.spark.row_locations import by_value
-from sparkprep.spark.row_source import Batches, column, is_cached, mapped
+from sparkprep.spark.row_source import Batches, column, is_cached, is_case_sensitive, mapped
+from sparkprep.spark.session.sail import is_sail
 from sparkprep.spark.session.shipping import shipped
 from sparkprep.spark.session.start import use_own_python
 from sparkprep.spark.session.worker import start_task
+from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 
 _MADE, _CHAIN = "_sparkprep_made", "_sparkprep_chain"
 
 
+def planned(frame: DataFrame, step: Kernel) -> Plan:
+    return Plan.of([step], columns_of(frame.schema), case_sensitive=is_case_sensitive(frame))
+
+
 def transform(frame: DataFrame, step: Kernel) -> DataFrame:
     use_own_python(frame.sparkSession)
-    given = columns_of(frame.schema)
-    plan = Plan.of([step], given)
-    if not plan.steps:
+    if not (plan := planned(frame, step)).steps:
         return frame
+    (step,), given = plan.steps, plan.with_steps([]).given
     if not all(map(step.carries, given)):
         return _exploded(frame, plan)
     made = plan.made[0]
-    # Sending words to the JVM and back costs far more than splitting the text again. So the UDF starts
-    # from the columns that the stages just before it started from, and Spark prunes those not asked for.
+    # Sending words to the JVM and back costs more than making them again. So the UDF starts with the cheap
+    # steps just before it, and Spark prunes the columns that nobody asks for.
     earlier, start = vars(frame)[_CHAIN] if _CHAIN in vars(frame) and not is_cached(frame) else ((), given)
-    chain = Plan.of([*earlier, step], start).select(list(made)).pruned()
+    chain = Plan.of([*earlier, step], start, case_sensitive=plan.case_sensitive).select(list(made)).pruned()
     values, fields = _udf(chain, frame.sparkSession), schema_of(made)
     if step.changes_rows or not _is_bare(chain):
         rows = F.explode(values) if step.changes_rows else values[0]
@@ -53,8 +58,24 @@ def transform(frame: DataFrame, step: Kernel) -> DataFrame:
     new = {name: value.alias(name, metadata=fields[name].metadata) for name, value in new.items()}
     result = frame.withColumns(new).drop(_MADE) if new else frame.drop(_MADE)
     if not step.changes_rows and not step.splits and not set(made) & set(given):
-        vars(result)[_CHAIN] = ([*earlier, step], start)
+        vars(result)[_CHAIN] = ([*earlier, step], start) if _is_cheap(step) else (earlier, start | made)
     return result
+
+
+def _is_cheap(step: Kernel) -> bool:
+    """A subclass may do any work, so it does not inherit the mark."""
+    return bool(vars(type(step)).get("cheap_to_rerun"))
+
+
+def _is_costly(step: Kernel) -> bool:
+    """A user's own step, or one with a model's tokenizer."""
+    has_model = any(isinstance(value, PretrainedTokenizer) for value in vars(step).values())
+    return has_model or not type(step).__module__.startswith("sparkprep.")
+
+
+def _input(plan: Plan, name: str) -> Column:
+    root, *fields = plan.fields.get(name, (name,))
+    return reduce(lambda struct, field: struct.getField(field), fields, column(root))
 
 
 def _exploded(frame: DataFrame, plan: Plan) -> DataFrame:
@@ -68,7 +89,9 @@ def _exploded(frame: DataFrame, plan: Plan) -> DataFrame:
 
     schema = schema_of(plan.columns)
     schema.fields = [frame.schema[f.name] if f.name not in plan.made[0] else f for f in schema]
-    return mapped(frame.select(*map(column, plan.inputs)), run, schema)
+    return mapped(
+        frame.select(*(_input(plan, n).alias(n) for n in plan.inputs)), run, schema, plan.steps[0].name
+    )
 
 
 def _is_bare(plan: Plan) -> bool:
@@ -85,10 +108,15 @@ def _udf(plan: Plan, spark: Any) -> Column:
     def run(batches):  # type: ignore[no-untyped-def]
         return evaluate(batches)
 
-    inputs = [_sent(column(name), plan.given[name].type) for name in plan.inputs]
+    inputs = [_sent(_input(plan, name), plan.given[name].type) for name in plan.inputs]
     run.__name__ = plan.steps[-1].name
     run.__annotations__ = {"batches": Iterator[pd.Series], "return": Iterator[pd.Series]}
-    return F.pandas_udf(run, returned_type(type_, spark))(*inputs)  # type: ignore[call-overload]
+    udf = F.pandas_udf(run, returned_type(type_, spark))  # type: ignore[call-overload]
+    # Spark copies a UDF into a filter on its result, unless it takes the UDF for random. No filter then moves
+    # ahead of it, so only costly steps are marked.
+    last = plan.steps[-1]
+    once = not last.changes_rows and _is_costly(last) and not is_sail(spark)
+    return (udf.asNondeterministic() if once else udf)(*inputs)
 
 
 def _sent(values: Column, type_: pa.DataType) -> Column:
@@ -116,6 +144,9 @@ def _evaluate(plan: Plan, type_: pa.DataType, batches: Iterator[Any]) -> Iterato
             if not plan.steps[-1].changes_rows:
                 yield _gathered(waiting, done, done + piece.batch.size, type_)
                 done, waiting = done + piece.batch.size, []
+            elif (last := int(waiting[-1][1][0])) > done and waiting[1:] and waiting[-2][1][-1] < last:
+                yield _gathered(waiting[:-1], done, last, type_)  # These rows are whole, so none need wait.
+                done, waiting = last, waiting[-1:]
         if done < batch.num_rows:
             yield _gathered(waiting, done, batch.num_rows, type_)
 

@@ -55,6 +55,7 @@ class _ClassifyKeywords(TypedDict, total=False):
     near_dedupe: bool | None
     similarity: float | None
     save_dropped: bool | None
+    stratify: bool | None
     validation: float | _Input | None
     test: float | _Input | None
     split_by: str | int | None

@@ -106,6 +106,10 @@ class Recipe(Options):
         """A stage that makes the rows that fractions are taken of, if the input's are too coarse."""
         return None
 
+    def stratifier(self, inputs: Inputs) -> Any:
+        """The stage that takes the place of `DatasetSplitter`, if the shares are to hold for each label."""
+        return None
+
     def deduplicator(self, inputs: Inputs) -> Any:
         return sparkprep.Deduplicator(
             inputCols=inputs.text, labelCols=[name for name in inputs.labels if name]

@@ -107,6 +107,11 @@ class Original:
             and isinstance(getattr(recipe, name, None), float)
             and old.get(name) != getattr(recipe, name)
         ]
+        if held_out and not changed and (old.get("stratify") or getattr(recipe, "stratify", False)):
+            yield (
+                f"Under --stratify a row's split depends on the other rows, so those that {path} held out may go "
+                "to train if they recur. Check that these rows are all new."
+            )
         if held_out and changed:
             had = " and ".join(
                 f"{flag(name)} {old[name]}" if old.get(name) else f"no {flag(name)}" for name in changed

@@ -41,7 +41,11 @@ def selection(
         place = splitting if recipe.split_col else stages
         place.append(decontaminator.setParams(**curation.reading(recipe, texts)))
     # A copy is counted in its own split, unless the rows that get splits are only made later.
-    stages += [*deduplicating, finer, *splitting] if finer else [*splitting, *deduplicating]
+    if stratifier := recipe.stratifier(inputs):  # The shares are of the rows that stay.
+        shared = ("inputCols", "outputCol", "validation", "test", "groupCol", "seed")
+        stages += [*deduplicating, stratifier.setParams(**{n: splitter.getOrDefault(n) for n in shared})]
+    else:
+        stages += [*deduplicating, finer, *splitting] if finer else [*splitting, *deduplicating]
     keyed = recipe.keyed and not inputs.other
     if keyed:
         stages.append(sparkprep.RowKeyGenerator(optionalCols=[FILE]))

@@ -5,6 +5,7 @@ from sparkprep import Vocabulary
 from sparkprep.engine.plan import Plan
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import Kernel
+from sparkprep.kernels.cleaning.clean import Clean
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.labels.classes import IndexLabels
 from sparkprep.kernels.labels.numbers import ParseNumber
@@ -104,3 +105,14 @@ def test_selecting_a_missing_column_lists_the_others():
 
 def test_a_kernel_is_found_by_its_stages_name():
     assert Kernel.registry["WordTokenizer"] is Tokenize
+
+
+def test_names_are_found_in_any_case_and_inside_structs():
+    given = {"doc": Column(pa.struct({"text": pa.string()})), "Y": Column(pa.string())}
+    words = Tokenize(input_col="DOC.text", output_col="words")
+    labels = IndexLabels(input_col="y", output_col="y", vocabulary=Vocabulary(["a"]))
+    plan = Plan.of([words, labels], given).select(["words", "Y"])
+    assert (plan.inputs, plan.fields) == (["Y", "doc.text"], {"doc.text": ("doc", "text")})
+    assert list(plan.with_steps(plan.steps).columns) == ["doc", "Y", "words"]
+    with pytest.raises(ParameterError, match="a field of 'doc', which an earlier stage makes"):
+        Plan.of([Clean(input_col="doc", output_col="doc"), words], given)

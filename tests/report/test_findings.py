@@ -164,3 +164,36 @@ def test_every_advised_option_is_one_that_the_command_takes(task):
         if value:
             given = command.make_context(task, ["in", "out", flag, *value]).params[param.name]
             recipe.checked({param.name: given})
+
+
+@pytest.mark.parametrize(
+    ("held_out", "options", "mend"),
+    [
+        (60, {"split_by": "customer"}, "A group stays whole"),
+        (2, {"stratify": False}, "`--stratify` holds out"),
+        (20, {}, None),
+    ],
+)
+def test_a_split_far_from_its_share_is_told(held_out, options, mend):
+    manifest, _ = classified(FULL * (100 - held_out), test=FULL * held_out)
+    found = findings(replace(manifest, findings={"shares": {"test": 0.2}}, options=options))
+    fact = f'The split "test" has {held_out}% of the samples ({2 * held_out}), though 20% was asked for.'
+    assert [(each.fact, each.mend[: len(mend)]) for each in found] == ([(fact, mend)] if mend else [])
+
+
+@pytest.mark.parametrize("longest", [10, 12, 13, 14, 40, 200])
+@pytest.mark.parametrize("start", [4, 128])
+def test_following_the_advice_on_length_never_turns_back(longest, start):
+    rows = [("w " * size, "ab"[n % 2]) for n, size in enumerate([2] * 190 + [10] * 9 + [longest])]
+    tried = [start]
+    while advised := re.findall(r"--length (\d+)", str(findings(classified(rows, tried[-1])[0]))):
+        tried.append(int(*advised))
+        assert len(tried) < 4 and tried in (sorted(tried), sorted(tried, reverse=True))
+    assert tried[-1] >= 10
+
+
+def test_the_advised_min_count_is_not_advised_against():
+    test = [("a " * 17 + "once1", "a")] * 5
+    assert "--min-count 2" in str(findings(classified(RARE, 32, test=test)[0]))
+    (found,) = findings(classified(RARE, 32, min_count=2, test=test)[0])
+    assert "unknown" in found.fact and "--min-count" not in found.mend

@@ -42,12 +42,11 @@ SPELLINGS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Split(Kernel):
-    name = "DatasetSplitter"
-    reads = ("input_cols", "group_col", "split_col")
+class HoldOut(Kernel):
+    """What the kernels that hold out shares of the rows have in common."""
+
     takes_nulls = True
     training_only = True
-    in_place = True
 
     input_cols: Sequence[str] = setting(
         "Columns of text whose hash decides the split. Case and spacing are ignored.", ()
@@ -61,9 +60,6 @@ class Split(Kernel):
         "Rows with the same value in this column go to the same split. A row with no value is assigned by "
         "the hash of its text.",
         None,
-    )
-    split_col: str | None = setting(
-        "Column that already names each row's split. Use it instead of the fractions.", None
     )
     seed: int = setting("Random seed. A different seed gives a different split.", 0)
 
@@ -80,26 +76,41 @@ class Split(Kernel):
     def describe(self, columns: Schema) -> dict[str, Column]:
         if (held_out := self.validation + self.test) >= 1:
             self.refuse(f"validation and test take {held_out:g} of the rows. Leave some to train on.")
-        if self.split_col and (held_out or self.group_col):
-            self.refuse("splitCol gives every split. Leave out validation, test and groupCol.")
-        if not self.input_cols and not self.split_col:
-            self.refuse("inputCols is empty. Name the columns that hold the text.")
         expect_content(self, columns)
         return {self.output_col: Column(pa.string(), "split")}
 
-    def run(self, batch: Batch) -> Result:
-        if self.split_col:
-            places = _named(batch[self.split_col])
-        else:
-            places = splits_of(self._hashes(batch), self.seed, self.validation, self.test)
-        return Result({self.output_col: pa.array(SPLITS).take(from_numpy(places))}, [], splits=places)
-
-    def _hashes(self, batch: Batch) -> Hashes:
+    def hashes(self, batch: Batch) -> Hashes:
+        """Equal for rows that must share a split."""
         groups = canonical(batch[self.group_col]) if self.group_col else pa.nulls(batch.size, pa.string())
         if not groups.null_count:
             return hash_rows([groups])
         texts = text_hashes([batch[name] for name in self.input_cols])
         return np.where(to_numpy(groups.is_null()), texts, hash_rows([groups]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Split(HoldOut):
+    name = "DatasetSplitter"
+    reads = ("input_cols", "group_col", "split_col")
+    in_place = True
+
+    split_col: str | None = setting(
+        "Column that already names each row's split. Use it instead of the fractions.", None
+    )
+
+    def describe(self, columns: Schema) -> dict[str, Column]:
+        if self.split_col and (self.validation or self.test or self.group_col):
+            self.refuse("splitCol gives every split. Leave out validation, test and groupCol.")
+        if not self.input_cols and not self.split_col:
+            self.refuse("inputCols is empty. Name the columns that hold the text.")
+        return super().describe(columns)
+
+    def run(self, batch: Batch) -> Result:
+        if self.split_col:
+            places = _named(batch[self.split_col])
+        else:
+            places = splits_of(self.hashes(batch), self.seed, self.validation, self.test)
+        return Result({self.output_col: pa.array(SPLITS).take(from_numpy(places))}, [], splits=places)
 
 
 def splits_of(hashes: Hashes, seed: int, validation: float, test: float) -> Ints:

@@ -9,13 +9,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.assets.vocabulary import Vocabulary
-from sparkprep.choices import UnknownLabel
 from sparkprep.columnar.lookup import MISSING, Lookup
 from sparkprep.columnar.ragged import Ragged, from_numpy, is_list, is_string, to_numpy
 from sparkprep.errors import RowError, shorten
@@ -41,6 +41,7 @@ KINDS = {
     "flags": Kind("lists of flags", _is_several),
     "tags": Kind("lists of tags", list_of(_is_label)),
 }
+UNKNOWN = "__unknown"  # As MLlib's StringIndexer names it.
 PARSE_LISTS = "Whether to parse a string such as \"['a', 'b']\" as a list of labels."
 
 
@@ -60,8 +61,10 @@ class IndexLabels(Kernel):
         one_of=tuple(KINDS),
     )
     separator: str = setting("Separator between labels in one field, such as ','.", ",")
-    handle_unknown: UnknownLabel = setting(
-        "Whether a label that is not in the vocabulary raises an error or drops its row.", "error"
+    handle_unknown: Literal["error", "drop", "keep"] = setting(
+        "Whether a label that is not in the vocabulary raises an error, drops its row, or is kept as "
+        "__unknown, with the id after the known labels.",
+        "error",
     )
     no_label: str | int | None = setting(
         "A placeholder, such as -1, that means that a row has no label.", None
@@ -83,9 +86,9 @@ class IndexLabels(Kernel):
     def describe(self, columns: Schema) -> dict[str, Column]:
         self.expect(columns, self.input_col, KINDS[self.kind])
         if self.kind == "class":
-            return {self.output_col: Column(pa.int32(), "label", self.vocabulary)}
+            return {self.output_col: Column(pa.int32(), "label", self._classes)}
         role = "targets" if self.kind == "tags" else "multilabel"
-        return {self.output_col: Column(pa.list_(pa.int32()), role, self.vocabulary)}  # type: ignore[arg-type]
+        return {self.output_col: Column(pa.list_(pa.int32()), role, self._classes)}  # type: ignore[arg-type]
 
     def run(self, batch: Batch) -> Result:
         rows = Reading(self.kind, self.separator, self.no_label, self.parse_lists).rows(batch[self.input_col])
@@ -107,6 +110,9 @@ class IndexLabels(Kernel):
                 "handleUnknown='drop' (--new-labels drop).",
                 rows.row_of(unknown[0]),
             )
+        kept = len(unknown) * (self.handle_unknown == "keep")
+        if kept:
+            ids, unknown = np.where(ids == MISSING, self._unknown_id, ids).astype(ids.dtype), unknown[:0]
         if self.kind == "class":
             indexed = np.full(len(rows), IGNORE, np.int32)
             indexed[rows.lengths > 0] = ids
@@ -115,6 +121,7 @@ class IndexLabels(Kernel):
             output = rows.with_values(ids)
         result = Result({self.output_col: output}, [], tallies={"labels": (labels, 1)})
         result.notes["rows_without_label"] = 0 if rows.valid is None else int((~rows.valid).sum())
+        result.notes["new_labels_kept"] = kept
         if len(unknown):
             new = np.diff(np.searchsorted(unknown, rows.offsets)) > 0
             result.repeats, result.dropped = 1 - new, {"new_label": new}
@@ -132,6 +139,22 @@ class IndexLabels(Kernel):
             )
         on = positions(flags)
         return on.with_values(self._names.take(on.values))
+
+    @cached_property
+    def _classes(self) -> Vocabulary:
+        """What the ids stand for."""
+        known = self.vocabulary
+        if self.handle_unknown != "keep":
+            return known
+        words = known.words.cast(pa.string())
+        named = Vocabulary(words, ids=known.word_ids, counts=known.counts[known.word_ids])
+        return (known if is_string(known.words.type) else named).extend(
+            pa.array([UNKNOWN]), np.zeros(1, np.int64)
+        )
+
+    @cached_property
+    def _unknown_id(self) -> int:
+        return self._classes.tokens.index(UNKNOWN)
 
     @cached_property
     def _names(self) -> pa.Array:

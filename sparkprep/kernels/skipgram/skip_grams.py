@@ -16,7 +16,17 @@ import pyarrow as pa
 
 from sparkprep.columnar import compiled
 from sparkprep.columnar.hashing import GOLDEN, Hashes, mix
-from sparkprep.columnar.ragged import Ints, Ragged, cuts, from_numpy, is_string, offsets_of, ranges, to_numpy
+from sparkprep.columnar.ragged import (
+    Bools,
+    Ints,
+    Ragged,
+    cuts,
+    from_numpy,
+    is_string,
+    offsets_of,
+    ranges,
+    to_numpy,
+)
 from sparkprep.columnar.random import philox
 from sparkprep.kernels.base import ANYTHING, TOKENS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
@@ -91,10 +101,9 @@ class SkipGrams(Kernel):
         rows, removed = batch.ragged(self.input_col), {}
         keys = row_keys(batch, self.key_col, [self.input_col])
         if self.start or self.limit >= 0:
-            place = ranges(-self.start, rows.lengths)
-            inside = (place >= 0) & ((place < self.limit) | (self.limit < 0))
+            inside = self.inside(rows)
             removed["outside_range"], rows = np.flatnonzero(~inside), rows.filter(inside)
-        before, after = self._reach(rows, keys)
+        before, after = self.reach(rows, keys)
         ends = np.zeros(len(before) + 1, np.int64)
         ends[1:] = before + after + self.emit_self_as_target
         np.cumsum(ends, out=ends)
@@ -106,7 +115,12 @@ class SkipGrams(Kernel):
         flows = [Flow(self.input_col, None, removed)]
         return replace(next(pieces), flows=flows, dropped={"no_pairs": bare}, more=pieces)
 
-    def _reach(self, rows: Ragged, keys: Hashes) -> tuple[Ints, Ints]:
+    def inside(self, rows: Ragged) -> Bools:
+        """Which tokens lie within `start` and `limit`."""
+        place = ranges(-self.start, rows.lengths)
+        return (place >= 0) & ((place < self.limit) | (self.limit < 0))
+
+    def reach(self, rows: Ragged, keys: Hashes) -> tuple[Ints, Ints]:
         """How many tokens each position is paired with, before it and after it."""
         lengths = rows.lengths
         place = np.arange(rows.offsets[-1], dtype=np.int32)

@@ -27,6 +27,7 @@ from sparkprep.options import setting
 @dataclass(frozen=True, kw_only=True)
 class Normalize(Kernel):
     name = "TokenNormalizer"
+    cheap_to_rerun = True
 
     input_col: str = setting("Column of words.")
     output_col: str = setting("Output column of normalized words.")

@@ -64,6 +64,7 @@ _HUGE = 1 << 22  # Bytes. The runner cuts batches well below this, so only a sin
 @dataclass(frozen=True, kw_only=True)
 class Tokenize(Kernel):
     name = "WordTokenizer"
+    cheap_to_rerun = True
 
     input_col: str = setting("Column of text.")
     output_col: str = setting("Output column of words.")

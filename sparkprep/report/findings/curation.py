@@ -15,7 +15,7 @@ def of_curation(manifest: Manifest) -> Iterator[Finding]:
         yield Finding(
             True,
             f"{counted(rows, 'row')} stayed without being compared with every similar row.",
-            "Many different rows share a template. Remove it from the text, or lower `--similarity`.",
+            "Many different rows share a template. Remove it from the text.",
         )
     if items := items_hit(manifest):
         yield Finding(

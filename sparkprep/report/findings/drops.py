@@ -62,10 +62,15 @@ def of_drops(manifest: Manifest) -> Iterator[Finding]:
                 fact = f"One rule, `{reason}`, took {counted(rows, 'row')} ({percent(share)}): {why}."
                 yield Finding(True, fact, f"{curated[reason] * bool(manifest.task)} {place}".strip())
             continue
+        mend = _MENDS.get(reason, "") if manifest.task else ""
+        if (
+            mend and reason == "no_pairs" and (manifest.options.get("min_count") or 1) <= 2
+        ):  # Another finding advises 2.
+            mend = "A higher `--subsample` leaves more words in a row."
         yield Finding(
             share > (0.5 if reason in _ASKED_FOR else MANY_LOST) or reason.startswith("invalid_"),
             f"{counted(rows, 'row')} ({percent(share)}) {were(rows)} dropped: {why}.",
-            f"{_MENDS.get(reason, '') if manifest.task else ''} {place * (reason not in _ASKED_FOR)}".strip(),
+            f"{mend} {place * (reason not in _ASKED_FOR)}".strip(),
         )
     empty = max((int(each.counts[each.values == 0].sum()) for each in lengths(manifest)), default=0)
     if empty:

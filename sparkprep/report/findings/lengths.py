@@ -11,6 +11,7 @@ from sparkprep.report.lengths import Lengths, block_length, lengths
 from sparkprep.report.wording import percent, quoted, setting
 
 MUCH_PADDING = 0.5
+WORTH_CUTTING = 0.75  # A shorter length is advised only if it is at most this share of the longer one.
 
 
 def of_lengths(manifest: Manifest) -> Iterator[Finding]:
@@ -18,6 +19,8 @@ def of_lengths(manifest: Manifest) -> Iterator[Finding]:
     if not every:
         return
     enough, longest = max(each.keeping(99) for each in every), max(each.longest for each in every)
+    # Both findings aim at this one length, so that neither undoes the other.
+    best = longest if enough > WORTH_CUTTING * longest else enough
     frozen = manifest.options.get("pipeline")
     # A pair that is dropped for one side is never measured on the other.
     about = "about " * (len(every) > 1)
@@ -39,16 +42,22 @@ def of_lengths(manifest: Manifest) -> Iterator[Finding]:
             mend = _retrieval_lengths(manifest, every)
         elif each.limit is None or enough > each.limit:
             mend = f"{setting(manifest, 'length', enough)} keeps {about}99% whole."
-        else:
+        elif best == longest or manifest.task in ("lm", "chat"):
             mend = f"{setting(manifest, 'length', longest)} keeps {about}all of them whole."
+        else:
+            mend = ""
         what = f"cut at {limit}" if each.fate == "cut" else f"dropped for being longer than {limit}"
         yield Finding(share > MANY_LOST, f"{rows} were {what}.", mend)
     padded = [each.padding for each in every if each.padding is not None]
     if padded and (padding := sum(padded) / len(padded)) > MUCH_PADDING:
         if manifest.task in ("lm", "chat") and not frozen:
             mend = f"`--pack{' best-fit' * (manifest.task == 'lm')}` fills the rows with further samples."
-        elif not frozen and 0 < enough <= 0.75 * max(each.limit or 0 for each in every):
-            mend = f"{setting(manifest, 'length', enough)} still keeps {about}99% of rows whole."
+        elif (
+            not frozen
+            and manifest.task != "retrieval"
+            and 0 < best <= WORTH_CUTTING * max(each.limit or 0 for each in every)
+        ):
+            mend = f"{setting(manifest, 'length', best)} still keeps {about}99% of rows whole."
         else:
             mend = "`batches(trim=True, group_by_length=True)` leaves most of it out in training."
         yield Finding(False, f"{percent(padding)} of the stored positions are padding.", mend)

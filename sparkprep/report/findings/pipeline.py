@@ -24,8 +24,14 @@ def of_pipeline(manifest: Manifest) -> Iterator[Finding]:
             f"{counted(long.total(), 'row')} {were(long.total())} very long, up to {max(long):,} characters.",
             "One such row can take more than 1 GB of a worker's memory. If memory is short, split these rows.",
         )
-    steps = total_ledger(manifest).steps
-    if foreign := list(dict.fromkeys(step.stage for step in steps if not step.audited)):
-        yield Finding(
-            False, f"The ledger does not look inside stages that are not sparkprep's: {some(foreign)}."
-        )
+    ledger = total_ledger(manifest)
+    if foreign := [step for step in ledger.steps if not step.audited]:
+        names = list(dict.fromkeys(step.stage for step in foreign))
+        fact = f"The ledger does not look inside stages that are not sparkprep's: {some(names)}."
+        if added := sum(step.notes.get("tokens_added", 0) for step in foreign):
+            fact += f" They added {counted(added, 'token')}, counted as read."
+        if ledger.untracked:
+            fact += f" How many {' and '.join(ledger.untracked)} were kept after them is not known."
+        yield Finding(False, fact)
+    if labels := ledger.noted("new_labels_kept"):
+        yield Finding(False, f"{counted(labels, 'label')} {were(labels)} new, and got the id of `__unknown`.")

@@ -48,20 +48,21 @@ def of_unknown_words(manifest: Manifest) -> Iterator[Finding]:
         serious = (
             manifest.task != "skipgram" or rates[worst] > 4 * MANY_UNKNOWN
         )  # It drops rare words by design.
-        yield Finding(serious, fact, _fewer_unknown(manifest, rates.get("train", 0) > rates[worst] / 2))
+        yield Finding(serious, fact, _fewer_unknown(manifest, rates.get("train", 0), rates[worst]))
 
 
-def _fewer_unknown(manifest: Manifest, in_training: bool) -> str:
+def _fewer_unknown(manifest: Manifest, in_training: float, worst: float) -> str:
     every, options = vocabularies(manifest), manifest.options
     if any(words.pretrained for words in every):
         return "This tokenizer lacks the text's characters. Choose one made for its language."
-    if in_training:
+    if in_training > worst / 2:
+        may_be_advised = in_training <= MANY_UNKNOWN  # `of_vocabulary` may have asked for this loss.
         capped = any(len(words.vocabulary.words) == options.get("max_words") for words in every)
         if capped:
             return "Raise `--max-words`."
-        if (options.get("min_count") or 1) > 1:
+        if (options.get("min_count") or 1) > 1 + may_be_advised:
             return "Lower `--min-count`."
-        if not manifest.task:
+        if not manifest.task and not may_be_advised:
             return "Raise `maxWords`, lower `minCount`, or fit the vocabulary on this text."
     if not manifest.task:
         return "A `SubwordTokenizer` spells any word."
@@ -84,10 +85,19 @@ def of_vocabulary(manifest: Manifest, words: Words, which: str) -> Iterator[Find
             f"Most words{which} are long and come once, as when a script has no spaces.",
             f"{option} splits such text.",
         )
-    elif size > once > size / 3 and words.coverage[size - once - 1] > 1 - MANY_UNKNOWN:
+    elif (
+        size > once > size / 3
+        and words.coverage[size - once - 1] > 1 - MANY_UNKNOWN
+        and not _loses_words(manifest)
+    ):
         yield Finding(
             False,
             f"{percent(once, size)} of the words{which} come only once in training.",
             f"{setting(manifest, 'min_count', 2)} leaves {counted(size - once, 'word')}, which cover "
             f"{percent(words.coverage[size - once - 1])} of tokens.",
         )
+
+
+def _loses_words(manifest: Manifest) -> bool:
+    """Then another finding may ask for more words, and none should ask for fewer."""
+    return "train" in manifest.splits and bool(unknown_tokens(manifest.splits["train"].ledger))

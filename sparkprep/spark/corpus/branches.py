@@ -21,8 +21,9 @@ from sparkprep.kernels.curation.splitting import Split
 from sparkprep.spark.columns import columns_of
 from sparkprep.spark.corpus.addresses import told
 from sparkprep.spark.corpus.parts import Part
+from sparkprep.spark.reading.fields import picked
 from sparkprep.spark.row_locations import Locate, by_file
-from sparkprep.spark.row_source import Batches, RowSource
+from sparkprep.spark.row_source import Batches, RowSource, is_case_sensitive
 from sparkprep.spark.session.threads import until_cancelled
 
 _EXAMPLE_REACH = 4 << 20
@@ -42,12 +43,12 @@ class Branch:
         given = columns_of(part.source.schema)
         marked = [name for name, column in given.items() if column.role == "split"]
         steps = [Split(split_col=name, output_col=name) for name in marked[-1:]]
-        return cls(part, Plan.of([], given)).then(*steps)
+        return cls(part, Plan.of([], given, case_sensitive=is_case_sensitive(part.source.frame))).then(*steps)
 
     def then(self, *steps: Kernel) -> Branch:
         """Rows that were given as held out skip the steps that are not for them."""
         steps = tuple(step for step in steps if self.part.trains or step.sees_held_out)
-        return replace(self, plan=Plan.of([*self.plan.steps, *steps], self.plan.given))
+        return replace(self, plan=self.plan.with_steps([*self.plan.steps, *steps]))
 
     def select(self, names: Sequence[str]) -> Branch:
         return replace(self, plan=self.plan.select(names).pruned())
@@ -65,7 +66,7 @@ class Branch:
     def source(self, more: Sequence[str] = (), addressed: bool = False) -> RowSource:
         """The columns that the plan reads and `more`, with the decisions on each row."""
         source = self.part.source
-        source = source.select([*self.plan.inputs, *more] or source.schema.names[:1])
+        source = picked(source, [*self.plan.inputs, *more] or source.schema.names[:1])
         return told(source, self.decisions) if self.decisions or addressed else source.without_address()
 
     def task(self, drop_nulls: bool = True, skips: Mapping[int, Container[int]] | None = None) -> Task:

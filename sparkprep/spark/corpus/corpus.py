@@ -215,6 +215,8 @@ def _keying(step: CorpusKernel, branches: Sequence[Branch]) -> dict[int, Branch]
     """By the number of its part, each branch that has the step's columns, made to give the step's keys."""
     found = {}
     for number, branch in enumerate(branches):
+        if step.splits and not branch.part.trains and branches[1:]:  # It was given as held out.
+            continue
         if isinstance(bound := step.bind(branch.plan.columns), CorpusKernel):
             keyed = branch.then(MakeKeys(whole=bound))
             found[number] = keyed.select(list(keyed.plan.columns))

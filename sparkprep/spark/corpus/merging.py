@@ -22,7 +22,6 @@ from sparkprep.accounting.outcome import Outcomes
 from sparkprep.dataset.manifest import DataFile
 from sparkprep.dataset.progress.batch_files import read_columns
 from sparkprep.dataset.staging import Staging
-from sparkprep.engine.plan import Plan
 from sparkprep.errors import InputError
 from sparkprep.kernels.corpus import BySplit, MergingKernel
 from sparkprep.spark.columns import arrow_schema
@@ -143,7 +142,7 @@ def _key_sources(branches: Sequence[Branch], only: Sequence[str] | None = None) 
         assert isinstance(step, MergingKernel)
         keys = {name: column.type for name, column in step.describe_keys(branch.plan.made[-1]).items()}
         schema = pa.schema(_OWN | {name: keys[name] for name in only or keys})
-        rows = replace(branch, plan=Plan.of([*before, step.each_row()], branch.plan.given))
+        rows = replace(branch, plan=branch.plan.with_steps([*before, step.each_row()]))
         sources.append(
             rows.source().then(partial(_keys, rows.task(), step, schema), from_arrow_schema(schema))
         )

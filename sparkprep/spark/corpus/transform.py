@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from pyspark.sql import DataFrame
 
-from sparkprep.engine.plan import Plan
 from sparkprep.spark import transport
-from sparkprep.spark.columns import columns_of
 from sparkprep.spark.corpus.addresses import TASK, told
 from sparkprep.spark.corpus.branches import Branch
 from sparkprep.spark.corpus.corpus import Corpus
@@ -19,7 +17,7 @@ from sparkprep.spark.row_source import RowSource
 def transform_corpus(frame: DataFrame, stage: Deciding) -> DataFrame:
     """Nothing is persisted, since nothing would release it: the result reads `frame` again."""
     step = stage.step()
-    plan = Plan.of([step], columns_of(frame.schema))
+    plan = transport.planned(frame, step)
     if not plan.steps or not step.changes_rows:
         return frame
     if frame.isStreaming:

@@ -8,6 +8,7 @@ from typing import Any
 from pyspark.ml import Estimator, Pipeline, PipelineModel
 from pyspark.sql import DataFrame
 
+from sparkprep.engine.names import Names
 from sparkprep.engine.plan import Plan
 from sparkprep.kernels.base import Kernel, Schema
 from sparkprep.kernels.batch import SPLITS
@@ -19,7 +20,7 @@ from sparkprep.spark.corpus.protocol import Fusable
 from sparkprep.spark.corpus.segments import flattened
 from sparkprep.spark.fitting.counts import count
 from sparkprep.spark.fitting.estimator import LearnsFromCounts
-from sparkprep.spark.row_source import column
+from sparkprep.spark.row_source import column, is_case_sensitive
 
 
 def fit(pipeline: Pipeline | Sequence[Any], data: Data) -> PipelineModel:
@@ -36,7 +37,8 @@ def fit_stages(stages: Sequence[Any], corpus: Corpus) -> list[Any]:
     stages, start = list(stages), 0
     while any(isinstance(stage, Estimator) for stage in stages[start:]):
         stop = next((n for n in range(start, len(stages)) if not is_ours(stages[n])), len(stages))
-        given = columns_of(_training(corpus).source.schema)
+        source = _training(corpus).source
+        given = Names(columns_of(source.schema), is_case_sensitive(source.frame))
         check(stages[start:stop], given)
         while any(isinstance(stage, Estimator) for stage in stages[start:stop]):
             stages[start:stop] = _one_pass(stages[start:stop], given, corpus)
@@ -51,10 +53,10 @@ def fit_stages(stages: Sequence[Any], corpus: Corpus) -> list[Any]:
 
 def check(stages: Sequence[Any], given: Schema) -> Plan:
     """Raise every error that needs no rows, with stand-ins for what is not yet fitted."""
-    steps: list[Kernel] = []
+    plan = Plan.of([], given, case_sensitive=isinstance(given, Names) and given.case_sensitive)
     for stage in stages:
-        steps.append(_stand_in(stage, Plan.of(steps, given).columns))
-    return Plan.of(steps, given)
+        plan = plan.with_steps([*plan.steps, _stand_in(stage, Names(plan.columns, plan.case_sensitive))])
+    return plan
 
 
 def is_ours(stage: Any) -> bool:
@@ -78,7 +80,7 @@ def _stand_in(stage: Fusable | LearnsFromCounts, columns: Schema) -> Kernel:
     return stage.step()
 
 
-def _one_pass(stages: list[Any], given: Schema, corpus: Corpus) -> list[Any]:
+def _one_pass(stages: list[Any], given: Names, corpus: Corpus) -> list[Any]:
     """Fit every estimator whose rows do not depend on one that is not yet fitted."""
     stages, columns = list(stages), given
     running: list[Fusable | Kernel] = []
@@ -87,17 +89,17 @@ def _one_pass(stages: list[Any], given: Schema, corpus: Corpus) -> list[Any]:
     last = max(place for place, stage in enumerate(stages) if isinstance(stage, Estimator))
     for place, stage in enumerate(stages[: last + 1]):
         step = _stand_in(stage, columns)
-        settled = not unsettled & set(step.inputs)
+        settled = not unsettled & _found(step.inputs, columns)
         if isinstance(stage, LearnsFromCounts) and settled:
             if (wanted := stage.wants(columns)) is None:
                 stages[place] = stage.fitted(None, columns)
-            elif settled := not unsettled & set(wanted.columns):
+            elif settled := not unsettled & _found(wanted.columns, columns):
                 sides = (True, False) if wanted.held_out else (True,)
                 running += [Tally(input_cols=wanted.columns, count=wanted, training=side) for side in sides]
                 waiting.append((place, wanted, columns))
                 settled = False
-        plan = Plan.of([step], columns)
-        columns = plan.columns
+        plan = Plan.of([step], columns, case_sensitive=given.case_sensitive)
+        columns = Names(plan.columns, given.case_sensitive)
         if settled:
             running.append(stages[place])
         elif step.changes_rows or step.splits:
@@ -110,3 +112,8 @@ def _one_pass(stages: list[Any], given: Schema, corpus: Corpus) -> list[Any]:
         for (place, _, before), counts in zip(waiting, found, strict=True):
             stages[place] = stages[place].fitted(counts, before)
     return stages
+
+
+def _found(names: Sequence[str], columns: Names) -> set[str]:
+    """The columns that are, or hold, these."""
+    return {found[0][0] for found in map(columns.find, names) if found}

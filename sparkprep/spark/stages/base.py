@@ -1,7 +1,9 @@
 """A stage is a thin shell around a kernel."""
 
 import dataclasses
-from typing import Any, ClassVar
+import warnings
+from collections.abc import Mapping
+from typing import Any, ClassVar, TypeVar
 
 from pyspark.ml import Estimator, Model, Transformer
 from pyspark.sql import DataFrame
@@ -18,6 +20,8 @@ from sparkprep.spark.fitting.fit import fit_stages
 from sparkprep.spark.params import Option, camel_case, option
 from sparkprep.spark.persistence import Persistent
 from sparkprep.spark.transport import transform
+
+F = TypeVar("F", bound="Fitted")
 
 
 class Stage(Persistent, Transformer, Fusable):
@@ -67,7 +71,34 @@ class CorpusStage(Stage, Deciding):
 
 
 class Fitted(Stage, Model):
-    """A stage that a `Counting` estimator gives."""
+    """A stage that a `Counting` estimator gives. Options that its kernel lacks only record how it was fitted."""
+
+    def __init__(self, **values: Any) -> None:
+        super().__init__(**values)
+        self._is_built = True
+
+    def setParams(self: F, **values: Any) -> F:
+        self._warn_of_records(values)
+        return super().setParams(**values)
+
+    def set(self, param: Any, value: Any) -> None:
+        self._warn_of_records({param.name: value})
+        super().set(param, value)
+
+    def _warn_of_records(self, values: Mapping[str, Any]) -> None:
+        # Fitting and loading set the options before what was learnt.
+        if "_is_built" not in vars(self) or all(getattr(self, name) is None for name in self.assets):
+            return
+        used = {camel_case(field.name) for field in dataclasses.fields(self.kernel)}
+        for name in sorted(values.keys() & self.options().keys() - used):
+            if self.isDefined(name) and self.getParam(name).typeConverter(values[name]) != self.getOrDefault(
+                name
+            ):
+                warnings.warn(
+                    f"{type(self).__name__}: {name} has no effect on a fitted model. Set it on the "
+                    f"{self.kernel.name}, and fit again.",
+                    stacklevel=3,
+                )
 
 
 class Counting(Persistent, Estimator[Any], LearnsFromCounts):

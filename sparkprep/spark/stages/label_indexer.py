@@ -28,7 +28,8 @@ class LabelIndexer(Counting):
 
     "spam", "ham" and "spam" give ham, spam; "10" and "9" give 9, 10. Given a `vocabulary`, it keeps those
     ids and numbers the new labels after them. With kind="flags", [0, 1, 1] names the classes 1 and 2 of
-    three, or the second and third of a `vocabulary`.
+    three, or the second and third of a `vocabulary`. MLlib's `IndexToString` and classifiers find the labels in
+    the output column's metadata.
     """
 
     model = LabelIndexerModel

@@ -1,5 +1,10 @@
+from pyspark.sql import DataFrame
+
+from sparkprep.kernels.skipgram.parts import CutRows, PairParts
 from sparkprep.kernels.skipgram.skip_grams import SkipGrams
+from sparkprep.spark.row_source import column
 from sparkprep.spark.stages.base import Stage
+from sparkprep.spark.transport import planned, transform
 
 
 class SkipGramExploder(Stage):
@@ -10,3 +15,14 @@ class SkipGramExploder(Stage):
     """
 
     kernel = SkipGrams
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        """Spark itself copies the other columns to the pairs, and so only those that are selected."""
+        if not (plan := planned(dataset, self.step())).steps:
+            return dataset
+        (step,) = plan.steps
+        assert isinstance(step, SkipGrams)
+        pairing = PairParts(whole=step, made=plan.made[0])
+        kept = [*filter(step.carries, dataset.columns), *pairing.inputs]
+        parts = transform(dataset, CutRows(whole=step)).select(*map(column, kept))
+        return transform(parts, pairing).drop(*pairing.inputs)

@@ -15,7 +15,6 @@ from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, to_numpy, whole
 from sparkprep.dataset.manifest import DROPPED, Shard
 from sparkprep.dataset.shards import empty_shard
 from sparkprep.dataset.staging import Staging
-from sparkprep.engine.plan import Plan
 from sparkprep.errors import InputError
 from sparkprep.formats.files.column_names import FILE, OFFSET, OWN
 from sparkprep.kernels.corpus import BySplit, MergingKernel
@@ -39,7 +38,11 @@ def write_dropped(
     passes = []
     for branch in map(_before_merging, branches):
         source = branch.source(addressed=True)
-        read = [name for name in branch.plan.inputs if name in branch.part.source.schema.names]
+        read = [
+            name
+            for name in branch.plan.inputs
+            if name in (*branch.part.source.schema.names, *branch.plan.fields)
+        ]
         own = pa.schema(
             [field for field in arrow_schema(source.schema) if field.name in read and field.name not in OWN]
         )
@@ -63,7 +66,7 @@ def write_dropped(
 def _before_merging(branch: Branch) -> Branch:
     if not (steps := branch.plan.steps) or not isinstance(last := steps[-1], MergingKernel):
         return branch
-    return replace(branch, plan=Plan.of([*steps[:-1], last.each_row()], branch.plan.given))
+    return replace(branch, plan=branch.plan.with_steps([*steps[:-1], last.each_row()]))
 
 
 @dataclass(frozen=True)

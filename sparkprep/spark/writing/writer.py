@@ -25,6 +25,7 @@ from sparkprep.engine.plan import Plan
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import type_name
 from sparkprep.kernels.column import Column
+from sparkprep.kernels.curation.splitting import HoldOut
 from sparkprep.options import Rule
 from sparkprep.spark.columns import lost_vocabularies
 from sparkprep.spark.corpus.branches import Branch
@@ -194,6 +195,9 @@ class Job:
             *(w for c in checks for w in c.warnings),
         ]
         findings = {name: fact for check in checks for name, fact in check.findings.items()}
+        for step in (stage.step() for segment in self._segments for stage in segment.stages):
+            if isinstance(step, HoldOut) and step.splits[1:]:
+                findings["shares"] = {name: getattr(step, name) for name in step.splits[1:]}
         if any(part.source.filtered == "uncounted" for part in self._parts):
             findings["uncounted_filter"] = True
         warnings += [

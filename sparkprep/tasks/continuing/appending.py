@@ -47,6 +47,11 @@ class Appending(Original):
 
     def recipe(self, kind: type[Recipe], given: Mapping[str, Any]) -> Recipe:
         old = {name: each.default for name, each in kind.settings().items()} | self.manifest.options
+        if old.get("stratify"):
+            raise ParameterError(
+                f"--append: {self.shown} was split with --stratify, so new rows could move old ones to another "
+                f"split. Instead, {_REMAKE}."
+            )
         inherited, frozen = {}, ["pipeline", "extend"]
         for name, setting in kind.settings().items() if self.manifest.task == kind.name else ():
             if name in _HELD_OUT:  # A path is input, like INPUT. A fraction belongs to the dataset.

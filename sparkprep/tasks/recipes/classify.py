@@ -7,7 +7,7 @@ from typing import Any
 import sparkprep
 from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import LABEL_NAMES, Header, Inputs
-from sparkprep.tasks.options import COLUMNS, PIPELINE, setting
+from sparkprep.tasks.options import COLUMNS, PIPELINE, SPLITS, setting
 from sparkprep.tasks.recipe import Content, Embedded, OneText, prefixed
 from sparkprep.tasks.recipes.shared.labelled import Labelled
 from sparkprep.tasks.recipes.shared.subwords import Subwords
@@ -47,9 +47,16 @@ class Classify(Labelled, Subwords, Embedded, NGrams, StopWords, OneText):
     prefix: str | None = setting(
         PIPELINE, "Text to put before each input text, both now and at serving time.", None, "TEXT"
     )
+    stratify: bool = setting(
+        SPLITS, "Hold out the same share of each label. A row may then change split as the data grows.", False
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.stratify and not any(isinstance(share, float) for share in (self.validation, self.test)):
+            raise ParameterError("--stratify needs a fraction to hold out, such as --validation 0.1.")
+        if self.stratify and self.label_type == "number":
+            raise ParameterError("--stratify needs classes, and --label-type number has none. Leave it out.")
         self.check_prefix("prefix")
         if self.ngrams and self.too_long in ("keep-tail", "window"):
             raise ParameterError(
@@ -135,6 +142,14 @@ class Classify(Labelled, Subwords, Embedded, NGrams, StopWords, OneText):
     def deduplicator(self, inputs: Inputs) -> Any:
         separator = self.label_separator if self._several else None
         return super().deduplicator(inputs).setLabelSeparator(separator)
+
+    def stratifier(self, inputs: Inputs) -> Any:
+        if not self.stratify:
+            return None
+        if not (labels := [name for name in inputs.labels if name]):
+            raise ParameterError("--stratify needs labels, and the input has none. Leave it out.")
+        separator = self.label_separator if self._several else None
+        return sparkprep.StratifiedSplitter(labelCols=labels, labelSeparator=separator, noLabel=self.no_label)
 
     def stored(self, inputs: Inputs) -> list[str]:
         return ["input_ids", *["token_type_ids"] * bool(self.pair_col), "length", "label"]

@@ -9,7 +9,7 @@ from sparkprep import Vocabulary
 from sparkprep.errors import InputError
 from sparkprep.kernels.labels.classes import IndexLabels
 from sparkprep.kernels.labels.numbers import ParseNumber
-from tests.kernels.support import layouts, lists_of, rows_of, run
+from tests.kernels.support import layouts, lists_of, plan_of, rows_of, run
 
 IDS = {"spam": 0, "1": 1, "null": 2, "NaN": 3, "None": 4, "NA": 5}
 SPELLINGS = {**{label: label for label in IDS}, " spam\xa0": "spam", "1.00": "1", "new": "new"}
@@ -72,3 +72,16 @@ def test_numbers_are_what_python_reads():
 def test_what_is_no_float32_names_its_row(text):
     with pytest.raises(InputError, match=r"row 1: NumberParser: .*(not a number|too large)"):
         numbers([None, text])
+
+
+def test_new_labels_may_share_the_id_after_the_known_ones():
+    assert run(step_of(handle_unknown="keep"), y=["new", "spam", None, "other"])["y"] == [6, 0, -100, 6]
+    numbers = IndexLabels(
+        input_col="y", output_col="y", vocabulary=Vocabulary([3, 5]), kind="multilabel", handle_unknown="keep"
+    )
+    assert run(numbers, y=[[5, 4], []])["y"] == [[1, 2], []]
+    assert plan_of([numbers], pa.table({"y": [[5]]})).columns["y"].vocabulary.tokens == [
+        "3",
+        "5",
+        "__unknown",
+    ]

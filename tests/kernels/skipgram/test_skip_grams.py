@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -12,6 +13,7 @@ from sparkprep.columnar.random import philox
 from sparkprep.errors import InputError, ParameterError
 from sparkprep.kernels.batch import Batch
 from sparkprep.kernels.skipgram import skip_grams
+from sparkprep.kernels.skipgram.parts import CutRows, PairParts
 from sparkprep.kernels.skipgram.skip_grams import SkipGrams
 from tests.kernels.support import SEEDS, WORDS, assert_shares, layouts, plan_of, rows_of, run
 
@@ -133,3 +135,15 @@ def test_a_null_key_names_its_row():
 def test_bad_options_are_refused_before_any_row(options, message):
     with pytest.raises(ParameterError, match=message):
         run(SkipGrams(input_col="ids", **options), ids=[[1]])
+
+
+@given(steps(), rows_of([2**62 + 1, 5, 7, 9], 12), st.integers(1, 5))
+def test_rows_cut_into_parts_give_the_same_pairs_and_keys(step, rows, size):
+    step = replace(step, pair_key_col="pair")
+    columns = {"words": pa.array(rows, pa.list_(pa.int64())), "key": pa.array(range(len(rows)))}
+    made = plan_of([step], pa.table(columns)).made[0]
+    whole, parts = (
+        run(step, **columns),
+        run(CutRows(whole=step, size=size), PairParts(whole=step, made=made), **columns),
+    )
+    assert {name: parts[name] for name in whole} == whole

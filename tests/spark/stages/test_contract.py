@@ -93,6 +93,7 @@ CASES = {
         "ids next",
     ),
     "SkipGramExploder": ({"inputCol": "words", "keyCol": "key", "seed": 7, "maxSkips": 3}, "words"),
+    "StratifiedSplitter": ({"inputCols": ["text"], "labelCols": ["word"], "validation": 0.5}, "text word"),
     "SubwordListTokenizer": (
         {
             "inputCols": ["words", "text"],
