@@ -12,7 +12,8 @@ from sparkprep.errors import ParameterError
 def bundle(file: str) -> None:
     """Write the zip file that spark-submit --py-files needs.
 
-    It contains sparkprep and its pure-Python dependencies. The cluster must have numpy, pandas and pyarrow.
+    It contains sparkprep and the libraries of its command line. The cluster must have numpy, pandas and pyarrow,
+    and also ftfy for --clean, pycld2 for --language and tokenizers for a model's tokenizer.
     """
     from sparkprep.spark.session.shipping import DRIVER_PACKAGES, write_bundle
 

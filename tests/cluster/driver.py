@@ -56,6 +56,8 @@ def paused_write(gate, source, output, pipeline):
                 Path(gate, "draft").rename(Path(gate, "paused"))
                 while not Path(gate, "go").exists():
                     time.sleep(0.05)
+            while task.partitionId() == 3 and not Path(gate, "paused").exists():
+                time.sleep(0.05)  # A speculative twin must not end the job before a slow first attempt stops.
             yield batch.slice(batch.num_rows - 1)
 
     rows = RowSource.of(sp.read(session(), source, partitions=4)).then(pausing).for_user()

@@ -30,6 +30,7 @@ class Index(Kernel):
     """
 
     name = "WordIndexer"
+    cheap_to_rerun = True
 
     input_col: str = setting("Column of words, or of integer item ids.")
     output_col: str = setting("Output column of ids.")
