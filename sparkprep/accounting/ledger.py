@@ -46,11 +46,12 @@ class StepLedger(_Counts):
 
 @dataclass
 class Ledger(_Counts):
-    """Totals in the input's units: read = kept + dropped, for rows, characters and tokens.
+    """Counts of what happened to the input. For rows, characters and tokens alike, read = kept + dropped.
 
-    A row is kept when any sample comes from it. `tokens_unknown` were kept, as the unknown id.
-    `tokens_added` are padding, BOS, EOS and the overlap of windows. Characters go with their row, so they show
-    the size of what is dropped before any tokens are made of it.
+    Each `*_dropped` is a dict of counts by reason. A row counts as kept if at least one sample comes from it.
+    `tokens_unknown` counts the kept tokens that became the unknown id. `tokens_added` counts padding, BOS,
+    EOS and the overlap of windows. Characters are kept or dropped with their whole row, so they show how much
+    text was dropped before tokenizing. `steps` has the counts of each stage.
 
     >>> (Ledger(rows_dropped={"too_long": 1}) + Ledger(rows_dropped={"too_long": 2})).rows_dropped
     {'too_long': 3}
@@ -84,7 +85,7 @@ class Ledger(_Counts):
 
     @property
     def rows_untokenized(self) -> dict[str, int]:
-        """By reason, the rows that were dropped before they were tokenized. No count of tokens covers them."""
+        """The number of rows dropped before tokenizing, by reason. The token counts do not include these rows."""
         first = next((place for place, step in enumerate(self.steps) if step.tokens_in), len(self.steps))
         later = {reason for step in self.steps[first + 1 :] for reason in step.rows_dropped}
         return {
@@ -98,11 +99,11 @@ class Ledger(_Counts):
         return cls(**{**data, "steps": [StepLedger(**step) for step in data["steps"]]})
 
     def noted(self, note: str) -> int:
-        """The sum of one note over all steps."""
+        """Return the total of one of the steps' `notes`, such as "rows_cut"."""
         return sum(step.notes.get(note, 0) for step in self.steps)
 
     def to_pandas(self, steps: bool = False) -> Any:
-        """Rows, tokens and characters by what became of them; with `steps`, each step's own balance."""
+        """Return a DataFrame of the counts read, kept and dropped. With `steps`, it has a row for each stage."""
         import pandas as pd  # The loader and serving start faster without it.
 
         header, rows = self._by_step() if steps else self._by_fate()

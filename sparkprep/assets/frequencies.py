@@ -15,7 +15,7 @@ from sparkprep.errors import ParameterError
 
 
 class DocumentFrequencies(Asset):
-    """Of so many `documents`, `counts[i]` hold the id `i`.
+    """The statistics for TF-IDF: `counts[i]` is how many of the `documents` contain the id `i`.
 
     >>> DocumentFrequencies([3, 1], documents=3).idf.round(2).tolist()
     [0.0, 0.69]
@@ -41,7 +41,7 @@ class DocumentFrequencies(Asset):
 
     @cached_property
     def idf(self) -> NDArray[np.float64]:
-        """MLlib's weights: log((documents + 1) / (count + 1))."""
+        """The inverse document frequency of each id, as in MLlib: log((documents + 1) / (count + 1))."""
         return np.log((self.documents + 1.0) / (self.counts + 1.0))
 
     def __len__(self) -> int:

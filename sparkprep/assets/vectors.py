@@ -33,6 +33,6 @@ class Vectors(Asset):
 
     @property
     def matrix(self) -> NDArray[np.float32]:
-        """Read-only, and not a copy."""
+        """The vectors as a read-only numpy array. Copy it if you need to change it."""
         rows = whole(self.table["vector"])
         return to_numpy(rows.flatten()).reshape(len(rows), rows.type.list_size)

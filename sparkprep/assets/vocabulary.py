@@ -24,7 +24,18 @@ _FEW = 1 << 16
 
 
 class Vocabulary(Asset):
-    """An immutable map between ids and tokens: words, item ids or class labels.
+    """An immutable map between ids and tokens, which may be words, item ids or class labels.
+
+    `vocabulary[token]` gives a token's id. `len(vocabulary)` is the largest id plus 1, which is the number of
+    rows that an embedding table needs.
+
+    Args:
+        tokens: A list of tokens in the order of their ids, or a dict from token to id. None in a list leaves
+            that id unused.
+        ids: The id of each token, if they are not to be numbered in order.
+        counts: How often each token occurs.
+        special_tokens: Tokens such as `<PAD>`. If `tokens` is a list that has none of them and `ids` is not
+            given, they get the first ids. Otherwise `with_special_tokens` adds those that are missing.
 
     >>> vocabulary = Vocabulary(["the", "cat"], special_tokens=["<PAD>", "<UNK>"])
     >>> vocabulary.tokens, vocabulary["cat"], vocabulary.unknown_id
@@ -43,11 +54,6 @@ class Vocabulary(Asset):
         counts: Sequence[int] | Ints | None = None,
         special_tokens: Sequence[str] = (),
     ) -> None:
-        """Number `tokens` in order, or as `ids` or a mapping says. None in a list is an unused id.
-
-        Special tokens that are among the tokens keep their places. If none is, and no ids are given,
-        they come first; otherwise `with_special_tokens` places the missing ones.
-        """
         if isinstance(tokens, Mapping):
             ids, tokens = list(tokens.values()), list(tokens)
         check_special_tokens("Vocabulary", special_tokens)
@@ -65,36 +71,39 @@ class Vocabulary(Asset):
 
     @property
     def words(self) -> pa.Array:
-        """The tokens that are not special, by rising id."""
+        """The tokens that are not special, as an Arrow array in the order of their ids."""
         return whole(self.table["token"])
 
     @property
     def word_ids(self) -> Ints:
+        """The id of each of `words`."""
         return to_numpy(whole(self.table["id"]))
 
     @property
     def special_tokens(self) -> dict[str, int]:
+        """A dict from each special token to its id."""
         return dict(self.facts["specials"])
 
     @property
     def tokens(self) -> list[Any]:
-        """The token of each id; None where an id is unused."""
+        """All the tokens, as a list indexed by id. An unused id has None."""
         return self._tokens.tolist()
 
     @cached_property
     def counts(self) -> Ints:
-        """How often each id's token came in the training data; 0 for special tokens and where not known."""
+        """How often each id occurred in the training data. Special tokens and unknown counts are 0."""
         counts = np.zeros(len(self), np.int64)
         counts[self.word_ids] = to_numpy(whole(self.table["count"]))
         return counts
 
     @cached_property
     def pad_id(self) -> int | None:
+        """The id of the padding token, such as `<PAD>` or `[PAD]`, or None if there is none."""
         return self._special_id("pad")
 
     @cached_property
     def unknown_id(self) -> int | None:
-        """The id of the special token spelled `<UNK>`, `[UNK]`, `<unk>`, `<OOV>` or the like."""
+        """The id of the unknown token, such as `<UNK>`, `[UNK]` or `<OOV>`, or None if there is none."""
         return self._special_id("unk", "unknown", "oov")
 
     def __len__(self) -> int:
@@ -132,7 +141,7 @@ class Vocabulary(Asset):
         return html_block(type(self).__name__, caption, html_table(names, rows))
 
     def to_pandas(self) -> Any:
-        """A row for each id in use, indexed by it: its `token`, its `count` and whether it is `special`."""
+        """Return a DataFrame indexed by id, with the columns `token`, `count` and `special`."""
         import pandas as pd  # The loader and serving start faster without it.
 
         specials = self.special_tokens
@@ -145,13 +154,14 @@ class Vocabulary(Asset):
         return pd.DataFrame(columns, pd.Index(ids, name="id")).sort_index()
 
     def to_dict(self) -> dict[Any, int]:
+        """Return a dict from each token to its id, including the special tokens."""
         return {
             **self.special_tokens,
             **dict(zip(self.words.to_pylist(), self.word_ids.tolist(), strict=True)),
         }
 
     def decode(self, ids: Any) -> Any:
-        """The tokens of ids, in lists of the same shape. A negative id, such as -100, gives None."""
+        """Convert ids to tokens, in nested lists of the same shape. A negative id, such as -100, gives None."""
         ids = whole_ids(ids)
         if ids.size and ids.max() >= len(self):
             raise ParameterError(f"Id {ids.max()} is outside this vocabulary of {len(self):,} ids.")
@@ -160,14 +170,14 @@ class Vocabulary(Asset):
         return tokens.tolist()
 
     def text(self, ids: Any, separator: str = " ") -> str:
-        """One row of ids as text, without its special tokens but for the unknown one."""
+        """Convert one row of ids to text. Special tokens are left out, except the unknown token."""
         hidden = [id_ for id_ in self.facts["specials"].values() if id_ != self.unknown_id]
         ids = whole_ids(ids)
         return separator.join(map(str, self.decode(ids[(ids >= 0) & ~np.isin(ids, hidden)])))
 
     @cached_property
     def lookup(self) -> Lookup:
-        """A function from an Arrow array of tokens to their ids, with -1 for the unknown."""
+        """A function that converts an Arrow array of tokens to ids. A token that is not known gives -1."""
         words, ids = self.words, self.word_ids
         if is_string(words.type) and (specials := self.special_tokens):
             words = pa.concat_arrays([words, pa.array(list(specials), words.type)])
@@ -175,8 +185,11 @@ class Vocabulary(Asset):
         return Lookup(words, ids)
 
     def with_special_tokens(self, special_tokens: Sequence[str]) -> Vocabulary:
-        """Keep every id. A missing special token takes its place in the list as its id if that is free,
-        and else the id after the largest."""
+        """Return a vocabulary that has these special tokens. No existing id changes.
+
+        A new token's id is its position in `special_tokens` if that id is free, and otherwise the largest id
+        plus 1.
+        """
         words, found = _separate(self.words, special_tokens)
         specials = self.special_tokens | {token: int(self.word_ids[place]) for token, place in found.items()}
         for place, token in enumerate(special_tokens):
@@ -187,7 +200,7 @@ class Vocabulary(Asset):
         return self.from_table(table, specials=dict(sorted(specials.items(), key=lambda item: item[1])))
 
     def extend(self, words: pa.Array, counts: Ints) -> Vocabulary:
-        """Keep every id, and number the words that are new from the largest id plus 1, in the order given."""
+        """Return a vocabulary with the new ones of `words` added at the end, in order. No existing id changes."""
         if not self.table.num_rows:
             empty = self.table.set_column(0, "token", words.slice(0, 0))
             self = self.from_table(empty, **self.facts)

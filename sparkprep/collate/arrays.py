@@ -67,16 +67,8 @@ def expand(
 ) -> Arrays:
     """The second half of `to_arrays`. A null row is all padding.
 
-    one_hot, embed  Columns of ids to give as float32 one-hot rows, or as their pretrained vectors.
-    dense           Columns of MLlib vectors to give as float32 matrices. Any other gives the arrays of a CSR
-                    matrix: `<name>_data`, `<name>_indices`, `<name>_indptr` and `<name>_shape`.
-    trim            Cut the padding that every row has.
-    attention       For packed blocks. "padding": `attention_mask` hides only the padding. "positions": no
-                    mask, so that the model finds the documents in `position_ids` or in FlashAttention's
-                    cumulative lengths. "flash": the same, as one row with no padding. "block": the mask is
-                    additive, [rows, 1, width, width], and replaces the model's own.
-    label_masks     Add `<name>_mask` for each label, multilabel and number: which rows have one.
-    masks           For a masked language model: how to hide tokens. It adds `labels`.
+    `masks` says how to mask tokens for a masked language model, and adds `labels`. `Dataset.batches`
+    describes the other options.
     """
     _ATTENTION.check("attention", attention)
     arrays: Arrays = {}

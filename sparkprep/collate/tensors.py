@@ -14,7 +14,11 @@ Tensors = dict[str, Any]
 
 
 def to_tensors(arrays: Mapping[str, NDArray[Any]]) -> Tensors:
-    """Integers become int64, as losses want. What no tensor can hold, such as text, becomes a list."""
+    """Convert a batch of numpy arrays to PyTorch tensors.
+
+    Integers become int64, which PyTorch's losses need. Values that a tensor cannot hold, such as text, become
+    lists.
+    """
     return {name: _tensor(name, array) for name, array in arrays.items()}
 
 

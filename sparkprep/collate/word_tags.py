@@ -16,11 +16,19 @@ from sparkprep.kernels.column import IGNORE
 def word_tags(
     predicted: Iterable[tuple[Mapping[str, Any], Any]], key: str, tags: Vocabulary | None = None
 ) -> dict[Any, list[Any]]:
-    """For each value of the kept column `key`, the tag of every word of that row.
+    """Convert a tagger's predictions for subwords and windows to one tag for each original word.
 
-    `predicted` gives pairs of a batch and its predictions: ids [rows, length] or scores [rows, length, tags].
-    Batches may come in any order. A word takes what was predicted where training puts its label.
-    With `tags`, the result has their names. A word that was cut off or has no piece gets None, or -100.
+    Each word gets the prediction at its first subword. A word that was truncated or has no subwords gets
+    -100, or None if `tags` is given.
+
+    Args:
+        predicted: Pairs of a batch and its predictions, in any order. Predictions are ids of shape [rows,
+            length] or scores of shape [rows, length, tags].
+        key: The name of a kept column that identifies each input row.
+        tags: The vocabulary of tags. If it is given, the result has tag names instead of ids.
+
+    Returns:
+        A dict from each value of `key` to the tags of that row's words.
 
     >>> batch = {"id": [7], "word_ids": [[-1, 0, 0, 2]], "word_starts": [[0, 1, 0, 1]], "word_count": [3]}
     >>> word_tags([(batch, [[0, 1, 0, 0]])], "id", Vocabulary(["O", "LOC"]))

@@ -68,7 +68,7 @@ def check_output(root: Location, overwrite: bool) -> None:
 
 
 def manifest_mark(root: Location) -> str:
-    """Tells one commit in this folder from another. It is empty if there is none."""
+    """A hash that identifies the folder's current commit, or "" if there is no manifest."""
     try:
         return hashlib.blake2b((root / MANIFEST).read(), digest_size=8).hexdigest()
     except FileNotFoundError:
@@ -78,8 +78,9 @@ def manifest_mark(root: Location) -> str:
 class Output:
     """One run's claim on a folder. Leaving the `with` block without a commit removes all that the run wrote.
 
-    A run that builds on what it found there gives that manifest's mark as `base`. One that gives the runs that it
-    `resumes`, even if they are none, uses their staged files, and leaves its finished work if it fails.
+    A run that builds on an existing dataset passes that dataset's `manifest_mark` as `base`. With --resume,
+    `resumes` lists the stopped runs whose staged files this one uses. Unless it is None, a run that fails
+    leaves its finished work behind.
     """
 
     def __init__(

@@ -49,9 +49,17 @@ class Exported:
 
 
 def export(dataset: PathLike, output: PathLike, *, to: Target, overwrite: bool = False) -> Exported:
-    """Write each split's documents as token files for Megatron or nanoGPT, or the tokenizer for transformers.
+    """Convert a dataset to the files that Megatron, nanoGPT or transformers reads.
 
-    `output` is a new or empty folder; with `overwrite`, also that of an earlier export.
+    Args:
+        dataset: The dataset's folder.
+        output: A new or empty folder.
+        to: "megatron" and "nanogpt" write each split as token files. They need whole documents, such as those
+            of `lm --pack documents`. "tokenizer" writes the dataset's tokenizer for transformers.
+        overwrite: Replace an earlier export in `output`.
+
+    Returns:
+        A summary of what was written.
     """
     Rule.of(Target).check("--to", to)
     root, out = Location.of(dataset), output_location(output)

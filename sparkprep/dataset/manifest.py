@@ -34,7 +34,7 @@ class Shard:
     path: str  # Relative to the dataset.
     rows: int
     bytes: int
-    checksum: str  # Of the whole file, as `formats.shards.checksum` gives it.
+    checksum: str  # Of the whole file, as `shards.checksum` gives it.
     footer_checksum: str  # Of the file's Parquet metadata, with the 8 bytes that follow it.
 
 
@@ -198,7 +198,7 @@ def _decode(text: str) -> pa.Schema:
 
 def _describe_split(split: Split) -> dict[str, Any]:
     facts = asdict(replace(split, profile=Profile())) | {"profile": split.profile.to_dict()}
-    # Beside the ledger, where the first reader of this format passes over them.
+    # These are stored outside the ledger, because older releases refuse a ledger with unknown keys.
     characters = [name for name in facts["ledger"] if name.startswith("characters_")]
     return facts | {"characters": {name: facts["ledger"].pop(name) for name in characters}}
 

@@ -52,7 +52,7 @@ def read_pipeline(root: Location) -> tuple[Manifest, list[Kernel]]:
 
 
 def plan_meaning(root: Location, plan: str) -> list[dict[str, Any]]:
-    """The plan's steps less the options that have their defaults, so that a kernel may gain a field."""
+    """The plan's steps without the options that have their default, so that a new field changes no plan."""
     steps = _described(root, plan)
     for step in steps:
         defaults = _defaults(Kernel.registry.get(step["kernel"], Kernel))
@@ -77,9 +77,13 @@ def _defaults(kernel: type[Kernel]) -> dict[str, Any]:
 
 def _described(root: Location, plan: str) -> list[dict[str, Any]]:
     steps = _read(root, plan)
-    for module in pkgutil.walk_packages(kernels.__path__, f"{kernels.__name__}."):
-        import_module(module.name)  # Ours register as they are defined.
+    _register_kernels()
     return steps
+
+
+def _register_kernels() -> None:
+    for module in pkgutil.walk_packages(kernels.__path__, f"{kernels.__name__}."):
+        import_module(module.name)  # A kernel registers itself as it is defined.
 
 
 def _read(root: Location, plan: str) -> list[dict[str, Any]]:
@@ -110,6 +114,5 @@ def _step(described: dict[str, Any], assets: AssetStore | Mapping[str, Asset], r
 
 def step_of(described: dict[str, Any], assets: Mapping[str, Asset], root: Location) -> Kernel:
     """One step of a plan that is kept elsewhere, as a saved stage's is."""
-    for module in pkgutil.walk_packages(kernels.__path__, f"{kernels.__name__}."):
-        import_module(module.name)
+    _register_kernels()
     return _step(described, assets, root)

@@ -57,7 +57,7 @@ class Staging:
                 raise
 
     def _check(self) -> None:
-        # The driver knows better if its run was taken over, and a finished run hears no error.
+        # If the run was taken over, the driver reports that instead. If it has ended, nobody sees this error.
         if not self.is_owner():
             raise DatasetError(f"An executor does not see what the driver wrote in {self.root}. {UNSHARED}")
 

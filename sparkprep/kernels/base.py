@@ -37,9 +37,11 @@ ANYTHING = Kind("anything", lambda type_: True)
 
 @dataclass(frozen=True, kw_only=True)
 class Kernel:
-    """Subclass as a frozen dataclass whose fields are JSON values or assets; write `describe` and `run`.
+    """The computation of one stage, as a pure function over Arrow arrays.
 
-    Defining a subclass with a `name` registers it, which is how a saved plan finds it.
+    Subclass it as a frozen dataclass whose fields are JSON values or assets, such as a `Vocabulary`, and
+    implement `describe` and `run`. Defining a subclass with a `name` registers it, so that a saved pipeline
+    can find it.
     """
 
     name: ClassVar[str]  # The stage's name, in messages, ledgers and saved plans.
@@ -47,9 +49,7 @@ class Kernel:
     takes_nulls: ClassVar[bool] = False  # Whether a row whose main input is null still makes a sample.
     in_place: ClassVar[bool] = False  # Whether an output may replace the main input.
     merges_rows: ClassVar[bool] = False  # Whether it needs the whole corpus, so that no `Runner` can run it.
-    training_only: ClassVar[bool] = (
-        False  # Whether it only selects training rows, so that no dataset saves it.
-    )
+    training_only: ClassVar[bool] = False  # Whether it only selects training rows. If so, it is not saved.
     cheap_to_rerun: ClassVar[bool] = False  # Whether later stages of `transform` make its output again.
     registry: ClassVar[dict[str, type[Kernel]]] = {}
 
@@ -61,59 +61,64 @@ class Kernel:
 
     @property
     def inputs(self) -> list[str]:
+        """The names of the columns that this step reads, with the main one first."""
         named = [getattr(self, field) for field in self.reads]
         return [name for value in named if value for name in ([value] if isinstance(value, str) else value)]
 
     @property
     def changes_rows(self) -> bool:
-        """Whether `run` may drop or multiply rows. If not, a runner skips it where nobody wants its columns.
+        """Whether `run` may drop or multiply rows. If not, the step is skipped when its output is not needed.
 
-        Our own kernels say when they do. Any other is taken to, unless it sets `changes_rows = False`.
+        This is True for your own kernel, unless it sets `changes_rows = False`.
         """
         return not type(self).__module__.startswith("sparkprep.")
 
     @property
     def texts(self) -> list[str]:
-        """The inputs whose characters the ledger counts, if they hold any."""
+        """The input columns whose characters the ledger counts, if they hold text."""
         return self.inputs[:1]
 
     @property
     def splits(self) -> tuple[str, ...]:
-        """If `run` gives each row a split, those that the dataset has even when no row goes to them."""
+        """For a kernel that assigns splits, those that the dataset must have even if no row goes to them."""
         return ()
 
     @property
     def sees_held_out(self) -> bool:
-        """Whether it runs on the rows that were held out before it, by their input or by an earlier step."""
+        """Whether this step also runs on rows that are already in validation or test."""
         return not self.splits
 
     def carries(self, name: str) -> bool:
-        """Whether an input column is still there after this step."""
+        """Whether the input column `name` is still there after this step."""
         return True
 
     def saved(self) -> Kernel | None:
-        """What a dataset's pipeline keeps of this step. A filter that also changes the text keeps that part."""
+        """The step that is saved with a dataset in place of this one, or None if this one only selects rows.
+
+        A filter that also changes the text returns a step that makes only that change.
+        """
         return None if self.training_only else self
 
     def hidden(self, texts: pa.Array) -> pa.Array:
-        """Strings without what this step takes out of the samples for privacy, for wherever else they show."""
+        """Apply this step's masking of private data to `texts`, which will appear in reports or dropped rows."""
         return texts
 
     def describe(self, columns: Schema) -> dict[str, Column]:
-        """Check the options and the input columns, and say what the new columns are. No row is seen."""
+        """Check the options and the input columns, and return the new columns by name. No rows are read."""
         raise NotImplementedError
 
     def run(self, batch: Batch) -> Result:
+        """Compute the new columns for one batch of rows. The result also says which rows are dropped, and why."""
         raise NotImplementedError
 
     def row_bytes(self, batch: Batch) -> Ints | int:
-        """About how much memory `run` needs for each row. The runner cuts batches by it."""
+        """Estimate the bytes of memory that `run` needs for each row. The runner sizes its batches by this."""
         return 0
 
     def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
-        """This step for rows with these columns: None without its main input, if that is optional.
+        """Adapt this step to the columns that are present, or return None if its optional main input is absent.
 
-        When serving `unlabelled` rows, labels are optional, and so is a branch that starts from them.
+        `unlabelled` is True at serving time. The label column and the main input are then optional.
         """
         absent = [
             field
@@ -128,15 +133,20 @@ class Kernel:
         return replace(self, **cleared) if absent else self
 
     def expect(self, columns: Schema, name: str, kind: Kind) -> Column:
+        """Return the column `name`, or raise a `ParameterError` if it is missing or is not of this `kind`.
+
+        `sparkprep.kernels.base` defines the kinds `TEXT`, `WORDS`, `IDS`, `TOKENS` and `ANYTHING`.
+        """
         return expect(self.name, columns, name, kind)
 
     def check_distinct(self, *outputs: str | None) -> None:
+        """Raise a `ParameterError` if two of these output columns have the same name."""
         for name in outputs:
             if name and outputs.count(name) > 1:
                 self.refuse(f"two output columns are both named {name!r}. Rename one.")
 
     def check_tokens(self, name: str, type_: pa.DataType, known: pa.DataType) -> None:
-        """Refuse to look numbers up among words, or words among numbers."""
+        """Raise a `ParameterError` if the column holds numbers and the vocabulary words, or the reverse."""
         if is_string(type_.value_type if is_list(type_) else type_) != is_string(known):
             self.refuse(
                 f"column {name!r} holds {type_name(type_)}, but the vocabulary holds "
@@ -144,6 +154,7 @@ class Kernel:
             )
 
     def refuse(self, message: str) -> NoReturn:
+        """Raise a `ParameterError` with this message, after the stage's name."""
         raise ParameterError(f"{self.name}: {message}")
 
 

@@ -17,7 +17,7 @@ Columns = dict[str, "pa.Array | Ragged"]
 
 @dataclass
 class Batch:
-    """Columns of one length. Lists stay `Ragged` between steps until someone wants them as Arrow."""
+    """The rows that a kernel receives: `size` rows, stored by column. `batch[name]` gives an Arrow array."""
 
     columns: Columns
     size: int
@@ -26,7 +26,10 @@ class Batch:
         return as_arrow(self.columns[name])
 
     def ragged(self, name: str, spans: bool = False) -> Ragged:
-        """A list column. With `spans`, its values may be `Words` instead of an Arrow array."""
+        """Return a list column as `Ragged`. A null inside a list is an error.
+
+        With `spans`, the values may be `Words`, which point into the text, instead of an Arrow array.
+        """
         rows = self.columns[name]
         if not isinstance(rows, Ragged):
             rows = Ragged.of(rows)
@@ -72,21 +75,24 @@ class Flow:
 
 @dataclass
 class Result:
-    """A kernel's new columns, and its account of what it did."""
+    """What a kernel's `run` returns: its new columns, and the counts that the ledger needs.
+
+    Most kernels need only `Result({name: array})`. A filter can use `Result.dropping`.
+    """
 
     columns: Columns
     flows: list[Flow] | None = None  # None: the first input's tokens went to the first output.
     repeats: Ints | None = None  # How many output rows each input row gave. None: one each.
     dropped: dict[str, Bools] = field(default_factory=dict)  # By reason: the input rows that gave none.
-    notes: dict[str, int] = field(default_factory=dict)  # Counts that change no balance.
+    notes: dict[str, int] = field(default_factory=dict)  # Other counts, such as of truncated rows.
     tallies: dict[str, tuple[pa.Array, int]] = field(default_factory=dict)  # Values to count, and a weight.
-    splits: Ints | None = None  # Where each row goes, as a place in SPLITS. None: it stays in its split.
+    splits: Ints | None = None  # Where each row goes, as an index into SPLITS. None: it stays in its split.
     more: Iterator[Result] | None = None  # Further output of the same input rows, made when it is wanted.
-    details: dict[int, str] = field(default_factory=dict)  # By dropped row: what its example should add.
+    details: dict[int, str] = field(default_factory=dict)  # By dropped row: more on why, for the report.
 
     @classmethod
     def dropping(cls, reasons: pa.Array) -> Result:
-        """The result of a filter, given why each row goes. A row whose reason is null stays.
+        """Make a filter's result from the reason for dropping each row. A row whose reason is null is kept.
 
         >>> Result.dropping(pa.array([None, "too_short"])).repeats.tolist()
         [1, 0]

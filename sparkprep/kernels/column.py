@@ -17,18 +17,19 @@ Role = Literal["ids", "targets", "label", "multilabel", "number", "length", "tex
 
 @dataclass(frozen=True)
 class Column:
-    """A column's type and meaning. Kernels derive it step by step; the manifest keeps it for the loader.
+    """A column's type and meaning. A kernel's `describe` returns these, and the manifest stores them.
 
     Roles:
-        ids         token ids that a model reads: a list a row, or one id a row
-        targets     one id to predict at each position of an `ids` column; `IGNORE` where no loss applies
-        label       one class id a row; `IGNORE` when the row has none
-        multilabel  a list of class ids a row; null when the row has none
-        number      a value to regress on; NaN when the row has none
-        length      how many positions of a padded column are not padding
-        text_lengths  the length of each of the separate texts that a column of ids holds end to end
-        split       train, validation or test; estimators learn from train alone, and `write` sorts rows by it
-        other       anything else, such as a column carried through from the input
+        ids: Token ids that a model reads, as a list or a single id in each row.
+        targets: An id to predict at each position of an `ids` column, or -100 where no loss applies.
+        label: One class id, or -100 if the row has no label.
+        multilabel: A list of class ids, or null if the row has no label.
+        number: A regression target, or NaN if the row has none.
+        length: The length of a padded column's row before padding.
+        text_lengths: The length of each text, where a column of ids holds several texts end to end.
+        split: train, validation or test. Estimators learn only from train, and `write` sends each row to its
+            split.
+        other: Anything else, such as a column that is copied from the input.
     """
 
     type: pa.DataType
@@ -40,5 +41,5 @@ class Column:
     pad_id: int | None = None
     pad_side: str | None = None
     start_id: int | None = None  # Set on a translation target: the first of its `decoder_input_ids`.
-    mask_id: int | None = None  # Set for a masked language model: the loader hides some ids behind this one.
+    mask_id: int | None = None  # Set for a masked language model: the id that the loader masks tokens with.
     vector_size: int | None = None  # Of MLlib vectors, if known. Their `vocabulary` names each place.

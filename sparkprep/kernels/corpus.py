@@ -24,7 +24,11 @@ BySplit = Iterator[tuple[str, pa.RecordBatch]]
 
 @dataclass(frozen=True, kw_only=True)
 class CorpusKernel(Kernel):
-    """Write `describe_keys` and `keys`. Unless you write `apply` too, it drops the rows that get a reason."""
+    """The kernel of a stage that must see other rows. Implement `describe_keys` and `keys`.
+
+    By default, it drops each row to which the stage's `decide` gives a reason. Override `apply` to do
+    something else.
+    """
 
     training_only = True
     applies: ClassVar[bool] = True  # False for a check, which reports findings and changes no row.
@@ -34,11 +38,11 @@ class CorpusKernel(Kernel):
         return self.applies
 
     def describe_keys(self, columns: Schema) -> dict[str, Column]:
-        """Check the options and the input columns, and say what the keys are. No row is seen."""
+        """Check the options and the input columns, and return the key columns by name. No rows are read."""
         raise NotImplementedError
 
     def keys(self, batch: Batch) -> Columns:
-        """The keys of each row."""
+        """Compute the key columns for one batch, such as a hash of each row. Keep them small: they are shuffled."""
         raise NotImplementedError
 
     def describe(self, columns: Schema) -> dict[str, Column]:
@@ -46,7 +50,11 @@ class CorpusKernel(Kernel):
         return {}
 
     def apply(self, batch: Batch, decisions: Batch) -> Result:
-        """`decisions` has the columns that the stage decided on, with null for a row that it left out."""
+        """Carry out the stage's decisions on one batch.
+
+        `decisions` has a row for each row of `batch`, with the columns of `Decision.rows`. They are null
+        where the decision did not mention the row.
+        """
         return Result.dropping(decisions["reason"])
 
 

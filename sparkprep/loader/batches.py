@@ -18,7 +18,7 @@ STATE_FORMAT = 1  # Raise it when the order of an epoch changes, or old states w
 
 
 class Batches(Iterator[Arrays]):
-    """What `Dataset.batches` returns. `len` is its number of batches, counting those already taken."""
+    """The iterator that `Dataset.batches` returns. `len` counts all its batches, including those already taken."""
 
     def __init__(
         self,
@@ -67,11 +67,11 @@ class Batches(Iterator[Arrays]):
         return batch
 
     def close(self) -> None:
-        """Free the buffer and the threads now. Iterating again reads on from the same place."""
+        """Free the buffer and the threads now. If you iterate again, it continues from the same place."""
         self._cursor: Cursor | None = None
 
     def seek(self, step: int) -> None:
-        """Make `step` the next one, without reading those before it."""
+        """Go to batch number `step`, counted from 0, without reading the batches before it."""
         worker, workers = self._worker
         share, extra = divmod(self._schedule.steps, workers)
         first = worker * share + min(worker, extra)
@@ -80,13 +80,16 @@ class Batches(Iterator[Arrays]):
         self.close()
 
     def for_worker(self, worker: int, workers: int) -> Batches:
-        """Keep only one worker's contiguous share of the steps, so that it reads only its share."""
+        """Restrict this iterator to the consecutive batches of worker number `worker` of `workers`, and return it."""
         self._worker = worker, workers
         self.seek(0)
         return self
 
     def state_dict(self) -> dict[str, Any]:
-        """Small JSON. Ranks that have taken as many steps have equal states."""
+        """Return the position in the epoch, as a small dict that can be saved as JSON.
+
+        Ranks that have taken the same number of steps have equal states, so it is enough to save one.
+        """
         return {
             "format": STATE_FORMAT,
             "dataset": self._dataset,
@@ -98,7 +101,11 @@ class Batches(Iterator[Arrays]):
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Go on from a state. With another batch size or world size, the unused rows are shared anew."""
+        """Resume from the result of `state_dict`.
+
+        If the batch size or the world size has changed, the remaining samples are divided among the ranks
+        again.
+        """
         try:
             format_, dataset, order = state["format"], state["dataset"], Order(**state["order"])
             layout, worker, step = tuple(state["layout"]), tuple(state["worker"]), int(state["step"])

@@ -39,9 +39,13 @@ def load(
     *,
     filesystem: fs.FileSystem | None = None,
 ) -> Dataset:
-    """Open one split of a dataset, or of several that share a pipeline. No shard is read yet.
+    """Open one split of a dataset. No samples are read until you ask for them.
 
-    `path` is a folder or a URI that pyarrow opens; with `filesystem`, a path within that file system.
+    Args:
+        path: The dataset's folder, or a URI that pyarrow can open. A list of datasets that were made with the
+            same pipeline is read as one.
+        split: The split to open, such as "train" or "validation".
+        filesystem: A pyarrow file system. If it is given, `path` is a path within it.
     """
     paths = path if isinstance(path, Sequence) and not isinstance(path, str) else [path]
     if not paths:
@@ -51,7 +55,11 @@ def load(
 
 
 class Dataset:
-    """Prepared samples. `sparkprep.load` makes one. Of several datasets, `manifest` is the first one's."""
+    """The samples of one split, as `sparkprep.load` and the tasks return them.
+
+    `len` gives the number of samples, and `columns` describes each stored column. `manifest` describes the
+    whole dataset. If several datasets were loaded as one, it is that of the first.
+    """
 
     def __init__(self, parts: Sequence[tuple[Location, Manifest]], split: str) -> None:
         first, self.manifest = parts[0]
@@ -80,7 +88,11 @@ class Dataset:
 
     @property
     def ledger(self) -> Ledger:
-        """Of several datasets, the sum. It has `steps` only if they all ran the same ones."""
+        """The counts of the rows and tokens that this split read, kept and dropped.
+
+        If several datasets were loaded as one, their ledgers are added up. The sum has `steps` only if they
+        all ran the same steps.
+        """
         ledgers = [split.ledger for split in self._splits]
         if len({tuple(step.stage for step in ledger.steps) for ledger in ledgers}) > 1:
             ledgers = [replace(ledger, steps=[]) for ledger in ledgers]
@@ -88,10 +100,12 @@ class Dataset:
 
     @property
     def vocabularies(self) -> dict[str, Vocabulary]:
+        """The vocabulary of each column that has one, by column name, such as "input_ids" or "label"."""
         return {name: c.vocabulary for name, c in self.columns.items() if c.vocabulary is not None}
 
     @property
     def vectors(self) -> dict[str, Vectors]:
+        """The pretrained vectors of each column that has them, by column name. `--vectors` stores them."""
         return {name: c.vectors for name, c in self.columns.items() if c.vectors is not None}
 
     def batches(
@@ -116,15 +130,38 @@ class Dataset:
         mask_share: float | None = None,
         whole_words: bool = False,
     ) -> Batches:
-        """One epoch, as dicts of numpy arrays. Over all ranks each sample comes once, in as many steps.
+        """Iterate over one epoch. Each batch is a dict of numpy arrays.
 
-        state            From the iterator's `state_dict()`. It brings its own order: shuffle, seed and epoch.
-        group_by_length  Put rows of like length together, so that `trim` cuts more.
-        buffer_bytes     How much is shuffled together. Memory peaks at a few times this.
-        mask_share       For `mlm`: the share of tokens to predict, 0.15 by default. With 0 nothing is hidden.
-        whole_words      For `mlm`: choose all the pieces of a word together.
+        Each sample goes to exactly one rank, and all ranks take the same number of steps.
 
-        `sparkprep.collate.arrays.expand` describes one_hot, embed, dense, trim, attention and label_masks.
+        Args:
+            batch_size: The number of samples in a batch, on each rank.
+            shuffle: Whether to shuffle the samples. If False, they come in stored order.
+            seed: The seed of the shuffle. Give every rank the same one.
+            epoch: The number of the epoch. Each epoch has a different order.
+            drop_last: Leave out the samples that do not fill a last batch on every rank.
+            rank: This process's number in distributed training, from 0.
+            world_size: The number of processes that share the epoch.
+            one_hot: Columns of ids to return as float32 one-hot vectors.
+            embed: Columns of ids to return as their pretrained vectors.
+            state: The result of `state_dict()` on an earlier iterator, to resume from. It also restores
+                `shuffle`, `seed` and `epoch`.
+            dense: Columns of MLlib vectors to return as float32 matrices. Other such columns come as the
+                arrays of a CSR matrix: `<name>_data`, `<name>_indices`, `<name>_indptr` and `<name>_shape`.
+            trim: Pad each batch only to the length of its longest row.
+            group_by_length: Put rows of similar length in the same batch, so that `trim` removes more
+                padding.
+            attention: How the documents of a packed block are kept separate. With "padding" they are not, and
+                `attention_mask` hides only the padding. "positions" returns no mask, so the model finds the
+                documents from `position_ids` or FlashAttention's cumulative lengths. "flash" does the same,
+                with the whole batch as one unpadded row. "block" returns an additive mask of shape [rows, 1,
+                width, width].
+            label_masks: For each label column, add `<name>_mask`, which is true for the rows that have a
+                label.
+            buffer_bytes: The size of the shuffle buffer. Peak memory is a few times this.
+            mask_share: For an `mlm` dataset, the fraction of tokens to predict. The default is 0.15, and 0
+                turns masking off.
+            whole_words: For an `mlm` dataset, mask all the subwords of a word together.
         """
         batch_size, world_size = _integer("batch_size", batch_size, 1), _integer("world_size", world_size, 1)
         if _integer("rank", rank, 0) >= world_size:
@@ -161,7 +198,7 @@ class Dataset:
         return batches
 
     def head(self, n: int = 5) -> pa.Table:
-        """The first `n` rows, as stored."""
+        """Return the first `n` samples as an Arrow table."""
         tables, missing = [nullable(self._source.schema).empty_table()], _integer("n", n, 0, "head")
         stream = self._source.stream(min(n, 1 << 16))
         while missing and (table := next(stream, None)) is not None:
@@ -170,25 +207,33 @@ class Dataset:
         return pa.concat_tables(tables[1:] or tables)
 
     def to_arrow(self) -> pa.Table:
-        """Every row, as stored, in memory."""
+        """Read all the samples into memory as an Arrow table."""
         return self.head(len(self))
 
     def to_pandas(self) -> Any:
-        """Every row, as stored, in memory. Integers with nulls stay exact, as objects."""
+        """Read all the samples into a pandas DataFrame.
+
+        An integer column with nulls gets the dtype `object`, so that no value is rounded.
+        """
         return self.to_arrow().to_pandas(integer_object_nulls=True)
 
     def to_spark(self, spark: Any) -> Any:
-        """Every row, as stored, as a Spark DataFrame whose columns keep their roles and vocabularies."""
+        """Return the samples as a Spark DataFrame. Its columns keep their roles and vocabularies."""
         # By name, since all else in the loader works without pyspark.
         return import_module("sparkprep.spark.datasets").frame_of(spark, self._source)
 
     def to_huggingface(self, cache_dir: PathLike | None = None, *, prompt_apart: bool = False) -> Any:
-        """A memory-mapped `datasets.Dataset` without padding, for TRL and the Trainer's collators.
+        """Return a memory-mapped `datasets.Dataset` without padding, for TRL and the Trainer's collators.
 
-        It has `input_ids`, `labels`, `length`, the `seq_lengths` of packed blocks, and the kept columns.
-        Preference pairs have whole `chosen_ids` and `rejected_ids`, for a reward model. With `prompt_apart`,
-        for DPO, those are the replies alone, and `prompt_ids` is what comes before both.
-        Its file is written once, to `cache_dir` or else `~/.cache/sparkprep`.
+        Its columns are `input_ids`, `labels`, `length`, the kept columns and, for packed blocks,
+        `seq_lengths`. Preference pairs have `chosen_ids` and `rejected_ids`, each with the prompt, as a
+        reward model needs them.
+
+        Args:
+            cache_dir: Where to keep the memory-mapped file, which is written once. The default is
+                `~/.cache/sparkprep`.
+            prompt_apart: For DPO, put the prompt in `prompt_ids`, and only the replies in `chosen_ids` and
+                `rejected_ids`.
         """
         return to_huggingface(self._source, cache_dir, prompt_apart)
 

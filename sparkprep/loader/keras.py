@@ -17,11 +17,18 @@ from sparkprep.loader.dataset import Dataset
 
 
 class KerasBatches(PyDataset):
-    """`(x, y, sample_weight)`, in a new order each epoch. Where no loss applies, `y` and its weight are 0.
+    """Batches of `(x, y, sample_weight)` for Keras 3, in a new order each epoch.
 
-    x        One key of a batch, or several for a dict. By default, the ids that the model reads.
-    y        By default, the targets or else the label. Without either, batches are `(x,)`.
-    options  Those of `Dataset.batches`. For `predict`, pass `shuffle=False`.
+    At positions that have no label, both `y` and its weight are 0.
+
+    Args:
+        data: The split to read.
+        batch_size: The number of samples in a batch.
+        x: The name of the input array, or a list of names for a dict of inputs. The default is the token ids.
+        y: The name of the array to predict. The default is the targets, or else the label. If the dataset has
+            neither, each batch is `(x,)`.
+        epoch: The epoch to start from.
+        options: Other arguments of `Dataset.batches`. For `predict`, pass `shuffle=False`.
     """
 
     def __init__(

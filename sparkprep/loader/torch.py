@@ -32,10 +32,11 @@ _USE_LOADER = "Use sparkprep.loader.torch.TorchLoader in place of DataLoader(Tor
 
 
 class TorchBatches(IterableDataset[Tensors]):
-    """Whole batches for `DataLoader(..., batch_size=None)`. `options` are those of `Dataset.batches`.
+    """A PyTorch dataset of whole batches, for `DataLoader(..., batch_size=None)`.
 
-    The rank and world size come from `torch.distributed`, or else from torchrun's environment.
-    Under Accelerate's `prepare`, rank 0 reads for every rank.
+    `options` are the arguments of `Dataset.batches`. The rank and world size come from `torch.distributed`,
+    or else from torchrun's environment variables. After Accelerate's `prepare`, rank 0 reads the batches of
+    every rank.
     """
 
     def __init__(self, data: Dataset, batch_size: int, *, epoch: int = 0, **options: Any) -> None:
@@ -51,7 +52,7 @@ class TorchBatches(IterableDataset[Tensors]):
         self._batches()  # A wrong option fails here, not in a worker.
 
     def set_epoch(self, epoch: int) -> None:
-        """Call it before each epoch, or every epoch has the same order."""
+        """Set the epoch. Call this before each one, or they all have the same order."""
         self._dispatch()  # Accelerate calls this on every rank, so all of them see a refusal.
         self._epoch.fill_(epoch)
 
@@ -130,10 +131,12 @@ class _TensorBatches(Iterator[Tensors]):
 
 
 class TorchLoader:
-    """This rank's batches, in place of a `DataLoader`. `options` are those of `Dataset.batches`.
+    """An iterable of this rank's batches, to use in place of a `DataLoader`.
 
-    It is no `DataLoader`, so Accelerate and Lightning leave its sharing among ranks alone. It reads ahead on
-    threads, and `state_dict` resumes it. With `device`, the tensors are moved there.
+    It reads ahead on threads, and can be resumed with `state_dict`. Because it is not a `DataLoader`,
+    Accelerate and Lightning do not divide its batches among ranks a second time.
+
+    `options` are the arguments of `Dataset.batches`. If `device` is given, the tensors are moved to it.
     """
 
     def __init__(
@@ -149,11 +152,11 @@ class TorchLoader:
 
     @property
     def sampler(self) -> TorchLoader:
-        """Lightning calls `set_epoch` on this."""
+        """The loader itself, because Lightning calls `set_epoch` on a loader's `sampler`."""
         return self
 
     def set_epoch(self, epoch: int) -> None:
-        """Call it before each epoch, or every epoch has the same order."""
+        """Set the epoch. Call this before each one, or they all have the same order."""
         if epoch != self.epoch:
             self.epoch, self._state, self._resuming = epoch, None, False
 
@@ -170,11 +173,14 @@ class TorchLoader:
             yield self._moved(to_tensors(batch))
 
     def state_dict(self) -> dict[str, Any]:
-        """Small JSON. Ranks that have taken as many steps have equal states."""
+        """Return the position in the epoch, as a small dict that can be saved as JSON.
+
+        Ranks that have taken the same number of steps have equal states, so it is enough to save one.
+        """
         return self._state or self._batches().state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Set `epoch` to the state's, and make the next pass over that epoch go on from there."""
+        """Restore the epoch from `state`. The next loop over that epoch starts where the saved one stopped."""
         batches = self._batches()
         batches.load_state_dict(state)
         self.epoch, self._state, self._resuming = batches.order.epoch, dict(state), True

@@ -53,16 +53,19 @@ class Row(Mapping[str, Any]):
 
 
 class TrainerRows(torch.utils.data.Dataset[Row]):
-    """A split for `Trainer(model, train_dataset=rows, data_collator=rows.collate)`.
+    """A split as a map-style dataset, for `Trainer(model, train_dataset=rows, data_collator=rows.collate)`.
 
-    The Trainer does its own shuffling, sharding and resuming, for which it wants rows by index.
+    The Trainer reads rows by index, and does its own shuffling, sharding and resuming.
 
-    attention  For packed blocks, "positions" unless told otherwise: see `keeps_documents_apart`.
-    cache_dir  Where to keep a memory-mapped copy. Without it, a split of up to 256 MiB is held in memory, and
-               a larger one is copied to `~/.cache/sparkprep`.
-
-    `mask_share` and `whole_words` are those of `Dataset.batches`. The masks follow PyTorch's random numbers, which
-    the Trainer seeds.
+    Args:
+        data: The split to read.
+        trim: Pad each batch only to the length of its longest row.
+        attention: As in `Dataset.batches`, but the default for packed blocks is "positions". Use
+            `keeps_documents_apart` to check that your model supports it.
+        cache_dir: Where to keep a memory-mapped copy of the split. By default, a split of up to 256 MiB is
+            held in memory, and a larger one is copied to `~/.cache/sparkprep`.
+        mask_share: As in `Dataset.batches`. The masks use PyTorch's random numbers, which the Trainer seeds.
+        whole_words: As in `Dataset.batches`.
     """
 
     def __init__(
@@ -103,7 +106,11 @@ class TrainerRows(torch.utils.data.Dataset[Row]):
             self._hold(read_mapped(self._path))
 
     def collate(self, rows: Sequence[Row | pa.Table]) -> Tensors:
-        """Only what a Hugging Face model takes, under its names. It serves every split of the dataset."""
+        """Make a batch that holds only the arguments of a Hugging Face model.
+
+        It also accepts rows from the dataset's other splits, so one collator serves for training and
+        evaluation.
+        """
         masks = self._masks and replace(self._masks, seed=int(torch.randint(2**62, ())))
         return _inputs(pa.concat_tables(map(self._table, rows)), self._columns, masks=masks, **self._options)
 
@@ -126,9 +133,10 @@ class TrainerRows(torch.utils.data.Dataset[Row]):
 
 
 def keeps_documents_apart(model: Any, attention: Attention = "positions") -> bool:
-    """Whether, in a packed batch, a causal language model's logits depend only on their own document.
+    """Check that a causal language model does not attend across the documents of a packed block.
 
-    It runs eight tokens forward and back, and changes neither the model's weights nor their gradients.
+    `attention` is the setting that you will train with. The check runs eight tokens forward and backward, and
+    changes neither the model's weights nor their gradients.
     """
     ids = pa.list_(pa.int32())
     columns = {

@@ -29,7 +29,7 @@ _READ_BYTES = 8 << 20
 
 
 def verify(path: PathLike | Location, *, filesystem: fs.FileSystem | None = None) -> list[str]:
-    """Read every byte of a dataset, and return its problems, one line each. A sound dataset has none."""
+    """Check every byte of a dataset. Return a line for each problem, or an empty list if there are none."""
     root = Location.of(path, filesystem)
     assets = AssetStore(root)
     try:

@@ -89,9 +89,7 @@ class Cursor:
 class _Window:
     name: str
     rows: int
-    reads: list[
-        tuple[ShardReader, list[int], int]
-    ]  # A shard, some of its row groups, and their first row here.
+    reads: list[tuple[ShardReader, list[int], int]]  # A shard, some row groups, and their first row here.
     wanted: Spans  # From the window's first position.
 
 

@@ -32,12 +32,14 @@ from sparkprep.storage import Location
 def load_pipeline(
     path: Any, *, filesystem: fs.FileSystem | None = None, columns: Sequence[str] | None = None
 ) -> LocalPipeline:
-    """Open a pipeline to run without Spark.
+    """Load a fitted pipeline, to run it without Spark.
 
     Args:
-        path: A dataset, of which no shard is read; the folder of a saved `PipelineModel`; or a fitted model
-            itself, or a list of its stages.
-        columns: What to give. By default, what the dataset stores, or every column that the model makes.
+        path: A dataset's folder, the folder of a saved `PipelineModel`, a fitted model itself, or a list of
+            its stages. A dataset's shards are not read.
+        filesystem: A pyarrow file system. If it is given, `path` is a path within it.
+        columns: The columns to return. The default is those that the dataset stores, or all that the model
+            makes.
     """
     columns = Rule(list[str] | None).check("load_pipeline: columns", columns)
     if not isinstance(path, str | os.PathLike | Location):
@@ -54,10 +56,12 @@ def load_pipeline(
 
 
 class Samples(dict[str, NDArray[Any]]):
-    """Arrays by name. Sample `i` comes from the request's row `rows[i]`.
+    """The result of `LocalPipeline.transform`: a dict of numpy arrays, with three attributes.
 
-    A row that training would drop still has a sample in its place: all padding, with `kept` false.
-    `dropped` gives the reason for each such row.
+    Attributes:
+        rows: For each sample, the index of the input row that it came from.
+        kept: For each sample, False if training would have dropped its row. Such a sample is all padding.
+        dropped: The reason for each such row, by the row's index.
     """
 
     rows: Ints
@@ -66,7 +70,10 @@ class Samples(dict[str, NDArray[Any]]):
 
 
 class LocalPipeline:
-    """Threads may share one, and it pickles, for other processes."""
+    """A fitted pipeline that runs without Spark, as `load_pipeline` returns it.
+
+    It is safe to share between threads, and can be pickled for other processes.
+    """
 
     def __init__(
         self, manifest: Manifest, steps: Sequence[Kernel], columns: Sequence[str] | None = None
@@ -86,14 +93,17 @@ class LocalPipeline:
 
     @property
     def vocabularies(self) -> dict[str, Vocabulary]:
+        """The vocabulary of each column that has one, by column name, such as "input_ids" or "label"."""
         return {name: c.vocabulary for name, c in self.manifest.columns.items() if c.vocabulary is not None}
 
     def transform(self, data: Any, **options: Any) -> Samples:
-        """The arrays that the loader would give for these rows, in their order. Labels may be left out.
+        """Convert new rows to the arrays that the loader would give for them, in the same order.
 
-        `data` is a dict of columns, such as {"text": ["a request"]}, or a pandas, Arrow or Polars table.
-        "text" stands for the text column of a task that has only one, whatever its name was.
-        `options` are the loader's: one_hot, embed, dense, trim and label_masks.
+        Args:
+            data: A dict of columns, such as {"text": ["a request"]}, or a pandas, Arrow or Polars table.
+                Labels may be left out. If the task read a single text column, you can call it "text" whatever
+                its name was.
+            options: one_hot, embed, dense, trim and label_masks, as in `Dataset.batches`.
         """
         batch = self._batch(data)
         runner, columns = self._bound(tuple(zip(batch.schema.names, batch.schema.types, strict=True)))
@@ -116,14 +126,20 @@ class LocalPipeline:
         return samples
 
     def decode(self, ids: Any, column: str | None = None) -> Any:
-        """Ids as text: a string for each row, without padding, BOS and EOS. By default, of the first column."""
+        """Convert ids to text, with one string for each row. Padding, BOS and EOS are left out.
+
+        `column` says whose vocabulary to use. The default is the first column of ids.
+        """
         vocabulary = self._vocabulary(column, ("ids",))
         if np.ndim(ids[0]) if len(ids) else np.ndim(ids) > 1:
             return [self.decode(row, column) for row in ids]
         return vocabulary.text(ids, self._separator)
 
     def decode_labels(self, ids: Any, column: str | None = None) -> Any:
-        """Ids of classes or tags as their names, in lists of the same shape. -100 gives None."""
+        """Convert the ids of classes or tags to their names, in lists of the same shape. -100 gives None.
+
+        `column` says whose vocabulary to use. The default is the first column of labels.
+        """
         return self._vocabulary(column, ("targets", "label", "multilabel")).decode(ids)
 
     @property

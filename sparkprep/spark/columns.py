@@ -66,7 +66,6 @@ def _metadata(column: Column) -> dict[str, Any]:
             for id_, name in enumerate(column.vocabulary.tokens)
         ]
         return {"sparkprep": facts, "ml_attr": {"type": "nominal", "vals": names}}
-    sized = (
-        {"ml_attr": {"num_attrs": column.vector_size}} if column.vector_size else {}
-    )  # For MLlib's stages.
+    # MLlib's stages read a vector's size from here.
+    sized = {"ml_attr": {"num_attrs": column.vector_size}} if column.vector_size else {}
     return {"sparkprep": facts} | sized

@@ -20,7 +20,7 @@ P = TypeVar("P", bound="Parameters")
 
 
 class Option(Param[T]):
-    """A `Param` that knows its default and its allowed values. Its type comes from its annotation."""
+    """A stage's parameter: a `pyspark.ml` `Param` with a default and allowed values. Declare one with `option`."""
 
     def __init__(self, doc: str, default: Any, limits: dict[str, Any]) -> None:
         super().__init__(Params._dummy(), "", doc)
@@ -54,7 +54,11 @@ def option(
     at_most: float | None = None,
     one_of: Sequence[Any] = (),
 ) -> Any:
-    """Declare a parameter: `length: Option[int] = option("Length of every row.", at_least=1)`."""
+    """Declare a stage's parameter: `length: Option[int] = option("Length of every row.", at_least=1)`.
+
+    The annotation gives its type, and without a `default` it is required. The stage gets a getter and a
+    setter for it, and refuses a value outside `at_least`, `at_most` or `one_of`.
+    """
     return Option(doc, default, {"at_least": at_least, "at_most": at_most, "one_of": tuple(one_of)})
 
 

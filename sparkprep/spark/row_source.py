@@ -98,9 +98,7 @@ class RowSource:
     tasks: float = math.inf  # If known, `frame` is this many task numbers, a partition each.
     size: float = math.inf  # If known, about how many bytes the tasks read.
     check_unchanged: Callable[[], None] | None = None  # For files that Spark reads; runs on the driver.
-    parsed: bool = (
-        False  # Whether FILE and OFFSET come straight from our parsers, so that no two rows share them.
-    )
+    parsed: bool = False  # Whether FILE and OFFSET come straight from our parsers, and so are unique.
     has_places: bool = True  # False if its address is made of a row's values, and not of its place in a file.
     lenient: bool = False  # Whether a bad row is counted, where otherwise it would end the job.
     filtered: Literal["counted", "uncounted"] | None = None  # What became of the rows that `where` left out.

@@ -21,7 +21,10 @@ from sparkprep.storage import Location, PathLike
 def load_spark_pipeline(
     path: PathLike | Location, *, filesystem: fs.FileSystem | None = None
 ) -> PipelineModel:
-    """The fitted pipeline that wrote a dataset, as a stock `PipelineModel`."""
+    """Load the fitted pipeline of the dataset at `path` as a `PipelineModel`.
+
+    Stages that only select training rows, such as deduplication and splitting, are not part of it.
+    """
     _, steps = read_pipeline(Location.of(path, filesystem))
     return PipelineModel(stages_of(steps, path))
 

@@ -48,9 +48,7 @@ class Header:
     needs_labels: bool
     chosen: dict[str, str] = field(default_factory=dict)
     nested: dict[str, str] = field(default_factory=dict)  # The types of fields, by their dotted names.
-    by_name: bool = (
-        False  # Whether any column was found by its name, not by its position or for want of others.
-    )
+    by_name: bool = False  # Whether any column was found by its name, and not by position or elimination.
 
     def named(self, wanted: str) -> str:
         from sparkprep.formats.files.column_names import fold, resolve_column

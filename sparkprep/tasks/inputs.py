@@ -34,9 +34,8 @@ from sparkprep.tasks.recipe import GROUP, Recipe
 
 PREVIEW_ROWS = 2000
 
-Origins = dict[
-    str, str | DataType
-]  # For each column, the one that it comes from, or else the type of its nulls.
+# For each column, the input column that it comes from, or the type of the nulls that fill it.
+Origins = dict[str, str | DataType]
 
 
 @dataclass
@@ -49,9 +48,7 @@ class Sources:
     heads: list[tuple[str, Head]] = field(default_factory=list)  # Of the columns of text.
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    files: dict[str, list[InputFile]] = field(
-        default_factory=dict
-    )  # By split. A table or DataFrame has none.
+    files: dict[str, list[InputFile]] = field(default_factory=dict)  # By split. A table has none.
 
 
 def is_path(data: Any) -> bool:
@@ -66,10 +63,11 @@ def open_sources(
     session: Callable[[], Any],
     is_new: Callable[[InputFile], bool] = lambda file: True,
 ) -> Sources:
-    """The first input's names become the pipeline's, unless a frozen pipeline has its `inputs` already.
+    """Open the input of each split, with its columns under the names that the pipeline reads.
 
-    A task may take the columns that the stages `before` it make. Only the files that are new are read, and
-    with none it raises `NothingNew`.
+    The names come from the first input, or from `inputs` if the pipeline is already fitted. A task may also
+    read columns that the stages in `before` make. Only files for which `is_new` holds are read, and if there
+    are none it raises `NothingNew`.
     """
     named = _by_split(recipe, data)
     spark = (
@@ -124,9 +122,7 @@ class _EarlyStages:
 
     def __init__(self, stages: Sequence[Any], source: RowSource) -> None:
         self._reads: set[str] = set()
-        self._unread: dict[
-            str, str
-        ] = {}  # For a column that a stage makes and no later one reads, the stage.
+        self._unread: dict[str, str] = {}  # The stage that made each column that no later stage reads.
         self.made: set[str] = set()
         schema = source.schema
         for stage in stages:

@@ -50,7 +50,7 @@ SAMPLES = 8
 
 @dataclass(frozen=True, repr=False)
 class Preview:
-    """What a task would make of its input's first rows."""
+    """The result of a task with `preview=True`: a few samples, and the manifest for the input's first rows."""
 
     manifest: Manifest
     samples: pa.Table

@@ -20,21 +20,20 @@ from sparkprep.tokenizers.special_tokens import Frame
 
 
 class PretrainedTokenizer(Vocabulary):
-    """A model's vocabulary, with the `tokenizer.json` that makes its ids. `read_tokenizer` gives one.
+    """A pretrained model's tokenizer and vocabulary, as `read_tokenizer` returns it.
 
-    Its tokens and special ids need no library; `encode` and `text` need `tokenizers`.
-
-    The table's `definition` column holds the JSON in its first row. The facts are:
-        specials       the id of each special token
-        added          the flags of each token that is matched before the model runs
-        roles          the token that is `pad`, `bos`, `eos`, `unk` and so on, as chat templates name them
-        unknown_id, start_id
-        single, pair   the `Frame` of special tokens around one text, and around two
-        word_prefix    what a word needs before it to be encoded as in a sentence
-        chat_template, date
-        tool_template  for conversations with tools; only where the model has one
+    `encode` and `text` need the `tokenizers` package. Looking up tokens and special ids does not.
     """
 
+    # The table's `definition` column holds the JSON in its first row. The facts are:
+    #   specials       the id of each special token
+    #   added          the flags of each token that is matched before the model runs
+    #   roles          the token that is `pad`, `bos`, `eos`, `unk` and so on, as chat templates name them
+    #   unknown_id, start_id
+    #   single, pair   the `Frame` of special tokens around one text, and around two
+    #   word_prefix    what a word needs before it to be encoded as in a sentence
+    #   chat_template, date
+    #   tool_template  for conversations with tools; only where the model has one
     kind = "tokenizer"
 
     @property
@@ -44,28 +43,38 @@ class PretrainedTokenizer(Vocabulary):
 
     @cached_property
     def pad_id(self) -> int:
-        """The model's pad id, or else its EOS, as for GPT-2. Masks come from lengths, so either is safe."""
+        """The id of the padding token. A model that has none, such as GPT-2, pads with its EOS token.
+
+        That is safe, because attention masks are made from the rows' lengths and not from their ids.
+        """
         return next(id_ for id_ in (self._role("pad"), self.eos_id, 0) if id_ is not None)
 
     @cached_property
     def unknown_id(self) -> int | None:
+        """The id of the unknown token, or None if the model has none."""
         return self.facts["unknown_id"]
 
     @cached_property
     def bos_id(self) -> int | None:
+        """The id of the token that begins a text, or None if the model has none."""
         return self._role("bos")
 
     @cached_property
     def eos_id(self) -> int | None:
+        """The id of the token that ends a text, or None if the model has none."""
         return self._role("eos")
 
     @cached_property
     def mask_id(self) -> int | None:
+        """The id of the mask token, or None if the model has none."""
         return self._role("mask")
 
     @cached_property
     def opens_word(self) -> Bools:
-        """For each id, whether its piece starts a word, by WordPiece's ## or else by a mark for a space."""
+        """For each id, whether its token starts a word.
+
+        In WordPiece, those are the tokens without `##`. In other tokenizers, they begin with a space marker.
+        """
         if prefix := json.loads(self.definition)["model"].get("continuing_subword_prefix"):
             opens = pc.invert(pc.starts_with(self.words, prefix))
         else:
@@ -76,7 +85,7 @@ class PretrainedTokenizer(Vocabulary):
 
     @property
     def start_id(self) -> int:
-        """The first input of an encoder-decoder model's decoder."""
+        """The id that the decoder of an encoder-decoder model starts with."""
         return next(id_ for id_ in (self.facts["start_id"], self.bos_id, self.pad_id) if id_ is not None)
 
     @property
@@ -87,13 +96,17 @@ class PretrainedTokenizer(Vocabulary):
         return Frame(**self.facts["pair" if pair else "single"])
 
     def encode(self, texts: pa.Array, literal: bool = False) -> Ragged:
-        """Each text's ids, with no special tokens added. With `literal`, one that is spelled stays text."""
+        """Encode an Arrow array of texts, without adding special tokens.
+
+        With `literal`, a special token that appears in a text, such as `[SEP]`, is encoded as ordinary text.
+        """
         return (self._literal_encoder if literal else self._encoder)(texts)
 
     def text(self, ids: Any, separator: str = " ", *, special_tokens: bool = False) -> str:
-        """The text that one row of ids spells, without -100s. The pieces say where spaces go.
+        """Decode one row of ids to text, skipping negative ids such as -100.
 
-        Special tokens but for the unknown one are left out, unless `special_tokens` is set.
+        Special tokens other than the unknown token are left out, unless `special_tokens` is set. `separator`
+        is ignored, because the tokenizer decides where spaces go.
         """
         ids = whole_ids(ids)
         hidden = set() if special_tokens else {*self.facts["specials"].values()} - {self.unknown_id}
@@ -106,7 +119,7 @@ class PretrainedTokenizer(Vocabulary):
 
     @cached_property
     def joined(self) -> ChatTemplate:
-        """For a base model: a prompt, its completion and the end token, with nothing between them."""
+        """A chat template for a base model: the prompt, the completion and the EOS token, with no separators."""
         start = self.text(self.frame().ids[0], special_tokens=True)
         body = "{% for m in messages %}{{ m.content }}{{ eos_token if m.role == 'assistant' }}{% endfor %}"
         plain = self.with_chat_template("{{ " + repr(start) + " }}" + body)

@@ -1,4 +1,4 @@
-"""Know an input file again in a later run, without reading all of it."""
+"""Recognize an input file in a later run, without reading all of it."""
 
 from __future__ import annotations
 

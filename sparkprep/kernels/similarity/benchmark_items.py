@@ -30,7 +30,7 @@ _SCHEMA = pa.schema({"name": pa.string(), "runs": pa.list_(pa.uint64())})
 
 
 class BenchmarkItems(Asset):
-    """A row for each item: its name for the report, and its runs."""
+    """The benchmark texts that a `DecontaminatorModel` looks for: each item's name and its hashed n-grams."""
 
     kind = "items"
 
@@ -38,7 +38,7 @@ class BenchmarkItems(Asset):
     def of(
         cls, batches: Iterable[tuple[pa.Array, list[pa.Array]]], ngram: int, min_words: int
     ) -> BenchmarkItems:
-        """Each batch is a pair: the prefixes of the items' names, and the items' columns of text."""
+        """Hash a benchmark's n-grams. Each batch is a pair: a prefix for each item's name, and the text columns."""
         tables, sizes, total = [], set(), 0
         for places, columns in batches:
             owners, runs = [np.zeros(0, np.int64)], [np.zeros(0, np.uint64)]
@@ -68,11 +68,11 @@ class BenchmarkItems(Asset):
 
     @property
     def too_short(self) -> int:
-        """How many items can match nothing."""
+        """The number of items that are too short to match any text."""
         return int(np.count_nonzero(Ragged.of(self.table["runs"]).lengths == 0))
 
     def matches(self, texts: pa.Array) -> tuple[Ints, Ints]:
-        """The distinct matches, as indexes of texts and of items, sorted by text."""
+        """Return two arrays that pair the index of a text with that of an item it matches, sorted by text."""
         (known, owners, marks), sizes = self._index, self.facts["sizes"]
         words, offsets = word_hashes(texts)
         pairs = [np.zeros(0, np.int64)]

@@ -29,15 +29,20 @@ def mix(
     split: str = "train",
     filesystem: fs.FileSystem | None = None,
 ) -> Mix:
-    """Several datasets as one, each with a given share. They need equal columns and vocabularies.
+    """Combine several datasets into one, with a given share for each.
+
+    The datasets must have the same columns and vocabularies.
 
     Args:
-        sources: Each dataset's path, or a loaded `Dataset`, with its weight. A list is weighted by size.
-        samples: How many samples an epoch has. By default, as many as the sources in use hold together.
-        by: Whether weights and sizes count samples, or tokens without padding.
-        temperature: For a list: a share is in proportion to size ** (1 / temperature). The default is 1.
-        split: The split to open, of the sources that are paths.
-        filesystem: As for `load`.
+        sources: A dict from each dataset to its weight, such as `{"web": 0.7, "books": 0.3}`, or a list of
+            datasets, which are then weighted by size. A dataset is a path or a loaded `Dataset`.
+        samples: The number of samples in an epoch. The default is the total of the sources whose weight is
+            not 0.
+        by: Whether weights and sizes count "samples" or "tokens". Padding does not count.
+        temperature: With a list of sources, each share is proportional to size ** (1 / temperature). The
+            default is 1, and a higher value gives small sources more.
+        split: The split to open, for sources that are given as paths.
+        filesystem: A pyarrow file system that holds those paths.
     """
     by = Rule(str, one_of=("samples", "tokens")).check("mix: by", by)
     samples = Rule(int | None, at_least=1).check("mix: samples", samples)
@@ -76,9 +81,10 @@ def mix(
 
 
 class Mix(Dataset):
-    """What `sparkprep.mix` returns. Each of `sources` gives its number of `counts` to an epoch.
+    """The dataset that `sparkprep.mix` returns. An epoch takes `counts[i]` samples from `sources[i]`.
 
-    `head`, `to_arrow` and the like give the first epoch. `ledger` is the sum of the sources' own.
+    `head`, `to_arrow` and the other conversions return the first epoch. `ledger` is the sum of the sources'
+    ledgers.
     """
 
     def __init__(

@@ -47,7 +47,7 @@ def with_content_address(source: RowSource) -> RowSource:
 
 
 def ranked(source: RowSource, compared: Sequence[str]) -> RowSource:
-    """With the column RANK, unless the address is the order. A table's rows go by their other columns."""
+    """Add the column RANK to order rows whose address does not. A table's rows sort by their other columns."""
     if source.address != ADDRESS:
         return source
     if FILE in source.schema.names and OFFSET in source.schema.names:

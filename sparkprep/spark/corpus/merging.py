@@ -156,7 +156,6 @@ def _keys(task: Task, step: MergingKernel, schema: pa.Schema, batches: Batches) 
         own = [pa.repeat(split, len(keys)), pa.nulls(len(keys), pa.int32()), pa.nulls(len(keys), pa.string())]
         yield pa.RecordBatch.from_arrays([*own, *map(keys.column, schema.names[len(own) :])], schema=schema)
     text = record(partition, outcomes)["record"][0].as_py()
-    integers = {
-        field.name: 0 for field in schema if field.type == pa.int64()
-    }  # Nulls would make them floats in pandas.
+    # Nulls would make these columns floats in pandas.
+    integers = {field.name: 0 for field in schema if field.type == pa.int64()}
     yield pa.RecordBatch.from_pylist([integers | {"task": partition, "record": text}], schema)

@@ -70,7 +70,7 @@ def digest(value: Any) -> str:
 
 @dataclass(frozen=True)
 class Progress:
-    """With no `journal`, nothing is kept. Unless it is `shared`, executors cannot reach the output."""
+    """Saves finished work for --resume, if there is a `journal`. `shared` says whether executors reach the output."""
 
     journal: Journal | None = None
     spark: Any = None
@@ -82,7 +82,7 @@ class Progress:
         return self.journal.staging.root
 
     def kept(self, key: Any, make: Callable[[], Any], files_of: FilesOf | None = None) -> Any:
-        """The JSON value that `make` gives. Executors wrote the `files_of` it."""
+        """The JSON value that `make` gives, reused if possible. `files_of` lists the files that a value refers to."""
         if self.journal is None or (files_of and not self.shared):
             return make()
         for (value,) in self.journal.found(name := digest(key)):
@@ -105,7 +105,7 @@ class Progress:
         return table
 
     def tasks(self, key: Any, source: RowSource, files_of: FilesOf) -> RowSource:
-        """`source` gives one row of RECORDS for each task. A task that was finished before only gives that."""
+        """Make each task of `source` reuse its earlier result, if it has one. A task gives one row of RECORDS."""
         if self.journal is None or not self.shared:
             return source
         assert source.read

@@ -25,17 +25,22 @@ class Deciding(Fusable):
     """A corpus stage. Its kernel makes keys and applies decisions; this is the part between."""
 
     def decide(self, keys: Keys) -> Decision:
+        """Decide what happens to the rows, by running Spark SQL on their keys."""
         raise NotImplementedError
 
 
 @dataclass
 class Keys:
-    """The keys of the rows that reach a corpus stage.
+    """The keys of all the rows that reach a corpus stage. The stage's `decide` receives this.
 
-    `frame` has the kernel's keys and each row's `split`, one of `splits`. Where decisions go back to rows, it
-    has the struct `row` too. That sorts in the input's order, and `row.part` is the number of the row's input.
-    `training_part` is that of the input to train on, if there are others. `hold` persists a frame until the job ends.
-    Unless the job `reports`, nobody reads a decision's findings.
+    Attributes:
+        frame: A DataFrame of the kernel's keys and each row's `split`. If the stage's decisions apply to
+            rows, it also has the struct `row`, which identifies a row and sorts in input order. `row.part` is
+            the number of the input that the row came from.
+        splits: The values that `split` can have.
+        training_part: The `row.part` of the training input, or None if there is only one input.
+        hold: A function that persists a DataFrame until the job ends.
+        reports: Whether the job uses a decision's `findings`. If not, there is no need to compute them.
     """
 
     frame: DataFrame
@@ -45,24 +50,26 @@ class Keys:
     reports: bool = True
 
     def totals(self, by: str, *sums: str) -> tuple[pa.Table, Mapping[str, StepLedger]]:
-        """For a stage that merges rows: integer keys summed by split and by the key `by`, in rising order.
+        """For a stage that merges rows, sum the integer keys `sums` for each split and each value of the key `by`.
 
-        It runs a job, which also gives each split's account of the step's rows and tokens.
+        This runs a Spark job. It returns the sums, sorted by `by`, and this step's ledger for each split.
         """
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class Decision:
-    """What a corpus stage makes of its keys.
+    """The result of a corpus stage's `decide`. To drop rows, make one with `Decision.drop`.
 
-    rows      The `row` of each row that something was decided on, and the columns for the kernel's `apply`.
-              A stage that merges rows gives all its keys here, arranged as `apply` needs them.
-              `kept_row` and `kept_split` may name the row that stays in a dropped one's place.
-    findings  Facts for the manifest, and `warnings` for the summary.
-
-    A stage that merges rows also gives what `apply` needs beside the keys, as `layout`; and for each split,
-    how many `samples` that will make, and its `notes` for the ledger.
+    Attributes:
+        rows: A DataFrame with the `row` of each row that the decision affects, and the columns that the
+            kernel's `apply` needs. `kept_row` and `kept_split` may name the row that is kept instead of a
+            dropped one. A stage that merges rows puts all its keys here, arranged as `apply` needs them.
+        findings: JSON values to store in the manifest.
+        warnings: Warnings to show in the summary.
+        layout: For a stage that merges rows, whatever `apply` needs besides the keys.
+        samples: For a stage that merges rows, the number of samples that each split will have.
+        notes: For a stage that merges rows, each split's counts for the notes of the ledger.
     """
 
     rows: DataFrame | None = None
@@ -74,5 +81,5 @@ class Decision:
 
     @classmethod
     def drop(cls, keys: DataFrame, reason: str) -> Decision:
-        """The rows with these keys go, and the ledger counts them under `reason`."""
+        """Drop the rows in `keys`, a subset of `Keys.frame`. The ledger counts them under `reason`."""
         return cls(keys.select("row", F.lit(reason).alias("reason")))

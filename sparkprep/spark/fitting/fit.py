@@ -24,10 +24,13 @@ from sparkprep.spark.row_source import column, is_case_sensitive
 
 
 def fit(pipeline: Pipeline | Sequence[Any], data: Data) -> PipelineModel:
-    """The `PipelineModel` that `pipeline.fit` gives, with the steps before each estimator fused into its count.
+    """Fit a pipeline. The result is that of `pipeline.fit`, but it takes fewer passes over the data.
 
-    Estimators that do not depend on each other share a pass. Given a dict of splits, or after a
-    `DatasetSplitter`, words are counted in "train" alone; labels met only in the others get ids too, after the rest.
+    Text is tokenized and counted in one pass, and estimators that do not depend on each other share a pass.
+
+    `pipeline` is a `Pipeline` or a list of stages. `data` is a DataFrame, or a dict of them by split. With
+    such a dict, or after a `DatasetSplitter`, words are counted in "train" only. Labels that occur only in
+    other splits get ids too, after those of the training labels.
     """
     with Corpus(parts_of(data)) as corpus:
         return PipelineModel(fit_stages(list(flattened(pipeline)), corpus))

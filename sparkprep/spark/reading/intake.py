@@ -38,7 +38,7 @@ def taking(is_new: Callable[[InputFile], bool]) -> Iterator[Intake]:
 
 
 def admitted(*sides: Inputs) -> Sequence[Inputs]:
-    """Less the files to pass over. Several sides are aligned, and a pair is read if either file is new."""
+    """The inputs without the files to skip. A pair of aligned files is read if either of them is new."""
     if (intake := _current.get()) is None:
         return sides
     groups = list(zip(*(identified(side.files) for side in sides), strict=True))

@@ -48,9 +48,10 @@ def read_parallel_source(
     io: str = "arrow",
     partitions: int | None = None,
 ) -> RowSource:
-    """Pair the lines of two files as `source` and `target`. Sets of files are matched in order of name.
+    """Read two line-aligned files as a DataFrame with the columns `source` and `target`.
 
-    The other arguments are those of `read`. Different line counts are an error, raised here.
+    If each side has several files, they are paired in order of name. This call counts the lines, and raises
+    an error if two paired files differ. The other arguments are those of `read`.
     """
     request, other = (
         Request.of(spark, path, "text", encoding, on_bad_row, io, partitions) for path in (source, target)

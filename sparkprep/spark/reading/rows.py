@@ -39,26 +39,32 @@ def read_source(
     labels: str | None = None,
     split: str | None = None,
 ) -> RowSource:
-    """Read a file, folder or glob, a list of those, or `table:db.name`.
+    """Read files or a table as a DataFrame.
 
     Args:
-        format: csv, tsv, jsonl, parquet, arrow, text, fasttext, folders (a folder per class) or any Spark source.
-            By default the files' names decide.
-        columns: The columns to keep, by name or by position from 0. All, by default.
-            A nested field has a dotted name, such as `translation.en`.
-        header: Whether CSV and TSV files have one. Without it, columns are `_c0`, `_c1` and so on.
-        separator: Between the fields of CSV and TSV. By default the first lines decide.
-        encoding: Of files that have no byte-order mark.
-        on_bad_row: "error" stops at a bad row with its file and line; "skip" counts it in the ledger.
-        unit: A row of plain text is a "line" or a "file".
-        where: A SQL condition. It may use columns that are not kept.
-        io: "spark" has Spark open the files, with Hadoop's file systems and credentials.
-        partitions: How many tasks read. By default, enough for the cores.
-        options: For the Spark source. For JSON, "schema" declares columns: "label string, score double".
-        labels: Whether a line of fastText has "one" label or "several", or the first lines decide ("auto").
-            With any of these, plain text whose lines hold `__label__` is read as fastText.
-        split: Of a dataset that sparkprep wrote: the split to read, or "*" for all. Several come with a
-            column `split`. None reads the shards as plain Parquet, without their vocabularies.
+        spark: The Spark session.
+        path: A file, a folder or a glob, a list of those, or `table:db.name`.
+        format: csv, tsv, jsonl, parquet, arrow, text, fasttext, folders (one folder for each class), or the
+            name of a Spark data source. By default, it is inferred from the file names.
+        columns: The columns to keep, by name or by position from 0. By default, all are kept. A nested field
+            has a dotted name, such as `translation.en`.
+        header: Whether CSV and TSV files have a header row. Without one, the columns are `_c0`, `_c1` and so
+            on.
+        separator: The separator between CSV or TSV fields. By default, it is detected from the first lines.
+        encoding: The text encoding. A byte-order mark in a file overrides it.
+        on_bad_row: "error" stops at a row that cannot be read, and names its file and line. "skip" leaves the
+            row out and counts it in the ledger.
+        unit: For plain text, whether each "line" or each whole "file" is one row.
+        where: A SQL condition that rows must meet. It may use columns that are not kept.
+        io: "arrow" opens the files with pyarrow. "spark" uses Hadoop's file systems and credentials.
+        partitions: The number of partitions to read in. By default, enough to use all cores.
+        options: Options for the Spark data source. For JSON, "schema" declares the types of columns, as in
+            "label string, score double".
+        labels: For fastText files, whether a line has "one" label or "several". "auto" decides from the first
+            lines. If this is set, a text file whose lines contain `__label__` is read as fastText.
+        split: For a dataset that sparkprep wrote, the split to read. `sparkprep.read` defaults to "*", which
+            reads all splits and, if there are several, adds a column `split`. None reads the shards as plain
+            Parquet, without their vocabularies.
     """
     request = Request.of(spark, path, format, encoding, on_bad_row, io, partitions, options)
     check_choice("unit", unit, ("line", "file"))

@@ -52,14 +52,20 @@ def read_tagged_source(
     partitions: int | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> RowSource:
-    """Read tagged sentences as `tokens` and `tags`, which is null for untagged input.
+    """Read tagged sentences as a DataFrame with the columns `tokens` and `tags`.
+
+    If the input has no tags, `tags` is null.
 
     Args:
-        format: conll, conllu, tfjs, or jsonl, parquet or any Spark source with a list in each column.
-        token_col: By default the first column of CoNLL, FORM of CoNLL-U, else `tokens` or `words`.
-        tag_col: By default the last column of CoNLL, UPOS of CoNLL-U, else `tags`, `ner_tags` or `labels`.
-        label_col: A label of the whole sentence, given as `label`. By default, the intent of tfjs.
-        keep: Other columns to carry along.
+        format: conll, conllu or tfjs. It may also be jsonl, parquet or any Spark data source, if the tokens
+            and tags are stored as lists.
+        token_col: The column of tokens. The default is the first column in CoNLL, FORM in CoNLL-U, and
+            otherwise `tokens` or `words`.
+        tag_col: The column of tags. The default is the last column in CoNLL, UPOS in CoNLL-U, and otherwise
+            `tags`, `ner_tags` or `labels`.
+        label_col: A column with one label for the whole sentence, which is returned as `label`. For tfjs, the
+            default is the intent.
+        keep: Other columns to include.
 
     The other arguments are those of `read`. `where` uses the input's own column names.
     """

@@ -25,9 +25,10 @@ F = TypeVar("F", bound="Fitted")
 
 
 class Stage(Persistent, Transformer, Fusable):
-    """The base of every Transformer. Set `kernel`; each of its fields is the option of the same name.
+    """The base class of sparkprep's Transformers. To define one, set `kernel` to a `Kernel` subclass.
 
-    The field's `setting` gives the option its help, default and limits, unless the stage declares its own.
+    Each field of the kernel becomes a parameter, with its name in camelCase. The field's `setting` gives the
+    help text, default and limits, unless the stage declares that parameter itself.
     """
 
     kernel: ClassVar[type[Kernel]]
@@ -45,7 +46,7 @@ class Stage(Persistent, Transformer, Fusable):
         super().__init_subclass__()
 
     def step(self) -> Kernel:
-        """This stage as plain data, which every runner executes."""
+        """Return this stage's kernel, with its fields set from the stage's parameters."""
         values = self.values() | {name: getattr(self, name) for name in self.assets}
         for field in dataclasses.fields(self.kernel):
             if field.name in self.assets and values[field.name] is None and field.default is not None:
@@ -54,7 +55,7 @@ class Stage(Persistent, Transformer, Fusable):
 
     @staticmethod
     def of(step: Kernel) -> "Stage":
-        """The inverse of `step`."""
+        """Make a stage from a kernel. This is the inverse of `step`."""
         stage = Stage.registry[step.name]
         values = {field.name: getattr(step, field.name) for field in dataclasses.fields(step)}
         return stage(**{name if name in stage.assets else camel_case(name): v for name, v in values.items()})
@@ -64,7 +65,10 @@ class Stage(Persistent, Transformer, Fusable):
 
 
 class CorpusStage(Stage, Deciding):
-    """The base of a stage that must see other rows. Set `kernel` to a `CorpusKernel`, and write `decide`."""
+    """The base class of a stage that must see other rows, such as one that removes duplicates.
+
+    Set `kernel` to a `CorpusKernel` subclass, and implement `decide(keys: Keys) -> Decision`.
+    """
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         return transform_corpus(dataset, self)

@@ -5,11 +5,11 @@ from sparkprep.spark.stages.base import Stage
 class DatasetSplitter(Stage):
     """Assign each row to train, validation or test, by a hash of its text or of its group.
 
-    With validation=0.1, about one text in ten gets "validation", wherever and however often it comes. `write`
-    puts each split in its own folder, and a dataset's saved pipeline leaves this stage out.
+    With validation=0.1, about one text in ten gets "validation", and all copies of a text get the same split.
+    `write` puts each split in its own folder. The pipeline that is saved with a dataset omits this stage.
 
-    sparkprep's estimators after it learn from train alone. MLlib's do so only under `sparkprep.fit`: a stock
-    `Pipeline.fit` gives them the held-out rows too.
+    sparkprep's estimators after this stage learn only from train. MLlib's do so only under `sparkprep.fit`,
+    because a stock `Pipeline.fit` gives them the held-out rows too.
     """
 
     kernel = Split

@@ -3,7 +3,7 @@ from sparkprep.spark.stages.base import Stage
 
 
 class TokenNormalizer(Stage):
-    """Clean words, and remove stop words and those that nothing is left of.
+    """Normalize words, and remove stop words and words that end up empty.
 
     With lowercase=True and keep="a-z", ["The", "U.S.", "1776"] becomes ["the", "us"].
     """

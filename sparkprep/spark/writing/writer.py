@@ -45,7 +45,10 @@ log = logging.getLogger("sparkprep")
 
 
 def audit(model: Any, data: Data) -> Any:
-    """The `Ledger` that `write` would give, writing nothing. Several splits give a dict of ledgers."""
+    """Run a fitted pipeline and return its `Ledger`, without writing anything.
+
+    If `data` is a dict or the pipeline makes several splits, the result is a dict of ledgers by split.
+    """
     with Corpus(parts_of(data)) as corpus:
         found = segments(model, corpus, None)
         outcomes = with_earlier(found, found[-1].execution(samples=False).audit())
@@ -67,18 +70,25 @@ def write(
     shuffle: bool = False,
     seed: int = 0,
 ) -> Manifest:
-    """Run a fitted pipeline, fused, and write its samples as a dataset. A failed run changes nothing.
+    """Run a fitted pipeline and write its samples as a dataset. A run that fails changes nothing.
 
     Args:
-        data: A DataFrame, which becomes the split "train", or a dict of them by split.
-        path: A folder, or a URI that pyarrow opens; with `filesystem`, a path within that file system.
-        columns: What to store. By default every column, words and all, which is much slower.
-        overwrite: Replace a dataset. A folder that holds anything else is always refused.
-        writer: "arrow" has the executors write through pyarrow; "spark" uses Spark's writer.
-        vectors: Pretrained vectors to store for columns of ids, for the loader's `embed`.
+        model: A `PipelineModel`, a fitted stage, or a list of fitted stages.
+        data: A DataFrame, which becomes the split "train", or a dict of DataFrames by split.
+        path: The output folder, or a URI that pyarrow can open.
+        columns: The columns to store. The default is all of them, including intermediate ones such as lists
+            of words, which is much slower.
+        overwrite: Replace an existing dataset. A folder that holds other files and no dataset is always
+            refused.
+        writer: With "arrow", the executors write through pyarrow. "spark" uses Spark's own writer.
+        vectors: Pretrained vectors to store, by the name of their column of ids, for the loader's `embed`.
+        filesystem: A pyarrow file system. If it is given, `path` is a path within it.
         save_dropped: Also write each dropped row, with its reason, to `dropped/`.
-        shuffle: Write each split in a random order, in shards that do not depend on the partitioning.
+        shuffle: Write each split in a random order that does not depend on the partitioning.
         seed: The seed of that order.
+
+    Returns:
+        The dataset's manifest, which has the number of samples and the ledger of each split.
     """
     shuffle, seed = Rule(bool).check("write: shuffle", shuffle), Rule(int).check("write: seed", seed)
     if shuffle and writer == "spark":

@@ -41,9 +41,8 @@ class Appending(Original):
             )
         super().__init__(root, f"the dataset {root}")
         self._known = KnownFiles(f for run in self.records for files in run.files.values() for f in files)
-        self._passed: dict[
-            str, str
-        ] = {}  # For each file that is passed over, the path that it was read from.
+        # For each skipped file, the path from which an earlier run read it.
+        self._passed: dict[str, str] = {}
 
     def recipe(self, kind: type[Recipe], given: Mapping[str, Any]) -> Recipe:
         old = {name: each.default for name, each in kind.settings().items()} | self.manifest.options
@@ -135,9 +134,8 @@ class Appending(Original):
         """The dataset with a run's staged files and counts added."""
         old = self.manifest
         splits = old.splits | {name: _sum(old.splits.get(name), split) for name, split in new.splits.items()}
-        empty = tuple(
-            f"Split {name} has no samples" for name in splits
-        )  # It is said again if it still holds.
+        # These warnings are added again if they still hold.
+        empty = tuple(f"Split {name} has no samples" for name in splits)
         return replace(
             old,
             splits=splits,

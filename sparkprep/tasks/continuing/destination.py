@@ -47,7 +47,7 @@ class Destination:
     def finished(
         self, options: Mapping[str, Any], sources: Sources, stages: Sequence[Any], before: Sequence[Any]
     ) -> Manifest | None:
-        """Refuse a job that cannot go on from what is there. Gives the dataset, if this very job has made it."""
+        """Raise an error if the job conflicts with what is in the output. If it is already done, give its manifest."""
         recipe = self._recipe
         if not (why := obstacle(sources, before)):
             self._record = Record.of(recipe.name, options, sources, stages, before)

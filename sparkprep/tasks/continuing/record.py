@@ -1,4 +1,4 @@
-"""What a run read and how. A resumed run must equal it, and an appending one goes on from it."""
+"""A record of what a run read, and with which options. --resume and --append compare a new run with it."""
 
 from __future__ import annotations
 

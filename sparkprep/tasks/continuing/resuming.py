@@ -19,7 +19,7 @@ _SHOWN = 3
 
 
 class Resumption:
-    """The attempts that a run goes on from. Those that began on another manifest than today's are of no use."""
+    """The stopped attempts that a run can resume. Those that began before the last commit are ignored."""
 
     def __init__(self, root: Location, resume: bool) -> None:
         self._root = root

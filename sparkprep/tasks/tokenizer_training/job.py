@@ -78,10 +78,22 @@ def train_tokenizer(
     master: str | None = None,
     **reading: Any,
 ) -> TrainedTokenizer:
-    """Train a tokenizer on a sample of `data`, and write a folder that `tokenizer=` and transformers load.
+    """Train a tokenizer on a sample of a corpus. A task's `tokenizer=` and transformers can load the result.
 
-    `data` is a path, a `curate` dataset's folder or a DataFrame. `reading` takes a task's options for its
-    input, such as `text_col`, `format` and `where`.
+    Args:
+        data: A path, the folder of a `curate` dataset, or a DataFrame.
+        output: The folder to write.
+        vocab_size: The number of tokens in the vocabulary, including special tokens.
+        algorithm: "bpe" (byte-level), "wordpiece" or "unigram" (byte-level).
+        special_token: Special tokens to add to the algorithm's own.
+        sample_mb: How many megabytes of text to train on.
+        seed: The seed for drawing that sample.
+        overwrite: Replace a tokenizer that an earlier run wrote to `output`.
+        master: Where to run if no Spark session is running: a master URL, sc://host:port or "sail".
+        reading: Options for reading the input, as in the tasks, such as `text_col`, `format` and `where`.
+
+    Returns:
+        A summary, with the bytes per token and the share of unknown tokens on held-out text.
     """
     own = {"vocab_size": vocab_size, "algorithm": algorithm, "sample_mb": sample_mb, "seed": seed}
     tokens = [special_token] if isinstance(special_token, str) else special_token
