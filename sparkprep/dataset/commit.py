@@ -6,7 +6,6 @@ Every file is written in the run's staging folder and then moved, singly, so no 
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import re
@@ -21,6 +20,7 @@ from typing import TypeVar
 import pyarrow as pa
 from pyarrow import fs
 
+from sparkprep.assets.base import content_hash
 from sparkprep.dataset.fencing import check_not_being_removed, check_owner, remove_reusable, take_over
 from sparkprep.dataset.manifest import DROPPED, MANIFEST, RECORD, DataFile, Manifest, Shard
 from sparkprep.dataset.progress.journal import attempts, moves_of, note_moves
@@ -70,7 +70,7 @@ def check_output(root: Location, overwrite: bool) -> None:
 def manifest_mark(root: Location) -> str:
     """A hash that identifies the folder's current commit, or "" if there is no manifest."""
     try:
-        return hashlib.blake2b((root / MANIFEST).read(), digest_size=8).hexdigest()
+        return content_hash((root / MANIFEST).read())
     except FileNotFoundError:
         return ""
 

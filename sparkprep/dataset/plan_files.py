@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import json
 import pkgutil
 from collections.abc import Mapping, Sequence
@@ -12,7 +11,7 @@ from importlib import import_module
 from typing import Any
 
 from sparkprep import kernels
-from sparkprep.assets.base import Asset
+from sparkprep.assets.base import Asset, content_hash
 from sparkprep.dataset.asset_files import AssetStore
 from sparkprep.dataset.manifest import Manifest, read_manifest
 from sparkprep.errors import DatasetError, ParameterError, shorten
@@ -94,7 +93,7 @@ def _read(root: Location, plan: str) -> list[dict[str, Any]]:
 
 
 def _path(data: bytes) -> str:
-    return f"pipeline/plan-{hashlib.blake2b(data, digest_size=8).hexdigest()}.json"
+    return f"pipeline/plan-{content_hash(data)}.json"
 
 
 def _step(described: dict[str, Any], assets: AssetStore | Mapping[str, Asset], root: Location) -> Kernel:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -21,7 +21,7 @@ from sparkprep.kernels.column import Column
 from sparkprep.loader import Dataset
 from sparkprep.loader.windows import Source
 from sparkprep.spark.columns import schema_of
-from sparkprep.spark.row_source import Batches, mapped
+from sparkprep.spark.row_source import Batches, mapped, union
 from sparkprep.spark.session.worker import start_task
 from sparkprep.storage import Location
 
@@ -79,7 +79,7 @@ def read_dataset(spark: Any, paths: Sequence[str], split: str, by_spark: bool) -
         frame.select("*", F.lit(each).alias(name, metadata=schema_of({name: role})[0].metadata))
         for each, frame in frames.items()
     )
-    return reduce(lambda left, right: left.union(right), marked)
+    return union(marked)
 
 
 def _opened(path: str) -> tuple[Location, Manifest, list[str]] | None:

@@ -7,9 +7,9 @@ than parsing them, so a `RowSource` keeps the reading as a function that later w
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Literal
 
 import pyarrow as pa
@@ -56,6 +56,10 @@ def is_cached(frame: DataFrame) -> bool:
         return frame.storageLevel.useMemory or frame.storageLevel.useDisk
     except PySparkException:  # Databricks serverless has no cache.
         return False
+
+
+def union(frames: Iterable[DataFrame]) -> DataFrame:
+    return reduce(lambda left, right: left.union(right), frames)
 
 
 def mapped(frame: DataFrame, function: BatchFunction, schema: StructType, name: str = "") -> DataFrame:

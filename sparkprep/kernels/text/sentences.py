@@ -60,9 +60,8 @@ class SplitSentences(Kernel):
         text = batch[self.input_col]
         if (string_bytes(text)[0] >= 0xE3).any():
             check_utf8(text)
-            text = pc.replace_substring_regex(
-                text, f"[。！？]+[{_CLOSERS}]*", "\\0\n\n"
-            )  # No space follows these.
+            # No space follows these marks.
+            text = pc.replace_substring_regex(text, f"[。！？]+[{_CLOSERS}]*", "\\0\n\n")
         rows = split(text)
         words: Words = rows.values
         opens = np.zeros(len(words) + 1, bool)

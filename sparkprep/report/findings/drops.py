@@ -33,7 +33,7 @@ _CURATING = {
     "NearDeduplicator": "If they only share a template, raise `--similarity`.",
 }
 
-_RUNNING_TEXT = ("lm", "mlm", "skipgram", "curate")  # Blank lines part its paragraphs.
+_RUNNING_TEXT = ("lm", "mlm", "skipgram", "curate")  # Blank lines separate paragraphs there.
 
 
 def of_drops(manifest: Manifest) -> Iterator[Finding]:

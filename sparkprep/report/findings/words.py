@@ -45,9 +45,8 @@ def of_unknown_words(manifest: Manifest) -> Iterator[Finding]:
     worst = max(rates, key=rates.__getitem__)
     if rates[worst] > MANY_UNKNOWN:
         fact = f"{percent(rates[worst])} of the tokens in {visible(worst)} are unknown.{named}"
-        serious = (
-            manifest.task != "skipgram" or rates[worst] > 4 * MANY_UNKNOWN
-        )  # It drops rare words by design.
+        # The skipgram task drops rare words by design.
+        serious = manifest.task != "skipgram" or rates[worst] > 4 * MANY_UNKNOWN
         yield Finding(serious, fact, _fewer_unknown(manifest, rates.get("train", 0), rates[worst]))
 
 

@@ -28,7 +28,7 @@ from sparkprep.spark.corpus.history import DECISIONS, KEYS, History, on_new_rows
 from sparkprep.spark.corpus.parts import Part
 from sparkprep.spark.corpus.progress import Progress, data_files, digest
 from sparkprep.spark.corpus.protocol import Deciding, Decision, Fusable, Keys
-from sparkprep.spark.row_source import Batches, RowSource
+from sparkprep.spark.row_source import Batches, RowSource, union
 from sparkprep.spark.session.absent import LocalFrame, NeedsSpark
 from sparkprep.spark.session.cluster import cores
 from sparkprep.spark.session.failures import plain_errors
@@ -192,7 +192,7 @@ class Corpus:
         if isinstance(self.parts[0].source.frame, LocalFrame):
             raise NeedsSpark
         frames = (source.rows() for source in self._key_sources(keying, addressed))
-        return self._described(reduce(lambda left, right: left.union(right), frames), keying)
+        return self._described(union(frames), keying)
 
     def _key_sources(self, keying: dict[int, Branch], addressed: bool) -> list[RowSource]:
         sources = []

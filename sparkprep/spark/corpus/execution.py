@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -24,7 +24,7 @@ from sparkprep.kernels.corpus import BySplit
 from sparkprep.spark.columns import schema_of
 from sparkprep.spark.corpus.branches import Branch
 from sparkprep.spark.corpus.progress import RECORDS, Progress, record_of
-from sparkprep.spark.row_source import Batches, RowSource, mapped
+from sparkprep.spark.row_source import Batches, RowSource, mapped, union
 from sparkprep.spark.session.cluster import cores
 from sparkprep.spark.session.failures import plain_errors
 from sparkprep.spark.session.worker import start_task
@@ -69,7 +69,7 @@ class Execution:
             for source, samples, splits in self.passes
             if split in splits
         ]
-        return reduce(lambda left, right: left.union(right), frames)
+        return union(frames)
 
 
 def blank_outcomes(branches: Sequence[Branch]) -> Outcomes:
@@ -120,7 +120,7 @@ def shards_of(outcomes: dict[str, Any]) -> list[dict[str, Any]]:
 
 def collect(frames: Sequence[DataFrame], outcomes: Outcomes, tasks: float = math.inf) -> Outcomes:
     """Run these frames of RECORDS as one job, and add up what its tasks report. A retried task reports once."""
-    frame = added_up(reduce(lambda left, right: left.union(right), frames), "partition", tasks)
+    frame = added_up(union(frames), "partition", tasks)
     with plain_errors():
         rows = frame.collect()
     add_records((row.record for row in sorted(rows, key=lambda row: row.partition)), outcomes)

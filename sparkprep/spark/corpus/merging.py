@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -30,7 +30,7 @@ from sparkprep.spark.corpus.corpus import Corpus
 from sparkprep.spark.corpus.execution import Execution, add_records, added_up, blank_outcomes, record
 from sparkprep.spark.corpus.progress import Progress
 from sparkprep.spark.corpus.protocol import Deciding, Keys
-from sparkprep.spark.row_source import Batches, RowSource
+from sparkprep.spark.row_source import Batches, RowSource, union
 from sparkprep.spark.session.cluster import to_arrow
 from sparkprep.spark.session.failures import plain_errors
 from sparkprep.spark.session.worker import start_task
@@ -130,9 +130,7 @@ def _columns(
 
 
 def _key_frame(branches: Sequence[Branch], only: Sequence[str] | None = None) -> DataFrame:
-    return reduce(
-        lambda left, right: left.union(right), (each.rows() for each in _key_sources(branches, only))
-    )
+    return union(each.rows() for each in _key_sources(branches, only))
 
 
 def _key_sources(branches: Sequence[Branch], only: Sequence[str] | None = None) -> list[RowSource]:

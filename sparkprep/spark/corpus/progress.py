@@ -14,7 +14,7 @@ import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -29,7 +29,7 @@ from sparkprep.dataset.progress.batch_files import is_sound, read_batches, write
 from sparkprep.dataset.progress.journal import Journal
 from sparkprep.dataset.staging import Staging, storage_errors
 from sparkprep.spark.columns import arrow_schema
-from sparkprep.spark.row_source import Batches, BatchFunction, RowSource, mapped
+from sparkprep.spark.row_source import Batches, BatchFunction, RowSource, mapped, union
 from sparkprep.spark.session.cluster import cores, task_frame
 from sparkprep.spark.session.failures import plain_errors
 from sparkprep.spark.session.worker import start_task
@@ -127,7 +127,7 @@ class Progress:
                 )
                 frames.append(self.tasks([key, number], work, list).rows())
             with plain_errors():
-                rows = reduce(lambda left, right: left.union(right), frames).collect()
+                rows = union(frames).collect()
             return [file for row in sorted(rows) for file in json.loads(row.record)]
 
         return data_files(self.kept(key, store, list))

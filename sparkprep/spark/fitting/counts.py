@@ -6,7 +6,7 @@ import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from sparkprep.kernels.batch import SPLITS
 from sparkprep.kernels.tally import MAX_LABELS, MAX_WORDS, Count, Counts, Tally
 from sparkprep.spark.corpus.branches import Branch, Task
 from sparkprep.spark.corpus.progress import Progress
-from sparkprep.spark.row_source import Batches
+from sparkprep.spark.row_source import Batches, union
 from sparkprep.spark.session.absent import LocalFrame
 from sparkprep.spark.session.cluster import to_arrow
 from sparkprep.spark.session.failures import plain_errors
@@ -75,7 +75,7 @@ def _added(counts: DataFrame, wanted: Sequence[Count]) -> pa.Table:
         .agg(F.sum("count").alias("count"), F.max("which").alias("branch"))
     )
     with plain_errors():
-        return to_arrow(reduce(_union, (_kept(totals, which, each) for which, each in enumerate(wanted))))
+        return to_arrow(union((_kept(totals, which, each) for which, each in enumerate(wanted))))
 
 
 def _added_on_driver(branches: Sequence[Branch], wanted: Sequence[Count]) -> pa.Table | None:
@@ -127,10 +127,6 @@ def _packed(most_bytes: float, batches: Batches) -> Batches:
             return
 
 
-def _union(left: DataFrame, right: DataFrame) -> DataFrame:
-    return left.union(right)
-
-
 def _kept(totals: DataFrame, which: int, wanted: Count) -> DataFrame:
     rows = totals.where((F.col("branch") == which) & (F.col("count") >= wanted.min_count))
     rows, most = rows.select(*_SCHEMA.names), _most(wanted)
@@ -152,7 +148,7 @@ def _partials(
 ) -> DataFrame:
     """With `most_bytes` for each task, the counts are packed for the driver."""
     frames = (_partial(branch, wanted, most_bytes) for branch in branches)
-    return reduce(_union, (frame for frame in frames if frame is not None))
+    return union(frame for frame in frames if frame is not None)
 
 
 def _partial(branch: Branch, wanted: Sequence[Count], most_bytes: float | None) -> DataFrame | None:
