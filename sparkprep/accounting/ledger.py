@@ -72,14 +72,14 @@ class Ledger(_Counts):
 
     @property
     def untracked(self) -> list[str]:
-        """Of "rows" and "tokens", those that could not be followed past a stage that is not sparkprep's.
+        """Which of "rows" and "tokens" could not be counted through a stage that is not sparkprep's.
 
-        Their totals then hold up to that stage, and what was kept and dropped in the end is unknown.
+        Their totals are right only up to that stage, so the numbers finally kept and dropped are unknown.
         """
         return [unit for unit in ("rows", "tokens") if self.noted(f"{unit}_untracked")]
 
     def shown(self, name: str) -> Any:
-        """A total, or None if it is unknown."""
+        """Return the total called `name`, such as "rows_kept", or None if `untracked` makes it unknown."""
         unit, _, fate = name.replace("characters", "rows").partition("_")
         return None if unit in self.untracked and fate != "read" else self[name]
 

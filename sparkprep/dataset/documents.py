@@ -71,7 +71,7 @@ class Documents:
             return "it has no lists of ids named input_ids"
         if not self._is_shifted:
             if any(column.role == "targets" for column in manifest.columns.values()):
-                return "token files have no place for its labels"
+                return "token files cannot store its labels"
             if ids.width is not None and not self._block_lengths:
                 return "its rows have a fixed length"
         if self._block_lengths:

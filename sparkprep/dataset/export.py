@@ -85,7 +85,8 @@ def _tokenizer(root: Location, manifest: Manifest, folder: ExportFolder) -> Expo
     tokenizer, *others = found.values()
     if others:
         raise DatasetError(
-            f"{root} has {len(found)} tokenizers, and a folder holds one. Use their own files."
+            f"{root} has {len(found)} tokenizers, but an export can hold only one. Use the tokenizers' "
+            "original files."
         )
     write_tokenizer(tokenizer, folder)
     return Exported(str(folder.root), "tokenizer", len(tokenizer), tokenizer.eos_id)
@@ -104,7 +105,7 @@ def _tokens(root: Location, manifest: Manifest, folder: ExportFolder, to: str) -
     def converted(ids: Ints, lengths: Ints) -> tuple[Ints, Ints]:
         for id_ in (ids.min(initial=0), ids.max(initial=0)):
             if not 0 <= id_ <= np.iinfo(dtype).max:
-                way = _TOO_WIDE if for_nanogpt and id_ > 0 else "Mend the ids, and write the dataset again."
+                way = _TOO_WIDE if for_nanogpt and id_ > 0 else "Fix the ids, and write the dataset again."
                 raise DatasetError(
                     f"{root} has the id {id_:,}, which is no token id of type {dtype.name}. {way}"
                 )

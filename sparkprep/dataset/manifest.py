@@ -147,7 +147,7 @@ def read_manifest(root: Location, assets: AssetStore | None = None) -> Manifest:
             raise DatasetError(f"{root} has format {data['format']}, newer than {FORMAT}. Upgrade sparkprep.")
         if not is_intact(data):
             raise DatasetError(
-                f"{file} was altered: its checksum is wrong or gone. Copy or write the dataset again."
+                f"{file} was altered: its checksum is wrong or missing. Copy or write the dataset again."
             )
         return _parse(data, root, assets or AssetStore(root))
     except DatasetError:

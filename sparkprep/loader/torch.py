@@ -89,7 +89,9 @@ class TorchBatches(IterableDataset[Tensors]):
         if (caller := _accelerate_caller(self)) is None:
             return self._inherited_dispatch
         if type(caller).__name__ == "IterableDatasetShard":
-            raise ParameterError(f"Accelerate would share out this rank's batches once more. {_USE_LOADER}")
+            raise ParameterError(
+                f"Accelerate would divide this rank's batches among the ranks a second time. {_USE_LOADER}"
+            )
         if (ranks := caller.state.num_processes) == 1:
             return None
         if (attention := self._options.get("attention")) in ("positions", "flash"):

@@ -50,7 +50,7 @@ def verify(path: PathLike | Location, *, filesystem: fs.FileSystem | None = None
                 assets[name]
     with suppress(FileNotFoundError):  # A dataset needs no report.
         if manifest.sealed and not is_intact_page((root / REPORT).read().to_pybytes()):
-            problems.append(f"{root / REPORT} was altered. Draw it again, with sparkprep report.")
+            problems.append(f"{root / REPORT} was altered. Run sparkprep report to write it again.")
     return problems
 
 

@@ -177,7 +177,7 @@ def _by_split(recipe: Recipe, data: Any) -> dict[str, Any]:
         if given is not None and not isinstance(given, float):
             named[split] = given
     if "train" not in named:
-        raise ParameterError(f"The splits are {', '.join(named)}. Name the one to fit on 'train'.")
+        raise ParameterError(f"The splits are {', '.join(named)}. The split to fit on must be named 'train'.")
     return {"train": named["train"]} | named
 
 
@@ -198,7 +198,7 @@ def _origins(header: Header, found: Inputs, wanted: Inputs) -> Origins:
     if len(found.text) != len(wanted.text) or len(found.other) != len(wanted.other):
         raise ParameterError(
             f"The pipeline takes the columns {wanted.text + wanted.other}, but {header.source} gives "
-            f"{found.text + found.other}. Name as many."
+            f"{found.text + found.other}. Name the same number of columns."
         )
     origins: Origins = dict(zip(wanted.text + wanted.other, found.text + found.other, strict=True))
     for name, origin in zip(wanted.labels, [*found.labels, *[None] * len(wanted.labels)], strict=False):

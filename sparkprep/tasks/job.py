@@ -201,7 +201,8 @@ class Task:
         refreshed = None if self.appending else self.original
         empty = [
             f"Split {name} has no samples."
-            + " Hold out more, or split finer rows." * (not split.ledger.rows_read)
+            + " Hold out a larger fraction, or use smaller rows, such as lines instead of whole files."
+            * (not split.ledger.rows_read)
             for name, split in manifest.splits.items()
             if not split.rows
         ]

@@ -74,8 +74,8 @@ def divided(recipe: Recipe, spark: Any, path: Any) -> Division:
     )
     if obstacle := _obstacle(recipe, files, aligned):
         warning = (
-            f"{files.shown}: the files named for validation or test ({listed(held_out, 3)}) were not held out, "
-            f"since {obstacle}. If that is meant, pass --no-named-splits."
+            f"{files.shown}: the files named for validation or test ({listed(held_out, 3)}) were not held "
+            f"out, since {obstacle}. If that is intended, pass --no-named-splits."
         )
         return Division(recipe, {"train": _path(files.paths)}, [warning])
     splits = [split for split in SPLITS if split in names]

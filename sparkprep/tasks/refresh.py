@@ -66,7 +66,8 @@ class Original:
             return [*stages_of(saved, self.path), *given]
         if [stage.step().saved() if isinstance(stage, Fusable) else None for stage in changing] != saved:
             raise ParameterError(
-                f"before: these stages are not those of pipeline={self.path!r}, which brings its own. Leave them out."
+                f"before: these stages are not those of pipeline={self.path!r}, which brings its own "
+                "stages. Leave them out."
             )
         return given
 
@@ -117,13 +118,14 @@ class Original:
                 f"{flag(name)} {old[name]}" if old.get(name) else f"no {flag(name)}" for name in changed
             )
             yield (
-                f"{path} was made with {had}, unlike this run. Rows that it held out may go to train if they "
-                "recur. Give the same split options, unless these rows are all new."
+                f"{path} was made with {had}, unlike this run. If its validation or test rows are in this "
+                "input too, they may now go to train. Give the same split options, unless these rows are "
+                "all new."
             )
         elif lost := [name for name in held_out if name not in new.splits and not recipe.split_col]:
             yield (
-                f"{path} holds out {' and '.join(lost)}, and this run does not. Those rows go to train if they "
-                "recur. Hold them out again, unless these rows are all new."
+                f"{path} holds out {' and '.join(lost)}, and this run does not. If those rows are in this "
+                "input too, they now go to train. Hold them out again, unless these rows are all new."
             )
 
     def findings(self, new: Manifest) -> dict[str, Any]:

@@ -51,7 +51,7 @@ def rows_read(monkeypatch):
     [(0, {}, "the split has no samples"), (70, {"drop_last": True, "world_size": 3}, "70 rows do not fill")],
 )
 def test_a_loader_that_gives_no_step_says_so(classified, rows, options, why):
-    with pytest.warns(UserWarning, match=f"no step: {why}"):
+    with pytest.warns(UserWarning, match=f"no batches: {why}"):
         assert list(sparkprep.load(classified(rows)).batches(32, **options)) == []
 
 

@@ -55,8 +55,9 @@ class Bag(Kernel):
         ids = self.expect(columns, self.input_col, IDS)
         if ids.width is not None and ids.pad_id is not None:
             self.refuse(
-                f"column {self.input_col!r} is padded, and its padding would count as words. Give this stage the "
-                "ids from before they are padded, or set padSide='none' where they are."
+                f"column {self.input_col!r} is padded, and its padding would count as words. Give this "
+                "stage the ids from before they are padded, or set padSide='none' in the stage that pads "
+                "them."
             )
         if not self.size:
             self.refuse(

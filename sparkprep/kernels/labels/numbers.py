@@ -54,8 +54,8 @@ class ParseNumber(Kernel):
             number = pc.match_substring_regex(values, r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
             if (row := pc.index(number, False).as_py()) >= 0:
                 raise RowError(
-                    f"{shorten(values[row].as_py())} is not a number. Write it like 4.5. If it stands for no "
-                    "label, set noLabel (--no-label) to it.",
+                    f"{shorten(values[row].as_py())} is not a number. Write it like 4.5. If it means that "
+                    "the label is missing, set noLabel (--no-label) to it.",
                     row,
                 )
         numbers = to_numpy(values.cast(pa.float64(), safe=False).cast(pa.float32()))

@@ -111,8 +111,8 @@ def flags(values: pa.Array, ignored: Bools, holder: str, row_of: Callable[[int],
     on, off = (to_numpy(pc.is_in(lower, pa.array(spellings))) for spellings in (_ON, _OFF))
     if len(wrong := np.flatnonzero(~(on | off | ignored))):
         raise RowError(
-            f"{holder} holds {shorten(values[wrong[0]].as_py())}, not a flag such as 0 or 1. If it stands "
-            "for no label, set noLabel (--no-label) to it.",
+            f"{holder} holds {shorten(values[wrong[0]].as_py())}, not a flag such as 0 or 1. If it means "
+            "that the label is missing, set noLabel (--no-label) to it.",
             row_of(int(wrong[0])),
         )
     return on

@@ -150,7 +150,7 @@ class Subword(Kernel):
         if self.pair_col:
             self.expect(columns, self.pair_col, TEXT)
             if self.too_long == "window":
-                self.refuse("a pair cannot go on in further windows. Choose another tooLong (--too-long).")
+                self.refuse("a pair cannot be split into windows. Choose another tooLong (--too-long).")
         if self.masked and (
             self.tokenizer.mask_id is None or not (self._width and self.length_col) or self.label_col
         ):

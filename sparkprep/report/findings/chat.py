@@ -14,14 +14,15 @@ _NOTES = {
     "texts_like_messages": (
         True,
         "text",
-        "{} in the prompts or replies spelled a list of messages, and each was taken for the words of one turn.",
+        "{} in the prompts or replies spelled a list of messages, but each was read as the plain text of "
+        "one turn.",
         "If they are messages, store them as lists in JSON or Parquet, and give them no `schema`.",
     ),
     "prompts_with_replies": (
         True,
         "prompt",
-        "The assistant's turns within {} carry loss, as the completions do.",
-        "{last} puts loss on the completion alone.",
+        "The assistant's turns within {} count towards the loss, as the completions do.",
+        "{last} computes the loss on the completion only.",
     ),
     "last_reasoning_left_out": (
         True,

@@ -19,7 +19,7 @@ _MENDS = {
     "length_ratio": "Check that the two sides are aligned, or raise `--max-ratio`.",
     "new_label": "`--extend` gives new labels ids of their own.",
     "no_assistant_token": "If they were cut before the first reply, raise `--length`.",
-    "template_error": "Mend the conversations, or give another `--chat-template`.",
+    "template_error": "Correct the conversations, or give another `--chat-template`.",
     "template_mismatch": "Give a `--chat-template` that prints all of a conversation.",
     "no_pairs": "A lower `--min-count`, or a higher `--subsample`, leaves more words in a row.",
 }
@@ -59,13 +59,12 @@ def of_drops(manifest: Manifest) -> Iterator[Finding]:
             place = f"{place.removesuffix('.') or 'For one'}: {quoted(detail, 200)}."
         if reason in curated:  # The summary counts them all, and the report has examples.
             if share > 0.5:
-                fact = f"One rule, `{reason}`, took {counted(rows, 'row')} ({percent(share)}): {why}."
+                fact = f"One rule, `{reason}`, dropped {counted(rows, 'row')} ({percent(share)}): {why}."
                 yield Finding(True, fact, f"{curated[reason] * bool(manifest.task)} {place}".strip())
             continue
         mend = _MENDS.get(reason, "") if manifest.task else ""
-        if (
-            mend and reason == "no_pairs" and (manifest.options.get("min_count") or 1) <= 2
-        ):  # Another finding advises 2.
+        # Another finding advises --min-count 2, so this one does not ask for less.
+        if mend and reason == "no_pairs" and (manifest.options.get("min_count") or 1) <= 2:
             mend = "A higher `--subsample` leaves more words in a row."
         yield Finding(
             share > (0.5 if reason in _ASKED_FOR else MANY_LOST) or reason.startswith("invalid_"),

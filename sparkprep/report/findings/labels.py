@@ -35,7 +35,7 @@ def of_labels(manifest: Manifest, balance: Balance) -> Iterator[Finding]:
         yield Finding(
             True,
             f"The {noun}s {some(alike)} look alike, but each has its own id.",
-            "If they are one, spell them alike.",
+            "If they mean the same, spell them the same way.",
         )
     yield from _of_reading(manifest, balance)
     if not train:
@@ -51,7 +51,7 @@ def of_labels(manifest: Manifest, balance: Balance) -> Iterator[Finding]:
         yield Finding(
             False,
             f"The labels are uneven: {quoted(most)} has {top:,} training rows, and {quoted(least)} has {bottom:,}.",
-            "Weight the loss, and judge by a score for each class.",
+            "Weight the loss, and evaluate each class separately.",
         )
 
 
@@ -75,10 +75,10 @@ def _of_reading(manifest: Manifest, balance: Balance) -> Iterator[Finding]:
     if noun == "label" and (lists := [name for name in balance.names if _LIST.fullmatch(name)]):
         yield Finding(
             True,
-            f"Labels such as {quoted(lists[0])} look like lists, but each was taken for one class.",
-            "Write each list whole, as JSON."
+            f"Labels such as {quoted(lists[0])} look like lists, but each was read as a single class.",
+            "Write each list as complete JSON."
             if several
-            else f"For several classes a row, pass {read_as('multi', 'multilabel')}.",
+            else f"To give a row several classes, pass {read_as('multi', 'multilabel')}.",
         )
     if (
         several
@@ -87,7 +87,8 @@ def _of_reading(manifest: Manifest, balance: Balance) -> Iterator[Finding]:
     ):
         yield Finding(
             True,
-            f"The lists hold only {some(sorted(balance.names))}, which were taken for the names of two classes.",
+            f"The lists hold only {some(sorted(balance.names))}, which were read as the names of two "
+            "classes.",
             f"If a list has a flag for each class, pass {read_as('flags', 'flags')}.",
         )
     moved = [(value, id_) for value, id_ in numbered.items() if value != id_]

@@ -34,10 +34,12 @@ def of_lengths(manifest: Manifest) -> Iterator[Finding]:
         if each.fate == "split":
             further = "blocks" if block_length(manifest) else "windows"
             if manifest.options.get("pack") != "concat":  # That cuts rows of any length.
-                yield Finding(False, f"{rows} were longer than {limit}, and go on in further {further}.")
+                yield Finding(
+                    False, f"{rows} were longer than {limit}, and were split into several {further}."
+                )
             continue
         if frozen:
-            mend = "The length is that of `--pipeline`. Another one needs a run without it."
+            mend = "The length comes from `--pipeline`. To change it, run without that option."
         elif manifest.task == "retrieval":  # A query has a length of its own.
             mend = _retrieval_lengths(manifest, every)
         elif each.limit is None or enough > each.limit:

@@ -33,7 +33,9 @@ def of_splits(manifest: Manifest) -> Iterator[Finding]:
             + ".",
         )
     if (conflicts := manifest.findings.get("conflicts")) and (texts := conflicts["texts"]):
-        several = "Correct the labels, or give each text all of its own with `--label-type multi`."
+        several = (
+            "Correct the labels, or put all of a text's labels in one row and pass `--label-type multi`."
+        )
         yield Finding(
             True,
             f"{counted(texts, 'text')} come{'s' * (texts == 1)} with different labels{_such_as(conflicts)}.",

@@ -64,11 +64,11 @@ def _fewer_unknown(manifest: Manifest, in_training: float, worst: float) -> str:
         if not manifest.task and not may_be_advised:
             return "Raise `maxWords`, lower `minCount`, or fit the vocabulary on this text."
     if not manifest.task:
-        return "A `SubwordTokenizer` spells any word."
+        return "A `SubwordTokenizer` can encode any word."
     if manifest.task == "skipgram":
-        return "More training text has more of the words."
+        return "More training text would cover more of these words."
     lower = "`--lowercase` merges spellings, and " * (options.get("lowercase") is False)
-    return f"{lower}{'a' if lower else 'A'} subword `--tokenizer MODEL` spells any word."
+    return f"{lower}{'a' if lower else 'A'} subword `--tokenizer MODEL` can encode any word."
 
 
 def of_vocabulary(manifest: Manifest, words: Words, which: str) -> Iterator[Finding]:
@@ -81,7 +81,7 @@ def of_vocabulary(manifest: Manifest, words: Words, which: str) -> Iterator[Find
         option = setting(manifest, "tokenizer" if manifest.task else "mode", "unspaced")
         yield Finding(
             True,
-            f"Most words{which} are long and come once, as when a script has no spaces.",
+            f"Most words{which} are long and occur only once, as happens when a script has no spaces.",
             f"{option} splits such text.",
         )
     elif (
@@ -91,7 +91,7 @@ def of_vocabulary(manifest: Manifest, words: Words, which: str) -> Iterator[Find
     ):
         yield Finding(
             False,
-            f"{percent(once, size)} of the words{which} come only once in training.",
+            f"{percent(once, size)} of the words{which} occur only once in training.",
             f"{setting(manifest, 'min_count', 2)} leaves {counted(size - once, 'word')}, which cover "
             f"{percent(words.coverage[size - once - 1])} of tokens.",
         )

@@ -70,8 +70,9 @@ def on_new_rows(decision: Decision, stage: str) -> Decision:
     rows, warnings = decision.rows, list(decision.warnings)
     if "reason" in rows.columns and (late := rows.where(f"{_IS_OLD} and reason is not null").count()):
         warnings.append(
-            f"Given the appended rows, {stage} would drop {late:,} of the dataset's earlier rows. They stay, and may "
-            "repeat held-out rows. To drop them, run the task on all the files, with --overwrite."
+            f"Given the appended rows, {stage} would drop {late:,} of the dataset's earlier rows. They are "
+            "kept, and may duplicate rows of validation or test. To drop them, run the task on all the "
+            "files, with --overwrite."
         )
     return replace(decision, rows=rows.where(f"not ({_IS_OLD})"), warnings=warnings)
 

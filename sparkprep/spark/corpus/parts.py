@@ -34,6 +34,9 @@ def parts_of(data: Data) -> Sequence[Part]:
         if not isinstance(rows, RowSource) and not hasattr(rows, "mapInArrow"):
             raise ParameterError(f"Split {name!r} is a {type(rows).__name__}. Give a Spark DataFrame.")
         if getattr(rows, "isStreaming", False):
-            raise ParameterError("A stream has no end to fit on or commit. Use model.transform on it.")
+            raise ParameterError(
+                "A stream never ends, so it cannot be fitted on or written as a dataset. Use "
+                "model.transform on it."
+            )
     train = "train" if "train" in named else next(iter(named))
     return [Part(RowSource.of(rows), name, name == train) for name, rows in named.items()]

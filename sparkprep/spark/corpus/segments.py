@@ -93,4 +93,4 @@ def flattened(stage: Any) -> Iterator[Any]:
     elif isinstance(stage, Estimator | Transformer):
         yield stage
     else:
-        raise ParameterError(f"A {type(stage).__name__} is no pipeline or stage of pyspark.ml.")
+        raise ParameterError(f"A {type(stage).__name__} is not a pipeline or a stage of pyspark.ml.")

@@ -75,7 +75,7 @@ def _added(counts: DataFrame, wanted: Sequence[Count]) -> pa.Table:
         .agg(F.sum("count").alias("count"), F.max("which").alias("branch"))
     )
     with plain_errors():
-        return to_arrow(union((_kept(totals, which, each) for which, each in enumerate(wanted))))
+        return to_arrow(union(_kept(totals, which, each) for which, each in enumerate(wanted)))
 
 
 def _added_on_driver(branches: Sequence[Branch], wanted: Sequence[Count]) -> pa.Table | None:

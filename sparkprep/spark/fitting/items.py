@@ -26,7 +26,9 @@ def item_batches(source: RowSource, shown: str) -> Iterator[tuple[pa.Array, list
     """Each batch is its rows' places, such as "test.csv, row 3: ", and its columns of text."""
     schema = arrow_schema(source.schema)
     if not (names := [field.name for field in schema if has_text(field.type) and field.name not in OWN]):
-        raise InputError(f"{shown} has no column of text to keep out. Name a benchmark's own files.")
+        raise InputError(
+            f"{shown} has no column of text to compare the training rows with. Name a benchmark's own files."
+        )
     source, seen = source.select(names), Counter[str]()
     rows: Any = source.rows()
     if isinstance(rows, LocalFrame):

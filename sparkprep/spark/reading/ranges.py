@@ -100,7 +100,7 @@ def unsplit_warnings(
     if file.size < LARGE_FILE_BYTES:
         return ()
     if is_json and not is_json_lines(file):
-        cause, remedy = "is not JSON Lines", "Save it with an object a line"
+        cause, remedy = "is not JSON Lines", "Save it with one object on each line"
     elif file.compression:
         cause, remedy = "is compressed", "Decompress it, or save it as several files"
         if readers := (streams or {}).get(index):

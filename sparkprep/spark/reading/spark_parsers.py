@@ -69,7 +69,9 @@ def native_source(request: Request, inputs: Inputs, parser: Parser, head: TextFi
             ]
             yield pa.RecordBatch.from_arrays(columns, [*names, SKIPPED])
 
-    warning = f"{request} is parsed by Spark, so its rows have no file and offset, and errors no line number."
+    warning = (
+        f"{request} is parsed by Spark, so its rows have no file and offset, and errors have no line number."
+    )
     return RowSource(frame, schema, check, warnings=(warning,))
 
 
@@ -88,7 +90,7 @@ def _csv(request: Request, inputs: Inputs, parser: Delimited, head: TextFile) ->
     layout = find_layout(head, parser.header, parser.separator, parser.tabs)
     assert layout
     if layout.titles:
-        raise InputError(f"{head} has a title above its header, which Spark cannot pass over. Remove it.")
+        raise InputError(f"{head} has a title above its header, which Spark cannot skip. Remove it.")
     options = {"header": str(parser.header), "sep": layout.separator.decode(), "encoding": request.encoding}
     options |= {"escape": '"', "multiLine": "true"} if layout.quoting else {"quote": ""}
     if parser.header and len(inputs.files) > 1:

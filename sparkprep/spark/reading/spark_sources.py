@@ -38,8 +38,9 @@ def briefly(origin: object, format: str | None = None) -> Iterator[None]:
             raise InputError(f"{origin}: Spark cannot read this ({cause(error)}).") from None
         if format in MARKS:
             raise InputError(
-                f"{origin} is a table in the {format.title()} format, and this Spark session has no {format} "
-                "source. Add its package to the session: read as plain files, deleted rows would come back."
+                f"{origin} is a table in the {format.title()} format, and this Spark session has no "
+                f"{format} source. Add its package to the session. Reading the table as plain files would "
+                "bring back deleted rows."
             ) from None
         raise ParameterError(
             f"format {shorten(format)} is neither csv, tsv, jsonl, parquet, arrow, text, fasttext or folders, "
@@ -104,9 +105,7 @@ def with_row_index(frame: DataFrame, inputs: Inputs) -> DataFrame:
 def refuse_hidden(files: Sequence[TextFile]) -> None:
     for file in files:
         if file.name.rpartition("/")[2].startswith(("_", ".")):
-            raise InputError(
-                f"{file}: Spark passes over a name that starts with _ or a dot. Rename the file."
-            )
+            raise InputError(f"{file}: Spark skips files whose name starts with _ or a dot. Rename the file.")
 
 
 def as_source(request: Request, frame: DataFrame) -> RowSource:

@@ -99,7 +99,8 @@ def read_tagged_source(
     for name in dict.fromkeys(kept):
         if fold(name) in ("tokens", "tags", *carried):
             raise ParameterError(
-                f"The kept column {shorten(name)} has a name that the reader gives. Rename it."
+                f"The kept column {shorten(name)} has the same name as one of the reader's output columns. "
+                "Rename it."
             )
         carried[name] = name
     needed = [tokens, *([tags] if tags else []), *carried.values()]
@@ -137,7 +138,8 @@ def _list_column(
         isinstance(type_, ArrayType) and isinstance(type_.elementType, StringType | IntegralType | NullType)
     ):
         raise ParameterError(
-            f"{origin}: column {shorten(name)} holds {type_.simpleString()}, but {parameter} needs a list of "
-            "strings or integers. Choose such a column, or save the file as CoNLL, with a word a line."
+            f"{origin}: column {shorten(name)} holds {type_.simpleString()}, but {parameter} needs a list "
+            "of strings or integers. Choose such a column, or save the file as CoNLL, with one word on "
+            "each line."
         )
     return name

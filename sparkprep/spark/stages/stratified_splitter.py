@@ -10,10 +10,11 @@ _TRAIN, _VALIDATION, _TEST = range(len(SPLITS))
 
 
 class StratifiedSplitter(CorpusStage):
-    """As `DatasetSplitter`, but hold out the asked share of each label, to within a row.
+    """Split like `DatasetSplitter`, but hold out the given fraction of each label, to within one row.
 
-    With validation=0.1, 200 rows of "ham" and 30 of "spam" give 20 and 3. Equal texts still share a split, and
-    each label keeps a training row. Unlike with `DatasetSplitter`, a row may change split as the data grows.
+    With validation=0.1, 200 rows of "ham" and 30 of "spam" give 20 and 3 validation rows. Copies of a text
+    still get the same split, and each label keeps at least one training row. Unlike with `DatasetSplitter`, a
+    row's split may change when more data is added.
     """
 
     kernel = Stratify

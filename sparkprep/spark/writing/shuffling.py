@@ -66,8 +66,8 @@ def shuffle_shards(
         old, new = outcomes[name], written[name]
         if (new.rows, new.fingerprint) != (old.rows, old.fingerprint) or len(new.shards) > split.buckets:
             raise DatasetError(
-                f"shuffle: split {name!r} did not come back as it was sent ({new.rows:,} of {old.rows:,} samples, "
-                f"in {len(new.shards):,} shards). Run again, or leave out --shuffle."
+                f"shuffle: split {name!r} changed while it was shuffled ({new.rows:,} of {old.rows:,} "
+                f"samples, in {len(new.shards):,} shards). Run again, or leave out --shuffle."
             )
         old.shards = new.shards
 

@@ -92,7 +92,9 @@ def write(
     """
     shuffle, seed = Rule(bool).check("write: shuffle", shuffle), Rule(int).check("write: seed", seed)
     if shuffle and writer == "spark":
-        raise ParameterError("write: shuffle writes through pyarrow. Leave out writer='spark', or shuffle.")
+        raise ParameterError(
+            "write: shuffle writes through pyarrow. Leave out either writer='spark' or shuffle."
+        )
     with Corpus(parts_of(data)) as corpus:
         job = Job(model, corpus, columns, writer, vectors)
         with Output(output_location(path, filesystem), overwrite) as output:
@@ -211,8 +213,8 @@ class Job:
         if any(part.source.filtered == "uncounted" for part in self._parts):
             findings["uncounted_filter"] = True
         warnings += [
-            f"The ids in {name!r} are stored without their vocabulary, whose model this program has not used. "
-            "Put that model in the pipeline."
+            f"The ids in {name!r} are stored without their vocabulary, because the model that made them has "
+            "not been used in this program. Put that model in the pipeline."
             for name in lost_vocabularies(self._segments[-1].corpus.parts[0].source.schema)
             if name in self._inputs.names
         ]

@@ -36,8 +36,9 @@ class Appending(Original):
         self.records = records(root, read_manifest(root))
         if not self.records:
             raise DatasetError(
-                f"--append: {root} has no record of its input files, so nothing shows which are new. It was made from "
-                f"a table or a DataFrame, by sparkprep.write, or by an older version. To get one, {_REMAKE}."
+                f"--append: {root} has no record of its input files, so there is no way to tell which files "
+                "are new. It was made from a table or a DataFrame, by sparkprep.write, or by an older "
+                f"version. To get one, {_REMAKE}."
             )
         super().__init__(root, f"the dataset {root}")
         self._known = KnownFiles(f for run in self.records for files in run.files.values() for f in files)
@@ -89,8 +90,8 @@ class Appending(Original):
             return True
         if known.path == file.path and not file.is_unchanged(known):
             raise InputError(
-                f"--append: {file.path} has changed since {self.shown} took it in. Leave it out of the input, or "
-                f"{_REMAKE}."
+                f"--append: {file.path} has changed since {self.shown} read it. Leave it out of the input, "
+                f"or {_REMAKE}."
             )
         self._passed[file.path] = known.path
         return False
@@ -103,8 +104,9 @@ class Appending(Original):
         given = [split for split in self.records[0].files if split != "train"]
         if extra := next((split for split in sources.files if split not in ("train", *given)), None):
             raise ParameterError(
-                f"--append: {sources.files[extra][0].path} is for the split {extra}, but {self.shown} took no files "
-                f"for that. Leave it out, pass --no-named-splits to read it as train, or {_REMAKE}."
+                f"--append: {sources.files[extra][0].path} is for the split {extra}, but {self.shown} was "
+                "made without files for that split. Leave it out, pass --no-named-splits to read it as "
+                f"train, or {_REMAKE}."
             )
         for file in sources.files.get("train", ()) if recipe.named_splits else ():
             if (split := split_of(file.name)) in given:

@@ -129,7 +129,8 @@ def obstacle(sources: Sources, before: Sequence[Any]) -> str | None:
         )
     if foreign := next((stage for stage in before if not is_ours(stage)), None):
         return (
-            f"{type(foreign).__name__} is not a stage of sparkprep's, so nothing shows whether it has changed"
+            f"{type(foreign).__name__} is not a stage of sparkprep's, so there is no way to tell whether it "
+            "has changed"
         )
     return None
 

@@ -37,8 +37,9 @@ class Resumption:
             changes = record.changes(Record.from_dict(attempt.job["record"])) if record else [str(obstacle)]
             if changes:
                 raise DatasetError(
-                    f"--resume: the stopped run in {self._root} was another job: {_listed(changes)}. Undo the change, "
-                    f"or start again: leave out --resume once, or delete {self._root / STAGING}."
+                    f"--resume: the stopped run in {self._root} was a different job: {_listed(changes)}. "
+                    "Undo the change, or start again: leave out --resume once, or delete "
+                    f"{self._root / STAGING}."
                 )
 
     def journal(self, staging: Staging, record: Record, cores: int) -> Journal:

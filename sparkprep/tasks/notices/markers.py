@@ -27,12 +27,12 @@ def misread_markers(
     tokens = {marker: recipe.tokens_of(marker, vocabulary, ready) for marker in sorted(markers)}
     if cut := [marker for marker, pieces in tokens.items() if len(pieces) > 1]:
         yield (
-            f"The text holds {listed(cut, 5)}, which the tokenizer cuts up, as into {listed(tokens[cut[0]], 8)}. "
-            "Use the raw text, or remove such markers. With a word tokenizer, "
+            f"The text holds {listed(cut, 5)}, which the tokenizer cuts up into pieces such as "
+            f"{listed(tokens[cut[0]], 8)}. Use the raw text, or remove such markers. With a word tokenizer, "
             f"--whole-token {shlex.quote(cut[0])} keeps one whole."
         )
     if own := [marker for marker, pieces in tokens.items() if len(pieces) == 1 and pieces[0] in specials]:
         yield (
             f"The text holds {listed(own, 5)}, which the tokenizer takes for its own special "
-            f"token{'s' * (len(own) > 1)}. If that is not meant, remove or respell such markers."
+            f"token{'s' * (len(own) > 1)}. If that is not intended, remove or change such markers."
         )

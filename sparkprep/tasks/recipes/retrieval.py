@@ -106,7 +106,7 @@ class Retrieval(Sized):
             if inputs.types[name].startswith("array"):
                 raise ParameterError(
                     f"{header.source}: column {shorten(name)} holds lists, but a row has one query and one "
-                    "positive. Give each a row of its own, as Spark's explode does."
+                    "positive. Put each item in a row of its own, as Spark's explode does."
                 )
         return inputs
 

@@ -63,7 +63,9 @@ def draw(source: RowSource, columns: Sequence[str], size: int, seed: int) -> Sam
     if offsets[-1] != found:
         raise InputError("The rows changed between two passes. Save or cache them first.")
     if len(texts) < 2:
-        raise InputError("The input is one short text, which leaves none to measure on. Give more text.")
+        raise InputError(
+            "The input is one short text, which leaves none to evaluate the tokenizer on. Give more text."
+        )
     held = max(1, int(np.searchsorted(offsets, min(size, found) // HELD_OUT, "right")) - 1)
     stop = int(np.searchsorted(offsets, offsets[held] + size, "right")) - 1
     read = rows.pop(_READ)

@@ -95,7 +95,7 @@ class Subwords(Shaped):
         end = after[0] if after else self.model.eos_id if ended else None
         if ended and end is None:
             raise ParameterError(
-                f"{self.name} ends each text, but {shorten(self.tokenizer)} has no EOS token. Name one as "
-                "eos_token in a tokenizer_config.json beside its tokenizer.json."
+                f"{self.name} ends each text with EOS, but {shorten(self.tokenizer)} has no EOS token. Name "
+                "one as eos_token in a tokenizer_config.json beside its tokenizer.json."
             )
         return (before[0] if before else None), end

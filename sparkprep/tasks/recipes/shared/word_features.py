@@ -49,8 +49,8 @@ class StopWords(Text):
         known = ", ".join(sorted(languages())) or "none, since Spark's jars were not found"
         return [
             *super().assumptions(),
-            f"--stop-words {shorten(self.stop_words[0])} is no file or language, so only that word is removed. "
-            f"The languages are: {known}.",
+            f"--stop-words {shorten(self.stop_words[0])} is not a file or a language, so only that word is "
+            f"removed. The languages are: {known}.",
         ]
 
     def word_stages(self, inputs: Inputs, column: str, words: str) -> tuple[list[Any], str]:
