@@ -137,6 +137,8 @@ class Task:
                 appending.check_columns(job.schema)
             manifest = job.run(output, recipe.save_dropped, recipe.seed if recipe.shuffle else None)
             if appending:
+                if recipe.where:  # The files would be recorded as read, and could not be added later.
+                    _check_read(manifest)
                 destination.remarks.append(appending.summary(sources, manifest))
                 manifest = appending.joined(manifest)
             manifest = self._described(manifest, sources)
@@ -267,11 +269,17 @@ def _profile(stages: list[Any], corpus: Corpus, columns: list[str]) -> Profile:
     return Execution.of([training.select(columns)]).audit()["train"].profile
 
 
-def _check_rows(manifest: Manifest, root: Location) -> None:
-    """An empty dataset is written to show where the rows went, but it replaces no other."""
+def _check_read(manifest: Manifest) -> Ledger:
+    """Refuse an input without rows. Gives the ledger of all splits."""
     ledger = sum((replace(split.ledger, steps=[]) for split in manifest.splits.values()), Ledger())
     if ledger.rows_read == ledger.rows_dropped.get(FILTERED, 0):
         raise InputError("The input has no rows, so nothing was written. Check INPUT and --where.")
+    return ledger
+
+
+def _check_rows(manifest: Manifest, root: Location) -> None:
+    """An empty dataset is written to show where the rows went, but it replaces no other."""
+    ledger = _check_read(manifest)
     if not ledger.rows_kept and (root / MANIFEST).exists():
         lost = ", ".join(f"{rows:,} as {reason}" for reason, rows in ledger.rows_dropped.items())
         raise InputError(

@@ -1,3 +1,4 @@
+import gzip
 import os
 import shutil
 from dataclasses import replace
@@ -66,6 +67,31 @@ def test_new_files_join_the_dataset_as_in_one_run_with_its_pipeline(file):
     assert "was altered" in verify("out")[0]
     with pytest.raises(DatasetError, match="was altered"):
         tasks.lm("in", "out", append=True)
+
+
+def test_what_would_lose_or_repeat_rows_is_refused(file):
+    rows = [f"row {number:06d}" for number in range(15_000)]
+    file("in/01/a.txt", *rows)
+    tasks.curate("in", "out", where="text < 'row 000002'")
+    before = contents("out")
+
+    def refused(message, path, **options):
+        with pytest.raises(InputError, match=message):
+            tasks.curate(path, "out", append=True, **options)
+
+    refused("cannot be read again with another condition", "in", where="text > 'row 1'")
+    refused("no rows, so nothing was written", file("other.txt", "zebra"))
+    file("new/a.txt", *rows[:7000], "row 999999", *rows[7001:])
+    refused("may be a copy of .*01/a.txt", "new/a.txt")
+    Path("in/01/a.txt.gz").write_bytes(gzip.compress(Path("in/01/a.txt").read_bytes()))
+    refused("may be a copy of .*01/a.txt", "in/01/a.txt.gz")
+    file("in/02/b.txt", "a", "b")
+    refused("was read as text, but the input would now be read as folders", "in")
+    assert contents("out") == before
+
+    tasks.curate("other.txt", "out", append=True, where="text > 'x'")
+    data = tasks.curate(file("last.txt", "ant", "yak"), "out", append=True)
+    assert data.to_arrow()["text"].to_pylist() == [*rows[:2], "zebra", "yak"]
 
 
 def test_what_has_no_record_of_files_is_refused(spark, file):

@@ -175,3 +175,16 @@ def test_a_real_driver_is_killed_and_a_larger_cluster_resumes(pack, work, file, 
     assert len(made) <= 4 - finished
     tasks.lm("in.txt", "out", pack=pack, resume=True)
     assert facts("out")[0]["train"][:3] == facts("whole")[0]["train"][:3]
+
+
+def test_other_vectors_or_another_order_of_splits_make_another_job(file):
+    data = {
+        name: file(f"{name}.csv", "text,label", f"a {name},x") for name in ("train", "validation", "test")
+    }
+    options = {"vectors": file("vectors.txt", "a 1 2", "b 3 4"), "resume": True}
+    tasks.classify(data, "out", **options)
+    with pytest.raises(DatasetError, match="in the order train, validation, test"):
+        tasks.classify({name: data[name] for name in ("train", "test", "validation")}, "out", **options)
+    file("vectors.txt", "a 1 2", "b 3 5")
+    with pytest.raises(DatasetError, match="--vectors has changed"):
+        tasks.classify(data, "out", **options)

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import NamedTuple
 
+from sparkprep.formats.files.compression import COMPRESSIONS
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.redaction import redacted
 
@@ -23,6 +24,7 @@ class InputFile(NamedTuple):
     size: int
     modified: int | None
     ends: str | None  # A hash of its first and last END_BYTES.
+    format: str = ""  # How it was read.
 
     def is_unchanged(self, earlier: InputFile) -> bool:
         if self.size != earlier.size:
@@ -44,18 +46,25 @@ class InputFile(NamedTuple):
 class KnownFiles:
     def __init__(self, files: Iterable[InputFile]) -> None:
         self._by_path: dict[str, InputFile] = {}
+        self._by_stem: dict[str, InputFile] = {}
         self._alike: dict[tuple[str, int], list[InputFile]] = {}
         for file in files:
-            self._by_path[file.path] = file
+            self._by_path[file.path] = self._by_stem[_uncompressed(file.path)] = file
             self._alike.setdefault((posixpath.basename(file.name), file.size), []).append(file)
 
     def find(self, file: InputFile) -> InputFile | None:
-        """The known file that has this one's path, or else one that it is a copy of."""
+        """The known file that has this one's path, or else one that it may be a copy of, compressed or not."""
         alike = self._alike.get((posixpath.basename(file.name), file.size), ())
-        return self._by_path.get(file.path) or next(filter(file.is_copy, alike), None)
+        copy = next(filter(file.is_copy, alike), None)
+        return self._by_path.get(file.path) or copy or self._by_stem.get(_uncompressed(file.path))
 
 
-def identified(files: Sequence[TextFile]) -> list[InputFile]:
+def _uncompressed(path: str) -> str:
+    stem, extension = posixpath.splitext(path)
+    return stem if extension.lower() in COMPRESSIONS else path
+
+
+def identified(files: Sequence[TextFile], format: str) -> list[InputFile]:
     real_folder = cache(os.path.realpath)
 
     def path(file: TextFile) -> str:
@@ -68,7 +77,10 @@ def identified(files: Sequence[TextFile]) -> list[InputFile]:
     if len(files) <= MOST_SAMPLED:
         with ThreadPoolExecutor(32) as pool:
             ends = list(pool.map(_ends, files))
-    return [InputFile(path(f), f.name, f.size, f.modified, own) for f, own in zip(files, ends, strict=True)]
+    return [
+        InputFile(path(f), f.name, f.size, f.modified, own, format)
+        for f, own in zip(files, ends, strict=True)
+    ]
 
 
 def _ends(file: TextFile) -> str | None:

@@ -41,7 +41,7 @@ def admitted(*sides: Inputs) -> Sequence[Inputs]:
     """The inputs without the files to skip. A pair of aligned files is read if either of them is new."""
     if (intake := _current.get()) is None:
         return sides
-    groups = list(zip(*(identified(side.files) for side in sides), strict=True))
+    groups = list(zip(*(identified(side.files, side.format) for side in sides), strict=True))
     new = [place for place, group in enumerate(groups) if sum(map(intake.is_new, group))]
     intake.files = [file for place in new for file in groups[place]]
     if not new:

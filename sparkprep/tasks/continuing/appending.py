@@ -14,7 +14,7 @@ from sparkprep.dataset.manifest import Manifest, Split, read_manifest
 from sparkprep.dataset.progress.input_files import InputFile, KnownFiles
 from sparkprep.errors import DatasetError, InputError, ParameterError, shorten
 from sparkprep.kernels.base import type_name
-from sparkprep.redaction import is_masked
+from sparkprep.redaction import is_masked, recorded
 from sparkprep.report.wording import counted
 from sparkprep.spark.corpus.history import History
 from sparkprep.storage import Location
@@ -26,7 +26,7 @@ from sparkprep.tasks.recipe import Recipe
 from sparkprep.tasks.refresh import Original
 
 _HELD_OUT = ("validation", "test")
-# These are inherited, and may be given anew. So may the options that say how to read the input.
+# These are inherited from the latest run, and may be given anew. So may the options that say how to read the input.
 _DEFAULTS = ("keep_col", "decontaminate", "named_splits", "new_labels", "shuffle", "io")
 _REMAKE = "run the task on all the files, with --overwrite"
 
@@ -42,6 +42,13 @@ class Appending(Original):
             )
         super().__init__(root, f"the dataset {root}")
         self._known = KnownFiles(f for run in self.records for files in run.files.values() for f in files)
+        self._conditions = {
+            file.path: run.options["where"]
+            for run in self.records
+            for files in run.files.values()
+            for file in files
+        }
+        self._where: str | None = None  # The condition that this run was given.
         # For each skipped file, the path from which an earlier run read it.
         self._passed: dict[str, str] = {}
 
@@ -52,12 +59,13 @@ class Appending(Original):
                 f"--append: {self.shown} was split with --stratify, so new rows could move old ones to another "
                 f"split. Instead, {_REMAKE}."
             )
+        self._where = recorded({"where": given.get("where")})["where"]
         inherited, frozen = {}, ["pipeline", "extend"]
         for name, setting in kind.settings().items() if self.manifest.task == kind.name else ():
             if name in _HELD_OUT:  # A path is input, like INPUT. A fraction belongs to the dataset.
                 frozen += [name] * any(isinstance(each.get(name), float) for each in (old, given))
             elif name in _DEFAULTS or (setting.group == INPUT and setting.value != "FILE"):
-                inherited[name] = old[name]
+                inherited[name] = self.records[-1].options.get(name, old[name])
             elif setting.group in (CURATION, SPLITS) and setting.value != "FILE":
                 frozen.append(name)
         for name in frozen:
@@ -92,6 +100,21 @@ class Appending(Original):
             raise InputError(
                 f"--append: {file.path} has changed since {self.shown} read it. Leave it out of the input, "
                 f"or {_REMAKE}."
+            )
+        if not file.is_unchanged(known):
+            raise InputError(
+                f"--append: {file.path} may be a copy of {known.path}, which {self.shown} already holds. If it "
+                "is, leave it out of the input. If it is new, give it another name."
+            )
+        if file.format != known.format:
+            raise InputError(
+                f"--append: {known.path} was read as {known.format}, but the input would now be read as "
+                f"{file.format}. Pass --format {known.format}, or give only the new files."
+            )
+        if self._where not in (None, earlier := self._conditions[known.path]):
+            raise InputError(
+                f"--append: {known.path} was read with {f'--where {shorten(earlier)}' if earlier else 'no --where'}"
+                f", and cannot be read again with another condition. Give only the new files, or {_REMAKE}."
             )
         self._passed[file.path] = known.path
         return False

@@ -50,7 +50,8 @@ class Destination:
         """Raise an error if the job conflicts with what is in the output. If it is already done, give its manifest."""
         recipe = self._recipe
         if not (why := obstacle(sources, before)):
-            self._record = Record.of(recipe.name, options, sources, stages, before)
+            vectors = {} if self.appending or recipe.pipeline else recipe.stored_vectors()
+            self._record = Record.of(recipe.name, options, sources, stages, before, vectors)
         elif recipe.append:
             raise ParameterError(f"--append needs files and sparkprep's own stages, but {why}. Leave it out.")
         elif recipe.resume:

@@ -44,6 +44,7 @@ class Record:
         sources: Sources,
         stages: Sequence[Any],
         before: Sequence[Any],
+        vectors: Mapping[str, Any],
     ) -> Record:
         spark = sources.parts[0].source.frame.sparkSession
         versions = {"sparkprep": __version__, "Spark": spark.version + " on Sail" * is_sail(spark)}
@@ -55,7 +56,8 @@ class Record:
             [
                 [type(s).__name__, digest([s.values(), [getattr(s, name) for name in s.assets]])]
                 for s in stages
-            ],
+            ]
+            + [["--vectors", digest([each])] for each in vectors.values()],
             selecting(before),
         )
 
@@ -90,9 +92,11 @@ class Record:
             if old != self.options.get(name, old)
         ]
         found += self._changed_files(earlier)
+        if not found and list(self.files) != list(earlier.files):  # A task is known by its input's position.
+            found.append(f"the splits were given in the order {', '.join(earlier.files)}")
         if not found and self.stages != earlier.stages:
             odd = [name for name, mark in self.stages if [name, mark] not in earlier.stages]
-            what = f"the stage {odd[0]}" if odd else "the list of stages"
+            what = ("the stage " * odd[0].isidentifier() + odd[0]) if odd else "the list of stages"
             found.append(f"{what} has changed, or a file that it is made from, such as a tokenizer")
         return found
 
