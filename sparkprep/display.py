@@ -22,6 +22,11 @@ def visible(value: object, limit: int | None = None) -> str:
     return "".join(c if c.isprintable() or c in _JOINERS else ascii(c)[1:-1] for c in text)
 
 
+def aligned(pairs: Sequence[tuple[str, str]]) -> list[str]:
+    width = max((len(visible(name)) for name, _ in pairs), default=0)
+    return [f"  {visible(name).ljust(width)}  {text}" for name, text in pairs]
+
+
 def html_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Integers stand on the right, with commas. None is an empty cell."""
     body = "".join(f"<tr>{''.join(map(_cell, row))}</tr>" for row in rows)

@@ -13,12 +13,12 @@ import pyarrow.parquet as pq
 from sparkprep.columnar.ragged import Bools, to_numpy, whole
 from sparkprep.dataset.manifest import Manifest, Shard
 from sparkprep.dataset.shards import ShardReader
-from sparkprep.display import visible
+from sparkprep.display import aligned, visible
 from sparkprep.errors import DatasetError, ParameterError, shorten
 from sparkprep.report.lengths import total_ledger
+from sparkprep.report.sample_text import samples_text
 from sparkprep.report.samples import cell_value, source_text
 from sparkprep.report.search import Search
-from sparkprep.report.terminal import aligned, samples_text
 from sparkprep.report.wording import counted
 from sparkprep.storage import Location
 

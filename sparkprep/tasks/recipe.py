@@ -49,7 +49,9 @@ class Recipe(Options):
     def read(self, spark: Any, path: Any, split: str) -> RowSource:
         from sparkprep.spark.reading import read_source
 
-        return read_source(spark, path, header=self.header, separator=self.separator, **self.reading())
+        return read_source(
+            spark, path, header=self.header, separator=self.separator, split=None, **self.reading()
+        )
 
     def reading(self) -> dict[str, Any]:
         """The arguments that readers share."""

@@ -8,7 +8,6 @@ import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, ParamSpec
 
 from pyspark.sql import DataFrame, SparkSession
@@ -74,17 +73,16 @@ def check_choice(name: str, value: object, allowed: Sequence[str]) -> None:
         raise ParameterError(f"{name} must be {' or '.join(map(repr, allowed))}, not {shorten(value)}.")
 
 
-def for_users(make_source: Callable[Arguments, RowSource], **defaults: Any) -> Callable[Arguments, DataFrame]:
-    """The same reader, giving a DataFrame of the good rows. `defaults` replace those of `make_source`."""
-    given = partial(make_source, **defaults)
+def for_users(make_source: Callable[Arguments, RowSource]) -> Callable[Arguments, DataFrame]:
+    """The same reader, giving a DataFrame of the good rows."""
 
     def reader(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> DataFrame:
-        source = given(*arguments, **keywords)
+        source = make_source(*arguments, **keywords)
         for warning in source.warnings:
             warnings.warn(warning, stacklevel=2)
         return replace(source, lenient=keywords.get("on_bad_row") == "skip").for_user()
 
     reader.__name__ = reader.__qualname__ = make_source.__name__.removesuffix("_source")
     reader.__doc__, reader.__module__ = make_source.__doc__, make_source.__module__
-    vars(reader)["__signature__"] = inspect.signature(given).replace(return_annotation="DataFrame")
+    vars(reader)["__signature__"] = inspect.signature(make_source).replace(return_annotation="DataFrame")
     return reader

@@ -37,7 +37,7 @@ def read_source(
     partitions: int | None = None,
     options: Mapping[str, Any] | None = None,
     labels: str | None = None,
-    split: str | None = None,
+    split: str | None = EVERY_SPLIT,
 ) -> RowSource:
     """Read files or a table as a DataFrame.
 
@@ -62,9 +62,9 @@ def read_source(
             "label string, score double".
         labels: For fastText files, whether a line has "one" label or "several". "auto" decides from the first
             lines. If this is set, a text file whose lines contain `__label__` is read as fastText.
-        split: For a dataset that sparkprep wrote, the split to read. `sparkprep.read` defaults to "*", which
-            reads all splits and, if there are several, adds a column `split`. None reads the shards as plain
-            Parquet, without their vocabularies.
+        split: For a dataset that sparkprep wrote, the split to read. The default, "*", reads all splits and,
+            if there are several, adds a column `split`. None reads the shards as plain Parquet, without their
+            vocabularies.
     """
     request = Request.of(spark, path, format, encoding, on_bad_row, io, partitions, options)
     check_choice("unit", unit, ("line", "file"))
@@ -94,7 +94,7 @@ def read_source(
     return _in_order(picked(filtered(source, where, request, roots(source.schema, names)), names), names)
 
 
-read = for_users(read_source, split=EVERY_SPLIT)
+read = for_users(read_source)
 
 
 def _byte(separator: str | None) -> bytes | None:

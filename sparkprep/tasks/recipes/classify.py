@@ -89,7 +89,13 @@ class Classify(Labelled, Subwords, Embedded, NGrams, StopWords, OneText):
 
         labels = "several" if self.label_type == "multi" else "auto"
         return read_source(
-            spark, path, header=self.header, separator=self.separator, labels=labels, **self.reading()
+            spark,
+            path,
+            header=self.header,
+            separator=self.separator,
+            labels=labels,
+            split=None,
+            **self.reading(),
         )
 
     @property

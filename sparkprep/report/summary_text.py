@@ -1,27 +1,24 @@
-"""The summary that ends a job, and decoded samples, as plain text that needs no colour."""
+"""The summary that ends a job, as plain text that needs no colour."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import accumulate
-
-import pyarrow as pa
 
 from sparkprep.dataset.commit import REPORT
 from sparkprep.dataset.manifest import DROPPED, Manifest
-from sparkprep.display import visible
+from sparkprep.display import aligned, visible
 from sparkprep.redaction import redacted
 from sparkprep.report.findings import chosen, findings
 from sparkprep.report.funnel import changes, funnel
 from sparkprep.report.labels import balances
 from sparkprep.report.lengths import block_length, lengths, packing_fill, rows_untokenized, total_ledger
-from sparkprep.report.samples import Line, Token, decode
 from sparkprep.report.wording import counted, percent
 from sparkprep.report.words import unknown_tokens, vocabularies
 
-_EDITS = {"Cleaned": "TextCleaner", "Trimmed": "QualityFilter", "Masked": "PiiMasker"}
+_EDITS = {"Trimmed": "QualityFilter", "Masked": "PiiMasker"}
 _FINDINGS = 4  # If there is an HTML report, minor findings beyond this many are left to it.
 
 
@@ -63,25 +60,6 @@ def load_line(manifest: Manifest, path: str) -> str:
     return f"data = sparkprep.load({path}, split={split})"
 
 
-def samples_text(manifest: Manifest, rows: pa.Table, numbers: Sequence[int] = ()) -> str:
-    """Stored rows with their ids as tokens, and a key to the marks that they use."""
-    samples = decode(manifest, rows)
-    blocks = [
-        "\n".join([f"Sample {number}", *aligned([(line.name, _text(line)) for line in sample])])
-        for number, sample in zip(numbers or range(1, len(samples) + 1), samples, strict=True)
-    ]
-    tokens = [token for sample in samples for line in sample for token in line.tokens]
-    unknown = next((token.text for token in tokens if token.kind == "unknown"), None)
-    marks = {
-        f"{unknown} is an unknown word": unknown,
-        "token/TAG is a tag": any(token.tag for token in tokens),
-        "[[tokens]] carry loss": any(token.loss for token in tokens),
-        "|| stands between the documents of a block": any(token.opens for token in tokens),
-    }
-    key = "; ".join(mark for mark, used in marks.items() if used)
-    return "\n\n".join([*blocks, f"Key: {key}."] if key else blocks)
-
-
 def _table(manifest: Manifest, noun: str) -> list[str]:
     rows = [["", f"{noun}s", "rows read", "dropped", "tokens read", "dropped", "unknown"]]
     for name, split in manifest.splits.items():
@@ -104,7 +82,7 @@ def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
     if every := vocabularies(manifest):
         sizes = (
             counted(len(words.vocabulary), "id")
-            + ", pretrained" * words.pretrained
+            + ", from a subword tokenizer" * words.pretrained
             + f" for {words.columns[0]}" * (len(every) > 1)
             for words in every
         )
@@ -122,16 +100,12 @@ def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
         shares = ", ".join(f"{name} {share:.2%} full" for name, share in fill.items())
         yield "Packing", f"blocks of {block_length(manifest):,}; {shares}"
     ledger, lost = total_ledger(manifest), {loss.reason: loss.rows for loss in funnel(manifest)}
+    if cleaned := changes(manifest, "TextCleaner"):
+        yield "Cleaned", ", ".join(f"{_plain(kind)} in {counted(n, 'text')}" for kind, n in cleaned.items())
     edits = {name: changes(manifest, stage) for name, stage in _EDITS.items()}
     for name, dropped in (edits | {"Rows lost": lost, "Tokens lost": ledger.tokens_dropped}).items():
         if dropped:
-            yield (
-                name,
-                ", ".join(
-                    f"{n:,} {re.sub('^(masked|cleaned)_', '', reason).replace('_', ' ')}"
-                    for reason, n in dropped.items()
-                ),
-            )
+            yield name, ", ".join(f"{n:,} {_plain(reason)}" for reason, n in dropped.items())
     if manifest.findings.get("uncounted_filter"):
         yield "Not counted", "the rows that Spark filtered out at the source (--where)"
     if gone := sum(ledger.characters_dropped.values()):
@@ -144,24 +118,8 @@ def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
         yield "Tokens", f"are counted in {covered}, not in the {untokenized:,} dropped before tokenizing"
 
 
-def aligned(pairs: Sequence[tuple[str, str]]) -> list[str]:
-    width = max((len(visible(name)) for name, _ in pairs), default=0)
-    return [f"  {visible(name).ljust(width)}  {text}" for name, text in pairs]
-
-
-def _text(line: Line) -> str:
-    parts, blank = [], Token("")
-    for before, token, after in zip(
-        [blank, *line.tokens], line.tokens, [*line.tokens[1:], blank], strict=False
-    ):
-        many = token.kind in ("padding", "gap")
-        text = f"[{token.text}]" if many else (token.text.strip() or "␣") if line.spaced else token.text
-        text += f"/{token.tag}" if token.tag else ""
-        if token.loss:
-            text = "[[" * (not before.loss or token.opens) + text + "]]" * (not after.loss or after.opens)
-        space = line.spaced or many or before.kind in ("padding", "gap")
-        parts.append((" || " if token.opens else " " * space) + text)
-    return "".join(parts).removeprefix(" ") or line.value
+def _plain(reason: str) -> str:
+    return re.sub("^(masked|cleaned)_", "", reason).replace("_", " ")
 
 
 def _duration(seconds: float) -> str:
