@@ -12,7 +12,7 @@ from benchmarks import corpora
 from benchmarks.harness import Row, measure, spark_session
 
 
-def run(text: Path = corpora.BOOKS, megabytes: float = 4) -> list[Row]:
+def run(text: Path = corpora.BOOKS, megabytes: float = 12) -> list[Row]:
     stages = [
         sparkprep.WordTokenizer(inputCol="value", outputCol="words"),
         sparkprep.TokenNormalizer(inputCol="words", outputCol="lower", lowercase=True),

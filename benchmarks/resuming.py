@@ -17,18 +17,20 @@ from unittest import mock
 import sparkprep
 from benchmarks import corpora
 from benchmarks.harness import CORES, Row, measure, spark_session
+from benchmarks.packing import MODEL
 from sparkprep.dataset.commit import Output
 
 JOBS: dict[str, dict[str, Any]] = {
     "`lm`": {},
     "`lm --pack concat`": {"pack": "concat", "length": 1024},
+    "`lm --pack concat`, with GPT-2's tokenizer": {"pack": "concat", "length": 1024, "tokenizer": MODEL},
 }
 
 
-def run(text: Path = corpora.BOOKS, megabytes: float = 100) -> list[Row]:
+def run(text: Path = corpora.BOOKS, megabytes: float = 400) -> list[Row]:
     found = []
     with spark_session(), tempfile.TemporaryDirectory() as name:
-        corpus, out = corpora.lines(text, Path(name, "text"), megabytes), Path(name, "out")
+        corpus, out = corpora.lines(text, Path(name, "text"), megabytes, diverse=True), Path(name, "out")
         for shown, options in JOBS.items():
             job = partial(sparkprep.tasks.lm, corpus, out, resume=True, **options)
             with (
