@@ -195,7 +195,7 @@ def test_a_rule_that_takes_most_rows_gets_a_warning():
         DATA / "tickets.csv", quality="gopher_quality", threshold={"min_words": 11}, preview=True
     )
     serious = [finding.fact for finding in findings(preview.manifest) if finding.serious]
-    assert any(fact.startswith("One rule, `gopher_few_words`, took") for fact in serious)
+    assert any(fact.startswith("One rule, `gopher_few_words`, dropped") for fact in serious)
 
 
 @pytest.mark.parametrize(
