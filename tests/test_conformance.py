@@ -10,6 +10,8 @@ from pyspark.sql import functions as F
 
 import sparkprep as sp
 
+pytestmark = pytest.mark.slow
+
 
 def outcome(case):
     refusal = pytest.raises((sp.SparkPrepError, PythonException), match=r"^(?!.*\n)|sparkprep\.errors\.")

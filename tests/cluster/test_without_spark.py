@@ -59,6 +59,7 @@ def test_the_bundle_is_pure_python_and_must_be_a_zip_file(bundle, tmp_path):
     assert result.exit_code == 2 and ".zip" in result.output
 
 
+@pytest.mark.slow
 def test_the_bundle_has_all_that_any_module_imports(bundle, bare_python, spark_home):
     script = """
 import importlib, pkgutil, sparkprep

@@ -60,6 +60,7 @@ def test_split(mode, texts, lowercase):
         assert assert_alike(lambda text=array: split(text, mode, lowercase).to_arrow().to_pylist()) == "numba"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 def test_split_on_every_code_point(mode):
     every = [chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000]

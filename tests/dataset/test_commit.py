@@ -253,6 +253,7 @@ def stalled_at_each_step(folder, store, word):
         assert len(data.vocabularies["id"]) > 0 and verify(root) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("word", ["w1", "w3"], ids=["old-vocabulary", "same-vocabulary"])
 @pytest.mark.parametrize("store", [ObjectStore, UnknownStore])
 def test_without_atomic_renames_a_stalled_run_does_no_harm_or_the_overlap_is_refused(tmp_path, store, word):

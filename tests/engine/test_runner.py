@@ -179,6 +179,7 @@ def memory_under(mebibytes):
         pa.set_memory_pool(default)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["skipgram", "lm"])
 def test_a_row_of_ten_million_words_takes_bounded_memory(task, text8):
     table, vocabulary = text8

@@ -44,6 +44,7 @@ def test_special_ids_are_the_models(model, size, pad, eos, unknown):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [GPT2, BERT, T5])
 def test_a_folder_that_transformers_saved_reads_alike(model, tmp_path):
     theirs(model).save_pretrained(tmp_path)

@@ -74,6 +74,7 @@ def test_four_workers_on_each_of_three_ranks_give_each_sample_once(data, monkeyp
     assert sorted(seen) == list(range(1003))
 
 
+@pytest.mark.slow
 def test_a_spawned_persistent_worker_learns_its_rank_and_each_epoch(data, monkeypatch):
     batches = TorchBatches(data, 100)
     for name, value in {"is_initialized": True, "get_rank": 1, "get_world_size": 2}.items():

@@ -150,6 +150,7 @@ def test_the_trainer_counts_the_tokens_of_packed_blocks(packed, tokenizer, tmp_p
     assert trainer.state.num_input_tokens_seen == sum(map(len, DOCUMENTS))
 
 
+@pytest.mark.slow
 def test_the_trainer_groups_by_length_and_resumes_from_a_copy_on_disk(classified, tmp_path):
     rows = TrainerRows(sparkprep.load(classified(24, cuts=[5])), cache_dir=tmp_path / "cache")
     assert [len(row["input_ids"]) for row in rows] == [row["length"] for row in rows]

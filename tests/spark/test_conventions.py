@@ -108,6 +108,7 @@ def test_mllib_reads_the_labels_and_an_unseen_one_is_kept(spark):
     assert [tuple(row) for row in named.collect()] == [("spam", 1, "spam"), ("rare", 2, "__unknown")]
 
 
+@pytest.mark.slow
 def test_a_stage_reads_a_structs_field_in_any_case(spark, tmp_path):
     rows = rows_of(spark, "doc struct<text: string, y: long>", (("b a b", 7),), (("b a b", 7),), (None,))
     stages = [

@@ -82,6 +82,7 @@ def test_a_serving_pipeline_pickles():
     assert pickle.loads(pickle.dumps(pipeline)).transform(request)["input_ids"].tolist() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", ["large Arrow types", "no persist"])
 def test_other_settings_and_systems_give_the_same_dataset(spark, rows, tmp_path, monkeypatch, system):
     def refuse(*_):

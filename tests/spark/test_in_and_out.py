@@ -40,6 +40,7 @@ def older(saved, tmp_path):
     return tmp_path / "older"
 
 
+@pytest.mark.slow
 def test_a_saved_model_serves_without_pyspark_unless_it_is_older(saved, older):
     program = f"""
 import sys

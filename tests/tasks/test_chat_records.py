@@ -36,6 +36,7 @@ def said(data):
     return "\n".join(f"{each.fact} {each.mend}" for each in findings(data.manifest))
 
 
+@pytest.mark.slow
 def test_every_shape_gives_the_sample_of_its_messages(file, spark):
     expected = chat(file, "messages", {"messages": MESSAGES}).fingerprint
     history = {"history": [["Chile?", "Santiago."]]}

@@ -72,6 +72,7 @@ def test_a_dirty_corpus_comes_out_clean_and_any_task_reads_it():
     assert again.ledger.rows_read == 7 and not again.manifest.warnings
 
 
+@pytest.mark.slow
 def test_one_job_packs_what_curate_keeps_under_any_partitioning():
     sp.tasks.curate(CRAWL, "clean", **EVERYTHING | {"save_dropped": False})
     shape = {"length": 32, "pack": "concat"}
@@ -81,6 +82,7 @@ def test_one_job_packs_what_curate_keeps_under_any_partitioning():
     assert len(dropped("one")) == 9
 
 
+@pytest.mark.slow
 def test_held_out_rows_stay_and_take_their_copies_from_train(file):
     random = Random(0)
     first, second, third, fourth = (text(random) for _ in range(4))
@@ -92,6 +94,7 @@ def test_held_out_rows_stay_and_take_their_copies_from_train(file):
     assert Counter(row["kept_split"] for row in dropped("out")) == {"test": 1, "train": 1, None: 1}
 
 
+@pytest.mark.slow
 def test_so_do_those_that_a_column_holds_out(spark):
     one, other = text(Random(0)), text(Random(1))
     rows = [(one, "train"), (f"{one} x", "test"), (other, "train"), (other, "test"), ("Just this", "train")]
@@ -140,6 +143,7 @@ def test_bad_and_duplicate_rows_are_saved_with_their_places_and_masked(file):
     assert not Path("out/dropped").exists()
 
 
+@pytest.mark.slow
 def test_parquet_rows_have_their_index_and_no_drop_leaves_an_empty_file():
     pq.write_table(pa.table({"text": ["a b", "c", "a b"]}), "a.parquet")
     sp.tasks.lm(Path("a.parquet").absolute(), "out", dedupe=True, save_dropped=True)
@@ -170,6 +174,7 @@ def test_serving_and_a_refresh_change_the_text_but_drop_no_row(file):
         sp.tasks.lm("new.jsonl", "other", pipeline="old", mask_pii=False)
 
 
+@pytest.mark.slow
 def test_chats_are_masked_and_compared_by_what_their_messages_say(file):
     pytest.importorskip("tokenizers")
     reply = text(Random(0))

@@ -25,6 +25,7 @@ def records(**columns):
     return [json.dumps(dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)]
 
 
+@pytest.mark.slow
 def test_lists_of_flags(file):
     path = file("a.jsonl", *records(text=["a", "b", "c"], labels=[[0, 0, 1, 0], [1, 0, 0, 0], [0, 1, 1, 0]]))
     assert "`--label-type flags`" in said(classify(path, preview=True))
@@ -36,6 +37,7 @@ def test_lists_of_flags(file):
     assert "flags" not in said(data)
 
 
+@pytest.mark.slow
 def test_a_column_for_each_class(file):
     path = file("a.csv", "text,spam,rude", "a,1,0", "b,0,1", "c,1,1", "c,1.0,1", "d,-1,-1")
     columns = {"label_col": ["spam", "rude"]}

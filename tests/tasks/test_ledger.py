@@ -35,6 +35,7 @@ def test_a_filtered_sentence_is_not_checked(file):
     assert sp.tasks.tag(file("a.jsonl", *lines), "out", where="ok").ledger.rows_dropped == {"filtered": 1}
 
 
+@pytest.mark.slow
 def test_a_text_past_the_tokenizers_limit_is_skipped_on_request(file):
     pytest.importorskip("tokenizers")
     options = {"tokenizer": "openai-community/gpt2", "pack": "concat", "length": 8}

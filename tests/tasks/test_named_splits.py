@@ -68,6 +68,7 @@ def test_a_folder_of_test_files_alone_is_read_as_train(file):
     assert manifest.findings["notes"] == ["Every file of d is named for test, and was read as train."]
 
 
+@pytest.mark.slow
 def test_parquet_shards_are_splits_and_a_sample_leads_back_to_its_row(tmp_path, spark):
     (tmp_path / "d").mkdir()
     for split, texts in {"train": ["a", "b", "a"], "validation": ["c"]}.items():
@@ -101,6 +102,7 @@ def test_both_sides_of_parallel_files_are_split(file, words):
     assert words(sp.load("out", split="validation"), "target_ids")[0].count("ja") == 2
 
 
+@pytest.mark.slow
 def test_a_command_takes_several_inputs_and_never_writes_to_the_last(file):
     def run(*arguments):
         return CliRunner().invoke(main, ["lm", *arguments], catch_exceptions=False)

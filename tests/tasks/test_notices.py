@@ -29,6 +29,7 @@ def warnings(data):
     return " ".join(data.manifest.warnings)
 
 
+@pytest.mark.slow
 def test_unused_columns_and_overruled_values_reach_every_view(file):
     file("a.csv", "id,text,label,month,note", "1,a,x,1,n", "2,b,y,1,n")
     options = ("--length", "4", "--length", "2", "--keep-col", "id", "--where", "month = 1")
@@ -53,6 +54,7 @@ def test_a_repeated_key_and_opposite_flags_are_overruled_values(file):
     assert secret.startswith("--option password was given") and "one" not in secret and "two" not in secret
 
 
+@pytest.mark.slow
 def test_a_row_taken_for_the_header_is_shown(file):
     file("a.tsv", "Good morning\tGuten Morgen", "Thanks\tDanke")
     assert "header: 'Good morning', 'Guten Morgen'. If it is data, pass --no-header" in warnings(
@@ -86,6 +88,7 @@ def test_json_read_as_text_gets_a_warning_whose_way_out_works(file, words):
     assert list(data.vocabularies["input_ids"])[4:] == ["a"] and not warnings(data)
 
 
+@pytest.mark.slow
 def test_packing_wrapped_prose_names_the_unit(file):
     file("a.txt", *textwrap.wrap(PROSE, 72))
     assert "--unit document" in warnings(sp.tasks.lm("a.txt", pack="concat", preview=True))
@@ -110,6 +113,7 @@ def test_books_are_wrapped_and_news_sentences_are_not(corpora, name):
     assert is_wrapped(lines) == name.startswith("books") and not record_format(lines)
 
 
+@pytest.mark.slow
 def test_markers_that_are_cut_up_or_taken_for_special_tokens_are_named(file):
     pq.write_table(pa.table({"text": ["a <unk> <br> [sic]"]}), "a.parquet")
     assert "holds '<unk>', which the tokenizer cuts up" in warnings(sp.tasks.lm("a.parquet", preview=True))
@@ -166,6 +170,7 @@ def test_a_kept_column_does_not_replace_the_text_of_a_refresh(file):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "options"),
     [
@@ -198,6 +203,7 @@ def test_a_least_count_of_0_is_1(spark):
     assert list(model.vocabulary)[2:] == ["a", "b"]
 
 
+@pytest.mark.slow
 def test_a_refresh_that_splits_otherwise_gets_a_warning(file):
     file("a.txt", *(f"line {number}" for number in range(40)))
     sp.tasks.lm("a.txt", "old", test=0.3, length=4)

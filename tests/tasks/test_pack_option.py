@@ -26,6 +26,7 @@ def spelled(data):
     return [" ".join(vocabulary.decode(ids)) for ids in sequences(data.to_arrow().to_pydict())]
 
 
+@pytest.mark.slow
 def test_lm_packs_whole_texts_lists_their_kept_values_and_serves_them_unpacked(texts, tmp_path):
     data = tasks.lm(texts, tmp_path / "out", pack="best-fit", length=7, keep_col="id")
     assert list(data.columns) == ["input_ids", "seq_lengths", "id"] and len(data) == 4
@@ -46,6 +47,7 @@ def test_lm_packs_whole_texts_lists_their_kept_values_and_serves_them_unpacked(t
     assert sorted(spelled(again)) == sorted(spelled(data))
 
 
+@pytest.mark.slow
 def test_a_preview_of_concat_with_the_length_that_keeps_texts_whole(texts):
     preview = tasks.lm(texts, pack="concat", length="auto", preview=True)
     assert preview.manifest.options["length"] == 10
@@ -67,6 +69,7 @@ def test_options_that_do_not_go_with_packing_are_refused(spark, tmp_path):
         tasks.lm(rows, tmp_path / "out", pack="concat", keep_col="labels")
 
 
+@pytest.mark.slow
 def test_chat_packs_the_samples_that_it_would_pad_and_splits_none(spark, tmp_path):
     pytest.importorskip("tokenizers")
     data = tasks.chat(CHATS, tmp_path / "out", tokenizer=SMOL, length=160, pack=True, keep_col="id")

@@ -40,6 +40,7 @@ def test_so_is_one_of_parquet():
     assert str(copy(job)._run(NoSpark)) == str(job.run())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{"dedupe": True}, {"pack": "concat"}, {"where": "length(text) > 9"}, {"io": "spark"}], ids=str
 )

@@ -1,3 +1,5 @@
+import pytest
+
 import sparkprep as sp
 
 
@@ -23,6 +25,7 @@ def test_pairs_depend_on_the_seed_but_not_on_the_partitioning(corpora):
     assert (batch["negatives"] != batch["context"][:, None]).all()
 
 
+@pytest.mark.slow
 def test_click_sessions_keep_their_item_ids_and_need_a_key_when_they_repeat(spark):
     items = [2**60 + n for n in range(8)]
     sessions = spark.createDataFrame([(n, items) for n in range(50)], "session long, items array<long>")

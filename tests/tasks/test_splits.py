@@ -18,6 +18,7 @@ def tickets(spark, count):
     )
 
 
+@pytest.mark.slow
 def test_equal_texts_share_a_split_and_keep_it_as_the_data_grows(spark):
     shouting = tickets(spark, 500).selectExpr("id", "customer", "concat(upper(text), '  ') as text", "label")
     classify(tickets(spark, 500).union(shouting), "small", validation=0.2, test=0.1, keep_col="id")
@@ -43,6 +44,7 @@ def test_split_col_uses_the_datas_own(file):
         classify(file("b.csv", *lines, "3,c,x,later"), "other", split_col="part")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("partitions", [1, 3])
 def test_dedupe_keeps_the_same_rows_and_reports_conflicts(spark, partitions):
     rows = [(3, "a", "x"), (1, "a", "x"), (2, "a", "y"), (4, "b", "x"), (5, None, "x"), (6, None, "x")]

@@ -21,6 +21,7 @@ def assert_shares(splits, rows, **shares):
         assert held["train"] and all(abs(held[n] - share * size) <= 1 for n, share in shares.items()), label
 
 
+@pytest.mark.slow
 def test_each_label_gives_its_share_in_any_runner_and_partitioning(spark):
     rows = spark.createDataFrame(ROWS, "text string, y string")
     data = sp.tasks.classify(

@@ -32,6 +32,7 @@ def assert_served_alike(output, request, batch, *names):
         np.testing.assert_array_equal(served[name], batch[name])
 
 
+@pytest.mark.slow
 def test_classify_pairs_equal_transformers_and_a_refresh_needs_no_tokenizer_files(spark, corpora, tmp_path):
     with open(corpora / "banking77/test.csv", encoding="utf-8", newline="") as file:
         first, labels = map(list, zip(*list(csv.reader(file))[1::5], strict=True))
@@ -69,6 +70,7 @@ def test_lm_predicts_every_piece_and_each_eos_once(spark, corpora, tmp_path):
     assert served["input_ids"][0, 0] == 50256 and pipeline.decode(served["input_ids"]) == ["Who are you?"]
 
 
+@pytest.mark.slow
 def test_seq2seq_equals_transformers_and_starts_the_decoder_as_the_model_does(spark, corpora, tmp_path):
     paths = [corpora / f"ntrex/{name}.txt" for name in ("eng", "deu")]
     options = {"tokenizer": T5, "length": 48, "too_long": "keep-head", "partitions": 1}
@@ -87,6 +89,7 @@ def test_seq2seq_equals_transformers_and_starts_the_decoder_as_the_model_does(sp
     assert_served_alike(tmp_path / "out", {"source": source}, batch, "source_ids", "source_mask")
 
 
+@pytest.mark.slow
 def test_tags_of_windows_come_back_for_each_word_and_untagged_rows_line_up(spark, corpora, tmp_path):
     sentences = sparkprep.read_tagged(spark, corpora / "wikigold/wikigold.conll.txt").take(300)
     words, tags = [row.tokens for row in sentences], [row.tags for row in sentences]
@@ -127,6 +130,7 @@ def test_chat_from_a_file_equals_transformers_a_dataframe_and_serving(spark, cor
     assert f"assistant\\n[[{dialogues[0][1]['content']}<|im_end|>]]" in shown
 
 
+@pytest.mark.slow
 def test_chat_reads_each_record_shape_and_counts_what_is_malformed(spark, tmp_path):
     turns = [{"from": "human", "value": "Add\n\n1 2"}, {"from": "gpt", "value": "3"}]
     shapes = {

@@ -68,6 +68,7 @@ def test_rows_without_labels_and_under_other_names_are_prepared(january, file):
     assert data.manifest.plan == sp.load(january).manifest.plan
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "options"),
     [
@@ -93,6 +94,7 @@ def test_every_task_carries_ids_and_refreshes(spark, task, options):
         assert vocabulary.tokens == [*old.vocabularies[name].tokens, "d"]
 
 
+@pytest.mark.slow
 def test_a_torch_model_scores_new_rows_by_id(spark, january):
     pytest.importorskip("torch")
     from pyspark.ml.functions import predict_batch_udf

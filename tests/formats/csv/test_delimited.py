@@ -49,6 +49,7 @@ def test_rows_equal_those_of_the_csv_module_under_any_cuts(tmp_path, monkeypatch
     assert refused <= 1
 
 
+@pytest.mark.slow
 def test_arbitrary_bytes_give_the_same_rows_in_any_blocks_or_a_refusal(tmp_path, monkeypatch):
     random = Random(1)
     pieces = [b"a", b"bc", b",", b",", b'"', b'"', b"\n", b"\n", b"\r\n", b" ", b"\t", b"\xff", b"\0"]

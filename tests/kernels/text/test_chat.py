@@ -102,6 +102,7 @@ def test_every_version_of_the_library_gives_the_recorded_samples(dialogues):
     assert hashlib.sha256(repr(samples).encode()).hexdigest()[:8] == "0354955f"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", TEMPLATES)
 @settings(max_examples=3)
 @given(odd=st.lists(st.tuples(*[ODD_TEXT] * 4).map(lambda texts: turns(*texts)), min_size=30, max_size=30))

@@ -30,6 +30,7 @@ def unpadded(out, name="input_ids"):
     return [row[:length] for row, length in zip(out[name], out["length"], strict=True)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [GPT2, BERT, T5, SMOL])
 def test_ids_equal_transformers_on_real_text(model, sentences):
     texts = sentences + ODD
@@ -54,6 +55,7 @@ def test_every_version_of_the_library_gives_the_recorded_ids(model, digest, sent
     assert hashlib.sha256(repr((pairs, words)).encode()).hexdigest()[:8] == digest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [BERT, T5])
 @pytest.mark.parametrize(("too_long", "side"), [("keep-head", "right"), ("keep-tail", "left")])
 @pytest.mark.parametrize("pair", [False, True])

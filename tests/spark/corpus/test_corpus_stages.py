@@ -33,6 +33,7 @@ def shuffled_bytes(spark):
     return context.statusStore().executorList(True).head().totalShuffleWrite()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"partitions": 5}, {"where": "id >= 0"}, {"io": "spark"}], ids=str)
 def test_the_first_in_the_files_stays(spark, tmp_path, options):
     rows = sp.read(spark, save(tmp_path / "in"), **options)
@@ -49,6 +50,7 @@ def test_transform_keeps_the_same_rows_and_their_columns(spark, tmp_path):
         assert kept.columns == frame.columns and sorted(row.id for row in kept.collect()) == FIRSTS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["jsonl", "parquet"])
 def test_keys_are_shuffled_and_no_text(spark, tmp_path, format):
     texts = [random.Random(number % 30).randbytes(20_000).hex() for number in range(60)]

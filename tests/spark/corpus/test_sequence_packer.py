@@ -108,6 +108,7 @@ def test_splits_are_packed_apart_with_their_kept_columns_by_either_writer(spark,
     assert served["input_ids"][0, :3].tolist() == [*ids_of(indexing, ["a b"])[0], 1]
 
 
+@pytest.mark.slow
 def test_rows_are_read_once_and_nothing_stays_persisted(spark, frame, indexing, tmp_path):
     log = tmp_path / "log"
 

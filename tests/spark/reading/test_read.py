@@ -32,6 +32,7 @@ def test_building_a_source_starts_no_job_and_a_small_file_is_one_task(spark, tmp
     assert source.locate("a.csv", CSV.index("2,null")) == f"{tmp_path}/a.csv, line 4"
 
 
+@pytest.mark.slow
 def test_any_partitioning_and_either_io_give_the_same_rows(spark, tmp_path):
     save(tmp_path / "in/month=1/c[1] %20é.csv", CSV)
     save(tmp_path / "in/month=2/b.csv.gz", gzip.compress(CSV.encode("utf-16")))
@@ -106,6 +107,7 @@ def test_tables_and_columnar_files_have_partition_columns_and_pushed_filters(spa
         spark.sql("DROP TABLE read_tickets")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "arguments", "error", "message"),
     [
@@ -177,6 +179,7 @@ def test_an_input_that_changes_between_passes_is_an_error(spark, tmp_path, io):
         rows_of(source)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("io", ["arrow", "spark"])
 def test_parallel_files_are_counted_and_paired_by_the_executors(spark, tmp_path, monkeypatch, io):
     monkeypatch.setattr("sparkprep.spark.reading.parallel.DRIVER_COUNTS_BYTES", 0)

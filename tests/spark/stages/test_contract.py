@@ -27,6 +27,16 @@ COLUMNS = {
     "stars": ("string", ["1", " 4.5", "3e0", "2"]),
 }
 IO = {"outputCol": "out"}
+ONE_OF_EACH_KIND = (
+    "WordTokenizer",
+    "WordIndexer",
+    "TextFeatureToSample",
+    "LabeledSentenceToSample",
+    "SkipGramExploder",
+    "BlankRowFilter",
+    "Deduplicator",
+    "SequencePacker",
+)
 
 # For each stage: its parameters, and the columns of its rows besides the key.
 CASES = {
@@ -135,7 +145,12 @@ def exported_stages():
     return [name for name in names if not name.endswith("Stage") and not name.endswith("Model")]
 
 
-@pytest.fixture(scope="module", params=exported_stages())
+def marked(name):
+    """The quick tests check one stage of each kind, and the slow tests all the others."""
+    return pytest.param(name, marks=[] if name in ONE_OF_EACH_KIND else [pytest.mark.slow])
+
+
+@pytest.fixture(scope="module", params=[marked(name) for name in exported_stages()])
 def subject(request, spark, tmp_path_factory):
     parameters, names = CASES[request.param]
     parameters = parameters(request) if callable(parameters) else parameters

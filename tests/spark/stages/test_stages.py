@@ -36,6 +36,7 @@ def jobs_started(spark):
     return len(spark.sparkContext.statusTracker().getJobIdsForGroup())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("partitions", [1, 7])
 def test_ids_go_by_count_then_utf8_bytes(spark, partitions):
     frame = texts(spark, "b a", "a b", "d c", "😀 ～ null <PAD>").repartition(partitions)
@@ -120,6 +121,7 @@ def test_a_grid_of_parameters_reaches_the_stages(spark):
     assert [len(model.stages[1].vocabulary) for model in pipeline.fit(texts(spark, "a b c"), grid)] == [3, 4]
 
 
+@pytest.mark.slow
 def test_stages_chain_beside_mllibs_and_know_the_vocabulary(spark):
     stages = [
         sp.WordTokenizer(inputCol="text", outputCol="all"),
