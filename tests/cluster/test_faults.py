@@ -56,7 +56,7 @@ def small_disk(tmp_path):
 
 @pytest.mark.parametrize(("case", "status"), [("lm", 2), ("lm-spark", 1)])
 def test_a_full_disk_keeps_the_previous_dataset(small_disk, local, inputs, reference, previous, case, status):
-    (small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).free - (32 << 10)))
+    (small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).free - (96 << 10)))
     printed = local.job(*arguments(case, inputs, previous), "--overwrite", status=status)
     assert "No space left on device" in printed
     assert facts(previous) == facts(reference("tag"))
