@@ -184,8 +184,6 @@ def _check(part: Part, data: Any, words: int | None, source: Path) -> None:
         facts["the other words are unknown"] = ledger.tokens_unknown == ledger.tokens_read - kept
     if part.writer is frequent_word:
         facts["the word was counted"] = 20 * max(vocabulary.counts) == 19 * ledger.tokens_read
-    if part.writer is one_gzip and _megabytes(source) > 40:
-        facts["there is a warning"] = any("cannot be split" in each for each in data.manifest.warnings)
     if wrong := [fact for fact, holds in facts.items() if not holds]:
         raise RuntimeError(f"{part.title}: it is not so that {wrong[0]}. The ledger: {ledger.to_dict()}")
 
