@@ -50,6 +50,20 @@ def spark(tmp_path_factory):
     session.stop()
 
 
+@pytest.fixture(autouse=True)
+def nothing_stays_cached(request):
+    """Fails the test that leaves a DataFrame cached. Spark would give its rows to a later test's equal plan."""
+    session = request.getfixturevalue("spark") if "spark" in request.fixturenames else None
+    yield
+    if session and is_cached(session):
+        session.catalog.clearCache()
+        pytest.fail("A DataFrame is still cached in the session that all tests share.")
+
+
+def is_cached(spark):
+    return not spark._jsparkSession.sharedState().cacheManager().isEmpty()
+
+
 @pytest.fixture(scope="session")
 def corpora():
     """The folder of real corpora, which is not part of the repository."""

@@ -29,15 +29,32 @@ def examples(page):
                     yield words[1:]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
-def test_examples_run(page, spark, tmp_path, monkeypatch):
+@pytest.fixture
+def workspace(spark, tmp_path, monkeypatch):
+    """A folder to run a page in. Afterwards, the shared session loses what the page cached or saved in it."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     # The JVM keeps the folder that it started in, so its relative paths are made absolute here.
-    spark._jsc.hadoopConfiguration().set("mapreduce.job.working.dir", str(tmp_path))
-    system = spark._jvm.org.apache.hadoop.fs.FileSystem.get(spark._jsc.hadoopConfiguration())
-    system.setWorkingDirectory(spark._jvm.org.apache.hadoop.fs.Path(str(tmp_path)))
+    hadoop, files = spark._jsc.hadoopConfiguration(), spark._jvm.org.apache.hadoop.fs
+    system = files.FileSystem.get(hadoop)
+    folder, tables = system.getWorkingDirectory(), table_names(spark)
+    hadoop.set("mapreduce.job.working.dir", str(tmp_path))
+    system.setWorkingDirectory(files.Path(str(tmp_path)))
+    yield
+    hadoop.unset("mapreduce.job.working.dir")
+    system.setWorkingDirectory(folder)
+    spark.catalog.clearCache()
+    for name in table_names(spark) - tables:
+        spark.sql(f"DROP TABLE {name}")
+
+
+def table_names(spark):
+    return {table.name for table in spark.catalog.listTables()}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.name)
+def test_examples_run(page, spark, workspace):
     names = {"spark": spark, "__name__": "__main__"}
     for example in examples(page):
         if isinstance(example, str):

@@ -10,6 +10,7 @@ from pyspark.ml.feature import SQLTransformer
 from pyspark.sql import functions as F
 
 import sparkprep as sp
+from tests.conftest import is_cached
 
 ROWS = [(number, f"text {number * number % 23}") for number in range(90)]
 FIRSTS = sorted({text: number for number, text in reversed(ROWS)}.values())
@@ -40,7 +41,7 @@ def test_the_first_in_the_files_stays(spark, tmp_path, options):
     ledger = sp.write([DEDUPE], rows, tmp_path / "out", ["id"]).splits["train"].ledger
     assert stored(tmp_path / "out", "id") == FIRSTS
     assert ledger.rows_dropped == ledger.steps[0].rows_dropped == {"duplicate": len(ROWS) - len(FIRSTS)}
-    assert spark._jsparkSession.sharedState().cacheManager().isEmpty()
+    assert not is_cached(spark)
 
 
 def test_transform_keeps_the_same_rows_and_their_columns(spark, tmp_path):

@@ -13,6 +13,7 @@ import sparkprep
 from sparkprep import SequencePacker, WordIndexer, WordTokenizer
 from sparkprep.kernels.packing import layouts
 from sparkprep.spark.stages import sequence_packer
+from tests.conftest import is_cached
 from tests.kernels.packing.support import blocks_by_loop, pack, pieces, sequences
 
 LENGTH = 16
@@ -55,10 +56,6 @@ def stored(path, split="train"):
 
 def as_rows(columns):
     return sorted(zip(*columns.values(), strict=True))
-
-
-def is_cached(spark):
-    return not spark._jsparkSession.sharedState().cacheManager().isEmpty()
 
 
 @pytest.mark.parametrize("strategy", ["best-fit", "concat"])
@@ -118,7 +115,6 @@ def test_rows_are_read_once_and_nothing_stays_persisted(spark, frame, indexing, 
                 file.write("." * batch.num_rows)
             yield batch
 
-    spark.catalog.clearCache()
     sparkprep.write(packed(indexing), frame.mapInArrow(noted, frame.schema), tmp_path / "out", writer="spark")
     assert len(log.read_text()) == len(TEXTS) and not is_cached(spark)
 
