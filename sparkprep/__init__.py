@@ -7,7 +7,7 @@ Names are imported on first use, so that loading and serving never import pyspar
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _EXPORTS = {
     "errors": ["SparkPrepError", "ParameterError", "InputError", "DatasetError"],

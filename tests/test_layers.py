@@ -11,7 +11,7 @@ import sparkprep
 PACKAGE = Path(sparkprep.__file__).parent
 LAYERS = [
     "errors",
-    "choices display options redaction",
+    "choices display finding options redaction",
     "quality_rules storage",
     "columnar",
     "assets",
