@@ -6,14 +6,12 @@ import io
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sparkprep.columnar.ragged import is_list
 from sparkprep.dataset.manifest import Shard
-from sparkprep.dataset.number_pages import NumberWriter, holds_only_numbers
 from sparkprep.errors import DatasetError
 from sparkprep.storage import Location
 
@@ -123,10 +121,6 @@ class _ShardFile:
         self._sink = _ChecksumSink(self._file)
         # Padded rows load twice as fast from LZ4. Pairs are smaller in snappy, and written sooner.
         compression = "lz4" if any(map(is_list, schema.types)) else "snappy"
-        self._writer: Any
-        if holds_only_numbers(schema):
-            self._writer = NumberWriter(self._sink, schema, compression)
-            return
         # Dictionaries and statistics double the time to write ids, and save little.
         self._writer = pq.ParquetWriter(
             self._sink,
