@@ -11,6 +11,7 @@ __version__ = "0.2.0"
 
 _EXPORTS = {
     "errors": ["SparkPrepError", "ParameterError", "InputError", "DatasetError"],
+    "finding": ["Finding"],
     "options": ["setting"],
     "assets.vocabulary": ["Vocabulary"],
     "assets.vectors": ["Vectors"],

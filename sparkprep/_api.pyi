@@ -16,6 +16,7 @@ from sparkprep.errors import SparkPrepError as SparkPrepError
 from sparkprep.errors import ParameterError as ParameterError
 from sparkprep.errors import InputError as InputError
 from sparkprep.errors import DatasetError as DatasetError
+from sparkprep.finding import Finding as Finding
 from sparkprep.options import setting as setting
 from sparkprep.assets.vocabulary import Vocabulary as Vocabulary
 from sparkprep.assets.vectors import Vectors as Vectors
@@ -105,6 +106,7 @@ __all__ = [
     "ParameterError",
     "InputError",
     "DatasetError",
+    "Finding",
     "setting",
     "Vocabulary",
     "Vectors",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 Severity = Literal["serious", "note"]
@@ -23,3 +24,11 @@ class Finding(NamedTuple):
     message: str
     remedy: str = ""
     value: float | None = None
+
+
+def serious_if(harmful: bool) -> Severity:
+    return "serious" if harmful else "note"
+
+
+def serious_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: finding.severity != "serious")

@@ -22,6 +22,7 @@ LAYERS = [
     "collate",
     "formats",
     "dataset",
+    "analysis",
     "loader serving report",
     "spark",
     "tasks testing",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from sparkprep.assets.base import Asset
 from sparkprep.dataset.asset_files import AssetStore
 from sparkprep.display import html_block, html_table
 from sparkprep.errors import DatasetError
+from sparkprep.finding import Finding, Severity
 from sparkprep.formats.seals import CHECKSUM, MARK, is_intact, seal
 from sparkprep.kernels.base import type_name
 from sparkprep.kernels.column import Column
@@ -66,12 +68,27 @@ class Manifest:
     task: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
+    reported: list[Finding] = field(default_factory=list)  # What the job's steps found.
     inputs: pa.Schema = field(default_factory=lambda: pa.schema([]))  # The columns that the plan was given.
-    findings: dict[str, Any] = field(default_factory=dict)  # What a task found, such as overlap of splits.
+    findings: dict[str, Any] = field(default_factory=dict)  # The job's facts, such as overlap of splits.
     dropped: list[Shard] = field(default_factory=list)
     record: list[DataFile] = field(default_factory=list)
     sealed: bool = field(default=True, compare=False)  # False if it was read from a file with no checksum.
+
+    def __post_init__(self) -> None:
+        # `findings["notes"]` follows `reported`, as `warnings` does.
+        facts = {name: fact for name, fact in self.findings.items() if name != "notes"}
+        if notes := self._messages("note"):
+            facts["notes"] = notes
+        object.__setattr__(self, "findings", facts)
+
+    @property
+    def warnings(self) -> list[str]:
+        """The messages of the serious findings in `reported`."""
+        return self._messages("serious")
+
+    def _messages(self, severity: Severity) -> list[str]:
+        return [finding.message for finding in self.reported if finding.severity == severity]
 
     @property
     def schema(self) -> pa.Schema:
@@ -126,11 +143,21 @@ class Manifest:
             "input_schema": _encode(self.inputs),
             "findings": self.findings,
             "warnings": self.warnings,
+            "reported": [finding._asdict() for finding in self.reported],
             "splits": {name: _describe_split(split) for name, split in self.splits.items()},
-        } | ({DROPPED: [*map(asdict, self.dropped)]} if self.dropped else {})
-        data |= {RECORD: [*map(asdict, self.record)]} if self.record else {}
+        }
+        if self.dropped:
+            data[DROPPED] = [asdict(shard) for shard in self.dropped]
+        if self.record:
+            data[RECORD] = [asdict(file) for file in self.record]
         # A tally's pairs stay on a line each.
         return re.sub(r"\[\n +(.*),\n +(\d+)\n +\]", r"[\1, \2]", json.dumps(seal(data), indent=1)).encode()
+
+
+def unclassified(warnings: Iterable[str], notes: Iterable[str] = ()) -> list[Finding]:
+    """Findings of which only the message is known, as releases before 0.2 stored them."""
+    serious = [Finding("unclassified", "serious", message) for message in warnings]
+    return serious + [Finding("unclassified", "note", message) for message in notes]
 
 
 def read_manifest(root: Location, assets: AssetStore | None = None) -> Manifest:
@@ -180,7 +207,11 @@ def _parse(data: dict[str, Any], root: Location, assets: AssetStore) -> Manifest
     for path in [*paths, *(file.path for file in record), data["plan"] or ""]:
         if path.startswith("/") or ".." in path.split("/"):
             raise DatasetError(f"{root} names a file outside itself: {path!r}. Write the dataset again.")
-    plain = {key: data[key] for key in ("plan", "task", "options", "warnings", "findings")}
+    plain = {key: data[key] for key in ("plan", "task", "options", "findings")}
+    if "reported" in data:
+        plain["reported"] = [Finding(*(each[key] for key in Finding._fields)) for each in data["reported"]]
+    else:
+        plain["reported"] = unclassified(data["warnings"], data["findings"].get("notes", ()))
     plain["versions"] = {name: version for name, version in data["versions"].items() if name != MARK}
     plain["sealed"] = CHECKSUM in data
     return Manifest(

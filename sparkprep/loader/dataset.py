@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from sparkprep.accounting.ledger import Ledger
+from sparkprep.analysis.findings import findings
 from sparkprep.assets.vectors import Vectors
 from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.collate.arrays import Attention, to_arrays
@@ -22,6 +23,7 @@ from sparkprep.dataset.plan_files import plan_meaning
 from sparkprep.dataset.shards import nullable
 from sparkprep.display import html_block, html_table, visible
 from sparkprep.errors import DatasetError, ParameterError, shorten
+from sparkprep.finding import Finding, serious_first
 from sparkprep.kernels.column import Column
 from sparkprep.loader.batches import Batches
 from sparkprep.loader.mapped import to_huggingface
@@ -74,7 +76,8 @@ class Dataset:
         self.split = split
         self.paths = [str(root) for root, _ in parts]
         self.columns: dict[str, Column] = self.manifest.columns
-        self._splits = [manifest.splits[split] for _, manifest in parts]
+        self._manifests = [manifest for _, manifest in parts]
+        self._splits = [manifest.splits[split] for manifest in self._manifests]
         shards = [(root, shard) for root, manifest in parts for shard in manifest.splits[split].shards]
         self._source = Source(shards, self.columns)
 
@@ -97,6 +100,15 @@ class Dataset:
         if len({tuple(step.stage for step in ledger.steps) for ledger in ledgers}) > 1:
             ledgers = [replace(ledger, steps=[]) for ledger in ledgers]
         return sum(ledgers[1:], ledgers[0])
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What you should know about the whole dataset before you train on it, with the serious findings first.
+
+        These are the findings that the report shows. If several datasets were loaded as one, or mixed, those
+        of each are listed.
+        """
+        return serious_first(each for manifest in self._manifests for each in findings(manifest))
 
     @property
     def vocabularies(self) -> dict[str, Vocabulary]:

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparkprep.report.lengths import Lengths
-from sparkprep.report.wording import counted, percent
-from sparkprep.report.words import Words
+from sparkprep.analysis.measures import Lengths, Words
+from sparkprep.analysis.wording import counted, percent
 
 _BARS, _POINTS = 72, 120
 

@@ -10,26 +10,29 @@ from typing import Any
 import pyarrow as pa
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from sparkprep.analysis.findings import shown_findings
+from sparkprep.analysis.measures import (
+    balances,
+    block_length,
+    funnel,
+    items_hit,
+    lengths,
+    packers,
+    packing_fill,
+    rows_untokenized,
+    total_ledger,
+    unknown_tokens,
+    unknown_words,
+    vocabularies,
+)
+from sparkprep.analysis.wording import REASONS, chosen, counted, note_text, percent
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.display import visible
 from sparkprep.formats.seals import seal_page
 from sparkprep.kernels.base import type_name
 from sparkprep.redaction import recorded
 from sparkprep.report import charts
-from sparkprep.report.findings import chosen, findings
-from sparkprep.report.funnel import funnel, items_hit
-from sparkprep.report.labels import balances
-from sparkprep.report.lengths import (
-    block_length,
-    lengths,
-    packers,
-    packing_fill,
-    rows_untokenized,
-    total_ledger,
-)
 from sparkprep.report.samples import Line, decode
-from sparkprep.report.wording import REASONS, counted, note_text, percent
-from sparkprep.report.words import unknown_tokens, unknown_words, vocabularies
 
 SAMPLES = 5  # The most that are shown of each split.
 _TOKENS = 400  # No further sample is shown once a split's samples have this many tokens.
@@ -49,7 +52,7 @@ def page(manifest: Manifest, samples: Mapping[str, pa.Table]) -> str:
             splits=manifest.splits,
             total=total_ledger(manifest),
             untokenized=rows_untokenized(manifest),
-            findings=findings(manifest),
+            findings=shown_findings(manifest),
             funnel=funnel(manifest),
             items=items_hit(manifest),
             chosen=chosen(manifest),

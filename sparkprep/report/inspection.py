@@ -10,16 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from sparkprep.analysis.measures import total_ledger
+from sparkprep.analysis.wording import counted
 from sparkprep.columnar.ragged import Bools, to_numpy, whole
 from sparkprep.dataset.manifest import Manifest, Shard
 from sparkprep.dataset.shards import ShardReader
 from sparkprep.display import aligned, visible
 from sparkprep.errors import DatasetError, ParameterError, shorten
-from sparkprep.report.lengths import total_ledger
 from sparkprep.report.sample_text import samples_text
 from sparkprep.report.samples import cell_value, source_text
 from sparkprep.report.search import Search
-from sparkprep.report.wording import counted
 from sparkprep.storage import Location
 
 _SHOWN = 1000  # Characters of a dropped row's value.

@@ -7,16 +7,24 @@ import re
 from collections.abc import Iterator
 from itertools import accumulate
 
+from sparkprep.analysis.findings import shown_findings
+from sparkprep.analysis.measures import (
+    balances,
+    block_length,
+    changes,
+    funnel,
+    lengths,
+    packing_fill,
+    rows_untokenized,
+    total_ledger,
+    unknown_tokens,
+    vocabularies,
+)
+from sparkprep.analysis.wording import chosen, counted, percent
 from sparkprep.dataset.commit import REPORT
 from sparkprep.dataset.manifest import DROPPED, Manifest
 from sparkprep.display import aligned, visible
 from sparkprep.redaction import redacted
-from sparkprep.report.findings import chosen, findings
-from sparkprep.report.funnel import changes, funnel
-from sparkprep.report.labels import balances
-from sparkprep.report.lengths import block_length, lengths, packing_fill, rows_untokenized, total_ledger
-from sparkprep.report.wording import counted, percent
-from sparkprep.report.words import unknown_tokens, vocabularies
 
 _EDITS = {"Trimmed": "QualityFilter", "Masked": "PiiMasker"}
 _FINDINGS = 4  # If there is an HTML report, minor findings beyond this many are left to it.
@@ -33,12 +41,13 @@ def summary(manifest: Manifest, path: str | None, seconds: float | None = None) 
         title = f"Preview{took}: {what}, from part of the input. Nothing was written."
     else:
         title = f"{path} holds {what}." if seconds is None else f"Wrote {what} to {path}{took}."
-    advice, found = [], findings(manifest)
-    always = sum(finding.serious for finding in found) + len(manifest.findings.get("notes", ()))
+    advice, found = [], shown_findings(manifest)
+    always = sum(finding.severity == "serious" for finding in found) + len(manifest.findings.get("notes", ()))
     shown = len(found) if path is None or not manifest.task else max(_FINDINGS, always)
     for finding in found[:shown]:
-        advice.append(f"  {'!' if finding.serious else '-'} {finding.fact}")
-        advice += [f"    {finding.mend}"] if finding.mend else []
+        advice.append(f"  {'!' if finding.severity == 'serious' else '-'} {finding.message}")
+        if finding.remedy:
+            advice.append(f"    {finding.remedy}")
     if found[shown:]:
         advice.append(f"  - The report has {counted(len(found) - shown, 'more note')}.")
     blocks = [

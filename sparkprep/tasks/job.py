@@ -18,7 +18,7 @@ from sparkprep.accounting.profile import Profile
 from sparkprep.columnar.nested_text import has_text
 from sparkprep.columnar.ragged import whole
 from sparkprep.dataset.commit import check_output, output_location
-from sparkprep.dataset.manifest import MANIFEST, Manifest
+from sparkprep.dataset.manifest import MANIFEST, Manifest, unclassified
 from sparkprep.engine.plan import hidden
 from sparkprep.errors import InputError, ParameterError
 from sparkprep.formats.files.column_names import FILE, listed
@@ -222,8 +222,7 @@ class Task:
             sources.notes.append(
                 f"--mask-pii masks only the text. These columns are stored as they are: {listed(others)}."
             )
-        if notes := sources.notes + ([unused_note(sources.unused)] if sources.unused else []):
-            findings["notes"] = notes
+        notes = sources.notes + ([unused_note(sources.unused)] if sources.unused else [])
         if sources.unused:
             findings["unused"] = sources.unused
         warnings = [
@@ -236,14 +235,14 @@ class Task:
         ]
         if self.appending:
             findings |= manifest.findings
-            findings |= {"notes": list(dict.fromkeys([*findings["notes"], *notes]))} if notes else {}
+            notes = list(dict.fromkeys([*findings.get("notes", ()), *notes]))
         return replace(
             manifest,
             task=self.recipe.name,
             options=manifest.options if self.appending else self._options(),
             findings=findings | (refreshed.findings(manifest) if refreshed else {}),
-            warnings=list(
-                dict.fromkeys(self._hidden(pa.array(map(_valid, warnings), pa.string())).to_pylist())
+            reported=unclassified(
+                dict.fromkeys(self._hidden(pa.array(map(_valid, warnings), pa.string())).to_pylist()), notes
             ),
         )
 

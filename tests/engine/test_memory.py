@@ -7,13 +7,13 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
+from sparkprep.analysis.findings import of_pipeline
 from sparkprep.dataset.manifest import Manifest, Split
 from sparkprep.engine import auditor
 from sparkprep.engine.plan import Plan
 from sparkprep.engine.runner import Runner
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.text.tokenize import Tokenize
-from sparkprep.report.findings.pipeline import of_pipeline
 from tests.tokenizers.support import BERT
 
 PROGRAM = """
@@ -84,4 +84,4 @@ def test_a_very_long_text_is_pointed_out(monkeypatch):
     counts = auditor.Auditor(plan)
     list(Runner(plan, counts).run(pa.record_batch([pa.array(["short", "a longer one"])], ["text"])))
     [finding] = of_pipeline(Manifest({}, {"train": Split(2, [], "0", counts.ledger, counts.profile)}))
-    assert finding.fact == "1 row was very long, up to 12 characters."
+    assert finding.message == "1 row was very long, up to 12 characters."

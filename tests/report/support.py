@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from sparkprep import Column, Vocabulary
-from sparkprep.dataset.manifest import Manifest, Split
+from sparkprep.dataset.manifest import Manifest, Split, unclassified
 from sparkprep.engine.auditor import Auditor
 from sparkprep.engine.plan import Plan
 from sparkprep.engine.runner import Runner
@@ -65,4 +65,6 @@ def hostile():
     options = manifest.options | {"input": HOSTILE + endless, "where": HOSTILE}
     columns = manifest.columns | {HOSTILE: Column(pa.string())}
     samples = {name: rows.append_column(HOSTILE, [[HOSTILE] * len(rows)]) for name, rows in samples.items()}
-    return replace(manifest, columns=columns, findings=findings, options=options, warnings=[HOSTILE]), samples
+    return replace(
+        manifest, columns=columns, findings=findings, options=options, reported=unclassified([HOSTILE])
+    ), samples

@@ -5,11 +5,11 @@ from itertools import product
 
 import pytest
 
+from sparkprep import Finding
+from sparkprep.analysis.findings import findings
+from sparkprep.analysis.measures import lengths, unknown_words
+from sparkprep.analysis.wording import REASONS
 from sparkprep.cli.main import main
-from sparkprep.report.findings import findings
-from sparkprep.report.lengths import lengths
-from sparkprep.report.wording import REASONS
-from sparkprep.report.words import unknown_words
 from sparkprep.tasks.recipes import RECIPES
 from tests.report.support import classified
 
@@ -19,7 +19,7 @@ RARE = [(f"{'a ' * 30}once{n} twice{n // 2}", "ab"[n % 2]) for n in range(100)]
 
 
 def said(manifest):
-    return {finding.fact: finding for finding in findings(manifest)}
+    return {finding.message: finding for finding in findings(manifest)}
 
 
 def test_a_sound_dataset_has_no_findings():
@@ -32,10 +32,17 @@ def test_a_sound_dataset_has_no_findings():
 )
 def test_the_advised_length_is_the_least_that_keeps_99_in_100(too_long, what):
     first = findings(classified(GROWING, 82, too_long=too_long)[0])[0]
-    assert first == (True, f"18% of rows (18) were {what}.", "`--length 99` keeps 99% whole.")
+    code = "dropped" if too_long == "drop" else "truncated"
+    assert first == (
+        code,
+        "serious",
+        f"18% of rows (18) were {what}.",
+        "`--length 99` keeps 99% whole.",
+        0.18,
+    )
     after = findings(classified(GROWING, 99, too_long=too_long)[0])[0]
-    assert not after.serious and after.fact.startswith("1% of rows (1) ")
-    assert after.mend == "`--length 100` keeps all of them whole."
+    assert after.severity == "note" and after.message.startswith("1% of rows (1) ")
+    assert after.remedy == "`--length 100` keeps all of them whole."
 
 
 @pytest.mark.parametrize("too_long", ["keep-head", "drop", "window"])
@@ -47,17 +54,24 @@ def test_the_share_of_padding_is_that_of_the_stored_rows(too_long):
 
 def test_much_padding_is_told_with_a_length_that_loses_nothing():
     assert findings(classified(FULL, 80)[0]) == [
-        (False, "90% of the stored positions are padding.", "`--length 8` still keeps 99% of rows whole.")
+        Finding(
+            "padding",
+            "note",
+            "90% of the stored positions are padding.",
+            "`--length 8` still keeps 99% of rows whole.",
+        )
     ]
 
 
 def test_advice_for_a_pipeline_names_the_stages_parameter():
-    assert findings(replace(classified(GROWING, 82)[0], task=None))[0].mend == "`length=99` keeps 99% whole."
+    assert (
+        findings(replace(classified(GROWING, 82)[0], task=None))[0].remedy == "`length=99` keeps 99% whole."
+    )
 
 
 def test_the_advised_min_count_leaves_the_words_and_coverage_that_it_promises():
     (found,) = findings(classified(RARE, 32)[0])
-    assert found.mend == "`--min-count 2` leaves 51 words, which cover 97% of tokens."
+    assert found.remedy == "`--min-count 2` leaves 51 words, which cover 97% of tokens."
     after = classified(RARE, 32, min_count=2)[0]
     assert len(after.columns["input_ids"].vocabulary.words) == 51
     assert round(100 * after.splits["train"].ledger.tokens_unknown / 3200) == 3
@@ -67,17 +81,17 @@ def test_unknown_words_are_counted_exactly_in_a_small_input_and_blamed_on_their_
     manifest, _ = classified(FULL, test=[("a b c d e z z y", "x")] * 500)
     assert unknown_words(manifest) == [("z", 1000), ("y", 500)]
     (found,) = findings(manifest)
-    assert found.fact == '38% of the tokens in test are unknown. The commonest: "z", "y".'
-    assert "--tokenizer MODEL" in found.mend
+    assert found.message == '38% of the tokens in test are unknown. The commonest: "z", "y".'
+    assert "--tokenizer MODEL" in found.remedy
     assert (
-        findings(classified([*FULL, ("a b c d e z y x", "x")], min_count=2)[0])[0].mend
+        findings(classified([*FULL, ("a b c d e z y x", "x")], min_count=2)[0])[0].remedy
         == "Lower `--min-count`."
     )
 
 
 def test_a_script_without_spaces_is_noticed():
     manifest, _ = classified([("日本語の文" * 3 + str(n), "ab"[n % 2]) for n in range(100)], 1)
-    assert [found.mend for found in findings(manifest)] == ["`--tokenizer unspaced` splits such text."]
+    assert [found.remedy for found in findings(manifest)] == ["`--tokenizer unspaced` splits such text."]
 
 
 @pytest.mark.parametrize(
@@ -124,9 +138,9 @@ def test_blank_lines_are_no_finding_in_running_text_but_bad_bytes_always_are():
     manifest, _ = classified(FULL * 100)
     ledger = manifest.splits["train"].ledger
     ledger.rows_read, ledger.rows_dropped = 250, {"empty_text": 49, "invalid_utf8": 1}
-    assert said(manifest)["49 rows (20%) were dropped: the text is empty."].serious
+    assert said(manifest)["49 rows (20%) were dropped: the text is empty."].severity == "serious"
     (found,) = findings(replace(manifest, task="lm"))
-    assert found.serious and "--encoding cp1252" in found.mend
+    assert found.severity == "serious" and "--encoding cp1252" in found.remedy
 
 
 @pytest.mark.parametrize("task", [name for name in RECIPES if name != "curate"])  # It makes no tokens.
@@ -154,7 +168,7 @@ def test_every_advised_option_is_one_that_the_command_takes(task):
         for finding in findings(
             replace(manifest, task=task, options=options | {"test": "a"}, findings=found)
         ):
-            advised |= set(re.findall(r"`(--[^`]*)`", finding.mend))
+            advised |= set(re.findall(r"`(--[^`]*)`", finding.remedy))
     if "min_count" not in recipe.settings():  # It fits no words.
         advised = {each for each in advised if not re.match("--(min-count|tokenizer)", each)}
     command = main.commands[task]
@@ -178,7 +192,7 @@ def test_a_split_far_from_its_share_is_told(held_out, options, mend):
     manifest, _ = classified(FULL * (100 - held_out), test=FULL * held_out)
     found = findings(replace(manifest, findings={"shares": {"test": 0.2}}, options=options))
     fact = f'The split "test" has {held_out}% of the samples ({2 * held_out}), though 20% was asked for.'
-    assert [(each.fact, each.mend[: len(mend)]) for each in found] == ([(fact, mend)] if mend else [])
+    assert [(each.message, each.remedy[: len(mend)]) for each in found] == ([(fact, mend)] if mend else [])
 
 
 @pytest.mark.parametrize("longest", [10, 12, 13, 14, 40, 200])
@@ -196,4 +210,4 @@ def test_the_advised_min_count_is_not_advised_against():
     test = [("a " * 17 + "once1", "a")] * 5
     assert "--min-count 2" in str(findings(classified(RARE, 32, test=test)[0]))
     (found,) = findings(classified(RARE, 32, min_count=2, test=test)[0])
-    assert "unknown" in found.fact and "--min-count" not in found.mend
+    assert "unknown" in found.message and "--min-count" not in found.remedy

@@ -12,9 +12,10 @@ from click.testing import CliRunner
 import sparkprep
 from sparkprep import Vocabulary, report
 from sparkprep.accounting.ledger import Ledger, StepLedger
+from sparkprep.analysis.measures import lengths
 from sparkprep.cli.main import main
+from sparkprep.dataset.manifest import unclassified
 from sparkprep.report.charts import histogram
-from sparkprep.report.lengths import lengths
 from tests.report.support import CONTROLS, HOSTILE, classified, hostile
 
 
@@ -89,7 +90,9 @@ def test_samples_mark_unknown_words_and_padding():
 
 
 def test_the_summary_leaves_further_notes_to_the_report_but_nothing_serious():
-    manifest = replace(classified([("a", "x"), ("a", "y")])[0], warnings=[f"Warning {n}." for n in range(6)])
+    manifest = replace(
+        classified([("a", "x"), ("a", "y")])[0], reported=unclassified(f"Warning {n}." for n in range(6))
+    )
     lines = report.summary(manifest, "out").splitlines()
     assert lines[-10:-3] == [*(f"  ! Warning {n}." for n in range(6)), "  - The report has 1 more note."]
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import sparkprep as sp
-from sparkprep.report.findings import findings
+from sparkprep.analysis.findings import findings
 from tests.tokenizers.support import CALLS, GPT2, SMOL, ours
 
 pytest.importorskip("tokenizers")
@@ -33,7 +33,7 @@ def learnt(data):
 
 
 def said(data):
-    return "\n".join(f"{each.fact} {each.mend}" for each in findings(data.manifest))
+    return "\n".join(f"{each.message} {each.remedy}" for each in findings(data.manifest))
 
 
 @pytest.mark.slow
@@ -59,7 +59,7 @@ def test_every_shape_gives_the_sample_of_its_messages(file, spark):
 def test_a_prompt_that_spells_messages_stays_text_with_a_warning(file):
     data = chat(file, "text", {"prompt": json.dumps(MESSAGES[1:2]), "completion": "Lima."})
     assert '"role"' in data.vocabularies["input_ids"].text(data.to_arrow()["input_ids"][0].as_py())
-    assert any("spelled a list of messages" in each.fact for each in findings(data.manifest))
+    assert any("spelled a list of messages" in each.message for each in findings(data.manifest))
 
 
 def test_replies_in_a_prompt_get_a_finding_and_loss_on_last_leaves_them_out(file):

@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import sparkprep as sp
+from sparkprep.analysis.findings import findings
 from sparkprep.loader import verify
-from sparkprep.report.findings import findings
 
 DATA = Path(__file__).parents[2] / "examples" / "data"
 CRAWL = DATA / "crawl.jsonl"
@@ -199,7 +199,7 @@ def test_a_rule_that_takes_most_rows_gets_a_warning():
     preview = sp.tasks.classify(
         DATA / "tickets.csv", quality="gopher_quality", threshold={"min_words": 11}, preview=True
     )
-    serious = [finding.fact for finding in findings(preview.manifest) if finding.serious]
+    serious = [finding.message for finding in findings(preview.manifest) if finding.severity == "serious"]
     assert any(fact.startswith("One rule, `gopher_few_words`, dropped") for fact in serious)
 
 

@@ -6,15 +6,15 @@ from pathlib import Path
 import pytest
 
 import sparkprep as sp
+from sparkprep.analysis.findings import findings
 from sparkprep.cli.config import read_config
-from sparkprep.report.findings import findings
 from sparkprep.tasks.recipes import RECIPES
 
 classify, tag = sp.tasks.classify, sp.tasks.tag
 
 
 def said(data):
-    return " ".join(f"{each.fact} {each.mend}" for each in findings(data.manifest))
+    return " ".join(f"{each.message} {each.remedy}" for each in findings(data.manifest))
 
 
 def labels(data, column="label"):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import sparkprep as sp
-from sparkprep.report.findings import findings
+from sparkprep.analysis.findings import findings
 from tests.tokenizers.support import BERT
 
 pytest.importorskip("tokenizers")
@@ -19,7 +19,7 @@ def test_each_text_has_its_own_prefix_and_length_in_training_and_serving(file):
     path = file("a.jsonl", *map(json.dumps, rows))
     data = sp.tasks.retrieval(path, "out", query_length=5, length=7, clean=True, partitions=1, **PREFIXES)
     assert data.ledger.rows_dropped == {"empty_text": 1} and data.ledger.tokens_dropped == {"truncated": 2}
-    assert any("--query-length 6" in each.mend for each in findings(data.manifest))
+    assert any("--query-length 6" in each.remedy for each in findings(data.manifest))
     (batch,), pipeline = data.batches(2, shuffle=False), sp.load_pipeline("out")
     assert pipeline.decode(batch["query_ids"]) == ["q one two", "q four"]
     assert pipeline.decode(batch["positive_ids"]) == ["d a b c d", "d f"]

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 import sparkprep as sp
-from sparkprep.report.findings import findings
+from sparkprep.analysis.findings import findings
 
 SIZES = {"a": 403, "b": 57, "c": 20, "d": 9, "e": 2, "f": 1}
 ROWS = [(f"text {label} {n}", label) for label, size in SIZES.items() for n in range(size)]
@@ -59,7 +59,7 @@ def test_banking77_gives_5_percent_of_each_label_after_duplicates_go(corpora):
     )
     assert len(train) == 77 and len(sp.load("out", "test")) > 3000
     assert all(abs(held_out[n] - 0.05 * (train[n] + held_out[n])) <= 1 for n in train)
-    assert not [found for found in findings(data.manifest) if "asked for" in found.fact]
+    assert not [found for found in findings(data.manifest) if "asked for" in found.message]
     with pytest.raises(sp.ParameterError, match="was split with --stratify"):
         sp.tasks.classify(folder / "test.csv", "out", append=True)
 

@@ -93,6 +93,7 @@ class Mix(Dataset):
         self.sources, self.counts, self._tokens = list(sources), list(counts), tokens
         self.manifest, self.split, self.columns = sources[0].manifest, sources[0].split, sources[0].columns
         self.paths = [path for data in sources for path in data.paths]
+        self._manifests = [manifest for data in sources for manifest in data._manifests]
         self._splits = [split for data in sources for split in data._splits]
         parts = [data._source for data, count in zip(sources, counts, strict=True) if count]
         shards = [shard for part in parts for shard in part.shards]

@@ -18,7 +18,7 @@ from sparkprep.assets.base import Asset
 from sparkprep.assets.vectors import Vectors
 from sparkprep.dataset.asset_files import asset_path
 from sparkprep.dataset.commit import Output, output_location
-from sparkprep.dataset.manifest import DROPPED, Manifest, Shard, Split
+from sparkprep.dataset.manifest import DROPPED, Manifest, Shard, Split, unclassified
 from sparkprep.dataset.plan_files import plan_file
 from sparkprep.dataset.staging import Staging
 from sparkprep.engine.plan import Plan
@@ -225,7 +225,7 @@ class Job:
             splits,
             self._plan,
             versions=versions | {name: version(name) for name in ("pyarrow", "numpy")},
-            warnings=list(dict.fromkeys(warnings)),
+            reported=unclassified(dict.fromkeys(warnings)),
             inputs=self._inputs,
             findings=findings,
         )

@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from sparkprep.accounting.ledger import StepLedger
 from sparkprep.accounting.profile import Profile
+from sparkprep.analysis.wording import counted
 from sparkprep.dataset.manifest import Manifest, Split, read_manifest
 from sparkprep.dataset.progress.input_files import InputFile, KnownFiles
 from sparkprep.errors import DatasetError, InputError, ParameterError, shorten
 from sparkprep.kernels.base import type_name
 from sparkprep.redaction import is_masked, recorded
-from sparkprep.report.wording import counted
 from sparkprep.spark.corpus.history import History
 from sparkprep.storage import Location
 from sparkprep.tasks.continuing.record import records, selecting
@@ -167,7 +167,7 @@ class Appending(Original):
             dropped=old.dropped + new.dropped,
             findings=old.findings
             | {name: _both(old.findings.get(name), f) for name, f in new.findings.items()},
-            warnings=[*(each for each in old.warnings if not each.startswith(empty)), *new.warnings],
+            reported=[*(each for each in old.reported if not each.message.startswith(empty)), *new.reported],
         )
 
     def summary(self, sources: Sources | None = None, added: Manifest | None = None) -> str:

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from sparkprep.analysis.wording import REASONS
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.batch import Batch
 from sparkprep.kernels.quality import measures, parts
 from sparkprep.kernels.quality.filter import Quality
 from sparkprep.kernels.quality.repeats import first_places
 from sparkprep.quality_rules import RULE_SETS, THRESHOLDS, checked
-from sparkprep.report.wording import REASONS
 from tests.kernels.quality.plain_quality import measured
 from tests.kernels.support import layouts, run
 

@@ -4,72 +4,73 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from sparkprep.analysis.measures import total_ledger
+from sparkprep.analysis.wording import counted, setting
 from sparkprep.dataset.manifest import Manifest
-from sparkprep.report.findings.finding import Finding
-from sparkprep.report.lengths import total_ledger
-from sparkprep.report.wording import counted, setting
+from sparkprep.finding import Finding
 
-# By the kernel's note: whether it is serious, what it counts, the fact and the mend.
-_NOTES = {
-    "texts_like_messages": (
-        True,
-        "text",
+# Each code is also the name of a kernel's note. Beside each finding is what that note counts.
+_CHAT_NOTES = {
+    Finding(
+        "texts_like_messages",
+        "serious",
         "{} in the prompts or replies spelled a list of messages, but each was read as the plain text of "
         "one turn.",
         "If they are messages, store them as lists in JSON or Parquet, and give them no `schema`.",
-    ),
-    "prompts_with_replies": (
-        True,
-        "prompt",
+    ): "text",
+    Finding(
+        "prompts_with_replies",
+        "serious",
         "The assistant's turns within {} count towards the loss, as the completions do.",
         "{last} computes the loss on the completion only.",
-    ),
-    "last_reasoning_left_out": (
-        True,
-        "conversation",
+    ): "prompt",
+    Finding(
+        "last_reasoning_left_out",
+        "serious",
         "The chat template left out the reasoning of the last reply in {}, so it is not learnt.",
         "To learn it, give a `--chat-template` that prints it.",
-    ),
-    "older_reasoning_left_out": (
-        False,
-        "earlier turn",
+    ): "conversation",
+    Finding(
+        "older_reasoning_left_out",
+        "note",
         "The chat template left out the reasoning of {}, as it does when the model runs.",
         "To learn it, also end a conversation at each such turn, and pass {last}.",
-    ),
-    "tools_left_out": (
-        True,
-        "conversation",
+    ): "earlier turn",
+    Finding(
+        "tools_left_out",
+        "serious",
         "The chat template does not print the tools on offer in {}.",
         "Describe them in the system message, or give a `--chat-template` that prints them.",
-    ),
-    "replies_without_stop": (
-        True,
-        "conversation",
+    ): "conversation",
+    Finding(
+        "replies_without_stop",
+        "serious",
         "The chat template writes no stop token after the last reply of {}, so that reply does not teach the "
         "model to stop.",
         "Give a `--chat-template` that ends a reply. For GLM models, TRL's training templates do.",
-    ),
-    "pairs_without_template": (
-        False,
-        "pair",
+    ): "conversation",
+    Finding(
+        "pairs_without_template",
+        "note",
         "The plain texts of {} were joined as they are, though the tokenizer has a chat template.",
         "To make them the user's and the assistant's turns, pass {turns}.",
-    ),
-    "rows_without_template": (
-        False,
-        "row",
+    ): "pair",
+    Finding(
+        "rows_without_template",
+        "note",
         "The tokenizer has no chat template, so in {} the completion follows the prompt with nothing between.",
         "Put any separator in the text, or give a `--chat-template`.",
-    ),
+    ): "row",
 }
 
 
 def of_chat(manifest: Manifest) -> Iterator[Finding]:
     ledger = total_ledger(manifest)
-    for note, (serious, unit, fact, mend) in _NOTES.items():
-        if amount := ledger.noted(note):
-            last = setting(manifest, "loss_on", "last")
-            turns = "`--as-turns`" if manifest.task else "`asTurns=True`"
+    last = setting(manifest, "loss_on", "last")
+    turns = "`--as-turns`" if manifest.task else "`asTurns=True`"
+    for (code, severity, message, remedy, _), unit in _CHAT_NOTES.items():
+        if amount := ledger.noted(code):
             if manifest.task == "preference":  # All of a reply carries loss there.
-                mend = mend.replace(", and pass {last}", "")
-            yield Finding(serious, fact.format(counted(amount, unit)), mend.format(last=last, turns=turns))
+                remedy = remedy.replace(", and pass {last}", "")
+            message, remedy = message.format(counted(amount, unit)), remedy.format(last=last, turns=turns)
+            yield Finding(code, severity, message, remedy, amount)

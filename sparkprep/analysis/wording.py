@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Sequence
 
 from sparkprep.dataset.manifest import Manifest
@@ -137,7 +138,7 @@ def counted(number: int, noun: str) -> str:
     >>> counted(1, "row"), counted(1200, "row")
     ('1 row', '1,200 rows')
     """
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def were(number: int) -> str:
@@ -164,3 +165,12 @@ def setting(manifest: Manifest, name: str, value: object = None) -> str:
         return f"`--{name.replace('_', '-')}{'' if value is None else f' {value}'}`"
     first, *others = ("handle_unknown" if name == "unknown" else name).split("_")
     return f"`{first}{''.join(map(str.title, others))}{'' if value is None else f'={value!r}'}`"
+
+
+def chosen(manifest: Manifest) -> str:
+    """The options that the job picked by itself, each in backticks."""
+    return " ".join(
+        setting(manifest, name, shlex.quote(visible(value, 60).replace("`", "'")))
+        for name, value in manifest.findings.get("chosen", {}).items()
+        if name == "length" or not manifest.options.get("target")  # Parallel files have no columns to pick.
+    )
