@@ -14,7 +14,7 @@ from benchmarks.harness import Cost, Row, in_new_process, median_cost
 from sparkprep import Column, Ledger, Ragged, Vocabulary, export
 from sparkprep.columnar.ragged import from_numpy, offsets_of
 from sparkprep.dataset.asset_files import asset_path
-from sparkprep.dataset.manifest import MANIFEST, Manifest, Split
+from sparkprep.dataset.manifest import MANIFEST, Manifest, StoredSplit
 from sparkprep.dataset.shards import write_shards
 from sparkprep.storage import Location
 
@@ -45,7 +45,7 @@ def _write(root: Location, batches: int) -> None:
     vocabulary = Vocabulary([f"w{number}" for number in range(WORDS)])
     (root / asset_path(vocabulary.name)).write(vocabulary.data)
     shards = write_shards(_batches(batches), root, "train/part")
-    split = Split(batches * DOCUMENTS, shards, "0" * 16, Ledger())
+    split = StoredSplit(batches * DOCUMENTS, shards, "0" * 16, Ledger())
     columns = {"input_ids": Column(pa.list_(pa.int32()), "ids", vocabulary)}
     (root / MANIFEST).write(Manifest(columns, {"train": split}).to_bytes())
 

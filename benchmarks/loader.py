@@ -33,7 +33,7 @@ from benchmarks.harness import Row, in_new_process, peak_mb
 from sparkprep.accounting.ledger import Ledger
 from sparkprep.columnar.hashing import fingerprint
 from sparkprep.columnar.ragged import Ragged
-from sparkprep.dataset.manifest import MANIFEST, Manifest, Split
+from sparkprep.dataset.manifest import MANIFEST, Manifest, StoredSplit
 from sparkprep.dataset.shards import write_shards
 from sparkprep.kernels.column import Column
 from sparkprep.storage import Location
@@ -67,7 +67,7 @@ def write_dataset(folder: Path, rows: int) -> int:
 
     root = Location.of(folder)
     shards = list(write_shards(batches(), root, "train/part"))
-    split = Split(rows, shards, f"{hashes % 2**64:016x}", Ledger(rows_read=rows, rows_kept=rows))
+    split = StoredSplit(rows, shards, f"{hashes % 2**64:016x}", Ledger(rows_read=rows, rows_kept=rows))
     (root / MANIFEST).write(Manifest(COLUMNS, {"train": split}).to_bytes())
     return total
 

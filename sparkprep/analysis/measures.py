@@ -165,7 +165,7 @@ _GIVEN = ("pipeline", "vocab", "source_vocab", "target_vocab")  # With these, th
 
 
 @dataclass(frozen=True)
-class Words:
+class WordCoverage:
     columns: list[str]
     vocabulary: Vocabulary
     tokens: int | None  # The number of training tokens, if the vocabulary was counted on them.
@@ -195,7 +195,7 @@ class Words:
         return size if size <= len(self.counts) else None
 
 
-def vocabularies(manifest: Manifest) -> list[Words]:
+def vocabularies(manifest: Manifest) -> list[WordCoverage]:
     """One for each vocabulary, however many columns share it."""
     shared: dict[Vocabulary, list[str]] = {}
     for name, column in manifest.columns.items():
@@ -209,7 +209,7 @@ def vocabularies(manifest: Manifest) -> list[Words]:
         looked_up = [0] * len(shared)
     return [
         # Words are counted before rows are cut or dropped, so there may be more than were looked up.
-        Words(columns, vocabulary, max(tokens, int(vocabulary.counts.sum())) if tokens else None)
+        WordCoverage(columns, vocabulary, max(tokens, int(vocabulary.counts.sum())) if tokens else None)
         for (vocabulary, columns), tokens in zip(shared.items(), looked_up, strict=True)
     ]
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from sparkprep.analysis.measures import (
     Balance,
-    Words,
+    WordCoverage,
     total_ledger,
     unknown_rate,
     unknown_tokens,
@@ -214,7 +214,7 @@ def _fewer_unknown(manifest: Manifest, in_training: float, worst: float) -> str:
     return "A subword `--tokenizer MODEL` can encode any word."
 
 
-def of_vocabulary(manifest: Manifest, words: Words, which: str) -> Iterator[Finding]:
+def of_vocabulary(manifest: Manifest, words: WordCoverage, which: str) -> Iterator[Finding]:
     size, once = len(words.counts), words.seen_once
     if not words.tokens or size < 100:
         return

@@ -23,7 +23,7 @@ READ_BYTES = 4 << 20  # What each thread decodes at once.
 WAY_OUT = "Prepare it with sparkprep lm --pack documents."
 
 
-class Documents:
+class StoredDocuments:
     """Making it refuses a dataset whose documents are not all whole."""
 
     def __init__(self, root: Location, manifest: Manifest) -> None:

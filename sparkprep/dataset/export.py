@@ -9,7 +9,7 @@ import numpy as np
 
 from sparkprep.columnar.ragged import Ints
 from sparkprep.dataset.commit import output_location
-from sparkprep.dataset.documents import WAY_OUT, Documents
+from sparkprep.dataset.documents import WAY_OUT, StoredDocuments
 from sparkprep.dataset.manifest import Manifest, read_manifest
 from sparkprep.display import visible
 from sparkprep.errors import DatasetError, ParameterError
@@ -93,7 +93,7 @@ def _tokenizer(root: Location, manifest: Manifest, folder: ExportFolder) -> Expo
 
 
 def _tokens(root: Location, manifest: Manifest, folder: ExportFolder, to: str) -> Exported:
-    documents, for_nanogpt = Documents(root, manifest), to == "nanogpt"
+    documents, for_nanogpt = StoredDocuments(root, manifest), to == "nanogpt"
     size = None if documents.vocabulary is None else len(documents.vocabulary)
     if for_nanogpt and size and size > 2**16:
         raise DatasetError(f"{root} has a vocabulary of {size:,}, but {_TOO_WIDE}")

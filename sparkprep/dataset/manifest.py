@@ -52,7 +52,7 @@ class DataFile:
 
 
 @dataclass(frozen=True)
-class Split:
+class StoredSplit:
     rows: int
     shards: list[Shard]
     fingerprint: str
@@ -63,7 +63,7 @@ class Split:
 @dataclass(frozen=True)
 class Manifest:
     columns: dict[str, Column]
-    splits: dict[str, Split]
+    splits: dict[str, StoredSplit]
     plan: str | None = None  # The plan's path. None when the pipeline had stages that only Spark can run.
     task: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
@@ -190,7 +190,7 @@ def _parse(data: dict[str, Any], root: Location, assets: AssetStore) -> Manifest
         loaded = {key: assets[facts[key]] for key in ("vocabulary", "vectors") if key in facts}
         columns[name] = Column(**{**facts, **loaded, "type": schema.field(name).type})
     splits = {
-        name: Split(
+        name: StoredSplit(
             split["rows"],
             [Shard(**shard) for shard in split["shards"]],
             split["fingerprint"],
@@ -227,7 +227,7 @@ def _decode(text: str) -> pa.Schema:
     return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text)))
 
 
-def _describe_split(split: Split) -> dict[str, Any]:
+def _describe_split(split: StoredSplit) -> dict[str, Any]:
     facts = asdict(replace(split, profile=Profile())) | {"profile": split.profile.to_dict()}
     # These are stored outside the ledger, because older releases refuse a ledger with unknown keys.
     characters = [name for name in facts["ledger"] if name.startswith("characters_")]

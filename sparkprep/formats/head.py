@@ -14,7 +14,7 @@ from sparkprep.columnar.ragged import is_list, is_string
 from sparkprep.errors import InputError
 from sparkprep.formats.files.rows import Parser
 from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.text.plain import Documents, Lines
+from sparkprep.formats.text.plain import Documents, PlainLines
 
 FILES, ROWS, BYTES = 4, 2000, 1 << 18  # How many files are sampled, and how much of each.
 
@@ -28,12 +28,12 @@ class Head:
     @property
     def is_plain(self) -> bool:
         """Whether the files are plain text. The sample then holds lines, even if a row is a whole file."""
-        return isinstance(self.parser, Lines | Documents)
+        return isinstance(self.parser, PlainLines | Documents)
 
     @property
     def has_lines(self) -> bool:
         """Whether a row is a line of plain text."""
-        return isinstance(self.parser, Lines)
+        return isinstance(self.parser, PlainLines)
 
     def sample(self) -> Iterator[tuple[TextFile, list[str]]]:
         """A few files, evenly spaced, each with its first texts. Faults are left for the job to report."""

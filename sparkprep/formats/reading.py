@@ -11,7 +11,7 @@ import pyarrow as pa
 from sparkprep.columnar.ragged import bitmap, from_numpy, offsets_of, strings_from
 from sparkprep.errors import InputError
 from sparkprep.formats.files.column_names import FILE, OFFSET, SKIPPED
-from sparkprep.formats.files.rows import Fault, Parser, Rows
+from sparkprep.formats.files.rows import Fault, ParsedRows, Parser
 from sparkprep.formats.files.selection import partition_values
 from sparkprep.formats.files.text_file import BLOCK_BYTES, TextFile
 from sparkprep.formats.json.jsonl import JsonLines
@@ -20,7 +20,7 @@ OWN_FIELDS = [pa.field(FILE, pa.string()), pa.field(OFFSET, pa.int64()), pa.fiel
 
 
 @dataclass(frozen=True)
-class Reading:
+class FileReading:
     """A parser, and which columns are wanted of it. Those that it lacks come from the file's folders."""
 
     parser: Parser
@@ -33,11 +33,11 @@ class Reading:
         fields = [parsed.get(name, (name, pa.string())) for name in self.names]
         return pa.schema([*fields, *OWN_FIELDS])
 
-    def select(self, names: Sequence[str]) -> Reading:
+    def select(self, names: Sequence[str]) -> FileReading:
         parser = replace(self.parser, closed=False) if isinstance(self.parser, JsonLines) else self.parser
         return replace(self, parser=parser, names=list(names))
 
-    def only(self, fields: Sequence[tuple[str, ...]]) -> Reading:
+    def only(self, fields: Sequence[tuple[str, ...]]) -> FileReading:
         """For columns of which just these nested fields are wanted. Nothing in their other fields can fail."""
         if not isinstance(self.parser, JsonLines):
             return self
@@ -99,7 +99,7 @@ def without(columns: list[pa.Array], faults: dict[int, Fault]) -> list[pa.Array]
     return [column.take(order) for column in columns]
 
 
-def _batch(file: TextFile, rows: Rows, schema: pa.Schema) -> pa.RecordBatch:
+def _batch(file: TextFile, rows: ParsedRows, schema: pa.Schema) -> pa.RecordBatch:
     count = len(rows.offsets)
     columns = without([rows.columns[name] for name in schema.names[: -len(OWN_FIELDS)]], rows.faults)
     own = [repeated(file.name, count), from_numpy(rows.offsets.astype(np.int64)), reasons(rows.faults, count)]

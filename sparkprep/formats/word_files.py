@@ -22,15 +22,15 @@ from sparkprep.storage import Location, PathLike
 
 
 @dataclass(frozen=True)
-class Lines:
+class PlacedLines:
     """Text from some lines of a file, and the way back to those lines."""
 
     file: TextFile
     text: pa.Array
     offsets: Ints
 
-    def filter(self, keep: Bools) -> Lines:
-        return Lines(self.file, self.text.filter(pa.array(keep)), self.offsets[keep])
+    def filter(self, keep: Bools) -> PlacedLines:
+        return PlacedLines(self.file, self.text.filter(pa.array(keep)), self.offsets[keep])
 
     def match(self, pattern: str) -> Bools:
         return to_numpy(pc.match_substring_regex(self.text, pattern))
@@ -81,10 +81,10 @@ def text_blocks(file: TextFile) -> Iterator[tuple[int, bytes]]:
         yield offset, block
 
 
-def read_lines(file: TextFile) -> Iterator[Lines]:
+def read_lines(file: TextFile) -> Iterator[PlacedLines]:
     for offset, block in text_blocks(file):
         starts, ends = spans(block)
-        yield Lines(file, cut(block, starts, ends), starts + offset)
+        yield PlacedLines(file, cut(block, starts, ends), starts + offset)
 
 
 def repeats(tokens: pa.Array) -> tuple[Ints, Ints, Ints]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparkprep.analysis.measures import Lengths, Words
+from sparkprep.analysis.measures import Lengths, WordCoverage
 from sparkprep.analysis.wording import counted, percent
 
 _BARS, _POINTS = 72, 120
@@ -66,7 +66,7 @@ def histogram(lengths: Lengths) -> Chart:
     )
 
 
-def coverage(words: Words) -> Chart | None:
+def coverage(words: WordCoverage) -> Chart | None:
     """The share of tokens that the commonest words cover, against how many are kept."""
     if (size := len(words.counts)) < 2:
         return None

@@ -32,7 +32,7 @@ from sparkprep.formats.seals import seal_page
 from sparkprep.kernels.base import type_name
 from sparkprep.redaction import recorded
 from sparkprep.report import charts
-from sparkprep.report.samples import Line, decode
+from sparkprep.report.samples import SampleLine, decode
 
 SAMPLES = 5  # The most that are shown of each split.
 _TOKENS = 400  # No further sample is shown once a split's samples have this many tokens.
@@ -74,7 +74,7 @@ def page(manifest: Manifest, samples: Mapping[str, pa.Table]) -> str:
     )
 
 
-def _few(samples: list[list[Line]]) -> list[list[Line]]:
+def _few(samples: list[list[SampleLine]]) -> list[list[SampleLine]]:
     sizes = accumulate((sum(len(line.tokens) for line in lines) for lines in samples), initial=0)
     return [lines for lines, before in zip(samples, sizes, strict=False) if before < _TOKENS]
 

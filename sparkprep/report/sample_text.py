@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.display import aligned
-from sparkprep.report.samples import Line, Token, decode
+from sparkprep.report.samples import SampleLine, Token, decode
 
 
 def samples_text(manifest: Manifest, rows: pa.Table, numbers: Sequence[int] = ()) -> str:
@@ -30,7 +30,7 @@ def samples_text(manifest: Manifest, rows: pa.Table, numbers: Sequence[int] = ()
     return "\n\n".join([*blocks, f"Key: {key}."] if key else blocks)
 
 
-def _text(line: Line) -> str:
+def _text(line: SampleLine) -> str:
     parts, blank = [], Token("")
     for before, token, after in zip(
         [blank, *line.tokens], line.tokens, [*line.tokens[1:], blank], strict=False

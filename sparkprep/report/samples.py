@@ -36,7 +36,7 @@ class Token:
 
 
 @dataclass
-class Line:
+class SampleLine:
     """One column of a sample: its tokens, or else its value."""
 
     name: str
@@ -45,7 +45,7 @@ class Line:
     spaced: bool = True  # False when the tokens bring their own spaces.
 
 
-def decode(manifest: Manifest, rows: pa.Table) -> list[list[Line]]:
+def decode(manifest: Manifest, rows: pa.Table) -> list[list[SampleLine]]:
     columns = {name: manifest.columns[name] for name in rows.column_names if name in manifest.columns}
     spelling = {name: spelling_of(manifest, column) for name, column in columns.items()}
     return [
@@ -61,7 +61,7 @@ def cell_value(cell: pa.Scalar) -> Any:
         return f"({cell.type} that Python cannot hold)"
 
 
-def _sample(row: dict[str, Any], columns: dict[str, Column], spelling: dict[str, str]) -> list[Line]:
+def _sample(row: dict[str, Any], columns: dict[str, Column], spelling: dict[str, str]) -> list[SampleLine]:
     sequences = [n for n, c in columns.items() if c.role in ("ids", "targets") and isinstance(row[n], list)]
     beside = _aligned(row, columns, sequences)
     lines = []
@@ -70,17 +70,19 @@ def _sample(row: dict[str, Any], columns: dict[str, Column], spelling: dict[str,
             ids = next(ids for ids, labels in beside.items() if labels == name)
             learnt, (start, stop) = sum(label != IGNORE for label in row[name]), _span(row, ids, columns[ids])
             if column.vocabulary == columns[ids].vocabulary or learnt != stop - start:
-                lines.append(Line(name, f"{learnt:,} of {max(learnt, stop - start):,} positions carry loss"))
+                lines.append(
+                    SampleLine(name, f"{learnt:,} of {max(learnt, stop - start):,} positions carry loss")
+                )
         elif name in sequences:
             tokens = _tokens(row, name, columns, beside.get(name), spelling[name])
             spaced = spelling[name] == "words" or any(token.tag for token in tokens)
-            lines.append(Line(name, "" if tokens else "(empty)", tokens, spaced))
+            lines.append(SampleLine(name, "" if tokens else "(empty)", tokens, spaced))
         elif name in (FILE, OFFSET) and FILE in row and OFFSET in row:
-            lines += [Line("source", _sources(row[FILE], row[OFFSET]))] * (name == FILE)
+            lines += [SampleLine("source", _sources(row[FILE], row[OFFSET]))] * (name == FILE)
         elif name in _ALIGNMENT and beside:
             continue
         elif not any(name == columns[other].length_column for other in sequences):
-            lines.append(Line(name, _plain(row, name, column)))
+            lines.append(SampleLine(name, _plain(row, name, column)))
     return lines
 
 

@@ -25,7 +25,7 @@ from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.column import Column
 from sparkprep.options import Rule
 from sparkprep.serving.models import is_saved_model, manifest_of, saved_steps, steps_of
-from sparkprep.serving.requests import Request
+from sparkprep.serving.requests import ServingRequest
 from sparkprep.storage import Location
 
 
@@ -155,7 +155,7 @@ class LocalPipeline:
 
     def _batch(self, data: Any) -> pa.RecordBatch:
         inputs, arrays = self.manifest.inputs, {}
-        request = Request(data, next(iter(inputs.names), "text"))
+        request = ServingRequest(data, next(iter(inputs.names), "text"))
         texts = self.manifest.findings.get("inputs", {}).get("text", ())
         for field in inputs:
             array = request.get(field.name, field.type, case_sensitive=not self._of_model)

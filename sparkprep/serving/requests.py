@@ -15,7 +15,7 @@ from sparkprep.errors import ParameterError
 _PLAIN = {"large_string": pa.string(), "string_view": pa.string(), "binary_view": pa.binary()}
 
 
-class Request:
+class ServingRequest:
     """A dict of columns, or a pandas, Arrow or Polars table. Only the columns that are asked for are converted."""
 
     def __init__(self, data: Any, example: str) -> None:

@@ -18,7 +18,7 @@ from sparkprep.accounting.ledger import Ledger
 from sparkprep.columnar.hashing import fingerprint
 from sparkprep.dataset.asset_files import asset_path
 from sparkprep.dataset.commit import Output, output_location
-from sparkprep.dataset.manifest import Manifest, Split
+from sparkprep.dataset.manifest import Manifest, StoredSplit
 from sparkprep.dataset.shards import write_shards
 from sparkprep.formats.seals import seal_page
 from sparkprep.kernels.column import Column
@@ -89,7 +89,7 @@ def finish(output, values, word=None):
     """A shard for each value, and a vocabulary of one word."""
     vocabulary = sp.Vocabulary([word or f"w{values[0]}"])
     shards = [shard for value in values for shard in stage(output.staging, value)]
-    split = Split(len(values), shards, f"{fingerprint([pa.array(values)]):016x}", Ledger())
+    split = StoredSplit(len(values), shards, f"{fingerprint([pa.array(values)]):016x}", Ledger())
     columns = {"id": Column(pa.int64(), vocabulary=vocabulary)}
     manifest = Manifest(columns, {"train": split}, versions={"sparkprep": sp.__version__})
     output.commit(manifest, {asset_path(vocabulary.name): vocabulary.data}, seal_page(f"report of {values}"))

@@ -20,7 +20,7 @@ from sparkprep.formats.json.jsonl import JsonLines
 from sparkprep.formats.tables.arrow import TableFile, Tables, cut_stream_warnings
 from sparkprep.formats.text.conll import Conll, ConllU
 from sparkprep.formats.text.fasttext import FastText
-from sparkprep.formats.text.plain import Documents, Lines
+from sparkprep.formats.text.plain import Documents, PlainLines
 from sparkprep.formats.vectors.reading import read_vectors
 from sparkprep.storage import Location
 from tests.formats.text_support import parse, random_cuts, save, use_blocks_of, values
@@ -31,7 +31,7 @@ TABLE = pa.table(
 )
 LONG = "x" * 300
 PARSERS = {
-    "text": lambda files: Lines(),
+    "text": lambda files: PlainLines(),
     "file": lambda files: Documents(),
     "csv": Delimited.of,
     "tsv": lambda files: Delimited.of(files, tabs=True),

@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.reading import Reading
+from sparkprep.formats.reading import FileReading
 
 
 def save(path, content, encoding="utf-8"):
@@ -14,7 +14,7 @@ def save(path, content, encoding="utf-8"):
 
 def parse(parser, file, cuts=(), skip=False, names=None):
     """Every row as a dict, with the file cut into ranges at these offsets."""
-    reading = Reading(parser, parser.schema.names, skip)
+    reading = FileReading(parser, parser.schema.names, skip)
     reading = reading if names is None else reading.select(names)
     ranges = [(file, start, stop) for start, stop in pairwise([0, *cuts, None])]
     batches = list(reading.batches(ranges))

@@ -9,7 +9,7 @@ from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.columnar.hashing import fingerprint
 from sparkprep.columnar.ragged import Ragged, whole
 from sparkprep.dataset.asset_files import asset_path
-from sparkprep.dataset.manifest import MANIFEST, Manifest, Split
+from sparkprep.dataset.manifest import MANIFEST, Manifest, StoredSplit
 from sparkprep.dataset.shards import write_shards
 from sparkprep.kernels.column import Column
 from sparkprep.storage import Location
@@ -38,7 +38,7 @@ def write(tmp_path):
             (root / plan).write(b"{}")
         total = fingerprint([whole(column) for column in table.columns])
         ledger = ledger or Ledger(rows_read=len(table), rows_kept=len(table))
-        split = Split(len(table), written, f"{total:016x}", ledger)
+        split = StoredSplit(len(table), written, f"{total:016x}", ledger)
         (root / MANIFEST).write(Manifest(columns, {"train": split}, plan).to_bytes())
         return folder
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from sparkprep import Column, Vocabulary
-from sparkprep.dataset.manifest import Manifest, Split, unclassified
+from sparkprep.dataset.manifest import Manifest, StoredSplit, unclassified
 from sparkprep.engine.auditor import Auditor
 from sparkprep.engine.plan import Plan
 from sparkprep.engine.runner import Runner
@@ -42,7 +42,7 @@ def classified(train, length=8, min_count=1, too_long="keep-head", **others):
         runner = Runner(plan, auditor, True)
         batch = pa.RecordBatch.from_pylist([{"text": text, "label": label} for text, label in rows], schema)
         samples[name] = pa.Table.from_batches(map(runner.to_arrow, runner.run(batch)), runner.schema)
-        made[name] = Split(len(samples[name]), [], "0" * 16, auditor.ledger, auditor.profile)
+        made[name] = StoredSplit(len(samples[name]), [], "0" * 16, auditor.ledger, auditor.profile)
     options = {"length": length, "min_count": min_count, "lowercase": False}
     return Manifest(plan.columns, made, task="classify", options=options), samples
 

@@ -12,7 +12,7 @@ from sparkprep.cli import main
 from sparkprep.cli.arguments import overruled
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.head import Head
-from sparkprep.formats.text.plain import Lines
+from sparkprep.formats.text.plain import PlainLines
 from sparkprep.tasks.notices.lines import is_wrapped, record_format
 from sparkprep.tasks.recipes import RECIPES
 
@@ -109,7 +109,7 @@ def test_packing_wrapped_prose_names_the_unit(file):
     ],
 )
 def test_books_are_wrapped_and_news_sentences_are_not(corpora, name):
-    ((_, lines),) = Head([TextFile.of(str(corpora / f"{name}.txt"))], Lines(), "text").sample()
+    ((_, lines),) = Head([TextFile.of(str(corpora / f"{name}.txt"))], PlainLines(), "text").sample()
     assert is_wrapped(lines) == name.startswith("books") and not record_format(lines)
 
 

@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from sparkprep.columnar.ragged import Ints, from_numpy, to_numpy
 from sparkprep.errors import InputError, shorten
 from sparkprep.formats.csv.fields import Fields, record_size, replaced
-from sparkprep.formats.csv.header import Layout, find_layout
+from sparkprep.formats.csv.header import CsvLayout, find_layout
 from sparkprep.formats.files.column_names import fold, listed
 from sparkprep.formats.files.lines import LONG_LINE, blocks, undecodable
-from sparkprep.formats.files.rows import Fault, Rows, strings_schema, too_large
+from sparkprep.formats.files.rows import Fault, ParsedRows, strings_schema, too_large
 from sparkprep.formats.files.text_file import TextFile, is_too_large, size_limit
 
 _BROKEN = Fault("broken_quote", "a quoted field does not end at a quote", 'Write a quote inside one as ""')
@@ -49,7 +49,9 @@ class Delimited:
                 return cls(strings_schema(layout.names), header, separator, tabs, title)
         raise InputError(f"{files[0]} is empty: it has neither a header nor a row.")
 
-    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Iterator[Rows]:
+    def parse(
+        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
+    ) -> Iterator[ParsedRows]:
         layout = _checked_layout(file, self.header, self.separator, self.tabs)
         if layout is None:
             return
@@ -68,7 +70,7 @@ class Delimited:
                     raise _inseparable(file, offset)
                 if offset >= start:
                     nulls = dict.fromkeys(names, pa.nulls(1, pa.string()))
-                    yield Rows(nulls, np.array([offset]), {0: too_large()})
+                    yield ParsedRows(nulls, np.array([offset]), {0: too_large()})
                 if stop is not None and offset + fields >= stop:
                     return
                 continue
@@ -82,11 +84,11 @@ class Delimited:
                     raise _inseparable(file, int(astride[0]))
             records = np.flatnonzero(wanted)
             columns = {name: _column(fields, layout, records, at) for name, at in positions.items()}
-            yield Rows(columns, starts[records], _faults(file, fields, layout, records))
+            yield ParsedRows(columns, starts[records], _faults(file, fields, layout, records))
             if stop is not None and offset + fields.size >= stop:
                 return
 
-    def _positions(self, file: TextFile, layout: Layout, names: Sequence[str]) -> dict[str, int]:
+    def _positions(self, file: TextFile, layout: CsvLayout, names: Sequence[str]) -> dict[str, int]:
         found = {fold(name): position for position, name in enumerate(layout.names)}
         missing = [name for name in names if fold(name) not in found]
         if missing:
@@ -97,7 +99,7 @@ class Delimited:
         return {name: found[fold(name)] for name in names}
 
 
-def _checked_layout(file: TextFile, header: bool, separator: bytes | None, tabs: bool) -> Layout | None:
+def _checked_layout(file: TextFile, header: bool, separator: bytes | None, tabs: bool) -> CsvLayout | None:
     layout = find_layout(file, header, separator, tabs)
     if layout and (faults := undecodable(file, layout.header, np.array([0]), np.array([len(layout.header)]))):
         raise InputError(
@@ -106,7 +108,7 @@ def _checked_layout(file: TextFile, header: bool, separator: bytes | None, tabs:
     return layout
 
 
-def _records(file: TextFile, layout: Layout, start: int) -> Iterator[tuple[int, Fields | int]]:
+def _records(file: TextFile, layout: CsvLayout, start: int) -> Iterator[tuple[int, Fields | int]]:
     """Whole records from an offset on. For one past the size limit, only its size."""
     while (large := (yield from _ordinary_records(file, layout, start))) is not None:
         chunks = (chunk.replace(layout.newline, b"\n") for _, chunk in file.chunks(large))
@@ -120,7 +122,7 @@ def _records(file: TextFile, layout: Layout, start: int) -> Iterator[tuple[int, 
 
 
 def _ordinary_records(
-    file: TextFile, layout: Layout, start: int
+    file: TextFile, layout: CsvLayout, start: int
 ) -> Generator[tuple[int, Fields], None, int | None]:
     """Up to the first record that is too large to hold, whose offset is returned."""
     held: list[bytes] = []
@@ -145,7 +147,7 @@ def _ordinary_records(
     return None
 
 
-def _record_after(file: TextFile, layout: Layout, position: int) -> int:
+def _record_after(file: TextFile, layout: CsvLayout, position: int) -> int:
     """The first line from `position` on that starts a run of well-formed records.
 
     A line may lie inside a quoted field, and only reading from the top could prove otherwise.
@@ -177,7 +179,7 @@ def _inseparable(file: TextFile, offset: int) -> InputError:
     )
 
 
-def _repeats_header(fields: Fields, layout: Layout) -> Ints:
+def _repeats_header(fields: Fields, layout: CsvLayout) -> Ints:
     """Files that were joined end to end have their headers among the rows."""
     alike = (fields.ends - fields.starts == len(layout.header)) & (len(layout.names) > 1)
     data = np.frombuffer(fields.block, np.uint8)
@@ -187,7 +189,7 @@ def _repeats_header(fields: Fields, layout: Layout) -> Ints:
     return alike
 
 
-def _column(fields: Fields, layout: Layout, records: Ints, position: int) -> pa.Array:
+def _column(fields: Fields, layout: CsvLayout, records: Ints, position: int) -> pa.Array:
     values = fields.column(records, position, layout.is_spaced)
     if layout.quoting or not fields.has_doubled_quotes:
         return values
@@ -198,7 +200,7 @@ def _column(fields: Fields, layout: Layout, records: Ints, position: int) -> pa.
     return replaced(values, rows, pc.replace_substring(inner, '""', '"').view(pa.string()))
 
 
-def _faults(file: TextFile, fields: Fields, layout: Layout, records: Ints) -> dict[int, Fault]:
+def _faults(file: TextFile, fields: Fields, layout: CsvLayout, records: Ints) -> dict[int, Fault]:
     widths, count = fields.widths[records], len(layout.names)
     wrong = (widths < count) | (widths > layout.width)
     for position in range(count, layout.width):

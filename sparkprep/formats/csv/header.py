@@ -21,7 +21,7 @@ _SAMPLE_BYTES, _SAMPLE_ROWS = 1 << 16, 50
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     separator: bytes
     quoting: bool
     newline: bytes
@@ -38,7 +38,7 @@ class Layout:
         return 0 < self.header.count(self.separator) == self.header.count(self.separator + b" ")
 
 
-def find_layout(file: TextFile, header: bool, separator: bytes | None, tabs: bool) -> Layout | None:
+def find_layout(file: TextFile, header: bool, separator: bytes | None, tabs: bool) -> CsvLayout | None:
     """None for a file with no records."""
     newline = file.newline()
     offset, sample = _sample(file, newline, header)
@@ -81,7 +81,7 @@ def _sample(file: TextFile, newline: bytes, header: bool) -> tuple[int, bytes]:
 
 def _layout(
     fields: Fields, offset: int, header: bool, separator: bytes, quoting: bool, newline: bytes
-) -> Layout:
+) -> CsvLayout:
     widths = fields.widths[:_SAMPLE_ROWS].tolist()
     lines = [fields.block[fields.starts[row] : fields.ends[row]] for row in range(len(widths))]
     # The fields up to the last that holds something.
@@ -93,7 +93,7 @@ def _layout(
     if not header:
         names = distinct([""] * min(usual, MAX_COLUMNS))
         fit = widths.count(usual) if 2 * widths.count(usual) > len(widths) or separator in b",\t" else 0
-        return Layout(separator, quoting, newline, names, usual, b"", 0, 0, fit)
+        return CsvLayout(separator, quoting, newline, names, usual, b"", 0, 0, fit)
     top = _header_row(fields, lines, widths, used)
     count = min(widths[top], max(used[top:]), MAX_COLUMNS)
     cells = fields.column(np.full(count, top), np.arange(count)).cast("binary").to_pylist()
@@ -103,7 +103,7 @@ def _layout(
     width = max(widths[top:]) if padded else widths[top]
     fit = sum(count <= each <= width for each in widths[top:])
     start = offset + int(fields.starts[top]) + 1
-    return Layout(separator, quoting, newline, names, width, lines[top], start, top, fit)
+    return CsvLayout(separator, quoting, newline, names, width, lines[top], start, top, fit)
 
 
 def _header_row(fields: Fields, lines: list[bytes], widths: list[int], used: list[int]) -> int:

@@ -13,7 +13,7 @@ _ROUNDS, _FEW_TASKS, _WHOLE_SHARD_TASK = 4, 8, 64 << 20
 _OPENING = 8 << 10  # Opening a file costs about as much as reading this many bytes.
 
 
-class Split(NamedTuple):
+class ByteRange(NamedTuple):
     file: int  # Its index among the files.
     start: int
     stop: int | None  # None is the end of the file.
@@ -50,13 +50,13 @@ def shared_streams(files: Sequence[TextFile], cores: int) -> dict[int, int]:
 
 def plan(
     files: Sequence[TextFile], tasks: int, divisible: bool = True, streams: Mapping[int, int] | None = None
-) -> list[list[Split]]:
+) -> list[list[ByteRange]]:
     """At most `tasks` runs of splits. End to end they are the files in order.
 
     A compressed file is one split, unless it is among the `streams`: see `shared_streams`.
     """
     share = sum(map(weight, files)) / tasks
-    runs: list[list[Split]] = [[] for _ in range(tasks)]
+    runs: list[list[ByteRange]] = [[] for _ in range(tasks)]
     done = 0
     for index, file in enumerate(files):
         size = weight(file)
@@ -71,6 +71,8 @@ def plan(
         for piece in range(pieces):
             run = runs[min(tasks - 1, int((done + size * (piece + 0.5) / pieces) / share))]
             start = run.pop().start if run and run[-1].file == index else length * piece // pieces
-            run.append(Split(index, start, length * (piece + 1) // pieces if piece + 1 < pieces else None))
+            run.append(
+                ByteRange(index, start, length * (piece + 1) // pieces if piece + 1 < pieces else None)
+            )
         done += size
     return [run for run in runs if run]

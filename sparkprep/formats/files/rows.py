@@ -31,7 +31,7 @@ def too_large(remedy: str = "Split it into shorter ones") -> Fault:
 
 
 @dataclass
-class Rows:
+class ParsedRows:
     """Rows of one file. The values of a row that has a fault mean nothing."""
 
     columns: dict[str, pa.Array]
@@ -43,7 +43,9 @@ class Parser(Protocol):
     @property
     def schema(self) -> pa.Schema: ...
 
-    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Iterator[Rows]:
+    def parse(
+        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
+    ) -> Iterator[ParsedRows]:
         """At least the named columns of a range's rows. Ranges that tile a file give each row once."""
 
 

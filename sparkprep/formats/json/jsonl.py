@@ -16,7 +16,7 @@ from sparkprep.columnar.ragged import whole
 from sparkprep.errors import InputError, shorten
 from sparkprep.formats.files.column_names import distinct
 from sparkprep.formats.files.lines import LONG_LINE
-from sparkprep.formats.files.rows import Fault, Rows
+from sparkprep.formats.files.rows import Fault, ParsedRows
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.json.records import Records, records
 from sparkprep.formats.json.value_types import (
@@ -62,11 +62,13 @@ class JsonLines:
         schema = pa.schema([(name, types[key]) for name, key in keys.items()])
         return cls(schema, keys, verbatim, untyped=untyped)
 
-    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Iterator[Rows]:
+    def parse(
+        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
+    ) -> Iterator[ParsedRows]:
         wanted = pa.schema([(self.keys[name], self.schema.field(name).type) for name in names])
         for found in records(file, start, stop):
             columns = self._at_once(found, wanted) or self._one_by_one(found, wanted)
-            yield Rows(dict(zip(names, columns, strict=True)), found.offsets, found.faults)
+            yield ParsedRows(dict(zip(names, columns, strict=True)), found.offsets, found.faults)
 
     def _only(self, key: str) -> list[FieldPath]:
         return [path[1:] for path in self.fields if self.keys[path[0]] == key]

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sparkprep.formats.files.rows import Fault, Rows
+from sparkprep.formats.files.rows import Fault, ParsedRows
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.json.records import records
 from sparkprep.formats.json.value_types import Misfit, fitter
@@ -25,7 +25,9 @@ class Tfjs:
         [("tokens", pa.list_(pa.string())), ("tags", pa.list_(pa.string())), ("label", pa.string())]
     )
 
-    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Iterator[Rows]:
+    def parse(
+        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
+    ) -> Iterator[ParsedRows]:
         fitters = [fitter(type_) for type_ in self.schema.types]
         for found in records(file, start, stop):
             sentences: list[Sequence[Any]] = [(None, None, None)] * len(found.starts)
@@ -35,7 +37,7 @@ class Tfjs:
                 except (Misfit, KeyError, TypeError):
                     found.faults[row] = _WRONG_SHAPE
             columns = zip(self.schema, zip(*sentences, strict=True), strict=True)
-            yield Rows(
+            yield ParsedRows(
                 {key.name: pa.array(values, key.type) for key, values in columns}, found.offsets, found.faults
             )
 

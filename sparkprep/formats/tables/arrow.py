@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from sparkprep.errors import InputError, shorten
 from sparkprep.formats.files.column_names import distinct, listed
-from sparkprep.formats.files.rows import Rows
+from sparkprep.formats.files.rows import ParsedRows
 from sparkprep.formats.files.signatures import identify
 from sparkprep.formats.files.text_file import BLOCK_BYTES, TextFile
 from sparkprep.formats.tables.types import for_spark
@@ -49,7 +49,9 @@ class Tables:
         stored = dict(zip(distinct(types), types, strict=True))
         return cls(pa.schema([(name, types[key]) for name, key in stored.items()]), stored, parquet, title)
 
-    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Iterator[Rows]:
+    def parse(
+        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
+    ) -> Iterator[ParsedRows]:
         share = range(start, file.size + 1 if stop is None else stop)
         with _opened(file, self.parquet) as source:
             wanted = [self.stored[name] for name in names]
@@ -64,7 +66,7 @@ class Tables:
                 step = max(1, batch.num_rows * BLOCK_BYTES // max(1, size))
                 for at in range(0, batch.num_rows, step):
                     columns = {n: self._cast(file, n, array.slice(at, step)) for n, array in arrays.items()}
-                    yield Rows(columns, first + np.arange(at, min(at + step, batch.num_rows)))
+                    yield ParsedRows(columns, first + np.arange(at, min(at + step, batch.num_rows)))
 
     def _cast(self, file: TextFile, name: str, array: pa.Array) -> pa.Array:
         type_ = self.schema.field(name).type

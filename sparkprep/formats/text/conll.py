@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, from_numpy, to_numpy
 from sparkprep.errors import InputError
 from sparkprep.formats.files.lines import LONG_LINE, blocks, cut, spans, undecodable
-from sparkprep.formats.files.rows import Fault, Rows, too_large
+from sparkprep.formats.files.rows import Fault, ParsedRows, too_large
 from sparkprep.formats.files.text_file import TextFile, is_too_large, size_limit
 
 _WORDS = pa.list_(pa.string())
@@ -56,7 +56,9 @@ class Conll:
     def schema(self) -> pa.Schema:
         return pa.schema([(f"_c{position}", _WORDS) for position in range(self.width)])
 
-    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Iterator[Rows]:
+    def parse(
+        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
+    ) -> Iterator[ParsedRows]:
         for text in _paragraphs(file, start, stop):
             if isinstance(text, int):
                 yield _too_large(text, self.schema)
@@ -93,7 +95,9 @@ class ConllU:
         [*((name, _WORDS) for name in _CONLLU), ("sent_id", pa.string()), ("text", pa.string())]
     )
 
-    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Iterator[Rows]:
+    def parse(
+        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
+    ) -> Iterator[ParsedRows]:
         for text in _paragraphs(file, start, stop):
             if isinstance(text, int):
                 yield _too_large(text, self.schema)
@@ -133,7 +137,7 @@ class _Paragraphs:
 
     def rows(
         self, fields: Ragged, words: Bools, breaks: Bools, width: int, positions: dict[str, int]
-    ) -> Rows:
+    ) -> ParsedRows:
         lines = np.flatnonzero(words)
         firsts = np.flatnonzero(np.diff(np.cumsum(breaks)[lines], prepend=-1))
         edges, counts = np.append(firsts, len(lines)), fields.lengths[lines]
@@ -147,7 +151,7 @@ class _Paragraphs:
             short = Fault("wrong_field_count", f"expected {width} fields but found {counts[word]}")
             fault = self.faults.get(line, short)._replace(at=(self.file, int(self.offsets[line])))
             faults.setdefault(int(np.searchsorted(firsts, word, "right")) - 1, fault)
-        return Rows(columns, self.offsets[lines[firsts]], faults)
+        return ParsedRows(columns, self.offsets[lines[firsts]], faults)
 
 
 def _paragraphs(file: TextFile, start: int, stop: int | None) -> Iterator[_Paragraphs | int]:
@@ -177,9 +181,9 @@ def _paragraphs(file: TextFile, start: int, stop: int | None) -> Iterator[_Parag
         yield _Paragraphs(file, start, b"".join(pending))
 
 
-def _too_large(offset: int, schema: pa.Schema) -> Rows:
+def _too_large(offset: int, schema: pa.Schema) -> ParsedRows:
     columns = {field.name: pa.nulls(1, field.type) for field in schema}
-    return Rows(columns, np.array([offset]), {0: too_large("Put a blank line between sentences")})
+    return ParsedRows(columns, np.array([offset]), {0: too_large("Put a blank line between sentences")})
 
 
 def _blank_after(file: TextFile, position: int) -> int:

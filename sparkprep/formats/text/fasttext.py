@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.columnar.ragged import Ragged, to_numpy
-from sparkprep.formats.files.rows import Fault, Rows
+from sparkprep.formats.files.rows import Fault, ParsedRows
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.json.jsonl import SAMPLE_BYTES, SAMPLE_FILES
 from sparkprep.formats.reading import without
-from sparkprep.formats.text.plain import Lines
+from sparkprep.formats.text.plain import PlainLines
 
 MARK = "__label__"
 _SPACES = r"\t-\r\x1c-\x1f\x85\pZ"  # Those of `str.split`.
@@ -52,8 +52,10 @@ class FastText:
             {"text": pa.string(), "label": pa.list_(pa.string()) if self.several else pa.string()}
         )
 
-    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Iterator[Rows]:
-        for rows in Lines(file.newline()).parse(file, start, stop, names):
+    def parse(
+        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
+    ) -> Iterator[ParsedRows]:
+        for rows in PlainLines(file.newline()).parse(file, start, stop, names):
             (lines,) = without([rows.columns["text"]], rows.faults)
             words = Ragged.of(pc.utf8_split_whitespace(lines))
             marked = to_numpy(pc.starts_with(words.values, MARK))
@@ -65,4 +67,4 @@ class FastText:
                 labels = values.take(pa.array(marks.offsets[:-1], mask=~labelled))
                 rows.faults |= dict.fromkeys(np.flatnonzero(marks.lengths > 1).tolist(), _SEVERAL)
             text = pc.utf8_trim_whitespace(pc.replace_substring_regex(lines, _LABEL, ""))
-            yield Rows({"text": text, "label": labels}, rows.offsets, rows.faults)
+            yield ParsedRows({"text": text, "label": labels}, rows.offsets, rows.faults)

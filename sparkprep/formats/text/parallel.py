@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from sparkprep.columnar.ragged import Ints, offsets_of
 from sparkprep.errors import InputError
-from sparkprep.formats.files.byte_ranges import Split
+from sparkprep.formats.files.byte_ranges import ByteRange
 from sparkprep.formats.files.lines import LF, blocks
-from sparkprep.formats.files.rows import Rows, strings_schema
+from sparkprep.formats.files.rows import ParsedRows, strings_schema
 from sparkprep.formats.files.text_file import TextFile, changed
-from sparkprep.formats.text.plain import Lines
+from sparkprep.formats.text.plain import PlainLines
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,11 +36,13 @@ class Pair(TextFile):
 class Parallel:
     schema = strings_schema(["source", "target"])
 
-    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Iterator[Rows]:
+    def parse(
+        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
+    ) -> Iterator[ParsedRows]:
         assert isinstance(file, Pair)
-        targets = Lines().parse(file.target, file.target_start, None, ())
-        held, used = Rows({}, np.zeros(0, np.int64)), file.passed
-        for rows in _first(Lines().parse(file, start, stop, ()), file.wanted):
+        targets = PlainLines().parse(file.target, file.target_start, None, ())
+        held, used = ParsedRows({}, np.zeros(0, np.int64)), file.passed
+        for rows in _first(PlainLines().parse(file, start, stop, ()), file.wanted):
             pieces, done = [], 0
             while done < len(rows.offsets):
                 while used >= len(held.offsets):
@@ -56,29 +58,29 @@ class Parallel:
                         rows.faults.setdefault(done + row - used, placed)
                 done, used = done + count, used + count
             columns = {"source": rows.columns["text"], "target": pa.concat_arrays(pieces)}
-            yield Rows(columns, rows.offsets, rows.faults)
+            yield ParsedRows(columns, rows.offsets, rows.faults)
 
 
-class Count(NamedTuple):
+class LineCount(NamedTuple):
     lines: int
     filled: int  # The lines up to the last that is not blank.
 
 
-def _first(parts: Iterator[Rows], count: int | None) -> Iterator[Rows]:
+def _first(parts: Iterator[ParsedRows], count: int | None) -> Iterator[ParsedRows]:
     for rows in parts:
         if count is not None:
-            rows = Rows({"text": rows.columns["text"][:count]}, rows.offsets[:count], rows.faults)
+            rows = ParsedRows({"text": rows.columns["text"][:count]}, rows.offsets[:count], rows.faults)
             count -= len(rows.offsets)
         if len(rows.offsets):
             yield rows
 
 
 def pair_up(
-    sources: Sequence[TextFile], targets: Sequence[TextFile], tasks: list[list[Split]]
-) -> tuple[list[Pair], list[list[Split]]]:
+    sources: Sequence[TextFile], targets: Sequence[TextFile], tasks: list[list[ByteRange]]
+) -> tuple[list[Pair], list[list[ByteRange]]]:
     """A pair for each split of the sources, with the same share of the target, ready to be counted."""
     pairs: list[Pair] = []
-    runs: list[list[Split]] = []
+    runs: list[list[ByteRange]] = []
     divisible: dict[int, bool] = {}
     for task in tasks:
         runs.append([])
@@ -91,26 +93,26 @@ def pair_up(
             stop = stop if divisible[index] else None
             # Never 0, which would mean the top of the file.
             edges = [at and max(1, at * target.size // source.size) for at in (start, stop)]
-            runs[-1].append(Split(len(pairs), start, stop))
+            runs[-1].append(ByteRange(len(pairs), start, stop))
             pairs.append(
                 Pair(**vars(source), target=target, target_start=edges[0] or 0, target_stop=edges[1])
             )
     return pairs, [run for run in runs if run]
 
 
-def count_lines(pair: Pair, start: int, stop: int | None) -> tuple[Count, Count]:
-    def count(file: TextFile, start: int, stop: int | None) -> Count:
+def count_lines(pair: Pair, start: int, stop: int | None) -> tuple[LineCount, LineCount]:
+    def count(file: TextFile, start: int, stop: int | None) -> LineCount:
         lines = filled = 0
         for _, data in blocks(file, start, stop, long_lines=True):
             lines += int(np.count_nonzero(np.frombuffer(data, np.uint8) == LF))
             if end := len(data.rstrip()):
                 filled = lines + 1 - data.count(b"\n", end)
-        return Count(lines, filled)
+        return LineCount(lines, filled)
 
     return count(pair, start, stop), count(pair.target, pair.target_start, pair.target_stop)
 
 
-def aligned(pairs: Sequence[Pair], counts: Sequence[tuple[Count, Count]]) -> list[Pair]:
+def aligned(pairs: Sequence[Pair], counts: Sequence[tuple[LineCount, LineCount]]) -> list[Pair]:
     """Given each pair's `count_lines`, point it at the target line that matches its first source line."""
     groups: dict[str, list[int]] = {}
     for index, pair in enumerate(pairs):
@@ -133,7 +135,7 @@ def aligned(pairs: Sequence[Pair], counts: Sequence[tuple[Count, Count]]) -> lis
     return result
 
 
-def _numbered(counts: Sequence[Count]) -> tuple[Ints, int]:
+def _numbered(counts: Sequence[LineCount]) -> tuple[Ints, int]:
     """The lines before each range, and the number of the last line that is not blank."""
     before = offsets_of(np.array([count.lines for count in counts]))
     return before, max(

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from sparkprep.errors import InputError, shorten
 from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.vectors.entries import Entries, Header
+from sparkprep.formats.vectors.entries import Entries, VectorHeader
 
 MAX_TOKEN_BYTES = 10_000
 
@@ -23,7 +23,7 @@ def is_binary(body: bytes) -> bool:
     return 2 * numeric < len(lines) and bool(re.search(rb"[^ -~\s]", body))
 
 
-def read_binary(file: TextFile, header: Header) -> Entries:
+def read_binary(file: TextFile, header: VectorHeader) -> Entries:
     size = 4 * header.width
     # The last group takes what is left of a chunk, so that the search never skips a byte.
     entry = re.compile(rb"(\n?)([^ \n\0]{0,%d}) (.{%d})|(.+)" % (MAX_TOKEN_BYTES, size), re.DOTALL)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sparkprep.columnar.ragged import Ints, to_numpy
 from sparkprep.errors import InputError, shorten
 from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.word_files import Lines
+from sparkprep.formats.word_files import PlacedLines
 
 MAX_WIDTH = 100_000
 NUMBER = r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:nan|inf|infinity))"
@@ -23,7 +23,7 @@ Matrix = NDArray[np.float32]
 Entries = Iterator[tuple[pa.Array, Matrix]]  # Tokens and their vectors, a block at a time.
 
 
-class Header(NamedTuple):
+class VectorHeader(NamedTuple):
     """The first line of a word2vec or fastText file."""
 
     rows: int
@@ -31,7 +31,7 @@ class Header(NamedTuple):
     size: int  # In bytes.
 
     @classmethod
-    def of(cls, head: bytes) -> Header | None:
+    def of(cls, head: bytes) -> VectorHeader | None:
         found = re.match(rb"\s*(\d{1,18})[ \t]+(\d{1,18})[ \t]*(?:\r*\n|\r|\Z)", head)
         return cls(int(found[1]), int(found[2]), found.end()) if found else None
 
@@ -59,7 +59,7 @@ def wrong_width(found: int, width: int) -> str:
     return f"the vector of {{}} has width {found:,}, not {width:,}. Mend or remove it."
 
 
-def parse_numbers(tokens: Lines, values: pa.Array, width: int) -> Matrix:
+def parse_numbers(tokens: PlacedLines, values: pa.Array, width: int) -> Matrix:
     """A row of `width` values for each token."""
     try:
         numbers = to_numpy(values.cast(pa.float32()))

@@ -20,7 +20,7 @@ from sparkprep.formats.vectors.entries import (
     usual_width,
     wrong_width,
 )
-from sparkprep.formats.word_files import Lines, text_blocks
+from sparkprep.formats.word_files import PlacedLines, text_blocks
 
 # The numbers stay text for Arrow to parse: `json` would make a Python float of each.
 _ENTRY = re.compile(rb'[\s,]*(\[)\s*("[^"\\]*(?:\\.[^"\\]*)*")\s*,\s*\[([^\]]*)\]\s*\]')
@@ -42,7 +42,7 @@ def read_ndjson(file: TextFile) -> Entries:
             end = entry.end()
         if found:
             offsets = np.array([entry.start(1) for entry in found]) + start
-            tokens = Lines(
+            tokens = PlacedLines(
                 file, pa.array([_token(file, entry, start) for entry in found], pa.string()), offsets
             )
             vectors = pc.ascii_trim_whitespace(pa.array([entry[3] for entry in found]).view(pa.string()))

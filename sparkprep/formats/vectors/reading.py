@@ -16,7 +16,7 @@ from sparkprep.errors import InputError, ParameterError
 from sparkprep.formats.files.signatures import identify
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.vectors.binary import is_binary, read_binary
-from sparkprep.formats.vectors.entries import Entries, Header, Matrix, check_width
+from sparkprep.formats.vectors.entries import Entries, Matrix, VectorHeader, check_width
 from sparkprep.formats.vectors.ndjson import is_ndjson, read_ndjson
 from sparkprep.formats.vectors.text import read_text
 from sparkprep.formats.word_files import VectorFile, check_options, open_text, repeats
@@ -80,13 +80,13 @@ def _entries(file: TextFile, format: str | None) -> Entries:
     head = file.head()
     if format == "ndjson" or (format is None and is_ndjson(head)):
         return read_ndjson(file)
-    header = Header.of(head)
+    header = VectorHeader.of(head)
     if header and format == "glove" and len(head[header.size :].lstrip().partition(b"\n")[0].split()) == 2:
         header = None  # Where vectors have one number, the first line can pass for a header.
     if header:
         check_width(file, header.width)
         if format == "word2vec-binary" or (
-            format != "glove" and Header.of(stored) and is_binary(stored[header.size :])
+            format != "glove" and VectorHeader.of(stored) and is_binary(stored[header.size :])
         ):
             return read_binary(file, header)
     elif format == "word2vec-binary":

@@ -16,16 +16,16 @@ from sparkprep.formats.vectors.entries import (
     MAX_WIDTH,
     NUMBER,
     Entries,
-    Header,
+    VectorHeader,
     check_width,
     parse_numbers,
     usual_width,
     wrong_width,
 )
-from sparkprep.formats.word_files import Lines, read_lines
+from sparkprep.formats.word_files import PlacedLines, read_lines
 
 
-def read_text(file: TextFile, header: Header | None) -> Entries:
+def read_text(file: TextFile, header: VectorHeader | None) -> Entries:
     width, rows, skip = header.width if header else 0, 0, int(header is not None)
     for lines in read_lines(file):
         lines = replace(lines, text=pc.ascii_rtrim_whitespace(lines.text))
@@ -34,7 +34,7 @@ def read_text(file: TextFile, header: Header | None) -> Entries:
         if not len(filled):
             continue
         if len(filled) < len(lines.text):
-            lines = Lines(file, lines.text.take(filled), lines.offsets[filled])
+            lines = PlacedLines(file, lines.text.take(filled), lines.offsets[filled])
         width = width or _first_width(lines)
         # Split from the right, so that a token keeps the spaces inside it.
         fields = Ragged.of(pc.ascii_split_whitespace(lines.text, max_splits=width, reverse=True))
@@ -59,7 +59,7 @@ def read_text(file: TextFile, header: Header | None) -> Entries:
         header.check_rows(file, rows)
 
 
-def _first_width(lines: Lines) -> int:
+def _first_width(lines: PlacedLines) -> int:
     tokens, widths = zip(*map(_split, lines.text[:100].to_pylist()), strict=True)
     width = usual_width(np.array(widths))
     if not width:

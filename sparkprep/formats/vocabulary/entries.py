@@ -14,7 +14,7 @@ from sparkprep.errors import InputError
 from sparkprep.formats.files.selection import format_of
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.vocabulary.table import NAMES, word_table
-from sparkprep.formats.word_files import Lines, read_lines
+from sparkprep.formats.word_files import PlacedLines, read_lines
 
 _NUMBER = r'"?(?P<number>\d{1,18}|\d{1,3}(?:,\d{3}){1,5})(?:\.00?)?"?'
 _CSV = (
@@ -35,15 +35,15 @@ _HEADER = re.compile(
 )
 
 
-def entries(file: TextFile, format: str) -> tuple[Lines, Ints]:
+def entries(file: TextFile, format: str) -> tuple[PlacedLines, Ints]:
     """Each line's word and number."""
     if format_of(file.name) == "jsonl":
         raise InputError(f"{file} is JSON. Load its list or mapping, and pass that to Vocabulary().")
     table = None if format == "words" else word_table(file, format)
-    parts = [Lines(file, *table)] if table else list(read_lines(file))
-    parts = parts or [Lines(file, pa.array([], pa.string()), np.zeros(0, np.int64))]
+    parts = [PlacedLines(file, *table)] if table else list(read_lines(file))
+    parts = parts or [PlacedLines(file, pa.array([], pa.string()), np.zeros(0, np.int64))]
     text = pa.concat_arrays([part.text for part in parts])
-    lines = Lines(file, text, np.concatenate([part.offsets for part in parts]))
+    lines = PlacedLines(file, text, np.concatenate([part.offsets for part in parts]))
     blank = lines.match(r"^[ \t\r]*$" if format == "words" else r"^[ \t\r,;]*$")
     if blank.all():
         raise InputError(f"{file} has no words. Check the path.")
@@ -78,18 +78,18 @@ def entries(file: TextFile, format: str) -> tuple[Lines, Ints]:
     return words, numbers
 
 
-def _ends_in_a_total(words: Lines, counts: Ints) -> bool:
+def _ends_in_a_total(words: PlacedLines, counts: Ints) -> bool:
     named = words.text[-1].as_py().lower().rstrip(":") in ("total", "grand total", "sum")
     return named and len(counts) > 2 and bool(counts[-1] == counts[:-1].sum())
 
 
-def _trimmed(words: Lines) -> Lines:
+def _trimmed(words: PlacedLines) -> PlacedLines:
     """The words without surrounding spaces. A word that is only spaces is kept as it is."""
     text = pc.ascii_trim(words.text, " \t\r")
     return replace(words, text=pc.if_else(pc.equal(text, ""), words.text, text))
 
 
-def _below_header(lines: Lines, format: str) -> Lines:
+def _below_header(lines: PlacedLines, format: str) -> PlacedLines:
     """The lines without a header such as `word,count`, and a title above it."""
     entry = np.any([replace(lines, text=lines.text[:10]).match(pattern) for pattern in _LAYOUTS], axis=0)
     for row, line in enumerate(lines.text[: len(entry) - 1].to_pylist()):
@@ -102,7 +102,7 @@ def _below_header(lines: Lines, format: str) -> Lines:
     return lines
 
 
-def _check_no_numbers(words: Lines, separator: str, remedy: str) -> None:
+def _check_no_numbers(words: PlacedLines, separator: str, remedy: str) -> None:
     """Refuse a number after every word, which suggests an extra column. `class 1`, `class 2` are accepted."""
     pattern = rf"(.){separator}\d+$"
     below = words.text[1:]  # The first line may be a header.

@@ -15,7 +15,7 @@ from sparkprep.errors import InputError, ParameterError, shorten
 from sparkprep.formats.files.compression import compressed
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.vocabulary.entries import entries
-from sparkprep.formats.word_files import Lines, check_options, open_text, repeats
+from sparkprep.formats.word_files import PlacedLines, check_options, open_text, repeats
 from sparkprep.options import Rule
 from sparkprep.storage import Location, PathLike
 
@@ -132,7 +132,7 @@ def write_vocabulary(vocabulary: Vocabulary, path: PathLike, format: str) -> Non
     location.write(compressed(data, codec) if codec else data)
 
 
-def _as_integers(words: Lines, special: Bools) -> Lines:
+def _as_integers(words: PlacedLines, special: Bools) -> PlacedLines:
     """The words as integers in one spelling, so that `07` and `7` are the same word."""
     words = replace(
         words, text=pc.if_else(special, words.text, pc.replace_substring_regex(words.text, r"\.0$", ""))
@@ -145,7 +145,7 @@ def _as_integers(words: Lines, special: Bools) -> Lines:
     return replace(words, text=pc.if_else(special, words.text, wrapped.cast(pa.string())))
 
 
-def _check_ids(words: Lines, ids: Ints, rows: Ints) -> None:
+def _check_ids(words: PlacedLines, ids: Ints, rows: Ints) -> None:
     hint = "If the numbers are counts, pass format 'counts'."
     words.require(ids < MAX_ID, f"the id of {{}} is past the limit of {MAX_ID - 1:,}. {hint}")
     again = np.setdiff1d(rows, rows[np.unique(ids[rows], return_index=True)[1]])

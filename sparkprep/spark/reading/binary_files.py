@@ -15,7 +15,7 @@ from sparkprep.errors import InputError
 from sparkprep.formats.files.listing import Listing, parent
 from sparkprep.formats.files.text_file import TextFile, changed
 from sparkprep.formats.json.jsonl import SAMPLE_BYTES, SAMPLE_FILES
-from sparkprep.formats.reading import Reading
+from sparkprep.formats.reading import FileReading
 from sparkprep.formats.tables.arrow import TableFile
 from sparkprep.spark.reading.ranges import FileSource, Ranges, Scan, spark_schema
 from sparkprep.spark.reading.request import Request
@@ -132,7 +132,7 @@ def _first_lines(request: Request, file: TextFile) -> TextFile:
     return replace(file, name="", size=len(content), content=content)
 
 
-def fetched_source(request: Request, files: Sequence[TextFile], reading: Reading) -> FileSource:
+def fetched_source(request: Request, files: Sequence[TextFile], reading: FileReading) -> FileSource:
     known = by_path(files)
 
     def ranges(batches: Batches) -> Ranges:

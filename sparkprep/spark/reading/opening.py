@@ -14,10 +14,10 @@ from sparkprep.formats.files.rows import Parser
 from sparkprep.formats.files.selection import Inputs, choose, format_of, partition_values
 from sparkprep.formats.files.text_file import TextFile, changed
 from sparkprep.formats.head import heads_of
-from sparkprep.formats.reading import Reading
+from sparkprep.formats.reading import FileReading
 from sparkprep.formats.tables.arrow import TableFile, cut_stream_warnings
 from sparkprep.formats.text.fasttext import FastText
-from sparkprep.formats.text.plain import Documents, Lines, line_end_warnings
+from sparkprep.formats.text.plain import Documents, PlainLines, line_end_warnings
 from sparkprep.spark.reading import binary_files, spark_parsers, spark_sources
 from sparkprep.spark.reading.intake import admitted
 from sparkprep.spark.reading.ranges import range_source
@@ -125,7 +125,7 @@ def _parsed(request: Request, inputs: Inputs, parser_for: ParserFor) -> RowSourc
     names = parser.schema.names + ["label"] * (inputs.format == "folders")
     taken = {*map(fold, names), *OWN}
     from_paths = dict.fromkeys(key for file in files for key in partition_values(file.name))
-    reading = Reading(parser, names + [key for key in from_paths if fold(key) not in taken], request.skip)
+    reading = FileReading(parser, names + [key for key in from_paths if fold(key) not in taken], request.skip)
     is_large = max(file.size for file in files) > binary_files.MAX_FILE_BYTES
     source: RowSource
     if not by_spark:
@@ -140,7 +140,7 @@ def _parsed(request: Request, inputs: Inputs, parser_for: ParserFor) -> RowSourc
         source = binary_files.fetched_source(request, files, reading)
     source = replace(source, heads=heads_of(heads, parser, parser.schema.names))
     titles = (title,) if (title := getattr(parser, "title", None)) else ()
-    endings = line_end_warnings(files[0]) if isinstance(parser, Lines) and not by_spark else ()
+    endings = line_end_warnings(files[0]) if isinstance(parser, PlainLines) and not by_spark else ()
     at_hand = files if all(file.location.filesystem for file in files) else heads
     cut = cut_stream_warnings(at_hand) if inputs.format == "arrow" else ()
     return replace(source, warnings=source.warnings + titles + endings + cut)

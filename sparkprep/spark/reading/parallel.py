@@ -17,9 +17,9 @@ from sparkprep.formats.files.byte_ranges import plan, task_count, weight
 from sparkprep.formats.files.selection import choose
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.head import Head
-from sparkprep.formats.reading import Reading
-from sparkprep.formats.text.parallel import Count, Pair, Parallel, aligned, count_lines, pair_up
-from sparkprep.formats.text.plain import Lines, line_end_warnings
+from sparkprep.formats.reading import FileReading
+from sparkprep.formats.text.parallel import LineCount, Pair, Parallel, aligned, count_lines, pair_up
+from sparkprep.formats.text.plain import PlainLines, line_end_warnings
 from sparkprep.spark.reading import binary_files
 from sparkprep.spark.reading.intake import admitted
 from sparkprep.spark.reading.opening import list_paths
@@ -63,9 +63,12 @@ def read_parallel_source(
             "Each source file needs one target file."
         )
     ours, theirs = admitted(ours, theirs)
-    reading = Reading(Parallel(), Parallel.schema.names, request.skip)
+    reading = FileReading(Parallel(), Parallel.schema.names, request.skip)
     row_source = (_by_spark if io == "spark" else _by_range)(request, ours.files, theirs.files, reading)
-    heads = {"source": Head(ours.files, Lines(), "text"), "target": Head(theirs.files, Lines(), "text")}
+    heads = {
+        "source": Head(ours.files, PlainLines(), "text"),
+        "target": Head(theirs.files, PlainLines(), "text"),
+    }
     row_source = replace(row_source, heads=heads)
     endings = () if io == "spark" else line_end_warnings(ours.files[0])
     return replace(row_source, warnings=ours.warnings + theirs.warnings + row_source.warnings + endings)
@@ -75,7 +78,7 @@ read_parallel = for_users(read_parallel_source)
 
 
 def _by_range(
-    request: Request, sources: list[TextFile], targets: list[TextFile], reading: Reading
+    request: Request, sources: list[TextFile], targets: list[TextFile], reading: FileReading
 ) -> RowSource:
     both = [*sources, *targets]
     pairs, tasks = pair_up(
@@ -89,7 +92,7 @@ def _by_range(
 
 
 def _by_spark(
-    request: Request, sources: list[TextFile], targets: list[TextFile], reading: Reading
+    request: Request, sources: list[TextFile], targets: list[TextFile], reading: FileReading
 ) -> RowSource:
     pairs = [Pair(**vars(source), target=target) for source, target in zip(sources, targets, strict=True)]
     frames = []
@@ -123,7 +126,7 @@ def _by_spark(
     return binary_files.scan_source(request, joined, Scan(ranges, reading))
 
 
-def _counted(frame: DataFrame, ranges: Callable[[Batches], Ranges]) -> list[tuple[Count, Count]]:
+def _counted(frame: DataFrame, ranges: Callable[[Batches], Ranges]) -> list[tuple[LineCount, LineCount]]:
     def count(batches: Batches) -> Batches:
         for pair, start, stop in ranges(batches):
             assert isinstance(pair, Pair)
@@ -136,4 +139,4 @@ def _counted(frame: DataFrame, ranges: Callable[[Batches], Ranges]) -> list[tupl
         rows = frame.mapInArrow(
             count, "name string, start long, ours array<long>, theirs array<long>"
         ).collect()
-    return [(Count(*row.ours), Count(*row.theirs)) for row in sorted(rows)]
+    return [(LineCount(*row.ours), LineCount(*row.theirs)) for row in sorted(rows)]

@@ -17,7 +17,7 @@ from sparkprep.formats.json.value_types import is_json_type
 from sparkprep.formats.tables.arrow import Tables
 from sparkprep.formats.text.conll import Conll, ConllU
 from sparkprep.formats.text.fasttext import FastText, is_fasttext
-from sparkprep.formats.text.plain import Documents, Lines
+from sparkprep.formats.text.plain import Documents, PlainLines
 from sparkprep.spark.reading.request import Request
 from sparkprep.spark.reading.spark_sources import briefly
 
@@ -49,7 +49,7 @@ def parser_for(
         return (
             FastText.of(files) if request.labels in (None, "auto") else FastText(request.labels == "several")
         )
-    return Lines() if by_line else Documents()
+    return PlainLines() if by_line else Documents()
 
 
 def _declared(request: Request) -> dict[str, pa.DataType]:

@@ -9,11 +9,18 @@ from pyspark.sql import SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
-from sparkprep.formats.files.byte_ranges import MOST_READERS, Split, plan, shared_streams, task_count, weight
+from sparkprep.formats.files.byte_ranges import (
+    MOST_READERS,
+    ByteRange,
+    plan,
+    shared_streams,
+    task_count,
+    weight,
+)
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.json.jsonl import JsonLines
 from sparkprep.formats.json.records import is_json_lines
-from sparkprep.formats.reading import Reading
+from sparkprep.formats.reading import FileReading
 from sparkprep.formats.tables.arrow import Tables
 from sparkprep.formats.text.plain import Documents
 from sparkprep.spark.reading.request import Request
@@ -29,7 +36,7 @@ class Scan:
     """A source's `read`: from the frame's batches to byte ranges, and from those to rows."""
 
     ranges: Callable[[Batches], Ranges]
-    reading: Reading
+    reading: FileReading
 
     def __call__(self, batches: Batches) -> Batches:
         return self.reading.batches(self.ranges(batches))
@@ -50,11 +57,11 @@ class FileSource(RowSource):
         return replace(self, read=replace(self.read, reading=self.read.reading.only(fields)))
 
 
-def spark_schema(reading: Reading) -> StructType:
+def spark_schema(reading: FileReading) -> StructType:
     return from_arrow_schema(reading.schema, prefer_timestamp_ntz=True)
 
 
-def range_source(request: Request, files: list[TextFile], reading: Reading) -> FileSource:
+def range_source(request: Request, files: list[TextFile], reading: FileReading) -> FileSource:
     divisible = not isinstance(reading.parser, Documents)
     available = cores(request.spark)
     count = request.partitions or task_count(files, available)
@@ -68,8 +75,8 @@ def range_source(request: Request, files: list[TextFile], reading: Reading) -> F
 def task_source(
     spark: SparkSession,
     files: Sequence[TextFile],
-    tasks: list[list[Split]],
-    reading: Reading,
+    tasks: list[list[ByteRange]],
+    reading: FileReading,
     warnings: tuple[str, ...],
 ) -> FileSource:
     def locate(name: str, offset: int) -> str:
@@ -81,7 +88,7 @@ def task_source(
     return FileSource(frame, schema, scan, locate, warnings, len(tasks), size, parsed=True)
 
 
-def task_ranges(files: Sequence[TextFile], tasks: list[list[Split]]) -> Callable[[Batches], Ranges]:
+def task_ranges(files: Sequence[TextFile], tasks: list[list[ByteRange]]) -> Callable[[Batches], Ranges]:
     def ranges(batches: Batches) -> Ranges:
         for batch in batches:
             for number in batch.column(0).to_pylist():

@@ -18,7 +18,7 @@ from sparkprep.assets.base import Asset
 from sparkprep.assets.vectors import Vectors
 from sparkprep.dataset.asset_files import asset_path
 from sparkprep.dataset.commit import Output, output_location
-from sparkprep.dataset.manifest import DROPPED, Manifest, Shard, Split, unclassified
+from sparkprep.dataset.manifest import DROPPED, Manifest, Shard, StoredSplit, unclassified
 from sparkprep.dataset.plan_files import plan_file
 from sparkprep.dataset.staging import Staging
 from sparkprep.engine.plan import Plan
@@ -196,7 +196,7 @@ class Job:
         outcomes = with_earlier(self._segments, outcomes)
         order = [split for branch in self._segments[-1].checked for split in branch.splits]
         splits = {
-            name: Split(
+            name: StoredSplit(
                 o.rows, [Shard(**shard) for shard in o.shards], f"{o.fingerprint:016x}", o.ledger, o.profile
             )
             for name, o in ({name: outcomes[name] for name in order if name in outcomes} | outcomes).items()

@@ -11,7 +11,7 @@ import pyarrow as pa
 from sparkprep.accounting.ledger import StepLedger
 from sparkprep.accounting.profile import Profile
 from sparkprep.analysis.wording import counted
-from sparkprep.dataset.manifest import Manifest, Split, read_manifest
+from sparkprep.dataset.manifest import Manifest, StoredSplit, read_manifest
 from sparkprep.dataset.progress.input_files import InputFile, KnownFiles
 from sparkprep.errors import DatasetError, InputError, ParameterError, shorten
 from sparkprep.kernels.base import type_name
@@ -189,7 +189,7 @@ class Appending(Original):
         return " ".join(lines)
 
 
-def _sum(old: Split | None, new: Split) -> Split:
+def _sum(old: StoredSplit | None, new: StoredSplit) -> StoredSplit:
     if old is None:
         return new
     profile = Profile()
@@ -198,7 +198,7 @@ def _sum(old: Split | None, new: Split) -> Split:
     ledger = replace(old.ledger, steps=[]) + replace(new.ledger, steps=[])
     ledger.steps = _steps(old.ledger.steps, new.ledger.steps)
     fingerprint = (int(old.fingerprint, 16) + int(new.fingerprint, 16)) % 2**64
-    return Split(old.rows + new.rows, old.shards + new.shards, f"{fingerprint:016x}", ledger, profile)
+    return StoredSplit(old.rows + new.rows, old.shards + new.shards, f"{fingerprint:016x}", ledger, profile)
 
 
 def _steps(old: Sequence[StepLedger], new: Sequence[StepLedger]) -> list[StepLedger]:

@@ -9,15 +9,15 @@ from sparkprep.formats.files.byte_ranges import plan, shared_streams
 from sparkprep.formats.files.compression import compressed
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.json.jsonl import JsonLines
-from sparkprep.formats.reading import Reading
+from sparkprep.formats.reading import FileReading
 from sparkprep.formats.text.conll import Conll
-from sparkprep.formats.text.plain import Lines
+from sparkprep.formats.text.plain import PlainLines
 from sparkprep.storage import Location
 
 WORDS = [f"w{number}" for number in range(300)]
 LIKE_ROWS = "a,b\n" * 40  # In a quoted field, this defeats any guess at where a record starts.
 FORMATS = {
-    "txt": ("\n".join(WORDS), lambda files: Lines()),
+    "txt": ("\n".join(WORDS), lambda files: PlainLines()),
     "jsonl": ("\n".join(json.dumps({"text": word}) for word in WORDS), JsonLines.of),
     "json": (json.dumps([{"text": word} for word in WORDS]), JsonLines.of),
     "csv": ("text,note\n" + "".join(f'{word},"{LIKE_ROWS}"\n' for word in WORDS), Delimited.of),
@@ -30,7 +30,7 @@ def test_any_ranges_of_a_compressed_file_give_each_row_once(tmp_path, format):
     text, parser_of = FORMATS[format]
     (path := tmp_path / f"a.{format}.gz").write_bytes(compressed(text.encode(), "gzip"))
     parser = parser_of([file := TextFile.of(str(path))])
-    reading, random = Reading(parser, parser.schema.names), Random(0)
+    reading, random = FileReading(parser, parser.schema.names), Random(0)
 
     def rows(edges):
         ranges = [(file, start, stop) for start, stop in pairwise([0, *edges, None])]

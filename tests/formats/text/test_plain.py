@@ -6,9 +6,9 @@ import pytest
 
 from sparkprep.errors import InputError
 from sparkprep.formats.files.byte_ranges import plan
-from sparkprep.formats.reading import Reading
+from sparkprep.formats.reading import FileReading
 from sparkprep.formats.text.parallel import Parallel, aligned, count_lines, pair_up
-from sparkprep.formats.text.plain import Documents, Lines
+from sparkprep.formats.text.plain import Documents, PlainLines
 from tests.formats.text_support import parse, random_cuts, save, use_blocks_of, values
 
 PIECES = ["a", "word ", "é", "日本", "\n", "\n", "\r\n", "\r", "\u2028", "\x85", "\f", '"']
@@ -29,11 +29,11 @@ def test_only_lf_and_crlf_end_a_line_and_offsets_ignore_the_cuts(tmp_path, monke
         use_blocks_of(monkeypatch, random.choice([1, 5, 16, 1000]))
         text = random_text(random)
         file = save(tmp_path / "a.txt", random.choice(["", "\ufeff"]) + text)
-        rows = parse(Lines(), file)
+        rows = parse(PlainLines(), file)
         assert [row["text"] for row in rows] == lines_of(text)
         stored = (tmp_path / "a.txt").read_bytes()
         assert all(stored.startswith(row["text"].encode(), row["_offset"]) for row in rows)
-        assert parse(Lines(), file, random_cuts(random, file)) == rows
+        assert parse(PlainLines(), file, random_cuts(random, file)) == rows
 
 
 @pytest.mark.parametrize(
@@ -49,11 +49,11 @@ def test_only_lf_and_crlf_end_a_line_and_offsets_ignore_the_cuts(tmp_path, monke
 def test_a_declared_or_given_encoding_gives_the_same_text(tmp_path, monkeypatch, stored, option):
     use_blocks_of(monkeypatch, 5)
     file = save(tmp_path / "a.txt", "£5 café\r\n\r\n“end”".encode(stored), option)
-    assert values(parse(Lines(), file, [3, 9])) == [("£5 café",), ("",), ("“end”",)]
+    assert values(parse(PlainLines(), file, [3, 9])) == [("£5 café",), ("",), ("“end”",)]
     assert values(parse(Documents(), file)) == [("£5 café\n\n“end”",)]
 
 
-@pytest.mark.parametrize("parser", [Lines(), Documents()])
+@pytest.mark.parametrize("parser", [PlainLines(), Documents()])
 def test_invalid_utf8_names_the_line_and_the_option(tmp_path, parser):
     with pytest.raises(InputError, match=r"a\.txt, line 2: not valid UTF-8\. Pass --encoding"):
         parse(parser, save(tmp_path / "a.txt", b"good\ncaf\xe9\ngood\n"))
@@ -61,26 +61,26 @@ def test_invalid_utf8_names_the_line_and_the_option(tmp_path, parser):
 
 def test_a_skipped_line_stays_as_a_row_with_its_reason(tmp_path):
     file = save(tmp_path / "a.txt", b"good\ncaf\xe9\nlast")
-    assert values(parse(Lines(), file, skip=True)) == [("good",), "invalid_utf8", ("last",)]
+    assert values(parse(PlainLines(), file, skip=True)) == [("good",), "invalid_utf8", ("last",)]
     file = save(tmp_path / "a.txt", b"\xe9\n\x81\n", "cp1252")
-    assert values(parse(Lines(), file, skip=True)) == [("é",), "invalid_encoding"]
+    assert values(parse(PlainLines(), file, skip=True)) == [("é",), "invalid_encoding"]
 
 
 def test_gzip_is_read_through_all_its_members_and_refused_when_cut_off(tmp_path):
     packed = gzip.compress(b"a\nb\n") + gzip.compress(b"c\n")
-    assert values(parse(Lines(), save(tmp_path / "a.txt.gz", packed))) == [("a",), ("b",), ("c",)]
+    assert values(parse(PlainLines(), save(tmp_path / "a.txt.gz", packed))) == [("a",), ("b",), ("c",)]
     for size in (5, 15, len(packed) - 3):
         with pytest.raises(InputError, match=r"a\.txt\.gz cannot be read.*cut off"):
-            parse(Lines(), save(tmp_path / "a.txt.gz", packed[:size]), skip=True)
+            parse(PlainLines(), save(tmp_path / "a.txt.gz", packed[:size]), skip=True)
 
 
 def test_a_line_of_50_megabytes_is_one_row_under_any_cuts(tmp_path):
     file = save(tmp_path / "a.txt", b"first\n" + b"word " * 10_000_000 + b"\nlast")
-    rows = parse(Lines(), file, [10_000_000, 40_000_000])
+    rows = parse(PlainLines(), file, [10_000_000, 40_000_000])
     assert [len(row["text"]) for row in rows] == [5, 50_000_000, 4]
 
 
-@pytest.mark.parametrize("parser", [Lines(), Documents()])
+@pytest.mark.parametrize("parser", [PlainLines(), Documents()])
 def test_a_record_past_the_limit_is_refused_even_when_it_is_packed_small(tmp_path, monkeypatch, parser):
     monkeypatch.setattr("sparkprep.formats.files.text_file.MAX_RECORD_BYTES", 2 << 20)
     with pytest.raises(InputError, match=r"line 1: .* limit of 2 MiB"):
@@ -92,12 +92,12 @@ def test_a_file_that_changes_after_it_was_listed_is_an_error(tmp_path):
     (tmp_path / "a.txt").write_text("two\n")
     os.utime(tmp_path / "a.txt", (1, 1))
     with pytest.raises(InputError, match=r"a\.txt changed"):
-        parse(Lines(), file)
+        parse(PlainLines(), file)
 
 
 def test_small_files_share_a_batch(tmp_path):
     files = [save(tmp_path / f"{number}.txt", "a line\n") for number in range(50)]
-    batches = Reading(Lines(), ["text"]).batches((file, 0, None) for file in files)
+    batches = FileReading(PlainLines(), ["text"]).batches((file, 0, None) for file in files)
     assert [batch.num_rows for batch in batches] == [50]
 
 
@@ -105,7 +105,7 @@ def read_pairs(sources, targets, tasks, skip=False):
     pairs, runs = pair_up(sources, targets, plan(sources, tasks))
     splits = [split for run in runs for split in run]
     pairs = aligned(pairs, [count_lines(pairs[index], start, stop) for index, start, stop in splits])
-    batches = Reading(Parallel(), ["source", "target"], skip).batches(
+    batches = FileReading(Parallel(), ["source", "target"], skip).batches(
         (pairs[i], *edges) for i, *edges in splits
     )
     return values(row for batch in batches for row in batch.to_pylist())
