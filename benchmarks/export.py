@@ -13,8 +13,8 @@ import pyarrow as pa
 from benchmarks.harness import Cost, Row, in_new_process, median_cost
 from sparkprep import Column, Ledger, Ragged, Vocabulary, export
 from sparkprep.columnar.ragged import from_numpy, offsets_of
-from sparkprep.dataset.asset_files import asset_path
 from sparkprep.dataset.manifest import MANIFEST, Manifest, StoredSplit
+from sparkprep.dataset.pipeline_files import asset_path
 from sparkprep.dataset.shards import write_shards
 from sparkprep.storage import Location
 

@@ -17,7 +17,7 @@ _EXPORTS = {
     "assets.vectors": ["Vectors"],
     "assets.frequencies": ["DocumentFrequencies"],
     "kernels.similarity.benchmark_items": ["BenchmarkItems"],
-    "formats.vocabulary.files": ["read_vocabulary", "write_vocabulary"],
+    "formats.vocabulary": ["read_vocabulary", "write_vocabulary"],
     "formats.vectors": ["read_vectors"],
     "tokenizers.pretrained": ["PretrainedTokenizer"],
     "formats.tokenizer": ["read_tokenizer"],

@@ -22,8 +22,8 @@ from sparkprep.assets.vocabulary import Vocabulary as Vocabulary
 from sparkprep.assets.vectors import Vectors as Vectors
 from sparkprep.assets.frequencies import DocumentFrequencies as DocumentFrequencies
 from sparkprep.kernels.similarity.benchmark_items import BenchmarkItems as BenchmarkItems
-from sparkprep.formats.vocabulary.files import read_vocabulary as read_vocabulary
-from sparkprep.formats.vocabulary.files import write_vocabulary as write_vocabulary
+from sparkprep.formats.vocabulary import read_vocabulary as read_vocabulary
+from sparkprep.formats.vocabulary import write_vocabulary as write_vocabulary
 from sparkprep.formats.vectors import read_vectors as read_vectors
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer as PretrainedTokenizer
 from sparkprep.formats.tokenizer import read_tokenizer as read_tokenizer

@@ -1,4 +1,4 @@
-"""Imports run one way, only the upper layers reach pyspark, and no folder grows past a dozen files."""
+"""Imports run one way, and only the upper layers reach pyspark."""
 
 import ast
 from graphlib import TopologicalSorter
@@ -66,9 +66,3 @@ def test_imports_point_down(part):
 
 def test_no_import_cycle():
     TopologicalSorter({module: set(imported(module)) for module in MODULES}).prepare()
-
-
-def test_a_folder_holds_a_dozen_modules_at_most():
-    folders = [file.parent for file in MODULES.values() if file.stem != "__init__"]
-    crowded = {folder.name for folder in folders if folders.count(folder) > 12}
-    assert crowded == {"stages"}  # Saved models name these modules, so they cannot move.

@@ -14,12 +14,12 @@ import pyarrow as pa
 from sparkprep.accounting.ledger import Ledger
 from sparkprep.accounting.profile import Profile
 from sparkprep.assets.base import Asset
-from sparkprep.dataset.asset_files import AssetStore
+from sparkprep.dataset.pipeline_files import AssetStore, plan_steps
 from sparkprep.display import html_block, html_table
 from sparkprep.errors import DatasetError
 from sparkprep.finding import Finding, Severity
 from sparkprep.formats.seals import CHECKSUM, MARK, is_intact, seal
-from sparkprep.kernels.base import type_name
+from sparkprep.kernels.base import Kernel, type_name
 from sparkprep.kernels.column import Column
 from sparkprep.storage import Location
 
@@ -181,6 +181,18 @@ def read_manifest(root: Location, assets: AssetStore | None = None) -> Manifest:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, OSError) as error:
         raise DatasetError(f"{file} is damaged or not sparkprep's ({error!r}).") from None
+
+
+def read_pipeline(root: Location) -> tuple[Manifest, list[Kernel]]:
+    """A dataset's manifest and the steps of its plan."""
+    assets = AssetStore(root)
+    manifest = read_manifest(root, assets)
+    if manifest.plan is None:
+        raise DatasetError(
+            f"{root} was written by a pipeline with stages that are not sparkprep's, so it holds no plan. "
+            "Keep that pipeline with model.save, and run it in Spark."
+        )
+    return manifest, plan_steps(root, manifest.plan, assets)
 
 
 def _parse(data: dict[str, Any], root: Location, assets: AssetStore) -> Manifest:

@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 
 from sparkprep.columnar.ragged import is_list, is_string
 from sparkprep.errors import InputError
-from sparkprep.formats.files.rows import Parser
+from sparkprep.formats.files.parsing import Parser
 from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.text.plain import Documents, PlainLines
+from sparkprep.formats.text import Documents, PlainLines
 
 FILES, ROWS, BYTES = 4, 2000, 1 << 18  # How many files are sampled, and how much of each.
 

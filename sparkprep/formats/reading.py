@@ -11,10 +11,10 @@ import pyarrow as pa
 from sparkprep.columnar.ragged import bitmap, from_numpy, offsets_of, strings_from
 from sparkprep.errors import InputError
 from sparkprep.formats.files.column_names import FILE, OFFSET, SKIPPED
-from sparkprep.formats.files.rows import Fault, ParsedRows, Parser
+from sparkprep.formats.files.parsing import Fault, ParsedRows, Parser
 from sparkprep.formats.files.selection import partition_values
 from sparkprep.formats.files.text_file import BLOCK_BYTES, TextFile
-from sparkprep.formats.json.jsonl import JsonLines
+from sparkprep.formats.jsonl import JsonLines
 
 OWN_FIELDS = [pa.field(FILE, pa.string()), pa.field(OFFSET, pa.int64()), pa.field(SKIPPED, pa.string())]
 

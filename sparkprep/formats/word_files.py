@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from sparkprep.assets.vocabulary import check_special_tokens
 from sparkprep.columnar.ragged import Bools, Ints, to_numpy
 from sparkprep.errors import InputError, ParameterError, shorten
-from sparkprep.formats.files.lines import blocks, cut, spans, undecodable
+from sparkprep.formats.files.parsing import blocks, cut, spans, undecodable
 from sparkprep.formats.files.selection import format_of
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.options import Rule

@@ -5,7 +5,7 @@
 
 from sparkprep.loader.batches import Batches
 from sparkprep.loader.dataset import Dataset, load
-from sparkprep.loader.mixing.mix import Mix, mix
+from sparkprep.loader.mixing import Mix, mix
 from sparkprep.loader.verification import verify
 
 __all__ = ["Batches", "Dataset", "Mix", "load", "mix", "verify"]

@@ -10,8 +10,7 @@ from typing import Any
 
 from sparkprep.collate.arrays import Arrays, Stored, expand
 from sparkprep.errors import DatasetError, ParameterError
-from sparkprep.loader.order import Order
-from sparkprep.loader.schedule import Schedule
+from sparkprep.loader.order import Order, Schedule
 from sparkprep.loader.windows import Cursor, Source
 
 STATE_FORMAT = 1  # Raise it when the order of an epoch changes, or old states would repeat and skip samples.

@@ -19,7 +19,7 @@ from sparkprep.collate.arrays import Attention, to_arrays
 from sparkprep.collate.masks import masks_for
 from sparkprep.columnar.sparse import is_vector
 from sparkprep.dataset.manifest import Manifest, read_manifest
-from sparkprep.dataset.plan_files import plan_meaning
+from sparkprep.dataset.pipeline_files import plan_meaning
 from sparkprep.dataset.shards import nullable
 from sparkprep.display import html_block, html_table, visible
 from sparkprep.errors import DatasetError, ParameterError, shorten

@@ -13,10 +13,9 @@ from pyarrow import fs
 from sparkprep.accounting.ledger import Ledger
 from sparkprep.columnar.hashing import fingerprint
 from sparkprep.columnar.ragged import Ragged, is_list, to_numpy, whole
-from sparkprep.dataset.asset_files import AssetStore
 from sparkprep.dataset.commit import REPORT
 from sparkprep.dataset.manifest import DROPPED, MANIFEST, Manifest, read_manifest
-from sparkprep.dataset.plan_files import plan_assets
+from sparkprep.dataset.pipeline_files import AssetStore, plan_assets
 from sparkprep.dataset.progress.batch_files import read_file
 from sparkprep.dataset.shards import ShardReader
 from sparkprep.errors import DatasetError

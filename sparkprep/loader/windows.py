@@ -16,8 +16,7 @@ from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, is_list
 from sparkprep.dataset.manifest import Shard
 from sparkprep.dataset.shards import ShardReader, nullable
 from sparkprep.kernels.column import Column
-from sparkprep.loader.order import Order
-from sparkprep.loader.schedule import Spans
+from sparkprep.loader.order import Order, Spans
 from sparkprep.storage import Location
 
 # Footers grow with the data, so a large dataset goes in rounds, and only one round's are in memory.

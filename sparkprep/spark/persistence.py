@@ -19,7 +19,7 @@ from pyspark.ml.util import (
 from pyspark.sql.utils import is_remote
 
 from sparkprep.assets.base import Asset
-from sparkprep.dataset.plan_files import plan_file
+from sparkprep.dataset.pipeline_files import plan_file
 from sparkprep.errors import ParameterError
 from sparkprep.spark.corpus.protocol import Fusable
 from sparkprep.spark.params import Parameters

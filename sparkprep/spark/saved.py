@@ -10,7 +10,7 @@ from typing import Any
 from pyarrow import fs
 from pyspark.ml import PipelineModel
 
-from sparkprep.dataset.plan_files import read_pipeline
+from sparkprep.dataset.manifest import read_pipeline
 from sparkprep.errors import DatasetError
 from sparkprep.kernels.base import Kernel
 from sparkprep.spark import stages

@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping
 from itertools import accumulate
 from typing import Any
 
-from sparkprep.dataset.manifest import Manifest
-from sparkprep.dataset.plan_files import read_pipeline
+from sparkprep.dataset.manifest import Manifest, read_pipeline
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.redaction import redacted
 from sparkprep.spark.corpus.protocol import Fusable

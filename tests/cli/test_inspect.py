@@ -10,7 +10,7 @@ from click.testing import CliRunner
 import sparkprep as sp
 from sparkprep.cli import main
 from sparkprep.dataset.manifest import Manifest
-from sparkprep.report.search import Search
+from sparkprep.report.inspection import Search
 from tests.tokenizers.support import BERT, GPT2, T5, ours
 
 LINES = [f"Line {number}, of {'Many' if number % 3 else 'few'} words." for number in range(1, 41)]

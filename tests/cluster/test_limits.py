@@ -12,19 +12,19 @@ from tests.cluster.processes import PATIENCE, ROOT, environment
 CAPPED = """
 import resource, sys, psutil
 from sparkprep.errors import InputError
-from sparkprep.formats.text.conll import Conll
-from sparkprep.formats.csv.delimited import Delimited
+from sparkprep.formats.tagged import Conll
+from sparkprep.formats.csv import Delimited
 from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.json.jsonl import JsonLines
-from sparkprep.formats.text.plain import Documents, Lines
-from sparkprep.formats.reading import Reading
+from sparkprep.formats.jsonl import JsonLines
+from sparkprep.formats.text import Documents, PlainLines
+from sparkprep.formats.reading import FileReading
 
 cap = psutil.Process().memory_info().vms + (1 << 30)
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 kind, file = globals()[sys.argv[1]], TextFile.of(sys.argv[2])
 try:
     parser = kind.of([file]) if hasattr(kind, "of") else kind()
-    for _ in Reading(parser, parser.schema.names).batches([(file, 0, None)]):
+    for _ in FileReading(parser, parser.schema.names).batches([(file, 0, None)]):
         pass
 except InputError as error:
     print(error)
@@ -38,7 +38,7 @@ GIB = 1 << 10
 @pytest.mark.parametrize(
     ("parser", "start", "filler", "mebibytes", "end", "message"),
     [
-        pytest.param("Lines", "a\n", "word ", 16 * GIB, "", RECORD, id="line"),
+        pytest.param("PlainLines", "a\n", "word ", 16 * GIB, "", RECORD, id="line"),
         pytest.param("Documents", "", "word\n", 16 * GIB, "", RECORD, id="document"),
         pytest.param("Delimited", 'a,b\n1,2\n3,"', "word\n", 16 * GIB, "", RECORD, id="open-quote"),
         pytest.param("Delimited", "", "a,", 16 * GIB, "", "limit of", id="endless-header"),

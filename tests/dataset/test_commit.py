@@ -16,9 +16,9 @@ from pyarrow import fs
 import sparkprep as sp
 from sparkprep.accounting.ledger import Ledger
 from sparkprep.columnar.hashing import fingerprint
-from sparkprep.dataset.asset_files import asset_path
 from sparkprep.dataset.commit import Output, output_location
 from sparkprep.dataset.manifest import Manifest, StoredSplit
+from sparkprep.dataset.pipeline_files import asset_path
 from sparkprep.dataset.shards import write_shards
 from sparkprep.formats.seals import seal_page
 from sparkprep.kernels.column import Column

@@ -9,7 +9,8 @@ from dataclasses import field, make_dataclass, replace
 import pytest
 
 import sparkprep as sp
-from sparkprep.dataset.plan_files import plan_file, read_pipeline
+from sparkprep.dataset.manifest import read_pipeline
+from sparkprep.dataset.pipeline_files import plan_file
 from sparkprep.errors import DatasetError
 from sparkprep.storage import Location
 from tests.dataset.test_saved_datasets import FIXTURES, SAVED

@@ -26,8 +26,8 @@ from sparkprep.engine.auditor import Auditor
 from sparkprep.engine.plan import Plan
 from sparkprep.engine.runner import Runner
 from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.reading import Reading
-from sparkprep.formats.text.plain import Lines
+from sparkprep.formats.reading import FileReading
+from sparkprep.formats.text import PlainLines
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.sequences.next_word import NextWord
 from sparkprep.kernels.sequences.shape import Shape
@@ -53,7 +53,7 @@ plan = Plan.of(steps, {"text": Column(pa.string())})
 plan = plan.select([name for name in ("x", "labels") if name in plan.columns])
 auditor, writer, before = Auditor(plan), ShardWriter(Location.of(folder), "part"), resident("VmRSS")
 runner = Runner(plan, auditor)
-for rows in Reading(Lines(), ["text"]).batches([(TextFile.of(folder + "/in.txt"), 0, None)]):
+for rows in FileReading(PlainLines(), ["text"]).batches([(TextFile.of(folder + "/in.txt"), 0, None)]):
     for samples in map(runner.to_arrow, runner.run(rows)):
         fingerprint(samples.columns)
         writer.write(samples)

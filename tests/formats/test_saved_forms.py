@@ -7,10 +7,9 @@ from random import Random
 import pytest
 
 from sparkprep import InputError, read_vectors, read_vocabulary
-from sparkprep.formats.csv.delimited import Delimited
-from sparkprep.formats.json.jsonl import JsonLines
-from sparkprep.formats.json.tfjs import Tfjs
-from sparkprep.formats.text.conll import Conll, ConllU
+from sparkprep.formats.csv import Delimited
+from sparkprep.formats.jsonl import JsonLines, Tfjs
+from sparkprep.formats.tagged import Conll, ConllU
 from tests.formats.text_support import parse, save, values
 
 WORDS = ["café", "it’s"]

@@ -13,15 +13,14 @@ import pytest
 from pyarrow import fs
 
 from sparkprep.errors import InputError
-from sparkprep.formats.csv.delimited import Delimited
+from sparkprep.formats.csv import Delimited
 from sparkprep.formats.files.compression import zstd
 from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.json.jsonl import JsonLines
+from sparkprep.formats.jsonl import JsonLines
 from sparkprep.formats.tables.arrow import TableFile, Tables, cut_stream_warnings
-from sparkprep.formats.text.conll import Conll, ConllU
-from sparkprep.formats.text.fasttext import FastText
-from sparkprep.formats.text.plain import Documents, PlainLines
-from sparkprep.formats.vectors.reading import read_vectors
+from sparkprep.formats.tagged import Conll, ConllU
+from sparkprep.formats.text import Documents, FastText, PlainLines
+from sparkprep.formats.vectors import read_vectors
 from sparkprep.storage import Location
 from tests.formats.text_support import parse, random_cuts, save, use_blocks_of, values
 

@@ -8,8 +8,8 @@ from sparkprep.accounting.ledger import Ledger
 from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.columnar.hashing import fingerprint
 from sparkprep.columnar.ragged import Ragged, whole
-from sparkprep.dataset.asset_files import asset_path
 from sparkprep.dataset.manifest import MANIFEST, Manifest, StoredSplit
+from sparkprep.dataset.pipeline_files import asset_path
 from sparkprep.dataset.shards import write_shards
 from sparkprep.kernels.column import Column
 from sparkprep.storage import Location

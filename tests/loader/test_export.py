@@ -9,8 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sparkprep as sp
-from sparkprep.dataset import documents
-from sparkprep.formats.export import token_files
 from tests.tokenizers.support import BERT, GPT2, SMOL, T5, ours, theirs
 
 
@@ -38,8 +36,8 @@ def plain_megatron(rows, code, letter):
 
 @given(st.lists(st.lists(st.integers(0, 65_498), max_size=9), min_size=1, max_size=20), st.booleans())
 def test_the_files_are_those_of_a_plain_loop(stored, tmp_path, monkeypatch, rows, wide):
-    monkeypatch.setattr(token_files, "CHUNK", 3)
-    monkeypatch.setattr(documents, "READ_BYTES", 50)
+    monkeypatch.setattr("sparkprep.formats.export.CHUNK", 3)
+    monkeypatch.setattr("sparkprep.dataset.export.READ_BYTES", 50)
     rows, out = [[*row, 7] for row in rows], tmp_path / "out"
     dataset = stored(rows, 65_499 + wide, cuts=[len(rows) // 2], group_bytes=40)
     sp.export(dataset, out, to="megatron", overwrite=True)

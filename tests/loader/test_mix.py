@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 import sparkprep as sp
 from sparkprep.kernels.column import Column
 from sparkprep.loader import windows
-from sparkprep.loader.mixing import source
-from sparkprep.loader.mixing.shares import apportion, interleave, taken
+from sparkprep.loader.mixing import apportion, interleave, taken
 
 SMALL = 10_000  # The first id of the small source.
 IDS = pa.list_(pa.int32())
@@ -21,7 +20,7 @@ IDS = pa.list_(pa.int32())
 
 @pytest.fixture
 def paths(classified, monkeypatch):
-    monkeypatch.setattr(source, "WINDOW_BYTES", 4000)
+    monkeypatch.setattr("sparkprep.loader.mixing.WINDOW_BYTES", 4000)
     return classified(2000, cuts=[700], group_bytes=500), classified(40, first=SMALL)
 
 

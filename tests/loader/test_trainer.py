@@ -180,7 +180,7 @@ def test_the_trainer_groups_by_length_and_resumes_from_a_copy_on_disk(classified
 
 
 def test_a_large_split_is_not_held_in_memory(classified, tmp_path, monkeypatch):
-    monkeypatch.setattr("sparkprep.loader.trainer.MEMORY_BYTES", 1 << 20)
+    monkeypatch.setattr("sparkprep.loader.torch.MEMORY_BYTES", 1 << 20)
     monkeypatch.setattr("sparkprep.loader.mapped.CHUNK_BYTES", 1 << 18)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     data = sparkprep.load(classified(4000, width=256, cuts=[7]))

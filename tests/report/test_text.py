@@ -15,7 +15,7 @@ from sparkprep.accounting.ledger import Ledger, StepLedger
 from sparkprep.analysis.measures import lengths
 from sparkprep.cli.main import main
 from sparkprep.dataset.manifest import unclassified
-from sparkprep.report.charts import histogram
+from sparkprep.report.html import histogram
 from tests.report.support import CONTROLS, HOSTILE, classified, hostile
 
 

@@ -12,7 +12,7 @@ from sparkprep.cli import main
 from sparkprep.cli.arguments import overruled
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.head import Head
-from sparkprep.formats.text.plain import PlainLines
+from sparkprep.formats.text import PlainLines
 from sparkprep.tasks.notices.lines import is_wrapped, record_format
 from sparkprep.tasks.recipes import RECIPES
 

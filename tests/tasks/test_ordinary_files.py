@@ -53,7 +53,7 @@ def test_classify_finds_fasttext_labels_and_names_the_way_to_class_folders(file,
 
 
 def test_the_schema_that_a_refusal_spells_out_reads_the_file(spark, file, monkeypatch):
-    monkeypatch.setattr("sparkprep.formats.json.jsonl.SAMPLE_FILES", 1)
+    monkeypatch.setattr("sparkprep.formats.jsonl.SAMPLE_FILES", 1)
     paths = [file("a.jsonl", '{"a b": [{"n": 1}]}'), file("b.jsonl", '{"a b": [{"n": 1.5, "by": "me"}]}')]
     source = read_source(spark, paths)
     with pytest.raises(sp.InputError, match="--option") as refusal:
@@ -64,7 +64,7 @@ def test_the_schema_that_a_refusal_spells_out_reads_the_file(spark, file, monkey
 
 
 def test_only_the_wanted_fields_of_an_object_can_make_a_bad_row(spark, file, monkeypatch):
-    monkeypatch.setattr("sparkprep.formats.json.jsonl.SAMPLE_BYTES", 1)
+    monkeypatch.setattr("sparkprep.formats.jsonl.SAMPLE_BYTES", 1)
     first = {"en": "a", "n": 1, "m": {"x": 1}}
     for number, pair in enumerate([first, first | {"fr": "b"}, first | {"n": [], "m": {"y": 1}}]):
         file(f"d/{number}.jsonl", json.dumps({"t": pair, "id": number}))

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from sparkprep.errors import InputError, shorten
 from sparkprep.formats.files.column_names import distinct, listed
-from sparkprep.formats.files.rows import ParsedRows
+from sparkprep.formats.files.parsing import ParsedRows
 from sparkprep.formats.files.signatures import identify
 from sparkprep.formats.files.text_file import BLOCK_BYTES, TextFile
 from sparkprep.formats.tables.types import for_spark

@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from sparkprep.errors import InputError
 from sparkprep.formats.files.listing import Listing, parent
 from sparkprep.formats.files.text_file import TextFile, changed
-from sparkprep.formats.json.jsonl import SAMPLE_BYTES, SAMPLE_FILES
+from sparkprep.formats.jsonl import SAMPLE_BYTES, SAMPLE_FILES
 from sparkprep.formats.reading import FileReading
 from sparkprep.formats.tables.arrow import TableFile
 from sparkprep.spark.reading.ranges import FileSource, Ranges, Scan, spark_schema

@@ -10,14 +10,13 @@ from sparkprep.errors import InputError, ParameterError, shorten
 from sparkprep.formats.files import lakes
 from sparkprep.formats.files.column_names import OWN, fold
 from sparkprep.formats.files.listing import Listed, Listing, list_path
-from sparkprep.formats.files.rows import Parser
+from sparkprep.formats.files.parsing import Parser
 from sparkprep.formats.files.selection import Inputs, choose, format_of, partition_values
 from sparkprep.formats.files.text_file import TextFile, changed
 from sparkprep.formats.head import heads_of
 from sparkprep.formats.reading import FileReading
 from sparkprep.formats.tables.arrow import TableFile, cut_stream_warnings
-from sparkprep.formats.text.fasttext import FastText
-from sparkprep.formats.text.plain import Documents, PlainLines, line_end_warnings
+from sparkprep.formats.text import Documents, FastText, PlainLines, line_end_warnings
 from sparkprep.spark.reading import binary_files, spark_parsers, spark_sources
 from sparkprep.spark.reading.intake import admitted
 from sparkprep.spark.reading.ranges import range_source

@@ -18,8 +18,16 @@ from sparkprep.formats.files.selection import choose
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.head import Head
 from sparkprep.formats.reading import FileReading
-from sparkprep.formats.text.parallel import LineCount, Pair, Parallel, aligned, count_lines, pair_up
-from sparkprep.formats.text.plain import PlainLines, line_end_warnings
+from sparkprep.formats.text import (
+    LineCount,
+    Pair,
+    Parallel,
+    PlainLines,
+    aligned,
+    count_lines,
+    line_end_warnings,
+    pair_up,
+)
 from sparkprep.spark.reading import binary_files
 from sparkprep.spark.reading.intake import admitted
 from sparkprep.spark.reading.opening import list_paths

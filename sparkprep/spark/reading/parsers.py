@@ -8,16 +8,14 @@ import pyarrow as pa
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from sparkprep.errors import ParameterError, shorten
-from sparkprep.formats.csv.delimited import Delimited
-from sparkprep.formats.files.rows import Parser
+from sparkprep.formats.csv import Delimited
+from sparkprep.formats.files.parsing import Parser
 from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.json.jsonl import JsonLines
-from sparkprep.formats.json.tfjs import Tfjs
-from sparkprep.formats.json.value_types import is_json_type
+from sparkprep.formats.json_types import is_json_type
+from sparkprep.formats.jsonl import JsonLines, Tfjs
 from sparkprep.formats.tables.arrow import Tables
-from sparkprep.formats.text.conll import Conll, ConllU
-from sparkprep.formats.text.fasttext import FastText, is_fasttext
-from sparkprep.formats.text.plain import Documents, PlainLines
+from sparkprep.formats.tagged import Conll, ConllU
+from sparkprep.formats.text import Documents, FastText, PlainLines, is_fasttext
 from sparkprep.spark.reading.request import Request
 from sparkprep.spark.reading.spark_sources import briefly
 

@@ -18,11 +18,10 @@ from sparkprep.formats.files.byte_ranges import (
     weight,
 )
 from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.json.jsonl import JsonLines
-from sparkprep.formats.json.records import is_json_lines
+from sparkprep.formats.jsonl import JsonLines, is_json_lines
 from sparkprep.formats.reading import FileReading
 from sparkprep.formats.tables.arrow import Tables
-from sparkprep.formats.text.plain import Documents
+from sparkprep.formats.text import Documents
 from sparkprep.spark.reading.request import Request
 from sparkprep.spark.row_source import Batches, RowSource
 from sparkprep.spark.session.cluster import cores, task_frame

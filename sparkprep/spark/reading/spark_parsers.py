@@ -11,14 +11,12 @@ from pyspark.sql.types import StringType, StructField, StructType
 
 from sparkprep.columnar.ragged import string_bytes, to_numpy
 from sparkprep.errors import InputError, ParameterError, shorten
-from sparkprep.formats.csv.delimited import Delimited
-from sparkprep.formats.csv.header import find_layout
+from sparkprep.formats.csv import Delimited, find_layout
 from sparkprep.formats.files.column_names import SKIPPED
-from sparkprep.formats.files.lines import undecodable
-from sparkprep.formats.files.rows import Fault, Parser
+from sparkprep.formats.files.parsing import Fault, Parser, undecodable
 from sparkprep.formats.files.selection import Inputs
 from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.json.records import is_json_lines
+from sparkprep.formats.jsonl import is_json_lines
 from sparkprep.formats.reading import reasons, without
 from sparkprep.spark.reading.request import Request
 from sparkprep.spark.reading.spark_sources import load_files

@@ -20,11 +20,10 @@ from sparkprep.formats.files.column_names import (
     listed,
     resolve_column,
 )
-from sparkprep.formats.files.rows import Parser
+from sparkprep.formats.files.parsing import Parser
 from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.json.tfjs import is_tfjs
-from sparkprep.formats.text.conll import is_conllu
-from sparkprep.formats.text.sentences import Sentences
+from sparkprep.formats.jsonl import is_tfjs
+from sparkprep.formats.tagged import Sentences, is_conllu
 from sparkprep.spark.reading.fields import nested_types, picked, roots
 from sparkprep.spark.reading.opening import open_source
 from sparkprep.spark.reading.parsers import parser_for

@@ -16,10 +16,9 @@ from sparkprep.accounting.ledger import Ledger
 from sparkprep.accounting.outcome import Outcome, Outcomes
 from sparkprep.assets.base import Asset
 from sparkprep.assets.vectors import Vectors
-from sparkprep.dataset.asset_files import asset_path
 from sparkprep.dataset.commit import Output, output_location
 from sparkprep.dataset.manifest import DROPPED, Manifest, Shard, StoredSplit, unclassified
-from sparkprep.dataset.plan_files import plan_file
+from sparkprep.dataset.pipeline_files import asset_path, plan_file
 from sparkprep.dataset.staging import Staging
 from sparkprep.engine.plan import Plan
 from sparkprep.errors import ParameterError

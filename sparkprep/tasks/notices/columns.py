@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from sparkprep.errors import shorten
-from sparkprep.formats.csv.delimited import Delimited
+from sparkprep.formats.csv import Delimited
 from sparkprep.formats.files.column_names import listed
 from sparkprep.spark.row_source import RowSource
 from sparkprep.tasks.column_inference import Header

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from sparkprep.errors import ParameterError
-from sparkprep.formats.tokenizer_definition import build_tokenizer
+from sparkprep.formats.tokenizer import build_tokenizer
 from sparkprep.tasks.tokenizer_training.options import Training
 from sparkprep.tokenizers.encoder import extra
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer

@@ -13,8 +13,7 @@ from sparkprep.columnar.ragged import string_bytes, to_numpy
 from sparkprep.dataset.commit import output_location
 from sparkprep.display import visible
 from sparkprep.errors import ParameterError, shorten
-from sparkprep.formats.export.folder import ExportFolder
-from sparkprep.formats.export.tokenizer_folder import write_tokenizer
+from sparkprep.formats.export import ExportFolder, write_tokenizer
 from sparkprep.spark.session.start import starter
 from sparkprep.storage import PathLike
 from sparkprep.tasks.inputs import open_sources

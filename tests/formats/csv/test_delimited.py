@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from sparkprep.errors import InputError
-from sparkprep.formats.csv.delimited import Delimited
+from sparkprep.formats.csv import Delimited
 from tests.formats.text_support import parse, random_cuts, save, use_blocks_of, values
 
 CLEAN = [("hello, you", "a"), ("null", "NA"), ("café", "b")]

@@ -1,7 +1,6 @@
 import pyarrow as pa
 
-from sparkprep.formats.csv.delimited import Delimited
-from sparkprep.formats.csv.header import MAX_COLUMNS
+from sparkprep.formats.csv import MAX_COLUMNS, Delimited
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.reading import FileReading
 

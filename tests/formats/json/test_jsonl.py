@@ -5,8 +5,7 @@ import pyarrow as pa
 import pytest
 
 from sparkprep.errors import InputError
-from sparkprep.formats.json.jsonl import JsonLines
-from sparkprep.formats.json.tfjs import Tfjs
+from sparkprep.formats.jsonl import JsonLines, Tfjs
 from tests.formats.text_support import parse, random_cuts, save, use_blocks_of, values
 
 
@@ -164,5 +163,5 @@ def test_long_records_in_an_array_are_followed_across_blocks_and_escapes(tmp_pat
     file = save(tmp_path / "a.json", json.dumps([{"text": text} for text in texts]) + " " * 30)
     parser = JsonLines.of([file])
     use_blocks_of(monkeypatch, size)
-    monkeypatch.setattr("sparkprep.formats.json.records._SCAN_BYTES", size)
+    monkeypatch.setattr("sparkprep.formats.jsonl._SCAN_BYTES", size)
     assert values(parse(parser, file)) == [(text,) for text in texts]

@@ -4,7 +4,7 @@ import pytest
 
 from sparkprep.errors import InputError
 from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.text.conll import Conll, ConllU
+from sparkprep.formats.tagged import Conll, ConllU
 from tests.formats.text_support import parse, random_cuts, save, use_blocks_of, values
 
 

@@ -7,8 +7,7 @@ import pytest
 from sparkprep.errors import InputError
 from sparkprep.formats.files.byte_ranges import plan
 from sparkprep.formats.reading import FileReading
-from sparkprep.formats.text.parallel import Parallel, aligned, count_lines, pair_up
-from sparkprep.formats.text.plain import Documents, PlainLines
+from sparkprep.formats.text import Documents, Parallel, PlainLines, aligned, count_lines, pair_up
 from tests.formats.text_support import parse, random_cuts, save, use_blocks_of, values
 
 PIECES = ["a", "word ", "é", "日本", "\n", "\n", "\r\n", "\r", "\u2028", "\x85", "\f", '"']

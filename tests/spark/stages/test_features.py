@@ -10,7 +10,7 @@ from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions as F
 
 import sparkprep as sp
-from sparkprep.formats.vocabulary.stop_words import read_stop_words
+from sparkprep.formats.stop_words import read_stop_words
 
 TICKETS = Path(__file__).parents[3] / "examples/data/tickets.csv"
 

@@ -44,7 +44,7 @@ class StopWords(Text):
     def assumptions(self) -> list[str]:
         if len(self.stop_words) != 1 or self._stop_words != list(self.stop_words):
             return super().assumptions()
-        from sparkprep.formats.vocabulary.stop_words import languages
+        from sparkprep.formats.stop_words import languages
 
         known = ", ".join(sorted(languages())) or "none, since Spark's jars were not found"
         return [
@@ -64,7 +64,7 @@ class StopWords(Text):
 
     @cached_property
     def _stop_words(self) -> list[str]:
-        from sparkprep.formats.vocabulary.stop_words import read_stop_words
+        from sparkprep.formats.stop_words import read_stop_words
 
         return read_stop_words(self.stop_words)
 

@@ -2,7 +2,7 @@
 
 pyarrow's CSV reader does not tell where a row starts, and reads on past a quote that is never closed.
 
->>> fields = Fields.of(b'a,"b,""c"" d"\\ne,f\\n', b",")
+>>> fields = Fields.of(b'a,"b,""c"" d"\ne,f\n', b",")
 >>> fields.starts.tolist(), fields.column(np.arange(2), 1).to_pylist()
 ([0, 14], ['b,"c" d', 'f'])
 """
@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.columnar.ragged import Ints, from_numpy, to_numpy
-from sparkprep.formats.files.lines import CR, LF, cut, find, spans
+from sparkprep.formats.files.parsing import CR, LF, cut, find, spans
 
 QUOTE = ord('"')
 _FURTHEST_QUOTE = 2 << 30  # A field that is still open after so many bytes is taken never to close.

@@ -1,22 +1,63 @@
-"""A fitted pipeline as data: `pipeline/plan-<hash>.json` names its kernels, their options and their assets."""
+"""A fitted pipeline as data, in a dataset's `pipeline/` folder.
+
+Each file is named for its content. `plan-<hash>.json` names the kernels, their options and their assets. The
+assets are vocabularies, vectors and tokenizers.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import json
 import pkgutil
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from typing import Any
 
+import pyarrow as pa
+
 from sparkprep import kernels
 from sparkprep.assets.base import Asset, content_hash
-from sparkprep.dataset.asset_files import AssetStore
-from sparkprep.dataset.manifest import Manifest, read_manifest
 from sparkprep.errors import DatasetError, ParameterError, shorten
 from sparkprep.kernels.base import Kernel
 from sparkprep.storage import Location
+from sparkprep.tokenizers import pretrained  # noqa: F401 (it registers its kind, as the other assets do)
+
+
+def asset_path(name: str) -> str:
+    return f"pipeline/{name}.arrow"
+
+
+class AssetStore:
+    """Reads each asset of one dataset at most once."""
+
+    def __init__(self, root: Location) -> None:
+        self._root = root
+        self._loaded: dict[str, Asset] = {}
+
+    def __getitem__(self, name: str) -> Asset:
+        if name not in self._loaded:
+            self._loaded[name] = self._read(name)
+        return self._loaded[name]
+
+    def _read(self, name: str) -> Asset:
+        if not re.fullmatch(r"[a-z]+-[0-9a-f]+", name):
+            raise DatasetError(
+                f"{self._root} names a file outside itself: {name!r}. Write the dataset again."
+            )
+        file = self._root / asset_path(name)
+        try:
+            # The hash comes first: Arrow trusts the offsets in what it opens.
+            intact = name.endswith(f"-{content_hash(data := file.read())}")
+            asset = Asset.from_bytes(data) if intact else None
+        except (OSError, pa.ArrowException, KeyError, TypeError, ValueError) as error:
+            raise DatasetError(f"{file} is missing or damaged ({error}). Copy the dataset again.") from None
+        if asset is None or not name.startswith(f"{asset.kind}-"):
+            raise DatasetError(f"{file} was altered or damaged after it was written. Copy the dataset again.")
+        asset.__dict__["name"] = name
+        return asset
 
 
 def plan_file(steps: Sequence[Kernel]) -> tuple[str, bytes, list[Asset]]:
@@ -38,21 +79,15 @@ def plan_file(steps: Sequence[Kernel]) -> tuple[str, bytes, list[Asset]]:
     return _path(data), data, assets
 
 
-def read_pipeline(root: Location) -> tuple[Manifest, list[Kernel]]:
-    """A dataset's manifest and its steps. Only kernels that are already defined are used: nothing is imported."""
-    assets = AssetStore(root)
-    manifest = read_manifest(root, assets)
-    if manifest.plan is None:
-        raise DatasetError(
-            f"{root} was written by a pipeline with stages that are not sparkprep's, so it holds no plan. "
-            "Keep that pipeline with model.save, and run it in Spark."
-        )
-    return manifest, [_step(each, assets, root) for each in _described(root, manifest.plan)]
+def plan_steps(root: Location, plan: str, assets: AssetStore) -> list[Kernel]:
+    """Only kernels that are already defined are used: none of the user's modules is imported."""
+    return [step_of(each, assets, root) for each in _read(root, plan)]
 
 
 def plan_meaning(root: Location, plan: str) -> list[dict[str, Any]]:
     """The plan's steps without the options that have their default, so that a new field changes no plan."""
-    steps = _described(root, plan)
+    steps = _read(root, plan)
+    _register_kernels()
     for step in steps:
         defaults = _defaults(Kernel.registry.get(step["kernel"], Kernel))
         step["options"] = {n: v for n, v in step["options"].items() if n not in defaults or v != defaults[n]}
@@ -74,12 +109,7 @@ def _defaults(kernel: type[Kernel]) -> dict[str, Any]:
     return defaults
 
 
-def _described(root: Location, plan: str) -> list[dict[str, Any]]:
-    steps = _read(root, plan)
-    _register_kernels()
-    return steps
-
-
+@cache
 def _register_kernels() -> None:
     for module in pkgutil.walk_packages(kernels.__path__, f"{kernels.__name__}."):
         import_module(module.name)  # A kernel registers itself as it is defined.
@@ -96,7 +126,9 @@ def _path(data: bytes) -> str:
     return f"pipeline/plan-{content_hash(data)}.json"
 
 
-def _step(described: dict[str, Any], assets: AssetStore | Mapping[str, Asset], root: Location) -> Kernel:
+def step_of(described: dict[str, Any], assets: AssetStore | Mapping[str, Asset], root: Location) -> Kernel:
+    """One step, as a plan or a saved stage describes it."""
+    _register_kernels()
     if (name := described["kernel"]) not in Kernel.registry:
         raise DatasetError(
             f"{root} uses the kernel {shorten(name)}. Import the module that defines it first, or upgrade "
@@ -109,9 +141,3 @@ def _step(described: dict[str, Any], assets: AssetStore | Mapping[str, Asset], r
         raise DatasetError(
             f"{root}: its {name} step does not fit this sparkprep ({error}). Upgrade it."
         ) from None
-
-
-def step_of(described: dict[str, Any], assets: Mapping[str, Asset], root: Location) -> Kernel:
-    """One step of a plan that is kept elsewhere, as a saved stage's is."""
-    _register_kernels()
-    return _step(described, assets, root)

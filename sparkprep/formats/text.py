@@ -1,21 +1,141 @@
-"""Two files whose lines pair up by number."""
+"""Plain text, with a row for each line or each file; fastText's labelled lines; and parallel files."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from sparkprep.columnar.ragged import Ints, offsets_of
+from sparkprep.columnar.ragged import Ints, Ragged, offsets_of, to_numpy
 from sparkprep.errors import InputError
 from sparkprep.formats.files.byte_ranges import ByteRange
-from sparkprep.formats.files.lines import LF, blocks
-from sparkprep.formats.files.rows import ParsedRows, strings_schema
-from sparkprep.formats.files.text_file import TextFile, changed
-from sparkprep.formats.text.plain import PlainLines
+from sparkprep.formats.files.parsing import (
+    LF,
+    LONG_LINE,
+    Fault,
+    ParsedRows,
+    blocks,
+    cut,
+    spans,
+    strings_schema,
+    too_large,
+    undecodable,
+)
+from sparkprep.formats.files.text_file import TextFile, changed, is_too_large
+from sparkprep.formats.jsonl import SAMPLE_BYTES, SAMPLE_FILES
+from sparkprep.formats.reading import without
+
+
+class PlainLines:
+    schema = strings_schema(["text"])
+
+    def __init__(self, newline: bytes = b"\n") -> None:
+        self.newline = newline
+
+    def parse(
+        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
+    ) -> Iterator[ParsedRows]:
+        for offset, block in blocks(file, start, stop, self.newline, long_lines=True):
+            starts, ends = spans(block)
+            faults = {0: too_large()} if block is LONG_LINE else undecodable(file, block, starts, ends)
+            yield ParsedRows({"text": cut(block, starts, ends)}, starts + offset, faults)
+
+
+def line_end_warnings(file: TextFile) -> tuple[str, ...]:
+    if file.newline() == b"\n":
+        return ()
+    return (
+        f"{file} has CR alone between lines, so it is not split into rows there. Save it with LF or CRLF.",
+    )
+
+
+class Documents:
+    """CRLF becomes LF, so that a document is the same wherever it was saved."""
+
+    schema = strings_schema(["text"])
+
+    def parse(
+        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
+    ) -> Iterator[ParsedRows]:
+        if start:
+            return
+        pieces, starts = [], np.zeros(1, np.int64)
+        for offset, chunk in file.chunks():
+            if is_too_large(offset + len(chunk) if file.compression else file.size):
+                fault = too_large("Split the file, or read it by lines")
+                yield ParsedRows({"text": cut(b"", starts, starts)}, starts, {0: fault})
+                return
+            pieces.append(chunk)
+        text = b"".join(pieces)
+        pieces.clear()
+        faults = undecodable(
+            file, text, starts, starts + len(text), offset + len(chunk) - len(text) if text else 0
+        )
+        text = text.replace(b"\r\n", b"\n")
+        yield ParsedRows({"text": cut(text, starts, starts + len(text))}, starts, faults)
+
+
+# fastText's labelled lines: `__label__soup __label__salt too salty`. A label may stand anywhere
+
+MARK = "__label__"
+_SPACES = r"\t-\r\x1c-\x1f\x85\pZ"  # Those of `str.split`.
+_LABEL = rf"(?:^|[{_SPACES}]){MARK}[^{_SPACES}]+"
+_SEVERAL = Fault(
+    "several_labels",
+    "the line has several labels, but one is expected",
+    "Pass --label-type multi (in sparkprep.read, labels='several')",
+)
+
+
+def is_fasttext(file: TextFile) -> bool:
+    """Whether most of the first lines have a label."""
+    lines = [line.decode(errors="replace") for line in file.head().splitlines() if line.strip()]
+    return 2 * sum(bool(re.search(rf"(^|\s){MARK}\S", line)) for line in lines) > len(lines)
+
+
+@dataclass(frozen=True)
+class FastText:
+    several: bool  # Whether `label` is a list.
+
+    @classmethod
+    def of(cls, files: Sequence[TextFile]) -> FastText:
+        """Labels are lists if one of the first lines has several."""
+        for file in files[:SAMPLE_FILES]:
+            for rows in cls(several=False).parse(file, 0, SAMPLE_BYTES, ()):
+                if _SEVERAL in rows.faults.values():
+                    return cls(several=True)
+        return cls(several=False)
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema(
+            {"text": pa.string(), "label": pa.list_(pa.string()) if self.several else pa.string()}
+        )
+
+    def parse(
+        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
+    ) -> Iterator[ParsedRows]:
+        for rows in PlainLines(file.newline()).parse(file, start, stop, names):
+            (lines,) = without([rows.columns["text"]], rows.faults)
+            words = Ragged.of(pc.utf8_split_whitespace(lines))
+            marked = to_numpy(pc.starts_with(words.values, MARK))
+            marks = words.filter(marked & (to_numpy(pc.binary_length(words.values)) > len(MARK)))
+            values, labelled = pc.utf8_slice_codeunits(marks.values, len(MARK)), marks.lengths > 0
+            if self.several:
+                labels = Ragged(values, marks.offsets, labelled).to_arrow()
+            else:
+                labels = values.take(pa.array(marks.offsets[:-1], mask=~labelled))
+                rows.faults |= dict.fromkeys(np.flatnonzero(marks.lengths > 1).tolist(), _SEVERAL)
+            text = pc.utf8_trim_whitespace(pc.replace_substring_regex(lines, _LABEL, ""))
+            yield ParsedRows({"text": text, "label": labels}, rows.offsets, rows.faults)
+
+
+# Two files whose lines pair up by number
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,11 +1,14 @@
-"""CoNLL and CoNLL-U: a word a line, a blank line between sentences. A row is a sentence, a column a list."""
+"""Tagged sentences: CoNLL and CoNLL-U files, and the check of tokens against tags for any format.
+
+Such a file has a word a line, and a blank line between sentences. A row is a sentence, and a column is a list.
+"""
 
 from __future__ import annotations
 
 import codecs
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,10 +16,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, from_numpy, to_numpy
-from sparkprep.errors import InputError
-from sparkprep.formats.files.lines import LONG_LINE, blocks, cut, spans, undecodable
-from sparkprep.formats.files.rows import Fault, ParsedRows, too_large
+from sparkprep.errors import InputError, shorten
+from sparkprep.formats.files.column_names import FILE, OFFSET, SKIPPED
+from sparkprep.formats.files.parsing import (
+    LONG_LINE,
+    Fault,
+    ParsedRows,
+    blocks,
+    cut,
+    spans,
+    too_large,
+    undecodable,
+)
 from sparkprep.formats.files.text_file import TextFile, is_too_large, size_limit
+from sparkprep.formats.reading import reasons, without
 
 _WORDS = pa.list_(pa.string())
 _CONLLU = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
@@ -204,3 +217,55 @@ def _null_if_unspecified(lists: pa.Array) -> pa.Array:
     tagged = np.diff(given[tags.offsets]) > 0
     kept = tags.filter(np.repeat(tagged, tags.lengths))
     return Ragged(kept.values, kept.offsets, tagged).to_arrow()
+
+
+# A list of tokens and a list of tags, from any format, checked against each other
+
+
+@dataclass(frozen=True)
+class Sentences:
+    tokens: str
+    tags: str | None
+    carried: dict[str, str]  # Each further output column's name in the input.
+    skip: bool
+    source: str
+    locate: Callable[[str, int], str] | None = None
+
+    def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        return map(self._checked, batches)
+
+    def _checked(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        tokens = _words(batch.column(self.tokens))
+        tags = _words(batch.column(self.tags)) if self.tags else pa.nulls(batch.num_rows, _WORDS)
+        ours, theirs = Ragged.of(tokens).lengths, Ragged.of(tags).lengths
+        checked = to_numpy(tags.is_valid())
+        if SKIPPED in batch.schema.names:
+            checked = checked & to_numpy(batch.column(SKIPPED).is_null())
+        faults = {
+            row: Fault(
+                "length_mismatch", f"{ours[row]} tokens but {theirs[row]} tags", "Give each token a tag"
+            )
+            for row in np.flatnonzero((ours != theirs) & checked).tolist()
+        }
+        if faults and not self.skip:
+            row, fault = min(faults.items())
+            raise InputError(fault.message(self._place(batch, row, tokens)))
+        skipped = reasons(faults, batch.num_rows)
+        if SKIPPED in batch.schema.names:
+            skipped = pc.coalesce(batch.column(SKIPPED).cast(pa.string()), skipped)
+        columns = [*without([tokens, tags], faults), *map(batch.column, self.carried.values()), skipped]
+        return pa.RecordBatch.from_arrays(columns, ["tokens", "tags", *self.carried, SKIPPED])
+
+    def _place(self, batch: pa.RecordBatch, row: int, tokens: pa.Array) -> str:
+        if self.locate:
+            return self.locate(batch.column(FILE)[row].as_py(), batch.column(OFFSET)[row].as_py())
+        words = " ".join(map(str, (tokens[row].as_py() or [])[:20]))
+        values = "".join(
+            f", {name} {shorten(batch.column(each)[row].as_py())}" for name, each in self.carried.items()
+        )
+        return f"{self.source}, the row with tokens {shorten(words)}{values}"
+
+
+def _words(lists: pa.Array) -> pa.Array:
+    rows = Ragged.of(lists)
+    return rows.with_values(rows.values.cast(pa.string())).to_arrow()

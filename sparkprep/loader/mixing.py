@@ -1,21 +1,33 @@
-"""`mix`: several datasets as one, each with a given share of the samples or the tokens."""
+"""`mix`: several datasets as one, each with a given share of the samples or the tokens.
+
+Each source is an endless run of passes, every one in a new order. An epoch of the mix takes the next stretch
+of each run, so no row comes twice before all the rows of its source have come once.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, Literal
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import fs
 
+from sparkprep.collate.arrays import Stored
+from sparkprep.columnar.ragged import Ints, is_list
+from sparkprep.dataset.shards import nullable
 from sparkprep.display import html_block, html_table, visible
 from sparkprep.errors import DatasetError, ParameterError, shorten
+from sparkprep.kernels.column import Column
 from sparkprep.loader.dataset import Dataset, column_difference, load
-from sparkprep.loader.mixing.shares import apportion
-from sparkprep.loader.mixing.source import MixedSource
-from sparkprep.loader.mixing.tokens import count_tokens
+from sparkprep.loader.order import BUFFER_BYTES, Order, Spans
+from sparkprep.loader.windows import Cursor, Source, arrange, concatenate, read_passes, within
 from sparkprep.options import Rule
 from sparkprep.storage import PathLike
 
@@ -162,3 +174,149 @@ def _tempered(sizes: Sequence[int], temperature: float) -> list[Fraction]:
         return [*map(Fraction, sizes)]
     # Rounded, since machines differ in the last digit of a power, and all ranks must agree.
     return [Fraction(f"{size and (size / max(sizes)) ** (1 / temperature):.10g}") for size in sizes]
+
+
+def count_tokens(source: Source) -> int:
+    """Of every sequence in every row, without padding. Only the lengths are read, where they are stored."""
+    names = {
+        column.length_column or name
+        for name, column in source.columns.items()
+        if is_list(column.type) and (column.role == "ids" or column.start_id is not None)
+    }
+    if not names:
+        raise ParameterError("mix: these rows have no sequence of ids to count. Leave by='tokens' out.")
+    narrow = replace(source, columns={name: source.columns[name] for name in names})
+
+    def count(shard: int) -> int:
+        total = 0
+        for table in narrow.open(shard).stream(1 << 12):
+            for name, column in narrow.columns.items():
+                values = pc.list_flatten(table[name]) if is_list(column.type) else table[name]
+                total += len(values) if name not in lengths else pc.sum(values, min_count=0).as_py()
+        return total
+
+    lengths = {column.length_column for column in source.columns.values()}
+    with ThreadPoolExecutor(8) as pool:
+        return sum(pool.map(count, range(len(source.shards))))
+
+
+# The rows at given positions of a mix
+
+WINDOW_BYTES = 2 << 20  # The sources have shuffled already, so a window only spreads the cost of a call.
+
+
+@dataclass(frozen=True)
+class MixedSource(Source):
+    """`shards` are those of all the `parts`. Each part gives its count of samples an epoch, at least one."""
+
+    parts: list[Source]
+    counts: list[int]
+
+    @property
+    def rows(self) -> int:
+        return sum(self.counts)
+
+    @property
+    def identity(self) -> list[tuple[int, str]]:
+        pairs = zip(self.parts, self.counts, strict=True)
+        return [mark for part, count in pairs for mark in (*part.identity, (count, "mixed"))]
+
+    @property
+    def stored_bytes(self) -> int:
+        pairs = zip(self.parts, self.counts, strict=True)
+        return sum(part.stored_bytes * count // part.rows for part, count in pairs)
+
+    def stream(self, rows: int) -> Iterator[pa.Table]:
+        """The first epoch, in the order that `batches` has by default."""
+        plain = {name: Column(column.type) for name, column in self.columns.items()}  # These stay in Arrow.
+        order = Order(True, 0, 0, BUFFER_BYTES, 0)
+        for stored, indexes in self._read(plain, order, [(0, self.rows)]):
+            table = pa.table(stored, nullable(self.schema)).take(indexes)
+            yield from (table.slice(start, rows) for start in range(0, len(table), rows))
+
+    def read(self, order: Order, spans: Spans) -> Iterator[tuple[Stored, Ints]]:
+        return self._read(self.columns, order, spans)
+
+    def _read(self, columns: dict[str, Column], order: Order, spans: Spans) -> Iterator[tuple[Stored, Ints]]:
+        size = order.pool_rows or max(1, WINDOW_BYTES * self.rows // max(1, self.stored_bytes))
+        runs = _whole_windows(spans, size, self.rows)
+        bounds = [(taken(self.counts, start), taken(self.counts, stop)) for start, stop in runs]
+        cursors = []
+        for number, (part, count) in enumerate(zip(self.parts, self.counts, strict=True)):
+            first = order.epoch * count if order.shuffle else 0
+            own = replace(order, seed=order.seed * len(self.parts) + number, pool_rows=0)
+            wanted = [(first + low[number], first + high[number]) for low, high in bounds]
+            cursors.append(Cursor(read_passes(replace(part, columns=columns), own, wanted)))
+        for low, high in runs:
+            for start in range(low, high, size):
+                stop = min(start + size, high)
+                needed = np.subtract(taken(self.counts, stop), taken(self.counts, start)).tolist()
+                stored = concatenate([c.take(rows) for c, rows in zip(cursors, needed, strict=True) if rows])
+                indexes = interleave(self.counts, start, stop)
+                yield stored, arrange(stored, indexes, within(spans, start, stop), order, columns)
+
+
+def _whole_windows(spans: Spans, size: int, rows: int) -> Spans:
+    """`spans` rounded out to windows, and joined where they then meet.
+
+    >>> _whole_windows([(3, 12), (15, 22), (41, 43)], 10, 45)
+    [(0, 30), (40, 45)]
+    """
+    runs: Spans = []
+    for start, stop in spans:
+        start, stop = start - start % size, min(rows, stop + -stop % size)
+        runs.append((runs.pop()[0] if runs and runs[-1][1] >= start else start, stop))
+    return runs
+
+
+# How many samples each source gives, and at which positions. Arithmetic only, and exact
+
+
+def apportion(total: int, weights: Sequence[Fraction]) -> list[int]:
+    """Whole numbers that add up to `total`, each less than one away from its share.
+
+    >>> apportion(10, [Fraction(1), Fraction(1), Fraction(1)])
+    [4, 3, 3]
+    """
+    scale = total / sum(weights, Fraction())
+    counts = [int(weight * scale) for weight in weights]
+    furthest_behind = sorted(range(len(weights)), key=lambda source: counts[source] - weights[source] * scale)
+    for source in furthest_behind[: total - sum(counts)]:
+        counts[source] += 1
+    return counts
+
+
+def taken(counts: Sequence[int], position: int) -> list[int]:
+    """How many samples each source has given before this position.
+
+    Half of the sources take evenly spaced positions and the other half the rest, and so on within each half.
+    Each halving is off by less than one sample, and no position depends on those before it.
+
+    >>> taken([70, 20, 10], 10)
+    [7, 2, 1]
+    """
+    if len(counts) == 1:
+        return [position]
+    half = len(counts) // 2
+    first = position * sum(counts[:half]) // sum(counts)
+    return taken(counts[:half], first) + taken(counts[half:], position - first)
+
+
+def interleave(counts: Sequence[int], start: int, stop: int) -> Ints:
+    """For each of these positions, its sample's index once the sources' samples are laid end to end.
+
+    >>> interleave([2, 4], 0, 6).tolist()
+    [2, 3, 0, 4, 5, 1]
+    """
+    if len(counts) == 1 or start == stop:
+        return np.arange(stop - start)
+    half, total = len(counts) // 2, sum(counts)
+    share = sum(counts[:half])
+    low, rest = divmod(start * share, total)  # In Python's integers, which do not overflow.
+    places = np.arange(stop - start + 1, dtype=np.int64 if total * (stop - start + 1) < 2**63 else object)
+    is_first = np.diff((rest + places * share) // total).astype(bool)
+    count = int(is_first.sum())
+    indexes = np.empty(stop - start, np.int64)
+    indexes[is_first] = interleave(counts[:half], low, low + count)
+    indexes[~is_first] = count + interleave(counts[half:], start - low, stop - low - count)
+    return indexes

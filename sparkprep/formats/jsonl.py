@@ -1,0 +1,377 @@
+"""JSON objects as rows. The first rows fix the columns; a later value that does not fit is a bad row."""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from sparkprep.columnar.ragged import Ints, to_numpy, whole
+from sparkprep.errors import InputError, shorten
+from sparkprep.formats.files.column_names import distinct
+from sparkprep.formats.files.parsing import (
+    LF,
+    LONG_LINE,
+    Fault,
+    ParsedRows,
+    blocks,
+    cut,
+    find,
+    spans,
+    too_large,
+    undecodable,
+)
+from sparkprep.formats.files.text_file import TextFile, is_too_large
+from sparkprep.formats.json_types import (
+    MAX_KEYS,
+    FieldPath,
+    Misfit,
+    by_key,
+    fitter,
+    spelled,
+    type_of,
+    widened,
+)
+
+SAMPLE_BYTES, SAMPLE_FILES = 2 << 20, 16
+_VERBATIM = (pa.string(), pa.list_(pa.string()))
+_NOT_OBJECT = Fault("broken_json", "not a JSON object")
+
+
+@dataclass(frozen=True)
+class JsonLines:
+    schema: pa.Schema
+    keys: dict[str, str]  # Each column's key in the file.
+    verbatim: frozenset[str] = frozenset()  # Keys declared as strings: they take any value, as JSON text.
+    closed: bool = True  # Whether all columns are wanted, so that a new key would be lost.
+    untyped: frozenset[str] = frozenset()  # Keys that are null in all the first rows.
+    fields: Sequence[FieldPath] = ()  # For columns of which only some nested fields are wanted, those fields.
+
+    @classmethod
+    def of(cls, files: Sequence[TextFile], declared: Mapping[str, pa.DataType] | None = None) -> JsonLines:
+        declared = declared or {}
+        objects, complaint = _sample(files)
+        groups = by_key(objects)
+        if len(groups) > MAX_KEYS:
+            raise InputError(
+                f"{files[0]} has more than the limit of {MAX_KEYS:,} keys. Save each row as its own object."
+            )
+        types = {key: type_of(values) for key, values in groups.items()} | dict(declared)
+        if not types:
+            raise InputError(complaint or f"{files[0]} is empty: it has no JSON object with a key.")
+        keys = dict(zip(distinct(types), types, strict=True))
+        verbatim = frozenset(key for key, type_ in declared.items() if type_ in _VERBATIM)
+        untyped = frozenset(key for key, values in groups.items() if values.count(None) == len(values))
+        schema = pa.schema([(name, types[key]) for name, key in keys.items()])
+        return cls(schema, keys, verbatim, untyped=untyped)
+
+    def parse(
+        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
+    ) -> Iterator[ParsedRows]:
+        wanted = pa.schema([(self.keys[name], self.schema.field(name).type) for name in names])
+        for found in records(file, start, stop):
+            columns = self._at_once(found, wanted) or self._one_by_one(found, wanted)
+            yield ParsedRows(dict(zip(names, columns, strict=True)), found.offsets, found.faults)
+
+    def _only(self, key: str) -> list[FieldPath]:
+        return [path[1:] for path in self.fields if self.keys[path[0]] == key]
+
+    def _at_once(self, found: Records, wanted: pa.Schema) -> list[pa.Array] | None:
+        """Arrow's parser, for a block in which every line is one object that fits as it is."""
+        data = np.frombuffer(found.block, np.uint8)
+        if found.faults or (data[found.starts] != ord("{")).any() or (data[found.ends - 1] != ord("}")).any():
+            return None
+        # Arrow treats a new key alike at every depth, and one inside a wanted column must be noticed.
+        nested = any(
+            "struct<" in str(reduce(lambda type_, name: type_.field(name).type, path, key.type))
+            for key in wanted
+            for path in self._only(key.name) or [()]
+        )
+        new_keys = "error" if self.closed else "infer" if nested else "ignore"
+        try:
+            table = pa.json.read_json(
+                pa.BufferReader(found.block),
+                pa.json.ReadOptions(use_threads=False, block_size=len(found.block) + 1),
+                pa.json.ParseOptions(explicit_schema=wanted, unexpected_field_behavior=new_keys),
+            )
+            table.validate(full=True)
+        except (pa.ArrowException, UnicodeError):
+            return None
+        columns = [whole(table.column(key)) for key in wanted.names]
+        fits = [column.type for column in columns] == wanted.types and table.num_rows == len(found.starts)
+        return columns if fits else None
+
+    def _one_by_one(self, found: Records, wanted: pa.Schema) -> list[pa.Array]:
+        fitters = {
+            key.name: fitter(key.type, key.name in self.verbatim, self._only(key.name)) for key in wanted
+        }
+        columns: dict[str, list[Any]] = {key: [None] * len(found.starts) for key in fitters}
+        known = set(self.keys.values())
+        for row, record in found.values():
+            if type(record) is not dict:
+                found.faults[row] = _NOT_OBJECT
+                continue
+            try:
+                for key, fit in fitters.items():
+                    columns[key][row] = fit(record.get(key))
+                for key in sorted(record.keys() - known) if self.closed else ():
+                    if record[key] is not None:
+                        raise Misfit("unknown_key", "is a key that the first rows do not have")
+            except Misfit as misfit:
+                reason, cause = misfit.args
+                remedy = "Mend it" if reason == "invalid_utf8" else self._declaring(key, record[key], wanted)
+                found.faults[row] = Fault(reason, f"{shorten(key)} {cause}", remedy)
+        return [pa.array(columns[key.name], key.type) for key in wanted]
+
+    def _declaring(self, key: str, value: Any, wanted: pa.Schema) -> str:
+        """Advice that names a schema under which both this value and the first rows fit."""
+        known = key in wanted.names and key not in self.untyped
+        try:
+            type_ = widened(wanted.field(key).type, value) if known else type_of([value])
+            column = "" if type_ is None else spelled(pa.field(key, type_))
+        except UnicodeEncodeError:  # Half of a surrogate pair in a key.
+            column = ""
+        if not (0 < len(column) < 500 and column.isprintable()):
+            return "Mend it"
+        return f"Declare the column with --option {shlex.quote('schema=' + column)}"
+
+
+def _sample(files: Sequence[TextFile]) -> tuple[list[dict[str, Any]], str | None]:
+    """The first objects, and what is wrong with the first record that is not one."""
+    objects, complaint, size = [], None, 0
+    for number, file in enumerate(files):
+        for found in records(file):
+            for row, value in found.values():
+                if type(value) is dict:
+                    objects.append(value)
+                else:
+                    found.faults[row] = _NOT_OBJECT
+            if found.faults and not complaint and not objects:
+                row, fault = min(found.faults.items())
+                place = file.place(fault.at[1] if fault.at else int(found.offsets[row]))
+                complaint = fault.message(place, "check --format")
+            size += len(found.block)
+            if size >= SAMPLE_BYTES or (objects and found.block is LONG_LINE):  # Its end may be far off.
+                return objects, complaint
+        if objects and number + 1 >= SAMPLE_FILES:
+            break
+    return objects, complaint
+
+
+# The NDJSON of TensorFlow.js's intent classifier: `[[{"token": ..., "tag": ...}, ...], intent]`
+
+_WRONG_SHAPE = Fault("broken_json", 'not of the form [[{"token": ..., "tag": ...}, ...], intent]')
+
+
+def is_tfjs(file: TextFile) -> bool:
+    return bool(re.match(rb"\s*\[\s*\[", file.head()))
+
+
+class Tfjs:
+    schema = pa.schema(
+        [("tokens", pa.list_(pa.string())), ("tags", pa.list_(pa.string())), ("label", pa.string())]
+    )
+
+    def parse(
+        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
+    ) -> Iterator[ParsedRows]:
+        fitters = [fitter(type_) for type_ in self.schema.types]
+        for found in records(file, start, stop):
+            sentences: list[Sequence[Any]] = [(None, None, None)] * len(found.starts)
+            for row, value in found.values():
+                try:
+                    sentences[row] = [fit(part) for fit, part in zip(fitters, _parts(value), strict=True)]
+                except (Misfit, KeyError, TypeError):
+                    found.faults[row] = _WRONG_SHAPE
+            columns = zip(self.schema, zip(*sentences, strict=True), strict=True)
+            yield ParsedRows(
+                {key.name: pa.array(values, key.type) for key, values in columns}, found.offsets, found.faults
+            )
+
+
+def _parts(value: Any) -> tuple[Any, Any, Any]:
+    if type(value) is not list or len(value) != 2 or type(value[0]) is not list:
+        raise TypeError
+    words, intent = value
+    tokens = [word["token"] for word in words]
+    untagged = words and not any("tag" in word for word in words)
+    return tokens, None if untagged else [word["tag"] for word in words], intent
+
+
+# Where the records of a file lie: one a line, in one array, or indented one after another
+
+MAX_DEPTH = 50
+_SCAN_BYTES = 1 << 20
+_TOO_DEEP = Fault(
+    "json_too_deep", f"JSON is nested deeper than the limit of {MAX_DEPTH} levels", "Flatten it"
+)
+_ARRAY = re.compile(rb"\s*\[\s*(\{|\]|\[\s*\[\s*[\[{\]])")
+_INDENTED = re.compile(rb'\s*\{[ \t]*[\r\n]\s*"')
+
+
+@dataclass(frozen=True)
+class Records:
+    file: TextFile
+    block: bytes  # JSON Lines.
+    starts: Ints
+    ends: Ints
+    offsets: Ints
+    faults: dict[int, Fault]
+
+    def values(self) -> Iterator[tuple[int, Any]]:
+        """Each good record as Python values. A broken one joins `faults` instead."""
+        for row, (start, end) in enumerate(zip(self.starts.tolist(), self.ends.tolist(), strict=True)):
+            if row not in self.faults:
+                try:
+                    yield row, json.loads(self.block[start:end].decode())
+                except ValueError as error:
+                    detail = getattr(error, "msg", "a number is too long")
+                    before = getattr(error, "doc", "")[: getattr(error, "pos", 0)]
+                    at = self.file, int(self.offsets[row]) + len(before.encode())
+                    self.faults[row] = Fault("broken_json", f"not valid JSON ({detail})", at=at)
+
+
+def is_json_lines(file: TextFile) -> bool:
+    head = file.head()
+    return not (_ARRAY.match(head) or _INDENTED.match(head))
+
+
+def records(file: TextFile, start: int = 0, stop: int | None = None) -> Iterator[Records]:
+    by_line = is_json_lines(file)
+    if start and not by_line:
+        return
+    for offset, block in (
+        blocks(file, start, stop, file.newline(), long_lines=True) if by_line else _as_lines(file)
+    ):
+        starts, ends = spans(block)
+        data = np.frombuffer(block, np.uint8)
+        if ((data[starts] <= 32) | (data[ends - 1] <= 32) | (data[ends - 1] == ord(","))).any():
+            lines = cut(block, starts, ends)
+            starts = ends - to_numpy(pc.binary_length(pc.ascii_ltrim(lines, " \t\r")))
+            ends = starts + to_numpy(
+                pc.binary_length(pc.ascii_rtrim(pc.ascii_ltrim(lines, " \t\r"), " \t\r,"))
+            )
+            starts, ends = starts[starts < ends], ends[starts < ends]
+        deep = [row for row in _crowded(data, starts, ends) if _is_deep(block[starts[row] : ends[row]])]
+        faults = dict.fromkeys(deep, _TOO_DEEP) | undecodable(file, block, starts, ends, offset)
+        large = [0] if block is LONG_LINE else np.flatnonzero(is_too_large(ends - starts)).tolist()
+        faults |= dict.fromkeys(large, too_large())
+        if len(starts):
+            yield Records(file, block, starts, ends, starts + offset, faults)
+
+
+def _crowded(data: Ints, starts: Ints, ends: Ints) -> list[int]:
+    """The records that may have enough brackets to be too deep."""
+    counts = ends - starts
+    if len(data) < 8 * _SCAN_BYTES:  # In a huge block, the places of all brackets take too much memory.
+        opening = np.flatnonzero(data | 32 == ord("{"))  # "[" differs from "{" in that one bit.
+        counts = np.searchsorted(opening, ends) - np.searchsorted(opening, starts)
+    return [*np.flatnonzero(counts > MAX_DEPTH).tolist()]
+
+
+def _is_deep(record: bytes) -> bool:
+    return any(depths.max(initial=0) > MAX_DEPTH for _, depths in _Brackets().scan(record))
+
+
+class _Brackets:
+    """Finds the brackets outside strings, and the depth after each, in a text that comes in pieces.
+
+    >>> list(_Brackets().scan(b'{"]": []}'))
+    [(array([0, 6, 7, 8]), array([1, 2, 1, 0]))]
+    """
+
+    def __init__(self) -> None:
+        self._depth = self._quotes = 0
+        self._escape = b""
+
+    def scan(self, text: bytes) -> Iterator[tuple[Ints, Ints]]:
+        for start in range(0, len(text), _SCAN_BYTES):
+            piece = self._escape + text[start : start + _SCAN_BYTES]
+            piece = piece.replace(b"\\\\", b"__").replace(b'\\"', b"__")[len(self._escape) :]
+            folded, quotes = np.frombuffer(piece, np.uint8) | 32, find(piece, ord('"'))
+            at = np.flatnonzero((folded == ord("{")) | (folded == ord("}")))
+            at = at[(np.searchsorted(quotes, at) + self._quotes) & 1 == 0]
+            depths = self._depth + np.cumsum(np.where(folded[at] == ord("{"), 1, -1))
+            self._depth = int(depths[-1]) if len(at) else self._depth
+            self._quotes += len(quotes)
+            self._escape = b"\\" * piece.endswith(b"\\")
+            yield at + start, depths
+
+    def lowest(self, text: bytes) -> int:
+        return min([int(depths.min(initial=1)) for _, depths in self.scan(text)], default=1)
+
+    def end(self, chunks: Iterator[tuple[int, bytes]]) -> tuple[int, bytes] | None:
+        """Pass over the open record. Gives the offset just after it, and the rest of that chunk."""
+        for offset, chunk in chunks:
+            for at, depths in self.scan(chunk):
+                if len(closing := at[depths == 0]):
+                    end = int(closing[0]) + 1
+                    return offset + end, chunk[end:]
+        return None
+
+
+def _as_lines(file: TextFile) -> Iterator[tuple[int, bytes]]:
+    """Stream an array, or indented objects, as JSON Lines in which each record keeps its offset."""
+    is_array = bool(_ARRAY.match(file.head()))
+    held: list[bytes] = []
+    begin, waiting = None, 0
+    long: _Brackets | None = None  # Follows a record that outgrows its blocks, which are joined at its end.
+    chunks = file.chunks()
+    for offset, chunk in chunks:
+        if begin is None:
+            skipped = chunk.index(b"[") + 1 if is_array else 0
+            begin, chunk = offset + skipped, chunk[skipped:]
+        held.append(chunk)
+        waiting += len(chunk)
+        if long is None or long.lowest(chunk) <= 0:
+            size, lines = _whole_records(rest := b"".join(held))
+            if size:
+                yield begin, lines
+            begin, waiting, held = begin + size, waiting - size, [rest[size:]]
+            long = _Brackets() if waiting > len(chunk) else None
+            if long and long.lowest(held[0]) < 0 and held[0].strip(b" \t\r\n,") != b"]":
+                break  # Something follows the end of the array.
+        if long and is_too_large(waiting):
+            begin += len(held[0]) - len(held[0].lstrip(b" \t\r\n,"))
+            held = []
+            yield begin, LONG_LINE
+            if (after := long.end(chunks)) is None:
+                raise _broken(file, begin)
+            begin, waiting, held, long = after[0], len(after[1]), [after[1]], None
+    rest = b"".join(held)
+    size, lines = _whole_records(rest)
+    if size:
+        yield begin or 0, lines
+    if rest[size:].strip(b" \t\r\n,") != (b"]" if is_array else b""):
+        raise _broken(file, (begin or 0) + len(rest) - len(rest[size:].lstrip(b" \t\r\n,")))
+
+
+def _broken(file: TextFile, offset: int) -> InputError:
+    return InputError(
+        f"{file.place(offset)}: the JSON is cut off or broken from here on. Mend it, or fetch it again."
+    )
+
+
+def _whole_records(text: bytes) -> tuple[int, bytes]:
+    outer = [(at[depths <= 1], depths[depths <= 1]) for at, depths in _Brackets().scan(text or b" ")]
+    at, depths = map(np.concatenate, zip(*outer, strict=True))
+    inside = np.minimum.accumulate(depths) >= 0
+    ends = at[inside & (depths == 0)] + 1
+    if not len(ends):
+        return 0, b""
+    data = np.frombuffer(text[: ends[-1]].replace(b"\n", b" ") + b"\n", np.uint8).copy()
+    # The separator between two records becomes the line break. Anything else between them is left as a bad row.
+    starts = np.append(0, ends[:-1])
+    for start, stop in zip(starts.tolist(), at[np.searchsorted(at, starts)].tolist(), strict=True):
+        gap = text[start:stop].replace(b"\n", b" ")
+        data[start:stop] = list(gap.replace(b",", b"\n")) if gap.strip() else LF
+    return int(ends[-1]), data.tobytes()

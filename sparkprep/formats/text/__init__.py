@@ -1,1 +1,0 @@
-"""Formats of lines: plain text, parallel files and CoNLL."""

@@ -1,1 +1,0 @@
-"""Several datasets as one stream, each with a given share."""
