@@ -27,6 +27,17 @@ def aligned(pairs: Sequence[tuple[str, str]]) -> list[str]:
     return [f"  {visible(name).ljust(width)}  {text}" for name, text in pairs]
 
 
+def text_table(rows: Sequence[Sequence[object]]) -> list[str]:
+    """Indented lines. The first column stands on the left, and the others on the right.
+
+    >>> text_table([["", "rows"], ["train", 12000]])
+    ['           rows', '  train  12,000']
+    """
+    texts = [[f"{cell:,}" if isinstance(cell, int) else visible(cell) for cell in row] for row in rows]
+    first, *widths = (max(map(len, column)) for column in zip(*texts, strict=True))
+    return ["  " + "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in texts]
+
+
 def html_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Integers stand on the right, with commas. None is an empty cell."""
     body = "".join(f"<tr>{''.join(map(_cell, row))}</tr>" for row in rows)

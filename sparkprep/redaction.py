@@ -39,7 +39,8 @@ def redacted(path: str, login: str = "") -> str:
     if not _URI.match(path):
         return path
     start, stop = _login(path)
-    return path[:start] + login * (stop > start) + _parameters(path[stop:], path.lower().startswith("jdbc:"))
+    shown = login if stop > start else ""
+    return path[:start] + shown + _parameters(path[stop:], path.lower().startswith("jdbc:"))
 
 
 def recorded(options: Mapping[str, Any]) -> dict[str, Any]:

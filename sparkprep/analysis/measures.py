@@ -149,8 +149,7 @@ def funnel(manifest: Manifest) -> list[Loss]:
 
 def items_hit(manifest: Manifest) -> list[tuple[str, int]]:
     """The benchmark items that rows matched, each with its number of rows, the most first."""
-    profiles = (split.profile.tallies.get("items", {}) for split in manifest.splits.values())
-    return sum((counts for tallies in profiles for counts in tallies.values()), Counter()).most_common()
+    return sum(tallies(manifest, "items").values(), Counter()).most_common()
 
 
 def changes(manifest: Manifest, stage: str) -> dict[str, int]:

@@ -42,9 +42,9 @@ class Exported:
         if self.to == "tokenizer":
             return visible(f"Wrote a tokenizer of {self.vocab_size:,} tokens to {self.path}.")
         lines, width = [f"Wrote {self.to} files to {self.path}.", ""], max(map(len, [*self.splits, "Ids"]))
+        suffixes = ".bin and .idx" if self.to == "megatron" else ".bin"
         for name, split in self.splits.items():
-            files = f"{split['prefix']}.bin" + " and .idx" * (self.to == "megatron")
-            held = f"{split['documents']:,} documents, {split['tokens']:,} tokens, in {files}"
+            held = f"{split['documents']:,} documents, {split['tokens']:,} tokens, in {split['prefix']}{suffixes}"
             lines.append(f"  {name:{width}}  {held if split['documents'] else 'no documents, so no file'}")
         ids = f"{self.dtype}" + (f"; a vocabulary of {self.vocab_size:,}" if self.vocab_size else "")
         ids += "" if self.eos_id is None else f"; each document ends with {self.eos_id}"

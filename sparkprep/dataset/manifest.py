@@ -102,7 +102,8 @@ class Manifest:
         return pd.DataFrame(rows, columns=header).set_index("split")
 
     def __repr__(self) -> str:
-        task, rows = f"task={self.task!r}, " if self.task else "", {n: s.rows for n, s in self.splits.items()}
+        task = f"task={self.task!r}, " if self.task else ""
+        rows = {name: split.rows for name, split in self.splits.items()}
         return f"Manifest({task}splits={rows}, columns={list(self.columns)})"
 
     def _repr_html_(self) -> str:

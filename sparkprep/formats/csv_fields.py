@@ -2,7 +2,7 @@
 
 pyarrow's CSV reader does not tell where a row starts, and reads on past a quote that is never closed.
 
->>> fields = Fields.of(b'a,"b,""c"" d"\ne,f\n', b",")
+>>> fields = Fields.of(b'a,"b,""c"" d"\\ne,f\\n', b",")
 >>> fields.starts.tolist(), fields.column(np.arange(2), 1).to_pylist()
 ([0, 14], ['b,"c" d', 'f'])
 """

@@ -141,7 +141,8 @@ def _index(spool: IO[bytes], documents: int, dtype: np.dtype[Any]) -> Iterator[b
 def write_tokenizer(tokenizer: PretrainedTokenizer, folder: ExportFolder) -> None:
     facts = tokenizer.facts
     # GPT-2's and Llama's tokenizers number a pair's texts too, but their models must not be given that.
-    types = ["token_type_ids"] * ("sep" in facts["roles"] and any(tokenizer.frame(pair=True).text_types))
+    has_types = "sep" in facts["roles"] and any(tokenizer.frame(pair=True).text_types)
+    types = ["token_type_ids"] if has_types else []
     settings: dict[str, Any] = {
         "tokenizer_class": "PreTrainedTokenizerFast",  # It takes tokenizer.json as it is.
         "model_input_names": ["input_ids", *types, "attention_mask"],

@@ -303,7 +303,7 @@ class _Brackets:
             depths = self._depth + np.cumsum(np.where(folded[at] == ord("{"), 1, -1))
             self._depth = int(depths[-1]) if len(at) else self._depth
             self._quotes += len(quotes)
-            self._escape = b"\\" * piece.endswith(b"\\")
+            self._escape = b"\\" if piece.endswith(b"\\") else b""
             yield at + start, depths
 
     def lowest(self, text: bytes) -> int:

@@ -189,7 +189,8 @@ def _paragraphs(file: TextFile, start: int, stop: int | None) -> Iterator[_Parag
         if whole := _TO_LAST_BLANK.match(block):
             yield _Paragraphs(file, start, b"".join([*pending, whole[0]]))
             start, pending, block = offset + whole.end(), [], block[whole.end() :]
-        pending += [block] * bool(block)
+        if block:
+            pending.append(block)
     if pending:
         yield _Paragraphs(file, start, b"".join(pending))
 

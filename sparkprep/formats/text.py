@@ -264,8 +264,9 @@ def _numbered(counts: Sequence[LineCount]) -> tuple[Ints, int]:
 
 
 def _unequal(pair: Pair, ours: int, theirs: int) -> InputError:
-    hint = " Only LF and CRLF end a line, not CR alone." * (min(ours, theirs) == 1)
+    hint = " Only LF and CRLF end a line, not CR alone." if min(ours, theirs) == 1 else ""
+    lines = "line" if theirs == 1 else "lines"
     return InputError(
-        f"{pair.target} has {theirs:,} line{'s' * (theirs != 1)} but {pair} has {ours:,}. "
+        f"{pair.target} has {theirs:,} {lines} but {pair} has {ours:,}. "
         f"Parallel files need one line per pair.{hint}"
     )

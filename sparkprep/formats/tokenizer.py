@@ -175,7 +175,7 @@ def _frame(library: Library, probe: str, texts: int) -> Frame:
     bare = library.framed(*[""] * texts)
     edges, text_types = [0], []
     for number in range(texts):
-        filled = library.framed(*(probe * (place == number) for place in range(texts)))
+        filled = library.framed(*(probe if place == number else "" for place in range(texts)))
         at = next((at for at, id_ in enumerate(bare.ids) if id_ != filled.ids[at]), len(bare.ids))
         edges.append(at)
         text_types.append(filled.type_ids[at])

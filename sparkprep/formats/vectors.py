@@ -127,7 +127,7 @@ def read_vectors(
         The vocabulary and the vectors. Row `i` of the vectors belongs to id `i`.
     """
     check_options("read_vectors", max_words, special_tokens)
-    Rule(str | None, one_of=tuple(FORMATS)).check("read_vectors: format", format)
+    Rule(str | None, one_of=FORMATS).check("read_vectors: format", format)
     Rule(str, one_of=tuple(_PADS)).check("read_vectors: pad_vector", pad_vector)
     if pad_vector != "zeros" and Vocabulary([], special_tokens=special_tokens).pad_id is None:
         raise ParameterError(

@@ -138,7 +138,7 @@ class Batches(Iterator[Arrays]):
 def _no_step(rows: int, batch_size: int, world_size: int) -> str:
     if not rows:
         return "This loader gives no batches: the split has no samples. Its ledger says where the rows went."
-    ranks = f" on each of {world_size} ranks" * (world_size > 1)
+    ranks = f" on each of {world_size} ranks" if world_size > 1 else ""
     return (
         f"This loader gives no batches: {rows:,} rows do not fill a batch of {batch_size:,}{ranks}."
         " Use smaller batches, or drop_last=False."

@@ -202,7 +202,8 @@ class Dataset:
             state=state,
         )
         for name, default in (("shuffle", True), ("seed", 0), ("epoch", 0)):
-            if (given := getattr(order, name)) not in (default, saved := getattr(batches.order, name)):
+            given, saved = getattr(order, name), getattr(batches.order, name)
+            if given not in (default, saved):
                 raise ParameterError(
                     f"batches: {name}={given}, but state was saved with {name}={saved}."
                     " Pass a state only to the epoch that it interrupted."

@@ -22,7 +22,7 @@ from pyarrow import fs
 from sparkprep.collate.arrays import Stored
 from sparkprep.columnar.ragged import Ints, is_list
 from sparkprep.dataset.shards import nullable
-from sparkprep.display import html_block, html_table, visible
+from sparkprep.display import html_block, html_table, text_table
 from sparkprep.errors import DatasetError, ParameterError, shorten
 from sparkprep.kernels.column import Column
 from sparkprep.loader.dataset import Dataset, column_difference, load
@@ -122,10 +122,7 @@ class Mix(Dataset):
 
     def __repr__(self) -> str:
         header, rows = self._usage()
-        lines = [header, *([f"{c:,}" if isinstance(c, int) else visible(c) for c in row] for row in rows)]
-        first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
-        table = ("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in lines)
-        return "\n  ".join([f"Mix({self._title()})", *table])
+        return "\n".join([f"Mix({self._title()})", *text_table([header, *rows])])
 
     def _repr_html_(self) -> str:
         return html_block("Mix", self._title(), html_table(*self._usage()))

@@ -133,7 +133,8 @@ class Schedule:
     def _cut(self, low: int, high: int) -> Spans:
         cut = []
         for start, stop in self.spans:
-            if (first := max(start, start + low)) < (last := min(stop, start + high)):
+            first, last = max(start, start + low), min(stop, start + high)
+            if first < last:
                 cut.append((first, last))
             low, high = low - (stop - start), high - (stop - start)
         return cut

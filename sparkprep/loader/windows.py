@@ -61,7 +61,21 @@ class Source:
             yield from self.open(index).stream(rows)
 
     def read(self, order: Order, spans: Spans) -> Iterator[tuple[Stored, Ints]]:
-        return read_positions(self, order, spans)
+        """Each window that `spans` touch: its rows as stored, and the indexes of the wanted ones, in order."""
+        local = all(root.is_local for root, _ in self.shards)
+        pool = ThreadPoolExecutor(min(4, pa.cpu_count()) if local else 16, "sparkprep-loader")
+        try:
+            ahead = None
+            for window in _windows(self, order, spans, pool):
+                ready = ahead and ahead.result()
+                ahead = _start(window, self, order, pool)
+                if ready:
+                    yield ready
+                del ready
+            if ahead:
+                yield ahead.result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
 
 class Cursor:
@@ -92,26 +106,8 @@ class _Window:
     wanted: Spans  # From the window's first position.
 
 
-def read_positions(source: Source, order: Order, spans: Spans) -> Iterator[tuple[Stored, Ints]]:
-    """Each window that `spans` touch: its rows as stored, and the indexes of the wanted ones, in order."""
-    local = all(root.is_local for root, _ in source.shards)
-    pool = ThreadPoolExecutor(min(4, pa.cpu_count()) if local else 16, "sparkprep-loader")
-    try:
-        ahead = None
-        for window in _windows(source, order, spans, pool):
-            ready = ahead and ahead.result()
-            ahead = _start(window, source, order, pool)
-            if ready:
-                yield ready
-            del ready
-        if ahead:
-            yield ahead.result()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-
-
 def read_passes(source: Source, order: Order, spans: Spans) -> Iterator[tuple[Stored, Ints]]:
-    """As `read_positions`, for positions that run on through the epochs from 0."""
+    """As `Source.read`, for positions that run on through the epochs from 0."""
     rows, everything = source.rows, None
     for epoch in range(spans[0][0] // rows, -(-spans[-1][1] // rows)):
         own, wanted = replace(order, epoch=epoch), within(spans, epoch * rows, (epoch + 1) * rows)
@@ -119,7 +115,7 @@ def read_passes(source: Source, order: Order, spans: Spans) -> Iterator[tuple[St
             indexes = own.permutation(rows, _ONLY_WINDOW)
             yield everything, arrange(everything, indexes, wanted, own, source.columns)
         elif wanted:
-            for stored, indexes in read_positions(source, own, wanted):
+            for stored, indexes in source.read(own, wanted):
                 everything = stored if len(next(iter(stored.values()))) == rows else None
                 yield stored, indexes
                 del stored

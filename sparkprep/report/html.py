@@ -169,11 +169,12 @@ def histogram(lengths: Lengths) -> Chart:
     bars = []
     for start, end, count in zip([0, *ends[:-1].tolist()], ends.tolist(), rows.tolist(), strict=True):
         first, last = start + (start > 0), max(end, lengths.longest) if end == ends[-1] else end
-        title = f"{counted(count, 'row')} of {f'{first:,} to ' * (first < last)}{counted(last, 'token')}"
+        since = f"{first:,} to " if first < last else ""
+        title = f"{counted(count, 'row')} of {since}{counted(last, 'token')}"
         if count:  # Even one row in a million shows.
             height = max(100 * count / high, 1)
             bars.append(Bar(100 * start / right, 100 * (end - start) / right, height, 0 < limit < end, title))
-    tail = f"; the last bar goes on to {lengths.longest:,}" * (lengths.longest > int(ends[-1]))
+    tail = f"; the last bar goes on to {lengths.longest:,}" if lengths.longest > ends[-1] else ""
     return Chart(
         f"Rows of {lengths.column} by their length before cutting",
         f"tokens in a row{tail}",

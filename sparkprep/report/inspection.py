@@ -20,7 +20,7 @@ from sparkprep.dataset.shards import ShardReader
 from sparkprep.display import aligned, visible
 from sparkprep.errors import DatasetError, ParameterError, shorten
 from sparkprep.kernels.column import Column
-from sparkprep.report.samples import BYTES, cell_value, samples_text, source_text, spelling_of
+from sparkprep.report.samples import cell_value, samples_text, source_text, spelling_of, token_bytes
 from sparkprep.storage import Location
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 
@@ -61,7 +61,7 @@ class Inspection:
         ledger = manifest.splits[self.split].ledger if self.split else total_ledger(manifest)
         where = f"Split {self.split} of {self.root}" if self.split else str(self.root)
         if reason not in ledger.rows_dropped:
-            reasons = f" The reasons are: {', '.join(ledger.rows_dropped)}." * bool(ledger.rows_dropped)
+            reasons = f" The reasons are: {', '.join(ledger.rows_dropped)}." if ledger.rows_dropped else ""
             raise ParameterError(f"{where} has no row dropped as {shorten(reason)}.{reasons}")
         title = f"{where} dropped {counted(ledger.rows_dropped[reason], 'row')} as {reason}"
         if not manifest.dropped:
@@ -171,12 +171,14 @@ def _pattern(text: str) -> str:
     >>> print(_pattern("ab c!"))
     \x{61}\x{62}[\s\pZ]*\x{63}[\s\pZ]*\x{21}
     """
-    return "".join(
-        r"[\s\pZ]*" * (place > 0 and not re.fullmatch("[A-Za-z0-9]{2}", before + character))
-        + rf"\x{{{ord(character):x}}}"
-        for place, (before, character) in enumerate(pairwise(f" {text.strip()}"))
-        if not character.isspace()
-    )
+    parts: list[str] = []
+    for before, character in pairwise(f" {text.strip()}"):
+        if character.isspace():
+            continue
+        if parts and not re.fullmatch("[A-Za-z0-9]{2}", before + character):
+            parts.append(r"[\s\pZ]*")
+        parts.append(rf"\x{{{ord(character):x}}}")
+    return "".join(parts)
 
 
 def _spellings(column: Column, spelling: str) -> pa.Array:
@@ -188,7 +190,7 @@ def _spellings(column: Column, spelling: str) -> pa.Array:
 
     def spelled(token: str) -> bytes:
         if spelling == "bytes":
-            return token.translate(BYTES).encode("latin-1", "backslashreplace")
+            return token_bytes(token)
         if spelling == "metaspace":
             byte = re.fullmatch("<0x([0-9A-F]{2})>", token)
             return bytes.fromhex(byte[1]) if byte else token.replace("▁", " ").encode()

@@ -24,7 +24,7 @@ _ALIGNMENT = ("word_ids", "word_starts", "word_count")  # The tags on the tokens
 
 # A byte-level tokenizer spells the bytes that do not print as the characters from U+0100 on.
 _UNPRINTED = [byte for byte in range(256) if byte == 32 or not chr(byte).isprintable()]
-BYTES = {256 + place: byte for place, byte in enumerate(_UNPRINTED)}
+_BYTES = {256 + place: byte for place, byte in enumerate(_UNPRINTED)}
 
 
 @dataclass
@@ -79,7 +79,8 @@ def _sample(row: dict[str, Any], columns: dict[str, Column], spelling: dict[str,
             spaced = spelling[name] == "words" or any(token.tag for token in tokens)
             lines.append(SampleLine(name, "" if tokens else "(empty)", tokens, spaced))
         elif name in (FILE, OFFSET) and FILE in row and OFFSET in row:
-            lines += [SampleLine("source", _sources(row[FILE], row[OFFSET]))] * (name == FILE)
+            if name == FILE:
+                lines.append(SampleLine("source", _sources(row[FILE], row[OFFSET])))
         elif name in _ALIGNMENT and beside:
             continue
         elif not any(name == columns[other].length_column for other in sequences):
@@ -95,7 +96,9 @@ def _sources(files: Any, offsets: Any) -> str:
     """A packed block has one for each document."""
     pairs = [*zip(files, offsets, strict=True)] if isinstance(files, list) else [(files, offsets)]
     shown = [source_text(*pair) or "(null)" for pair in pairs[:_SOURCES]]
-    return "; ".join(shown + [f"and {len(pairs) - _SOURCES:,} more"] * (len(pairs) > _SOURCES))
+    if len(pairs) > _SOURCES:
+        shown.append(f"and {len(pairs) - _SOURCES:,} more")
+    return "; ".join(shown)
 
 
 def _aligned(row: dict[str, Any], columns: dict[str, Column], sequences: list[str]) -> dict[str, str]:
@@ -162,7 +165,7 @@ def _tokens(
         )
         kind = "unknown" if unknown else "special" if id_ in special or id_ == IGNORE else "word"
         if kind == "word" and spelling == "bytes":  # A character shows in the piece that ends it.
-            text = utf8.decode(text.translate(BYTES).encode("latin-1", "backslashreplace"))
+            text = utf8.decode(token_bytes(text))
         elif kind == "word" and spelling == "metaspace":
             text = text.replace("▁", " ")
         tokens.append(marked(Token(visible(text, 80), kind, opens=place in opens), place))
@@ -182,6 +185,11 @@ def spelling_of(manifest: Manifest, column: Column) -> str:
     if re.search(r'"type":\s*"ByteLevel"', definition):
         return "bytes"
     return "metaspace" if re.search(r'"(replacement|content)":\s*"(▁|\\u2581)"', definition) else "words"
+
+
+def token_bytes(token: str) -> bytes:
+    """What a token of a byte-level tokenizer stands for."""
+    return token.translate(_BYTES).encode("latin-1", "backslashreplace")
 
 
 def _spelled(column: Column, id_: Any) -> str:
@@ -242,8 +250,13 @@ def _text(line: SampleLine) -> str:
         many = token.kind in ("padding", "gap")
         text = f"[{token.text}]" if many else (token.text.strip() or "␣") if line.spaced else token.text
         text += f"/{token.tag}" if token.tag else ""
-        if token.loss:
-            text = "[[" * (not before.loss or token.opens) + text + "]]" * (not after.loss or after.opens)
-        space = line.spaced or many or before.kind in ("padding", "gap")
-        parts.append((" || " if token.opens else " " * space) + text)
+        if token.loss and (token.opens or not before.loss):
+            text = f"[[{text}"
+        if token.loss and (after.opens or not after.loss):
+            text = f"{text}]]"
+        if token.opens:
+            parts.append(" || ")
+        elif line.spaced or many or before.kind in ("padding", "gap"):
+            parts.append(" ")
+        parts.append(text)
     return "".join(parts).removeprefix(" ") or line.value

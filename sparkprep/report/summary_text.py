@@ -23,7 +23,7 @@ from sparkprep.analysis.measures import (
 from sparkprep.analysis.wording import chosen, counted, percent
 from sparkprep.dataset.commit import REPORT
 from sparkprep.dataset.manifest import DROPPED, Manifest
-from sparkprep.display import aligned, visible
+from sparkprep.display import aligned, text_table, visible
 from sparkprep.redaction import redacted
 
 _EDITS = {"Trimmed": "QualityFilter", "Masked": "PiiMasker"}
@@ -57,8 +57,10 @@ def summary(manifest: Manifest, path: str | None, seconds: float | None = None) 
         [a.replace("`", "") for a in advice],
     ]
     if path is not None:
-        report = [("Report", f"{path.partition('?')[0].rstrip('/')}/{REPORT}")] if manifest.task else []
-        report += [("Dropped", f"{path.partition('?')[0].rstrip('/')}/{DROPPED}")] if manifest.dropped else []
+        folder = path.partition("?")[0].rstrip("/")
+        report = [("Report", f"{folder}/{REPORT}")] if manifest.task else []
+        if manifest.dropped:
+            report.append(("Dropped", f"{folder}/{DROPPED}"))
         blocks.append(aligned([*report, ("Load it", load_line(manifest, path))]))
     return "\n\n".join("\n".join(map(visible, block)) for block in blocks if block)
 
@@ -70,18 +72,19 @@ def load_line(manifest: Manifest, path: str) -> str:
 
 
 def _table(manifest: Manifest, noun: str) -> list[str]:
-    rows = [["", f"{noun}s", "rows read", "dropped", "tokens read", "dropped", "unknown"]]
+    rows: list[list[object]] = [["", f"{noun}s", "rows read", "dropped", "tokens read", "dropped", "unknown"]]
     for name, split in manifest.splits.items():
         ledger = split.ledger
         numbers = [split.rows, ledger.rows_read, sum(ledger.rows_dropped.values()), ledger.tokens_read]
         shares = [sum(ledger.tokens_dropped.values()), unknown_tokens(ledger)]
         cells = [f"{n:,} ({percent(n, ledger.tokens_read)})" if n else "0" for n in shares]
-        rows.append([visible(name), *(f"{number:,}" for number in numbers), *cells])
+        rows.append([name, *numbers, *cells])
         for unit, place in (("rows", 3), ("tokens", 5), ("tokens", 6)):
-            rows[-1][place] = "not known" if unit in ledger.untracked else rows[-1][place]
-    rows = [row[:4] for row in rows] if manifest.task == "curate" else rows  # It makes no tokens.
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return ["  " + "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in rows]
+            if unit in ledger.untracked:
+                rows[-1][place] = "not known"
+    if manifest.task == "curate":  # It makes no tokens.
+        rows = [row[:4] for row in rows]
+    return text_table(rows)
 
 
 def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
@@ -89,20 +92,21 @@ def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
         yield "Chose", picked.replace("`", "")
     yield "Columns", ", ".join(manifest.columns)
     if every := vocabularies(manifest):
-        sizes = (
-            counted(len(words.vocabulary), "id")
-            + ", from a subword tokenizer" * words.pretrained
-            + f" for {words.columns[0]}" * (len(every) > 1)
-            for words in every
-        )
+        sizes = []
+        for words in every:
+            origin = ", from a subword tokenizer" if words.pretrained else ""
+            which = f" for {words.columns[0]}" if len(every) > 1 else ""
+            sizes.append(counted(len(words.vocabulary), "id") + origin + which)
         yield "Vocabulary", "; ".join(sizes)
     for balance in balances(manifest):
         names = [visible(name, 40) for name in balance.names[:8]]
         names = names[: max(1, sum(end <= 64 for end in accumulate(len(name) + 2 for name in names)))]
-        names += ["..."] * (len(balance.vocabulary) > len(names))
+        if len(balance.vocabulary) > len(names):
+            names.append("...")
         yield f"{balance.noun.title()}s", f"{len(balance.vocabulary):,}: {', '.join(names)}"
-    for each in (measured := lengths(manifest)):
-        which = f"{each.column}: " * (len(measured) > 1)
+    measured = lengths(manifest)
+    for each in measured:
+        which = f"{each.column}: " if len(measured) > 1 else ""
         limit = f"{each.limit:,}; " if each.limit else ""
         yield "Length", f"{which}{limit}the median row has {each.keeping(50):,}, the longest {each.longest:,}"
     if fill := packing_fill(manifest):

@@ -80,7 +80,7 @@ class LocalPipeline:
     ) -> None:
         self.manifest, self.steps, self._columns = manifest, tuple(steps), columns
         self._of_model = not manifest.splits
-        known = [*manifest.columns, *manifest.inputs.names * self._of_model]
+        known = [*manifest.columns, *manifest.inputs.names] if self._of_model else list(manifest.columns)
         is_typed = not any(map(pa.types.is_null, manifest.inputs.types))
         if is_typed and (missing := [name for name in columns or () if name not in known]):
             raise ParameterError(
