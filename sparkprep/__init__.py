@@ -11,12 +11,13 @@ __version__ = "0.2.0"
 
 _EXPORTS = {
     "errors": ["SparkPrepError", "ParameterError", "InputError", "DatasetError"],
+    "finding": ["Finding"],
     "options": ["setting"],
     "assets.vocabulary": ["Vocabulary"],
     "assets.vectors": ["Vectors"],
     "assets.frequencies": ["DocumentFrequencies"],
     "kernels.similarity.benchmark_items": ["BenchmarkItems"],
-    "formats.vocabulary.files": ["read_vocabulary", "write_vocabulary"],
+    "formats.vocabulary": ["read_vocabulary", "write_vocabulary"],
     "formats.vectors": ["read_vectors"],
     "tokenizers.pretrained": ["PretrainedTokenizer"],
     "formats.tokenizer": ["read_tokenizer"],

@@ -16,13 +16,14 @@ from sparkprep.errors import SparkPrepError as SparkPrepError
 from sparkprep.errors import ParameterError as ParameterError
 from sparkprep.errors import InputError as InputError
 from sparkprep.errors import DatasetError as DatasetError
+from sparkprep.finding import Finding as Finding
 from sparkprep.options import setting as setting
 from sparkprep.assets.vocabulary import Vocabulary as Vocabulary
 from sparkprep.assets.vectors import Vectors as Vectors
 from sparkprep.assets.frequencies import DocumentFrequencies as DocumentFrequencies
 from sparkprep.kernels.similarity.benchmark_items import BenchmarkItems as BenchmarkItems
-from sparkprep.formats.vocabulary.files import read_vocabulary as read_vocabulary
-from sparkprep.formats.vocabulary.files import write_vocabulary as write_vocabulary
+from sparkprep.formats.vocabulary import read_vocabulary as read_vocabulary
+from sparkprep.formats.vocabulary import write_vocabulary as write_vocabulary
 from sparkprep.formats.vectors import read_vectors as read_vectors
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer as PretrainedTokenizer
 from sparkprep.formats.tokenizer import read_tokenizer as read_tokenizer
@@ -105,6 +106,7 @@ __all__ = [
     "ParameterError",
     "InputError",
     "DatasetError",
+    "Finding",
     "setting",
     "Vocabulary",
     "Vectors",

@@ -10,8 +10,7 @@ from typing import Any
 
 from sparkprep.collate.arrays import Arrays, Stored, expand
 from sparkprep.errors import DatasetError, ParameterError
-from sparkprep.loader.order import Order
-from sparkprep.loader.schedule import Schedule
+from sparkprep.loader.order import Order, Schedule
 from sparkprep.loader.windows import Cursor, Source
 
 STATE_FORMAT = 1  # Raise it when the order of an epoch changes, or old states would repeat and skip samples.
@@ -139,7 +138,7 @@ class Batches(Iterator[Arrays]):
 def _no_step(rows: int, batch_size: int, world_size: int) -> str:
     if not rows:
         return "This loader gives no batches: the split has no samples. Its ledger says where the rows went."
-    ranks = f" on each of {world_size} ranks" * (world_size > 1)
+    ranks = f" on each of {world_size} ranks" if world_size > 1 else ""
     return (
         f"This loader gives no batches: {rows:,} rows do not fill a batch of {batch_size:,}{ranks}."
         " Use smaller batches, or drop_last=False."

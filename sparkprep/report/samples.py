@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 
 from sparkprep.dataset.manifest import Manifest
-from sparkprep.display import visible
+from sparkprep.display import aligned, visible
 from sparkprep.formats.files.column_names import FILE, OFFSET
 from sparkprep.kernels.column import IGNORE, Column
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
@@ -23,7 +24,7 @@ _ALIGNMENT = ("word_ids", "word_starts", "word_count")  # The tags on the tokens
 
 # A byte-level tokenizer spells the bytes that do not print as the characters from U+0100 on.
 _UNPRINTED = [byte for byte in range(256) if byte == 32 or not chr(byte).isprintable()]
-BYTES = {256 + place: byte for place, byte in enumerate(_UNPRINTED)}
+_BYTES = {256 + place: byte for place, byte in enumerate(_UNPRINTED)}
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Token:
 
 
 @dataclass
-class Line:
+class SampleLine:
     """One column of a sample: its tokens, or else its value."""
 
     name: str
@@ -45,7 +46,7 @@ class Line:
     spaced: bool = True  # False when the tokens bring their own spaces.
 
 
-def decode(manifest: Manifest, rows: pa.Table) -> list[list[Line]]:
+def decode(manifest: Manifest, rows: pa.Table) -> list[list[SampleLine]]:
     columns = {name: manifest.columns[name] for name in rows.column_names if name in manifest.columns}
     spelling = {name: spelling_of(manifest, column) for name, column in columns.items()}
     return [
@@ -61,7 +62,7 @@ def cell_value(cell: pa.Scalar) -> Any:
         return f"({cell.type} that Python cannot hold)"
 
 
-def _sample(row: dict[str, Any], columns: dict[str, Column], spelling: dict[str, str]) -> list[Line]:
+def _sample(row: dict[str, Any], columns: dict[str, Column], spelling: dict[str, str]) -> list[SampleLine]:
     sequences = [n for n, c in columns.items() if c.role in ("ids", "targets") and isinstance(row[n], list)]
     beside = _aligned(row, columns, sequences)
     lines = []
@@ -70,17 +71,20 @@ def _sample(row: dict[str, Any], columns: dict[str, Column], spelling: dict[str,
             ids = next(ids for ids, labels in beside.items() if labels == name)
             learnt, (start, stop) = sum(label != IGNORE for label in row[name]), _span(row, ids, columns[ids])
             if column.vocabulary == columns[ids].vocabulary or learnt != stop - start:
-                lines.append(Line(name, f"{learnt:,} of {max(learnt, stop - start):,} positions carry loss"))
+                lines.append(
+                    SampleLine(name, f"{learnt:,} of {max(learnt, stop - start):,} positions carry loss")
+                )
         elif name in sequences:
             tokens = _tokens(row, name, columns, beside.get(name), spelling[name])
             spaced = spelling[name] == "words" or any(token.tag for token in tokens)
-            lines.append(Line(name, "" if tokens else "(empty)", tokens, spaced))
+            lines.append(SampleLine(name, "" if tokens else "(empty)", tokens, spaced))
         elif name in (FILE, OFFSET) and FILE in row and OFFSET in row:
-            lines += [Line("source", _sources(row[FILE], row[OFFSET]))] * (name == FILE)
+            if name == FILE:
+                lines.append(SampleLine("source", _sources(row[FILE], row[OFFSET])))
         elif name in _ALIGNMENT and beside:
             continue
         elif not any(name == columns[other].length_column for other in sequences):
-            lines.append(Line(name, _plain(row, name, column)))
+            lines.append(SampleLine(name, _plain(row, name, column)))
     return lines
 
 
@@ -92,7 +96,9 @@ def _sources(files: Any, offsets: Any) -> str:
     """A packed block has one for each document."""
     pairs = [*zip(files, offsets, strict=True)] if isinstance(files, list) else [(files, offsets)]
     shown = [source_text(*pair) or "(null)" for pair in pairs[:_SOURCES]]
-    return "; ".join(shown + [f"and {len(pairs) - _SOURCES:,} more"] * (len(pairs) > _SOURCES))
+    if len(pairs) > _SOURCES:
+        shown.append(f"and {len(pairs) - _SOURCES:,} more")
+    return "; ".join(shown)
 
 
 def _aligned(row: dict[str, Any], columns: dict[str, Column], sequences: list[str]) -> dict[str, str]:
@@ -159,7 +165,7 @@ def _tokens(
         )
         kind = "unknown" if unknown else "special" if id_ in special or id_ == IGNORE else "word"
         if kind == "word" and spelling == "bytes":  # A character shows in the piece that ends it.
-            text = utf8.decode(text.translate(BYTES).encode("latin-1", "backslashreplace"))
+            text = utf8.decode(token_bytes(text))
         elif kind == "word" and spelling == "metaspace":
             text = text.replace("▁", " ")
         tokens.append(marked(Token(visible(text, 80), kind, opens=place in opens), place))
@@ -179,6 +185,11 @@ def spelling_of(manifest: Manifest, column: Column) -> str:
     if re.search(r'"type":\s*"ByteLevel"', definition):
         return "bytes"
     return "metaspace" if re.search(r'"(replacement|content)":\s*"(▁|\\u2581)"', definition) else "words"
+
+
+def token_bytes(token: str) -> bytes:
+    """What a token of a byte-level tokenizer stands for."""
+    return token.translate(_BYTES).encode("latin-1", "backslashreplace")
 
 
 def _spelled(column: Column, id_: Any) -> str:
@@ -207,3 +218,45 @@ def _plain(row: dict[str, Any], name: str, column: Column) -> str:
             ", ".join(_name(column, id_) for id_ in (value if isinstance(value, list) else [value])), 400
         )
     return f"{value:.7g}" if column.role == "number" else visible(value, 200)
+
+
+# Decoded samples, as plain text that needs no colour
+
+
+def samples_text(manifest: Manifest, rows: pa.Table, numbers: Sequence[int] = ()) -> str:
+    """Stored rows with their ids as tokens, and a key to the marks that they use."""
+    samples = decode(manifest, rows)
+    blocks = [
+        "\n".join([f"Sample {number}", *aligned([(line.name, _text(line)) for line in sample])])
+        for number, sample in zip(numbers or range(1, len(samples) + 1), samples, strict=True)
+    ]
+    tokens = [token for sample in samples for line in sample for token in line.tokens]
+    unknown = next((token.text for token in tokens if token.kind == "unknown"), None)
+    marks = {
+        f"{unknown} is an unknown word": unknown,
+        "token/TAG is a tag": any(token.tag for token in tokens),
+        "[[tokens]] carry loss": any(token.loss for token in tokens),
+        "|| stands between the documents of a block": any(token.opens for token in tokens),
+    }
+    key = "; ".join(mark for mark, used in marks.items() if used)
+    return "\n\n".join([*blocks, f"Key: {key}."] if key else blocks)
+
+
+def _text(line: SampleLine) -> str:
+    parts, blank = [], Token("")
+    for before, token, after in zip(
+        [blank, *line.tokens], line.tokens, [*line.tokens[1:], blank], strict=False
+    ):
+        many = token.kind in ("padding", "gap")
+        text = f"[{token.text}]" if many else (token.text.strip() or "␣") if line.spaced else token.text
+        text += f"/{token.tag}" if token.tag else ""
+        if token.loss and (token.opens or not before.loss):
+            text = f"[[{text}"
+        if token.loss and (after.opens or not after.loss):
+            text = f"{text}]]"
+        if token.opens:
+            parts.append(" || ")
+        elif line.spaced or many or before.kind in ("padding", "gap"):
+            parts.append(" ")
+        parts.append(text)
+    return "".join(parts).removeprefix(" ") or line.value

@@ -7,13 +7,13 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from sparkprep.dataset.manifest import Manifest, Split
+from sparkprep.analysis.findings import of_pipeline
+from sparkprep.dataset.manifest import Manifest, StoredSplit
 from sparkprep.engine import auditor
 from sparkprep.engine.plan import Plan
 from sparkprep.engine.runner import Runner
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.text.tokenize import Tokenize
-from sparkprep.report.findings.pipeline import of_pipeline
 from tests.tokenizers.support import BERT
 
 PROGRAM = """
@@ -26,8 +26,8 @@ from sparkprep.engine.auditor import Auditor
 from sparkprep.engine.plan import Plan
 from sparkprep.engine.runner import Runner
 from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.reading import Reading
-from sparkprep.formats.text.plain import Lines
+from sparkprep.formats.reading import FileReading
+from sparkprep.formats.text import PlainLines
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.sequences.next_word import NextWord
 from sparkprep.kernels.sequences.shape import Shape
@@ -53,7 +53,7 @@ plan = Plan.of(steps, {"text": Column(pa.string())})
 plan = plan.select([name for name in ("x", "labels") if name in plan.columns])
 auditor, writer, before = Auditor(plan), ShardWriter(Location.of(folder), "part"), resident("VmRSS")
 runner = Runner(plan, auditor)
-for rows in Reading(Lines(), ["text"]).batches([(TextFile.of(folder + "/in.txt"), 0, None)]):
+for rows in FileReading(PlainLines(), ["text"]).batches([(TextFile.of(folder + "/in.txt"), 0, None)]):
     for samples in map(runner.to_arrow, runner.run(rows)):
         fingerprint(samples.columns)
         writer.write(samples)
@@ -83,5 +83,5 @@ def test_a_very_long_text_is_pointed_out(monkeypatch):
     plan = Plan.of([Tokenize(input_col="text", output_col="words")], {"text": Column(pa.string())})
     counts = auditor.Auditor(plan)
     list(Runner(plan, counts).run(pa.record_batch([pa.array(["short", "a longer one"])], ["text"])))
-    [finding] = of_pipeline(Manifest({}, {"train": Split(2, [], "0", counts.ledger, counts.profile)}))
-    assert finding.fact == "1 row was very long, up to 12 characters."
+    [finding] = of_pipeline(Manifest({}, {"train": StoredSplit(2, [], "0", counts.ledger, counts.profile)}))
+    assert finding.message == "1 row was very long, up to 12 characters."

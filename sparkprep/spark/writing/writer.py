@@ -16,10 +16,9 @@ from sparkprep.accounting.ledger import Ledger
 from sparkprep.accounting.outcome import Outcome, Outcomes
 from sparkprep.assets.base import Asset
 from sparkprep.assets.vectors import Vectors
-from sparkprep.dataset.asset_files import asset_path
 from sparkprep.dataset.commit import Output, output_location
-from sparkprep.dataset.manifest import DROPPED, Manifest, Shard, Split
-from sparkprep.dataset.plan_files import plan_file
+from sparkprep.dataset.manifest import DROPPED, Manifest, Shard, StoredSplit, unclassified
+from sparkprep.dataset.pipeline_files import asset_path, plan_file
 from sparkprep.dataset.staging import Staging
 from sparkprep.engine.plan import Plan
 from sparkprep.errors import ParameterError
@@ -196,7 +195,7 @@ class Job:
         outcomes = with_earlier(self._segments, outcomes)
         order = [split for branch in self._segments[-1].checked for split in branch.splits]
         splits = {
-            name: Split(
+            name: StoredSplit(
                 o.rows, [Shard(**shard) for shard in o.shards], f"{o.fingerprint:016x}", o.ledger, o.profile
             )
             for name, o in ({name: outcomes[name] for name in order if name in outcomes} | outcomes).items()
@@ -225,7 +224,7 @@ class Job:
             splits,
             self._plan,
             versions=versions | {name: version(name) for name in ("pyarrow", "numpy")},
-            warnings=list(dict.fromkeys(warnings)),
+            reported=unclassified(dict.fromkeys(warnings)),
             inputs=self._inputs,
             findings=findings,
         )
