@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from sparkprep.columnar.ragged import Ragged
 from sparkprep.kernels.batch import Batch
-from sparkprep.kernels.text.sentences import SplitSentences
+from sparkprep.kernels.text.whole_texts import SplitSentences
 
 BOOKS = Path(__file__).resolve().parents[2] / "shared" / "data" / "books"
 MEGABYTES = 170

@@ -47,7 +47,7 @@ OTHERS = {
         "sparkprep.loader.torch.TorchLoader": "loader.torch",
         "sparkprep.loader.torch.TrainerRows": "loader.trainer",
         "sparkprep.loader.torch.keeps_documents_apart": "loader.trainer",
-        "sparkprep.loader.torch.to_tensors": "collate.tensors",
+        "sparkprep.loader.torch.to_tensors": "collate.model_inputs",
         "sparkprep.loader.keras.KerasBatches": "loader.keras",
     },
     "Serving": {

@@ -15,7 +15,7 @@ _EXPORTS = {
     "assets.vocabulary": ["Vocabulary"],
     "assets.vectors": ["Vectors"],
     "assets.frequencies": ["DocumentFrequencies"],
-    "kernels.similarity.benchmark_items": ["BenchmarkItems"],
+    "kernels.similarity.contamination": ["BenchmarkItems"],
     "formats.vocabulary.files": ["read_vocabulary", "write_vocabulary"],
     "formats.vectors": ["read_vectors"],
     "tokenizers.pretrained": ["PretrainedTokenizer"],

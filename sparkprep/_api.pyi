@@ -20,7 +20,7 @@ from sparkprep.options import setting as setting
 from sparkprep.assets.vocabulary import Vocabulary as Vocabulary
 from sparkprep.assets.vectors import Vectors as Vectors
 from sparkprep.assets.frequencies import DocumentFrequencies as DocumentFrequencies
-from sparkprep.kernels.similarity.benchmark_items import BenchmarkItems as BenchmarkItems
+from sparkprep.kernels.similarity.contamination import BenchmarkItems as BenchmarkItems
 from sparkprep.formats.vocabulary.files import read_vocabulary as read_vocabulary
 from sparkprep.formats.vocabulary.files import write_vocabulary as write_vocabulary
 from sparkprep.formats.vectors import read_vectors as read_vectors

@@ -21,10 +21,15 @@ import pyarrow as pa
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from sparkprep.collate.kept_columns import carried
 from sparkprep.collate.masks import Masks
-from sparkprep.collate.one_hot import check_size, embedded_rows, multi_hot_rows, one_hot_rows
-from sparkprep.collate.vectors import csr_arrays, dense_rows
+from sparkprep.collate.wide_rows import (
+    check_size,
+    csr_arrays,
+    dense_rows,
+    embedded_rows,
+    multi_hot_rows,
+    one_hot_rows,
+)
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, is_list, offsets_of, ranges, to_numpy, whole
 from sparkprep.columnar.sparse import is_vector
 from sparkprep.errors import ParameterError, shorten
@@ -109,7 +114,7 @@ def expand(
                 lengths = rows.lengths if lengths is None else lengths
                 values = _pad(rows, column, int(rows.lengths.max(initial=1)))
             else:
-                values = carried(values, stack=column.width is not None)
+                values = _carried(values, stack=column.width is not None)
         if lengths is not None and values.ndim > 1:
             left = column.pad_side == "left"
             if trim:
@@ -270,3 +275,26 @@ def _origin(name: str, columns: Mapping[str, Column]) -> Column:
         ):
             return column
     return columns.get(name, Column(pa.null()))
+
+
+def _carried(array: pa.Array, stack: bool) -> NDArray[Any]:
+    """A kept column, with every value exact. With `stack`, lists of numbers of one length become a matrix."""
+    type_ = array.type
+    if pa.types.is_dictionary(type_):
+        return _carried(array.dictionary_decode(), stack)
+    if pa.types.is_struct(type_):
+        fields = {f.name: _carried(values, True) for f, values in zip(type_, array.flatten(), strict=True)}
+        records = np.empty(len(array), [(name, v.dtype, v.shape[1:]) for name, v in fields.items()])
+        for name, values in fields.items():
+            records[name] = values
+        return records
+    if is_list(type_) and not array.null_count and (stack or pa.types.is_fixed_size_list(type_)):
+        rows = Ragged.of(array)
+        width = int(rows.lengths.max(initial=0))
+        if len(rows.values) == len(rows) * width:
+            values = _carried(rows.values, True)
+            return values.reshape(len(rows), width, *values.shape[1:])
+    # numpy has no null integer, and floats would round an id above 2^53.
+    if pa.types.is_nested(type_) or (array.null_count and pa.types.is_integer(type_)):
+        return np.fromiter(array.to_pylist(), object, len(array))
+    return np.require(to_numpy(array), requirements="W")

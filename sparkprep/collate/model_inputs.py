@@ -1,4 +1,4 @@
-"""Stored rows under the names that Hugging Face models take: as a padded batch, or as unpadded examples.
+"""Stored rows under the names that Hugging Face models take: as a padded batch, tensors or unpadded examples.
 
 >>> shape = {"width": 3, "length_column": "length"}
 >>> columns = {
@@ -21,7 +21,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sparkprep.collate.arrays import Arrays, mask_name, to_arrays
-from sparkprep.columnar.ragged import Bools, Ragged, from_numpy, is_list, offsets_of
+from sparkprep.columnar.ragged import (
+    Bools,
+    Ints,
+    Ragged,
+    from_numpy,
+    is_list,
+    offsets_of,
+    ranges,
+    to_numpy,
+    whole,
+)
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.column import IGNORE, Column
 
@@ -114,3 +124,58 @@ def _with_last_target(ids: NDArray[Any], targets: NDArray[Any], mask: Bools) -> 
     mask = read | (labels != IGNORE)
     ids = np.where(read, np.hstack([ids, blank]), labels)
     return {"input_ids": _unpadded(ids, mask), "labels": _unpadded(labels, mask)}
+
+
+_SIDES = ("chosen_ids", "rejected_ids")
+
+
+def holds_pairs(columns: Mapping[str, Column]) -> bool:
+    return {*_SIDES, "prompt_length"} <= columns.keys()
+
+
+def pair_examples(rows: pa.Table, columns: Mapping[str, Column], prompt_apart: bool) -> pa.Table:
+    """Preference pairs in TRL's two forms: whole or, with `prompt_apart`, the prompt and each reply alone.
+
+    Kept columns follow.
+
+    >>> ids = Column(pa.list_(pa.int32()), "ids")
+    >>> columns = {"chosen_ids": ids, "rejected_ids": ids, "prompt_length": Column(pa.int32(), "length")}
+    >>> rows = pa.table({"chosen_ids": [[1, 2, 3]], "rejected_ids": [[1, 2, 4, 5]], "prompt_length": [2]})
+    >>> pair_examples(rows, columns, prompt_apart=True).to_pylist()
+    [{'prompt_ids': [1, 2], 'chosen_ids': [3], 'rejected_ids': [4, 5], 'length': 4}]
+    """
+    sides = {name: Ragged.of(rows[name]) for name in _SIDES}
+    prompt = to_numpy(whole(rows["prompt_length"]))
+    found = {"prompt_ids": _part(sides["chosen_ids"], 0, prompt)} if prompt_apart else {}
+    found |= {name: _part(ids, prompt if prompt_apart else 0, ids.lengths) for name, ids in sides.items()}
+    found["length"] = from_numpy(np.maximum(*(ids.lengths for ids in sides.values())).astype(np.int32))
+    return pa.table(found | {name: rows[name] for name, c in columns.items() if c.role == "other"} | found)
+
+
+def _part(rows: Ragged, start: Ints | int, stop: Ints) -> pa.Array:
+    places = ranges(rows.offsets[:-1] + start, stop - start)
+    return Ragged(rows.values.take(from_numpy(places)), offsets_of(stop - start)).to_arrow()
+
+
+Tensors = dict[str, Any]
+
+
+def to_tensors(arrays: Mapping[str, NDArray[Any]]) -> Tensors:
+    """Convert a batch of numpy arrays to PyTorch tensors.
+
+    Integers become int64, which PyTorch's losses need. Values that a tensor cannot hold, such as text, become
+    lists.
+    """
+    return {name: _tensor(name, array) for name, array in arrays.items()}
+
+
+def _tensor(name: str, array: NDArray[Any]) -> Any:
+    import torch
+
+    if array.dtype.names is not None:
+        return to_tensors({field: array[field].copy() for field in array.dtype.names})
+    if array.dtype.kind not in "biuf" or not array.ndim:
+        return array.tolist()
+    if array.dtype.kind in "iu" and array.dtype.itemsize < 8 and name not in FLASH_INPUTS:
+        array = array.astype(np.int64)
+    return torch.from_numpy(array)

@@ -10,8 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparkprep.tokenizers.encoder import Library
-from sparkprep.tokenizers.pretrained import PretrainedTokenizer
-from sparkprep.tokenizers.special_tokens import Frame
+from sparkprep.tokenizers.pretrained import Frame, PretrainedTokenizer
 
 # Older models name their special tokens only in their Python class, so these are the usual names.
 _USUAL = {

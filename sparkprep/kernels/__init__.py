@@ -1,1 +1,1 @@
-"""Pure functions over Arrow arrays, one operation a file. No Spark and no I/O."""
+"""Pure functions over Arrow arrays, one subject a file. No Spark and no I/O."""

@@ -15,7 +15,7 @@ from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, is_list, to_nump
 from sparkprep.kernels.base import Kernel, Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.labels.reading import Reading
+from sparkprep.kernels.labels import Reading
 
 MAX_WORDS = 50_000_000
 MAX_LABELS = 1_000_000

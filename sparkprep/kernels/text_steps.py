@@ -3,21 +3,36 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparkprep.columnar.characters import check_utf8
-from sparkprep.columnar.nested_text import edited, has_text, whole_text
-from sparkprep.columnar.ragged import Ints, is_string, string_bytes
+from sparkprep.columnar.nested_text import Edit, edited, has_text, whole_text
+from sparkprep.columnar.ragged import Ints, is_list, is_string, string_bytes, strings_from, validity
+from sparkprep.errors import SparkPrepError
 from sparkprep.kernels.base import ANYTHING, Kernel, Kind, Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
 from sparkprep.options import setting
 
 ANY_TEXT = Kind("text, or lists or structs of it", has_text)
+_CONTENT = Kind(
+    "text, words or ids", lambda type_: is_string(type_) or is_list(type_) or pa.types.is_integer(type_)
+)
+
+
+def expect_content(step: Kernel, columns: Schema) -> None:
+    """Check the inputs of a step that compares rows. The first must be text, words or ids; others may be anything."""
+    if not step.inputs:
+        step.refuse("inputCols is empty. Name the columns that hold the text.")
+    for place, name in enumerate(step.inputs):
+        step.expect(columns, name, ANYTHING if place else _CONTENT)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,3 +96,59 @@ class TextEditor(_OnText):
     def edit(self, texts: pa.Array, notes: Counter[str]) -> pa.Array:
         """As many strings, with a null for each null. Count what was done in `notes`, for the ledger."""
         raise NotImplementedError
+
+
+def matches(texts: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(texts, pattern).fill_null(False)
+
+
+def count_true(flags: pa.Array) -> int:
+    """`true_count` crashes pyarrow 15 on the result of a comparison."""
+    return int(pc.sum(flags, min_count=0).as_py())
+
+
+def where(texts: pa.Array, chosen: pa.Array, edit: Edit) -> pa.Array:
+    if not (count := count_true(chosen)):
+        return texts
+    if count == len(texts):
+        return edit(texts)
+    return pc.replace_with_mask(texts, chosen, edit(texts.filter(chosen)))
+
+
+def on_rows(texts: pa.Array, pattern: str, edit: Edit) -> pa.Array:
+    return where(texts, matches(texts, pattern), edit)
+
+
+def on_lines(texts: pa.Array, pattern: str, edit: Edit) -> pa.Array:
+    """Edit only the lines that match a fast pattern. Each comes with the line breaks that follow it.
+
+    >>> on_lines(pa.array(["a\\nb 1\\nc", "d", None]), r"\\d", pc.utf8_upper).to_pylist()
+    ['a\\nB 1\\nc', 'd', None]
+    """
+
+    def by_line(rows: pa.Array) -> pa.Array:
+        data, offsets = string_bytes(rows)
+        breaks = data == ord("\n")
+        starts = np.zeros(len(data) + 1, bool)
+        np.greater(breaks[:-1], breaks[1:], out=starts[1:-1])
+        starts[offsets] = True
+        bounds = np.flatnonzero(starts)
+        data, new_bounds = string_bytes(on_rows(strings_from(data, bounds), pattern, edit))
+        return strings_from(data, new_bounds[np.searchsorted(bounds, offsets)], validity(rows))
+
+    return on_rows(texts, pattern, by_line)
+
+
+def each(function: Callable[[str], str]) -> Edit:
+    """An edit that calls a Python function on each text. It is slow, so narrow the texts down first."""
+    return lambda texts: pa.array(map(function, texts.to_pylist()), pa.string(), size=len(texts))
+
+
+def library(name: str, stage: str) -> Any:
+    """A library that is imported only when a row needs it."""
+    try:
+        return import_module(name)
+    except ImportError as error:
+        raise SparkPrepError(
+            f"{stage} needs the {name} package wherever it runs, on every executor too: pip install {name}"
+        ) from error

@@ -17,8 +17,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkprep.collate.model_inputs import examples
-from sparkprep.collate.preference_pairs import holds_pairs, pair_examples
+from sparkprep.collate.model_inputs import examples, holds_pairs, pair_examples
 from sparkprep.dataset.shards import nullable
 from sparkprep.errors import DatasetError, ParameterError
 from sparkprep.loader.windows import Source

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sparkprep.collate.tensors import Tensors, to_tensors
+from sparkprep.collate.model_inputs import Tensors, to_tensors
 from sparkprep.errors import ParameterError
 from sparkprep.loader.batches import Batches
 from sparkprep.loader.dataset import Dataset

@@ -13,8 +13,7 @@ import torch
 
 from sparkprep.collate.arrays import Attention
 from sparkprep.collate.masks import masks_for
-from sparkprep.collate.model_inputs import input_column, is_packed, model_inputs
-from sparkprep.collate.tensors import Tensors, to_tensors
+from sparkprep.collate.model_inputs import Tensors, input_column, is_packed, model_inputs, to_tensors
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.column import Column
 from sparkprep.loader.dataset import Dataset

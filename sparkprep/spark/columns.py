@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyspark.sql.pandas.types import to_arrow_type
 from pyspark.sql.types import StructField, StructType
 
-from sparkprep.assets.registry import AssetRegistry
+from sparkprep.assets.base import AssetRegistry
 from sparkprep.columnar.sparse import is_vector
 from sparkprep.dataset.shards import nullable
 from sparkprep.kernels.column import Column

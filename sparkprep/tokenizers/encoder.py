@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from importlib import import_module
 from typing import Any
@@ -13,10 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkprep.columnar.ragged import Ints, Ragged, cuts, from_numpy, offsets_of, string_bytes
+from sparkprep.columnar.ragged import Ints, Ragged, cuts, from_numpy, offsets_of, string_bytes, strings_from
 from sparkprep.errors import ParameterError
-from sparkprep.tokenizers import long_texts
-from sparkprep.tokenizers.word_cache import WordCache, ends_at_words
 
 _SEPARATOR = "\x00\x1d\x01"  # ASCII, so that Python hands over ASCII text without a copy.
 _CHUNK_BYTES = 1 << 14
@@ -101,12 +100,12 @@ class Encoder:
     def __call__(self, texts: pa.Array) -> Ragged:
         """A null text gives an empty row."""
         texts = (texts.fill_null("") if texts.null_count else texts).cast(pa.string())
-        if texts.nbytes <= long_texts.PART_BYTES:
+        if texts.nbytes <= PART_BYTES:
             ids, offsets = self._short(texts)
             return Ragged(from_numpy(ids), offsets)
         # One row may hold many texts, as a list of words does, so short ones too go in a few at a time.
-        sizes, budget = np.diff(string_bytes(texts)[1]), 2 * long_texts.PART_BYTES
-        long = sizes > long_texts.PART_BYTES
+        sizes, budget = np.diff(string_bytes(texts)[1]), 2 * PART_BYTES
+        long = sizes > PART_BYTES
         parts = [
             self._long(texts[start].as_py()) if long[start] else self._short(texts[start:stop])
             for start, stop in cuts(offsets_of(sizes + long * budget), budget)
@@ -120,7 +119,7 @@ class Encoder:
         return isinstance(model.get("vocab"), list)  # Older files name no type.
 
     def _long(self, text: str) -> tuple[Ints, Ints]:
-        ids = long_texts.encode_in_parts(text, lambda part: self._short(pa.array([part]))[0], self.is_unigram)
+        ids = encode_in_parts(text, lambda part: self._short(pa.array([part]))[0], self.is_unigram)
         return ids, np.array([0, len(ids)])
 
     def _short(self, texts: pa.Array) -> tuple[Ints, Ints]:
@@ -158,3 +157,152 @@ class Encoder:
         if len(ends) != len(texts):  # A text spells the separator.
             return None
         return ids[~is_end], np.append(0, ends - np.arange(len(ends)))
+
+
+PART_BYTES = 1 << 19
+OVERLAP = 1024  # Characters.
+_SHIFTS = 160  # More than a token's length: in a run of one character, only one start in so many is in step.
+
+Encode = Callable[[str], Ints]
+
+
+def encode_in_parts(text: str, encode: Encode, whole_words: bool) -> Ints:
+    """The same as `encode(text)`, in parts: `tokenizers` 0.2x takes up to 500 bytes of memory for each byte.
+
+    Neighbouring parts overlap, and the overlap is also encoded alone. Its ids show where the parts' ids meet:
+
+        left     … the quick brown fo
+        overlap        ick brown fo            Both parts agree with it on `brown`, so they are joined there.
+        right          ick brown fox jumps …
+
+    BPE and WordPiece go on alike from a token that two encodings share. Unigram picks the best pieces for a whole
+    word, so its overlap must start at whitespace. Where the ids do not agree, the left part grows instead.
+    """
+    start, stop, given = 0, _part_end(text, 0), 0  # `given` of this part's ids are the last part's to give.
+    ids, done = encode(text[:stop]), []
+    while stop < len(text):
+        further = _part_end(text, stop)
+        if seam := _seam(text, start, stop, ids[given:], encode, whole_words):
+            begin, overlap, shared = seam
+            right = encode(text[begin:further])
+            agreed = _common(overlap, right)
+            if whole_words or 2 * (shared + agreed - len(overlap)) >= len(overlap):
+                done.append(ids[given : len(ids) - shared])
+                start, stop, ids, given = begin, further, right, len(overlap) - shared
+                continue
+        stop = min(len(text), max(further, stop + (stop - start) // 2))
+        ids = encode(text[start:stop])
+    return np.concatenate([*done, ids[given:]])
+
+
+def _part_end(text: str, start: int) -> int:
+    """Parts are measured as a normalizer may leave them: NFKC spells one Arabic sign in 33 bytes."""
+    size = PART_BYTES
+    while size > 1:
+        part = text[start : start + size]
+        if max(len(part.encode()), len(unicodedata.normalize("NFKC", part).encode())) <= PART_BYTES:
+            break
+        size //= 2
+    return min(len(text), start + size)
+
+
+def _seam(
+    text: str, start: int, stop: int, left: Ints, encode: Encode, whole_words: bool
+) -> tuple[int, Ints, int] | None:
+    """Where an overlap begins, its ids, and how many of them end the left part too."""
+    for begin in _word_starts(text, start, stop) if whole_words else _near(start, stop):
+        overlap = encode(text[begin:stop])
+        shared = _common(overlap[::-1], left[::-1])
+        if len(overlap) - shared <= (0 if whole_words else len(overlap) // 4) and (
+            shared or text[begin:stop].isspace()
+        ):
+            return begin, overlap, shared
+    return None
+
+
+def _near(start: int, stop: int) -> range:
+    return range(stop - OVERLAP, max(start, stop - OVERLAP - _SHIFTS), -1)
+
+
+def _word_starts(text: str, start: int, stop: int) -> Iterator[int]:
+    """A tokenizer may add the space before a text's first word itself, so both sides of it are tried."""
+    for space in " \n\t\u3000":
+        if (place := text.rfind(space, start + 1, stop - OVERLAP // 16)) >= 0:
+            yield from (place, place + 1)
+
+
+def _common(first: Ints, second: Ints) -> int:
+    """The length of the start that they share."""
+    size = min(len(first), len(second))
+    return int(np.append(first[:size] != second[:size], True).argmax())
+
+
+MAX_WORDS = 1 << 17
+_MAX_WORD_BYTES = 32  # A longer one is unlikely to come again.
+_COLUMNS = ["word", "ids"]  # A word's ids are held as bytes, which Arrow copies fastest.
+
+# For each chain of pre-tokenizers, the normalizers that may come before it.
+_SAFE = {
+    ("ByteLevel",): (None, "NFC"),
+    ("Digits", "ByteLevel"): (None, "NFC"),
+    ("BertPreTokenizer",): (None, "BertNormalizer"),
+}
+
+
+def ends_at_words(definition: Mapping[str, Any], added: Iterable[Any]) -> bool:
+    """Whether a text's ids are those of its `words`, one after another. `added` are the added tokens."""
+    splitter = definition.get("pre_tokenizer") or {}
+    chain = splitter.get("pretokenizers", [splitter])
+    normalizers = _SAFE.get(tuple(each.get("type") for each in chain), ())
+    return (
+        (definition.get("normalizer") or {}).get("type") in normalizers
+        and all(each.get("use_regex", True) for each in chain)
+        and not any(token.rstrip or " " in token.content for token in added)
+    )
+
+
+def words(texts: pa.Array) -> Ragged:
+    """Texts cut before each space that follows something other than whitespace. No byte is lost.
+
+    >>> words(pa.array(["a b  c\\n d", "", " e "])).to_arrow().to_pylist()
+    [['a', ' b', '  c\\n d'], [], [' e', ' ']]
+    """
+    data, offsets = string_bytes(texts)
+    cut = np.zeros(len(data) + 1, bool)
+    np.logical_and(data[1:] == 32, data[:-1] > 32, out=cut[1:-1])
+    if data.max(initial=0) > 127:  # Whitespace beyond ASCII has two bytes from C2, or three from E1 to E3.
+        cut[2:-1] &= data[:-2] != 0xC2
+        cut[3:-1] &= data[:-3] - 0xE1 > 2
+    cut[offsets] = True
+    edges = np.flatnonzero(cut)
+    return Ragged(strings_from(data, edges), np.searchsorted(edges, offsets))
+
+
+class WordCache:
+    """Tokenize each distinct word once. Text repeats its words, and `tokenizers` 0.2x pays for every one.
+
+    That gives the same ids only if no token, and no rule of the tokenizer, reaches past the end of a word.
+    `ends_at_words` says so for the kinds that are known to be safe.
+
+    Stands in for `encode`, which gives ids end to end and each text's offset in them. Threads may share one.
+    """
+
+    def __init__(self, encode: Callable[[pa.Array], tuple[Ints, Ints]]) -> None:
+        self._encode = encode
+        self._known = pa.record_batch([pa.array([], pa.string()), pa.array([], pa.large_binary())], _COLUMNS)
+
+    def __call__(self, texts: pa.Array) -> tuple[Ints, Ints]:
+        rows, known = words(texts), self._known
+        # Hashing the known words again costs less than looking the others up in a dict.
+        coded = pa.concat_arrays([known["word"], rows.values]).dictionary_encode()
+        new = coded.dictionary[len(known) :]
+        ids, ends = self._encode(new)
+        spelled = pa.Array.from_buffers(
+            pa.large_binary(), len(new), [None, *map(pa.py_buffer, (4 * ends, ids))]
+        )
+        every = pa.record_batch([coded.dictionary, pa.concat_arrays([known["ids"], spelled])], _COLUMNS)
+        short = every.filter(pc.less_equal(pc.binary_length(every["word"]), _MAX_WORD_BYTES))
+        # Common words come early, so the first ones stay.
+        self._known = short if len(short) <= MAX_WORDS else short[: MAX_WORDS // 2]
+        data, offsets = string_bytes(every["ids"].take(coded.indices[len(known) :]))
+        return data.view(np.int32), offsets[rows.offsets] // 4

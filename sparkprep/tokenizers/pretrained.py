@@ -1,8 +1,10 @@
-"""A pretrained subword tokenizer, as data."""
+"""A pretrained subword tokenizer as data, and how it encodes texts, lists of words and pairs of texts."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from typing import Any
@@ -12,11 +14,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.assets.vocabulary import Vocabulary, whole_ids
-from sparkprep.columnar.ragged import Bools, Ints, Ragged, to_numpy
-from sparkprep.errors import ParameterError
+from sparkprep.columnar.characters import check_utf8
+from sparkprep.columnar.ragged import (
+    Bools,
+    Ints,
+    Ragged,
+    from_numpy,
+    offsets_of,
+    ranges,
+    string_bytes,
+    to_numpy,
+    validity,
+)
+from sparkprep.errors import ParameterError, RowError, RowTooLarge
 from sparkprep.tokenizers.chat_template import ChatTemplate
 from sparkprep.tokenizers.encoder import Encoder
-from sparkprep.tokenizers.special_tokens import Frame
 
 
 class PretrainedTokenizer(Vocabulary):
@@ -151,3 +163,95 @@ class PretrainedTokenizer(Vocabulary):
     def _role(self, role: str) -> Any:
         token = self.facts["roles"].get(role)
         return None if token is None else self[token]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The special tokens before, between and after the texts of a sample, and everyone's type ids.
+
+    BERT's pair is `Frame(ids=[[101], [102], [102]], types=[[0], [0], [1]], text_types=[0, 1])`.
+    """
+
+    ids: Sequence[Sequence[int]]
+    types: Sequence[Sequence[int]]
+    text_types: Sequence[int]
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.ids))
+
+    def type_ids(self, sizes: Sequence[Ints]) -> Ragged:
+        """
+        >>> Frame([[101], [102]], [[0], [1]], [0]).type_ids([np.array([2])]).to_arrow().to_pylist()
+        [[0, 0, 0, 1]]
+        """
+        ones = np.ones_like(sizes[0])
+        runs = [(type_, ones) for type_ in self.types[0]]
+        for text_type, size, after in zip(self.text_types, sizes, self.types[1:], strict=True):
+            runs += [(text_type, size), *((type_, ones) for type_ in after)]
+        counts = np.stack([count for _, count in runs], axis=1)
+        values = np.tile(np.array([type_ for type_, _ in runs], np.int32), len(ones))
+        return Ragged(from_numpy(np.repeat(values, counts.reshape(-1))), offsets_of(counts.sum(axis=1)))
+
+
+MAX_TEXT_BYTES = 16 << 20
+TOO_BIG = "the text is over 16 MiB, too much to tokenize at once. Split it into shorter rows."
+BYTES_PER_BYTE = 16  # For `row_bytes`: about a megabyte of text at a time.
+
+
+def check_text(texts: pa.Array) -> None:
+    data, offsets = string_bytes(texts)
+    if len(data) > MAX_TEXT_BYTES and (long := np.diff(offsets) > MAX_TEXT_BYTES).any():
+        raise RowTooLarge(TOO_BIG, int(long.argmax()))
+    check_utf8(texts)
+
+
+def encode_texts(tokenizer: PretrainedTokenizer, texts: pa.Array, literal: bool) -> Ragged:
+    check_text(texts)
+    rows = tokenizer.encode(texts, literal)
+    return Ragged(rows.values, rows.offsets, validity(texts))
+
+
+def encode_words(tokenizer: PretrainedTokenizer, words: Ragged, literal: bool) -> tuple[Ragged, Ints]:
+    """Each row's pieces, and how many each word gave. A word that comes again is encoded once."""
+    try:
+        check_text(words.values)
+    except RowError as error:
+        raise type(error)(str(error), words.row_of(error.row)) from None
+    seen = words.values.cast(pa.string()).dictionary_encode()
+    distinct, which = seen.dictionary, to_numpy(seen.indices)
+    if prefix := tokenizer.word_prefix:
+        whole = pa.array(["", *(() if literal else tokenizer.special_tokens)])
+        ready = pc.or_(pc.starts_with(distinct, prefix), pc.is_in(distinct, whole))
+        distinct = pc.if_else(ready, distinct, pc.binary_join_element_wise(prefix, distinct, ""))
+    pieces = tokenizer.encode(distinct, literal)
+    counts = pieces.lengths[which]
+    ids = to_numpy(pieces.values)[ranges(pieces.offsets[which], counts)]
+    return Ragged(from_numpy(ids), offsets_of(counts)[words.offsets], words.valid), counts
+
+
+def longest_first(first: Ints, second: Ints, room: int) -> tuple[Ints, Ints]:
+    """How much of each side of a pair to keep. The longer side is cut first, and keeps the odd place.
+
+    >>> longest_first(np.array([2, 9, 9]), np.array([9, 9, 8]), 5)
+    (array([2, 2, 3]), array([3, 3, 2]))
+    """
+    shorter = np.minimum(np.minimum(first, second), room // 2)
+    longer = np.minimum(np.maximum(first, second), room - shorter)
+    return np.where(first > second, longer, shorter), np.where(first > second, shorter, longer)
+
+
+def join_pair(sides: Sequence[Ragged], sizes: Sequence[Ints], between: Sequence[int], tail: bool) -> Ragged:
+    """The first or, with `tail`, the last `sizes` ids of both sides, with `between` between them."""
+    valid = sides[0].valid
+    present = np.ones(len(sides[0]), bool) if valid is None else valid
+    source = np.concatenate([*(to_numpy(side.values) for side in sides), np.array(between, np.int32)])
+    first, second = (
+        side.offsets[:-1] + (side.lengths - size) * tail for side, size in zip(sides, sizes, strict=True)
+    )
+    starts = np.stack(
+        [first, np.full_like(first, len(source) - len(between)), second + len(sides[0].values)], 1
+    )
+    counts = np.stack([sizes[0], np.full_like(first, len(between)), sizes[1]], 1) * present[:, None]
+    ids = source[ranges(starts.reshape(-1), counts.reshape(-1))]
+    return Ragged(from_numpy(ids), offsets_of(counts.sum(axis=1)), valid)

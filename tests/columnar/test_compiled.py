@@ -18,8 +18,8 @@ from sparkprep.columnar.counter import Counter
 from sparkprep.columnar.hashing import hash_rows
 from sparkprep.columnar.lookup import Lookup
 from sparkprep.columnar.ragged import whole
-from sparkprep.kernels.sequences.shape import Shape
-from sparkprep.kernels.skipgram.skip_grams import SkipGrams
+from sparkprep.kernels.shaping import Shape
+from sparkprep.kernels.skip_grams import SkipGrams
 from sparkprep.kernels.text.tokenize import split
 from sparkprep.spark.session.shipping import EXECUTOR_PACKAGES, write_bundle
 from tests.kernels.support import layouts, run

@@ -8,12 +8,11 @@ from sparkprep.accounting import token_tracking
 from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.columnar import hashing, spans
 from sparkprep.columnar.counter import Counter
+from sparkprep.kernels import windows
 from sparkprep.kernels.batch import Batch
-from sparkprep.kernels.sequences import windows
-from sparkprep.kernels.sequences.next_word import NextWord
-from sparkprep.kernels.sequences.shape import Shape
-from sparkprep.kernels.text.index import Index
+from sparkprep.kernels.shaping import NextWord, Shape
 from sparkprep.kernels.text.tokenize import Tokenize, split
+from sparkprep.kernels.text.words import Index
 from tests.tokenizers.support import run
 
 BITS = [*" \n.,aBé猫。İ\u0301\u3000\u200d😀", "word", "x" * 40, " " * 40]

@@ -14,21 +14,16 @@ from sparkprep.accounting.ledger import count
 from sparkprep.accounting.profile import Profile
 from sparkprep.engine import runner
 from sparkprep.engine.auditor import Auditor
-from sparkprep.kernels.curation.length_ratio import LengthRatio
-from sparkprep.kernels.labels.classes import IndexLabels
-from sparkprep.kernels.samples.labeled_sentence import LabeledSentence
-from sparkprep.kernels.samples.one_hot import OneHot
-from sparkprep.kernels.samples.sample import ToSample
-from sparkprep.kernels.sequences.next_word import NextWord
-from sparkprep.kernels.sequences.shape import Shape
-from sparkprep.kernels.skipgram import skip_grams
-from sparkprep.kernels.skipgram.negatives import Negatives
-from sparkprep.kernels.skipgram.skip_grams import SkipGrams
-from sparkprep.kernels.skipgram.subsample import Subsample
-from sparkprep.kernels.text.index import Index
-from sparkprep.kernels.text.normalize import Normalize
-from sparkprep.kernels.text.sentences import SplitSentences
+from sparkprep.kernels import skip_grams
+from sparkprep.kernels.curation.filters import LengthRatio
+from sparkprep.kernels.labels import IndexLabels
+from sparkprep.kernels.samples import LabeledSentence, OneHot, ToSample
+from sparkprep.kernels.shaping import NextWord, Shape
+from sparkprep.kernels.skip_grams import SkipGrams
 from sparkprep.kernels.text.tokenize import Tokenize
+from sparkprep.kernels.text.whole_texts import SplitSentences
+from sparkprep.kernels.text.words import Index, Normalize
+from sparkprep.kernels.word_sampling import Negatives, Subsample
 from tests.kernels.sequences.test_shape import parts
 from tests.kernels.skipgram.test_skip_grams import pairs
 from tests.kernels.support import lists_of, plan_of, run

@@ -29,9 +29,9 @@ from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.reading import Reading
 from sparkprep.formats.text.plain import Lines
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.sequences.next_word import NextWord
-from sparkprep.kernels.sequences.shape import Shape
-from sparkprep.kernels.text.index import Index
+from sparkprep.kernels.shaping import NextWord
+from sparkprep.kernels.shaping import Shape
+from sparkprep.kernels.text.words import Index
 from sparkprep.kernels.text.subword import Subword
 from sparkprep.kernels.text.tokenize import Tokenize
 from sparkprep.storage import Location

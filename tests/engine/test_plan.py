@@ -7,14 +7,13 @@ from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.cleaning.clean import Clean
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.labels.classes import IndexLabels
-from sparkprep.kernels.labels.numbers import ParseNumber
-from sparkprep.kernels.samples.sample import ToSample
-from sparkprep.kernels.sequences.shape import Shape
-from sparkprep.kernels.skipgram.skip_grams import SkipGrams
-from sparkprep.kernels.text.index import Index
-from sparkprep.kernels.text.join import Join
+from sparkprep.kernels.labels import IndexLabels, ParseNumber
+from sparkprep.kernels.samples import ToSample
+from sparkprep.kernels.shaping import Shape
+from sparkprep.kernels.skip_grams import SkipGrams
 from sparkprep.kernels.text.tokenize import Tokenize
+from sparkprep.kernels.text.whole_texts import Join
+from sparkprep.kernels.text.words import Index
 
 VOCABULARY = Vocabulary(["a"], special_tokens=["<PAD>", "<UNK>"])
 TOKENIZE = Tokenize(input_col="text", output_col="words")

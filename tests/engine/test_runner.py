@@ -14,17 +14,15 @@ from sparkprep.engine import runner as runner_module
 from sparkprep.engine.auditor import Auditor
 from sparkprep.engine.runner import BATCH_BYTES, Runner
 from sparkprep.errors import InputError
+from sparkprep.kernels import samples
 from sparkprep.kernels.batch import Batch
-from sparkprep.kernels.samples import dense
-from sparkprep.kernels.samples.one_hot import OneHot
-from sparkprep.kernels.sequences.next_word import NextWord
-from sparkprep.kernels.sequences.shape import Shape
-from sparkprep.kernels.skipgram.negatives import Negatives
-from sparkprep.kernels.skipgram.skip_grams import SkipGrams
-from sparkprep.kernels.skipgram.subsample import Subsample
-from sparkprep.kernels.text.index import Index
-from sparkprep.kernels.text.sentences import SplitSentences
+from sparkprep.kernels.samples import OneHot
+from sparkprep.kernels.shaping import NextWord, Shape
+from sparkprep.kernels.skip_grams import SkipGrams
 from sparkprep.kernels.text.tokenize import Tokenize
+from sparkprep.kernels.text.whole_texts import SplitSentences
+from sparkprep.kernels.text.words import Index
+from sparkprep.kernels.word_sampling import Negatives, Subsample
 from tests.kernels.support import lists_of, plan_of, run
 
 VOCABULARY = Vocabulary([*"abc", "End."], counts=[50, 20, 9, 5], special_tokens=["<PAD>", "<UNK>"])
@@ -211,7 +209,7 @@ def test_a_row_of_ten_million_words_is_counted_in_bounded_memory(text8):
 
 
 def test_a_lenient_runner_counts_each_row_past_a_limit_and_keeps_its_neighbours(monkeypatch):
-    monkeypatch.setattr(dense, "MAX_ROW_BYTES", 24)
+    monkeypatch.setattr(samples, "MAX_ROW_BYTES", 24)
     rows = [[0] * 4, [1], [0] * 5, [1] * 6, [0, 1], [1] * 4]
     table = pa.table({"ids": rows})
     plan = plan_of([OneHot(input_col="ids", output_col="hot", size=2)], table)

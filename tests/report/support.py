@@ -10,10 +10,10 @@ from sparkprep.dataset.manifest import Manifest, Split
 from sparkprep.engine.auditor import Auditor
 from sparkprep.engine.plan import Plan
 from sparkprep.engine.runner import Runner
-from sparkprep.kernels.labels.classes import IndexLabels
-from sparkprep.kernels.sequences.shape import Shape
-from sparkprep.kernels.text.index import Index
+from sparkprep.kernels.labels import IndexLabels
+from sparkprep.kernels.shaping import Shape
 from sparkprep.kernels.text.tokenize import Tokenize
+from sparkprep.kernels.text.words import Index
 
 HOSTILE = "<script>document.title='ran'</script><img/src=x.png>\"'`&amp;{{7*7}}\x1b[2J\x07\x9b\u202e"
 CONTROLS = set("\x1b\x07\x9b\u202e")

@@ -4,7 +4,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from sparkprep.tokenizers import long_texts
+from sparkprep.tokenizers import encoder
 from sparkprep.tokenizers.encoder import Encoder, Library
 from tests.tokenizers.support import BERT, GPT2, T5, ours
 
@@ -48,7 +48,7 @@ def definition(name):
     ["llama", "threes", *(pytest.param(name, marks=pytest.mark.slow) for name in (BERT, GPT2, T5))],
 )
 def test_parts_give_the_ids_of_the_whole_text(name, monkeypatch):
-    monkeypatch.setattr(long_texts, "PART_BYTES", 4096)
+    monkeypatch.setattr(encoder, "PART_BYTES", 4096)
     rows = ["short", *texts(name), "", "." * 20_001, "1" * 20_002, PROSE, "last"]
     ids, offsets = Library(saved := definition(name)).encode(rows)
     found = Encoder(saved)(pa.array(rows))
@@ -58,7 +58,7 @@ def test_parts_give_the_ids_of_the_whole_text(name, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [BERT, GPT2, T5])
 def test_the_library_is_given_only_parts(name, monkeypatch):
-    monkeypatch.setattr(long_texts, "PART_BYTES", 4096)
+    monkeypatch.setattr(encoder, "PART_BYTES", 4096)
     sizes, encode = [], Library.encode
     monkeypatch.setattr(
         Library, "encode", lambda self, texts: sizes.extend(map(len, texts)) or encode(self, texts)

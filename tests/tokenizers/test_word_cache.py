@@ -6,9 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from sparkprep.tokenizers import word_cache
-from sparkprep.tokenizers.encoder import Library
-from sparkprep.tokenizers.word_cache import WordCache, ends_at_words, words
+from sparkprep.tokenizers import encoder
+from sparkprep.tokenizers.encoder import Library, WordCache, ends_at_words, words
 from tests.tokenizers.support import BERT, GPT2, SMOL, T5, ours
 
 pytest.importorskip("tokenizers")
@@ -55,7 +54,7 @@ def test_cached_words_give_the_librarys_ids(model, changes, monkeypatch):
         definition["added_tokens"][0]["lstrip"] = changes["lstrip"]
     library = Library(json.dumps(definition))
     assert ends_at_words(definition, library.added_tokens.values())
-    monkeypatch.setattr(word_cache, "MAX_WORDS", 2000)
+    monkeypatch.setattr(encoder, "MAX_WORDS", 2000)
     cache = WordCache(lambda texts: library.encode(texts.to_pylist()))
     for texts in [[""], ["a b"], ["a b"], *(ODD[start : start + 500] for start in range(0, len(ODD), 500))]:
         for found, expected in zip(cache(pa.array(texts)), library.encode(texts), strict=True):

@@ -20,9 +20,16 @@ import pyarrow.compute as pc
 
 from sparkprep.columnar.nested_text import Edit
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, ranges, string_bytes, to_numpy
-from sparkprep.kernels.cleaning.libraries import library
-from sparkprep.kernels.cleaning.narrowing import count_true, each, matches, on_lines, on_rows, where
-from sparkprep.kernels.text_steps import TextEditor
+from sparkprep.kernels.text_steps import (
+    TextEditor,
+    count_true,
+    each,
+    library,
+    matches,
+    on_lines,
+    on_rows,
+    where,
+)
 from sparkprep.options import setting
 
 Form = Literal["NFC", "NFKC", "NFD", "NFKD"]

@@ -20,8 +20,9 @@ from sparkprep.kernels.base import Schema
 from sparkprep.kernels.batch import Batch, Columns
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.corpus import CorpusKernel
-from sparkprep.kernels.curation.text_identity import expect_content, text_hashes, words_as_text
-from sparkprep.kernels.labels.classes import comparable
+from sparkprep.kernels.curation.splitting import text_hashes, words_as_text
+from sparkprep.kernels.labels import comparable
+from sparkprep.kernels.text_steps import expect_content
 from sparkprep.options import setting
 
 

@@ -15,18 +15,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.columnar.hashing import Hashes, hash_rows
-from sparkprep.columnar.ragged import (
-    Ints,
-    from_numpy,
-    to_numpy,
-)
+from sparkprep.columnar.ragged import Ints, from_numpy, is_list, is_string, to_numpy
 from sparkprep.columnar.random import SPLITTING, streams
 from sparkprep.errors import RowError, shorten
 from sparkprep.kernels.base import Kernel, Schema
 from sparkprep.kernels.batch import SPLITS, Batch, Result
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.curation.text_identity import expect_content, text_hashes
-from sparkprep.kernels.labels.reading import canonical
+from sparkprep.kernels.labels import canonical
+from sparkprep.kernels.text.tokenize import split
+from sparkprep.kernels.text_steps import expect_content
 from sparkprep.options import setting
 
 SPELLINGS = {
@@ -133,3 +130,26 @@ def _named(names: pa.Array) -> Ints:
             row,
         )
     return np.array([*SPELLINGS.values()], np.int8)[to_numpy(found)]
+
+
+def text_hashes(columns: Sequence[pa.Array]) -> Hashes:
+    """Equal for texts that differ only in letter case and spacing. The splits of saved datasets depend on it.
+
+    >>> len(set(text_hashes([pa.array(["Lost  card", "lost card\\n", "lost cards"])])))
+    2
+    """
+    return hash_rows([_folded(column) for column in columns])
+
+
+def words_as_text(column: pa.Array) -> pa.Array:
+    """Lists of words joined with spaces. Any other column is returned as it is."""
+    if is_list(column.type) and is_string(column.type.value_type):
+        return pc.binary_join(column.cast(pa.list_(pa.string())), " ")
+    return column
+
+
+def _folded(column: pa.Array) -> pa.Array:
+    column = words_as_text(column)
+    if not is_string(column.type):
+        return column
+    return pc.binary_join(split(column.fill_null(""), lowercase=True).to_arrow(), " ")

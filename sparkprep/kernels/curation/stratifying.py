@@ -22,7 +22,7 @@ from sparkprep.kernels.batch import SPLITS, Batch, Columns, Result
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.corpus import CorpusKernel
 from sparkprep.kernels.curation.splitting import HoldOut
-from sparkprep.kernels.labels.classes import comparable
+from sparkprep.kernels.labels import comparable
 from sparkprep.options import setting
 
 

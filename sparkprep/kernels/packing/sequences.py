@@ -14,9 +14,8 @@ from sparkprep.errors import RowError
 from sparkprep.kernels.base import IDS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import IGNORE, Column
-from sparkprep.kernels.sequences.ids import id_list_type, widened, with_bos_eos
-from sparkprep.kernels.sequences.shape import checked_labels
-from sparkprep.kernels.sequences.windows import MAX_LENGTH
+from sparkprep.kernels.shaping import checked_labels
+from sparkprep.kernels.windows import MAX_LENGTH, id_list_type, widened, with_bos_eos
 from sparkprep.options import setting
 
 

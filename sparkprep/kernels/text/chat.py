@@ -30,14 +30,12 @@ from sparkprep.errors import RowError, RowTooLarge
 from sparkprep.kernels.base import TEXT, Kernel, Kind, Schema, list_of
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import IGNORE, Column
-from sparkprep.kernels.sequences.shape import account_for
-from sparkprep.kernels.sequences.windows import MAX_LENGTH, Windows
+from sparkprep.kernels.shaping import account_for
+from sparkprep.kernels.windows import MAX_LENGTH, Windows
 from sparkprep.options import setting
-from sparkprep.tokenizers.chat_template import ChatTemplate
+from sparkprep.tokenizers.chat_template import ChatTemplate, Rendered, find_replies
 from sparkprep.tokenizers.conversations import Malformed, Message, conversation, items, listed
-from sparkprep.tokenizers.pretrained import PretrainedTokenizer
-from sparkprep.tokenizers.replies import Rendered, find_replies
-from sparkprep.tokenizers.subword_encoding import BYTES_PER_BYTE, MAX_TEXT_BYTES, TOO_BIG
+from sparkprep.tokenizers.pretrained import BYTES_PER_BYTE, MAX_TEXT_BYTES, TOO_BIG, PretrainedTokenizer
 
 
 def _is_message(type_: pa.DataType) -> bool:

@@ -30,17 +30,17 @@ from sparkprep.errors import RowTooLarge
 from sparkprep.kernels.base import TEXT, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.curation.blank_rows import is_blank
-from sparkprep.kernels.sequences.windows import MAX_LENGTH, Windows
+from sparkprep.kernels.curation.filters import is_blank
 from sparkprep.kernels.text.chat import MESSAGES, TOOLS, encode_rendered, like_messages, turns_of, values_of
+from sparkprep.kernels.windows import MAX_LENGTH, Windows
 from sparkprep.options import setting
+from sparkprep.tokenizers.chat_template import Rendered
 from sparkprep.tokenizers.conversations import Malformed, Message, conversation, listed
-from sparkprep.tokenizers.pretrained import PretrainedTokenizer
-from sparkprep.tokenizers.replies import Rendered
-from sparkprep.tokenizers.subword_encoding import (
+from sparkprep.tokenizers.pretrained import (
     BYTES_PER_BYTE,
     MAX_TEXT_BYTES,
     TOO_BIG,
+    PretrainedTokenizer,
     check_text,
     encode_texts,
 )

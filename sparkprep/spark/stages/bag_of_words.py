@@ -5,7 +5,7 @@ import numpy as np
 from sparkprep.assets.frequencies import DocumentFrequencies
 from sparkprep.columnar.ragged import to_numpy
 from sparkprep.kernels.base import IDS, Schema, expect
-from sparkprep.kernels.features.bag_of_words import Bag
+from sparkprep.kernels.features import Bag
 from sparkprep.kernels.tally import EVERY_ROW, Count, Counts
 from sparkprep.spark.stages.base import Counting, Fitted
 

@@ -1,4 +1,4 @@
-from sparkprep.kernels.curation.blank_rows import DropBlanks
+from sparkprep.kernels.curation.filters import DropBlanks
 from sparkprep.spark.stages.base import Stage
 
 

@@ -5,8 +5,7 @@ import pyarrow as pa
 from pyspark.ml import Estimator
 from pyspark.sql import DataFrame
 
-from sparkprep.kernels.similarity.benchmark_items import BenchmarkItems
-from sparkprep.kernels.similarity.contamination import Decontaminate
+from sparkprep.kernels.similarity.contamination import BenchmarkItems, Decontaminate
 from sparkprep.spark.fitting.items import item_batches
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.persistence import Persistent

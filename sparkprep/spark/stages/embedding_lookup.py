@@ -1,4 +1,4 @@
-from sparkprep.kernels.samples.embed import Embed
+from sparkprep.kernels.samples import Embed
 from sparkprep.spark.stages.base import Stage
 
 

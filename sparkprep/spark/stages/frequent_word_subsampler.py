@@ -1,5 +1,5 @@
 from sparkprep.kernels.base import TOKENS
-from sparkprep.kernels.skipgram.subsample import Subsample
+from sparkprep.kernels.word_sampling import Subsample
 from sparkprep.spark.stages.base import Fitted
 from sparkprep.spark.stages.weighted import WeightedEstimator
 

@@ -7,8 +7,7 @@ import pyarrow.compute as pc
 from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.columnar.ragged import is_list, is_string, to_numpy
 from sparkprep.kernels.base import Schema, expect
-from sparkprep.kernels.labels.classes import KINDS, PARSE_LISTS, IndexLabels
-from sparkprep.kernels.labels.reading import WIDTH
+from sparkprep.kernels.labels import KINDS, PARSE_LISTS, WIDTH, IndexLabels
 from sparkprep.kernels.tally import Count, Counts
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Counting, Fitted

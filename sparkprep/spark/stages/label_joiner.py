@@ -1,4 +1,4 @@
-from sparkprep.kernels.labels.columns import JoinLabels
+from sparkprep.kernels.labels import JoinLabels
 from sparkprep.spark.stages.base import Stage
 
 

@@ -1,4 +1,4 @@
-from sparkprep.kernels.samples.labeled_sentence import LabeledSentence
+from sparkprep.kernels.samples import LabeledSentence
 from sparkprep.spark.stages.base import Stage
 
 

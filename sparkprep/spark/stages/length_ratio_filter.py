@@ -1,4 +1,4 @@
-from sparkprep.kernels.curation.length_ratio import LengthRatio
+from sparkprep.kernels.curation.filters import LengthRatio
 from sparkprep.spark.stages.base import Stage
 
 

@@ -1,4 +1,4 @@
-from sparkprep.kernels.skipgram.negatives import WORD, Negatives
+from sparkprep.kernels.word_sampling import WORD, Negatives
 from sparkprep.spark.stages.base import Fitted
 from sparkprep.spark.stages.weighted import WeightedEstimator
 

@@ -1,4 +1,4 @@
-from sparkprep.kernels.features.ngrams import NGrams
+from sparkprep.kernels.features import NGrams
 from sparkprep.spark.stages.base import Stage
 
 

@@ -1,4 +1,4 @@
-from sparkprep.kernels.labels.numbers import ParseNumber
+from sparkprep.kernels.labels import ParseNumber
 from sparkprep.spark.stages.base import Stage
 
 

@@ -1,4 +1,4 @@
-from sparkprep.kernels.skipgram.row_keys import KeyByPlace
+from sparkprep.kernels.word_sampling import KeyByPlace
 from sparkprep.spark.stages.base import Stage
 
 

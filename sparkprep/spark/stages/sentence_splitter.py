@@ -1,4 +1,4 @@
-from sparkprep.kernels.text.sentences import SplitSentences
+from sparkprep.kernels.text.whole_texts import SplitSentences
 from sparkprep.spark.stages.base import Stage
 
 

@@ -1,4 +1,4 @@
-from sparkprep.kernels.samples.one_hot import OneHot
+from sparkprep.kernels.samples import OneHot
 from sparkprep.spark.stages.base import Stage
 
 

@@ -1,4 +1,4 @@
-from sparkprep.kernels.sequences.shape import Shape
+from sparkprep.kernels.shaping import Shape
 from sparkprep.spark.stages.base import Stage
 
 

@@ -1,7 +1,6 @@
 from pyspark.sql import DataFrame
 
-from sparkprep.kernels.skipgram.parts import CutRows, PairParts
-from sparkprep.kernels.skipgram.skip_grams import SkipGrams
+from sparkprep.kernels.skip_grams import CutRows, PairParts, SkipGrams
 from sparkprep.spark.row_source import column
 from sparkprep.spark.stages.base import Stage
 from sparkprep.spark.transport import planned, transform

@@ -1,4 +1,4 @@
-from sparkprep.kernels.text.subword_lists import SubwordLists
+from sparkprep.kernels.text.subword import SubwordLists
 from sparkprep.spark.stages.pretrained import Pretrained
 
 

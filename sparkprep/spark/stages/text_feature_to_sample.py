@@ -1,4 +1,4 @@
-from sparkprep.kernels.samples.sample import ToSample
+from sparkprep.kernels.samples import ToSample
 from sparkprep.spark.stages.base import Stage
 
 

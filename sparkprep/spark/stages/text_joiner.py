@@ -1,4 +1,4 @@
-from sparkprep.kernels.text.join import Join
+from sparkprep.kernels.text.whole_texts import Join
 from sparkprep.spark.stages.base import Stage
 
 

@@ -1,4 +1,4 @@
-from sparkprep.kernels.text.prefix import Prefix
+from sparkprep.kernels.text.whole_texts import Prefix
 from sparkprep.spark.stages.base import Stage
 
 

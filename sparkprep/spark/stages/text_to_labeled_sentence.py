@@ -1,4 +1,4 @@
-from sparkprep.kernels.sequences.next_word import NextWord
+from sparkprep.kernels.shaping import NextWord
 from sparkprep.spark.stages.base import Stage
 
 

@@ -1,4 +1,4 @@
-from sparkprep.kernels.text.normalize import Normalize
+from sparkprep.kernels.text.words import Normalize
 from sparkprep.spark.stages.base import Stage
 
 

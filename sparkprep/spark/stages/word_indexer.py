@@ -5,7 +5,7 @@ from sparkprep.assets.vocabulary import SPECIAL_TOKENS, Vocabulary
 from sparkprep.columnar.ragged import is_string
 from sparkprep.kernels.base import TOKENS, Kind, Schema, expect, list_of, type_name
 from sparkprep.kernels.tally import Count, Counts
-from sparkprep.kernels.text.index import Index
+from sparkprep.kernels.text.words import Index
 from sparkprep.spark.params import Option, Parameters, option
 from sparkprep.spark.stages.base import Counting, Fitted
 

@@ -5,8 +5,7 @@ import pytest
 
 from sparkprep.errors import ParameterError, SparkPrepError
 from sparkprep.kernels.batch import Batch
-from sparkprep.kernels.cleaning.language import DetectLanguage, FilterLanguage
-from sparkprep.kernels.cleaning.language_codes import NAMES, standard
+from sparkprep.kernels.cleaning.language import NAMES, DetectLanguage, FilterLanguage, standard
 from sparkprep.kernels.column import Column
 from tests.kernels.support import layouts, run
 

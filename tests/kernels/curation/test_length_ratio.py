@@ -3,7 +3,7 @@ from itertools import product
 import pyarrow as pa
 import pytest
 
-from sparkprep.kernels.curation.length_ratio import LengthRatio
+from sparkprep.kernels.curation.filters import LengthRatio
 from tests.kernels.support import layouts, run
 
 

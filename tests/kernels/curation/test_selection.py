@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from sparkprep.engine.auditor import Auditor
 from sparkprep.engine.runner import Runner
 from sparkprep.kernels.batch import SPLITS, Batch
-from sparkprep.kernels.curation.blank_rows import DropBlanks
 from sparkprep.kernels.curation.duplicates import Deduplicate
+from sparkprep.kernels.curation.filters import DropBlanks
 from sparkprep.kernels.curation.splitting import Split
-from sparkprep.kernels.text.sentences import SplitSentences
 from sparkprep.kernels.text.tokenize import Tokenize
+from sparkprep.kernels.text.whole_texts import SplitSentences
 from tests.kernels.support import plan_of, run
 
 TEXTS = st.none() | st.text("aA \t\u00a0é\0", max_size=3)

@@ -14,11 +14,10 @@ from sparkprep.engine.auditor import Auditor
 from sparkprep.engine.runner import Runner
 from sparkprep.errors import InputError, ParameterError
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.features.bag_of_words import Bag
-from sparkprep.kernels.features.ngrams import NGrams
-from sparkprep.kernels.samples.sample import ToSample
-from sparkprep.kernels.sequences.shape import Shape
-from sparkprep.kernels.text.index import Index
+from sparkprep.kernels.features import Bag, NGrams
+from sparkprep.kernels.samples import ToSample
+from sparkprep.kernels.shaping import Shape
+from sparkprep.kernels.text.words import Index
 from tests.kernels.support import WORDS, layouts, plan_of, rows_of, run
 
 INDEX = Index(

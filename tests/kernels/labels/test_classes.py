@@ -7,8 +7,7 @@ from hypothesis import given
 
 from sparkprep import Vocabulary
 from sparkprep.errors import InputError
-from sparkprep.kernels.labels.classes import IndexLabels
-from sparkprep.kernels.labels.numbers import ParseNumber
+from sparkprep.kernels.labels import IndexLabels, ParseNumber
 from tests.kernels.support import layouts, lists_of, plan_of, rows_of, run
 
 IDS = {"spam": 0, "1": 1, "null": 2, "NaN": 3, "None": 4, "NA": 5}

@@ -8,10 +8,7 @@ from hypothesis import given
 from sparkprep import Vocabulary
 from sparkprep.columnar.ragged import whole
 from sparkprep.errors import InputError
-from sparkprep.kernels.labels.classes import IndexLabels, comparable
-from sparkprep.kernels.labels.columns import JoinLabels
-from sparkprep.kernels.labels.numbers import ParseNumber
-from sparkprep.kernels.labels.reading import Reading
+from sparkprep.kernels.labels import IndexLabels, JoinLabels, ParseNumber, Reading, comparable
 from tests.kernels.support import layouts, lists_of, rows_of, run
 
 NAMES = ["salt", "a, b", "it's", 'a "b"', "'\"", "é😀", "back\\slash", "[x]", "None", "x\ty", "7"]

@@ -14,7 +14,7 @@ from sparkprep.errors import InputError, ParameterError
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.packing import layouts
 from sparkprep.kernels.packing.pack import Pack
-from sparkprep.kernels.sequences.shape import Shape
+from sparkprep.kernels.shaping import Shape
 from tests.kernels.packing.support import blocks_by_loop, pack, pieces, planned, records_of, routed, sequences
 from tests.kernels.support import lists_of
 

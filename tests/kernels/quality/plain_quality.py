@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from sparkprep.kernels.quality.punctuation import AROUND_WORDS, BULLETS, CLOSERS, QUOTES, SENTENCE_ENDS
+from sparkprep.kernels.quality.text import AROUND_WORDS, BULLETS, CLOSERS, QUOTES, SENTENCE_ENDS
 
 UNSPACED = "\u3041-\u3096\u4e00-\u9fff"
 SHORT = r"(Mr|[A-Z]|([A-Za-z]\.)+[A-Za-z])\.$"

@@ -11,9 +11,10 @@ import pytest
 
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.batch import Batch
-from sparkprep.kernels.quality import measures, parts
+from sparkprep.kernels.quality import filter as measures
+from sparkprep.kernels.quality import text as parts
+from sparkprep.kernels.quality.counts import first_places
 from sparkprep.kernels.quality.filter import Quality
-from sparkprep.kernels.quality.repeats import first_places
 from sparkprep.quality_rules import RULE_SETS, THRESHOLDS, checked
 from sparkprep.report.wording import REASONS
 from tests.kernels.quality.plain_quality import measured

@@ -7,12 +7,9 @@ from hypothesis import strategies as st
 
 from sparkprep import Vectors, Vocabulary
 from sparkprep.errors import InputError, ParameterError
-from sparkprep.kernels.samples.dense import DTYPES
-from sparkprep.kernels.samples.embed import Embed
-from sparkprep.kernels.samples.one_hot import OneHot
-from sparkprep.kernels.samples.sample import ToSample
-from sparkprep.kernels.sequences.shape import Shape
-from sparkprep.kernels.text.index import Index
+from sparkprep.kernels.samples import DTYPES, Embed, OneHot, ToSample
+from sparkprep.kernels.shaping import Shape
+from sparkprep.kernels.text.words import Index
 from tests.kernels.support import layouts, lists_of, rows_of, run
 
 IDS = pa.list_(pa.int32())

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparkprep.errors import InputError, ParameterError
-from sparkprep.kernels.samples.labeled_sentence import LabeledSentence
+from sparkprep.kernels.samples import LabeledSentence
 from tests.kernels.support import layouts, lists_of, run
 
 IDS = pa.list_(pa.int32())

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparkprep.kernels.sequences.next_word import NextWord
+from sparkprep.kernels.shaping import NextWord
 from tests.kernels.support import layouts, rows_of, run
 
 

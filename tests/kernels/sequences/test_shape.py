@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparkprep.errors import InputError, ParameterError
-from sparkprep.kernels.sequences.shape import Shape
+from sparkprep.kernels.shaping import Shape
 from tests.kernels.support import WORDS, layouts, rows_of, run
 
 IDS = pa.list_(pa.int32())

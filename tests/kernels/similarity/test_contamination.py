@@ -2,7 +2,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparkprep.kernels.similarity.benchmark_items import BenchmarkItems
+from sparkprep.kernels.similarity.contamination import BenchmarkItems
 
 TEXTS = st.lists(st.lists(st.sampled_from("ab"), max_size=9).map(" ".join), min_size=1, max_size=6)
 

@@ -13,10 +13,9 @@ from hypothesis import strategies as st
 from sparkprep import Vocabulary
 from sparkprep.columnar.ragged import Ragged
 from sparkprep.errors import InputError, ParameterError
+from sparkprep.kernels import word_sampling
 from sparkprep.kernels.batch import Batch
-from sparkprep.kernels.skipgram import subsample
-from sparkprep.kernels.skipgram.negatives import Negatives
-from sparkprep.kernels.skipgram.subsample import Subsample
+from sparkprep.kernels.word_sampling import Negatives, Subsample
 from tests.columnar.test_hashing import GOLDEN, mix
 from tests.kernels.support import SEEDS, assert_shares, layouts, lists_of, rows_of, run
 
@@ -47,7 +46,7 @@ def sampler(vocabulary=VOCABULARY, **options):
 
 @given(rows=rows_of([*COUNTS, "<UNK>"]), threshold=st.sampled_from([0, 0.01, 0.1]), seed=SEEDS)
 def test_subsampling_equals_a_loop(monkeypatch, rows, threshold, seed):
-    monkeypatch.setattr(subsample, "_CHUNK", 7)
+    monkeypatch.setattr(word_sampling, "_CHUNK", 7)
     expected = [
         row and [word for at, word in enumerate(row) if draw(seed, 1, key, at) < keep_chance(word, threshold)]
         for key, row in enumerate(rows)

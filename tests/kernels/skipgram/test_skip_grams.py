@@ -11,10 +11,9 @@ from sparkprep.columnar.hashing import hash_rows
 from sparkprep.columnar.ragged import Ragged
 from sparkprep.columnar.random import philox
 from sparkprep.errors import InputError, ParameterError
+from sparkprep.kernels import skip_grams
 from sparkprep.kernels.batch import Batch
-from sparkprep.kernels.skipgram import skip_grams
-from sparkprep.kernels.skipgram.parts import CutRows, PairParts
-from sparkprep.kernels.skipgram.skip_grams import SkipGrams
+from sparkprep.kernels.skip_grams import CutRows, PairParts, SkipGrams
 from tests.kernels.support import SEEDS, WORDS, assert_shares, layouts, plan_of, rows_of, run
 
 

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 from sparkprep import Vocabulary
 from sparkprep.errors import InputError, ParameterError
-from sparkprep.kernels.sequences.shape import Shape
-from sparkprep.kernels.text.index import Index
+from sparkprep.kernels.shaping import Shape
 from sparkprep.kernels.text.tokenize import Tokenize
+from sparkprep.kernels.text.words import Index
 from tests.kernels.support import WORDS, layouts, rows_of, run
 
 

@@ -2,7 +2,7 @@ from itertools import product
 
 import pyarrow as pa
 
-from sparkprep.kernels.text.join import Join
+from sparkprep.kernels.text.whole_texts import Join
 from tests.kernels.support import layouts, run
 
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sparkprep.errors import ParameterError
-from sparkprep.kernels.text.normalize import Normalize
+from sparkprep.kernels.text.words import Normalize
 from tests.kernels.support import WORDS, layouts, rows_of, run
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparkprep.kernels.text.sentences import SplitSentences
+from sparkprep.kernels.text.whole_texts import SplitSentences
 from tests.kernels.support import layouts, run
 
 STEP = SplitSentences(input_col="text", output_col="sentence")

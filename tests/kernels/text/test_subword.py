@@ -10,10 +10,9 @@ from sparkprep import InputError, ParameterError, Vocabulary, word_tags
 from sparkprep.collate.arrays import to_arrays
 from sparkprep.engine.plan import Plan
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.sequences.next_word import NextWord
-from sparkprep.kernels.sequences.shape import Shape
+from sparkprep.kernels.shaping import NextWord, Shape
 from sparkprep.kernels.text.subword import Subword
-from sparkprep.tokenizers import subword_encoding
+from sparkprep.tokenizers import pretrained
 from tests.tokenizers.support import BERT, GPT2, SMOL, T5, ours, run, theirs
 
 pytest.importorskip("tokenizers")
@@ -227,6 +226,6 @@ def test_a_bad_row_is_named(monkeypatch):
         run(step(BERT, label_col="y"), text=[["a"], ["a", "b"]], y=[[1], [1]])
     with pytest.raises(InputError, match=r"row 1: .*not valid UTF-8"):
         run(step(BERT), text=pa.array([b"a", b"\xff"]).view(pa.string()))
-    monkeypatch.setattr(subword_encoding, "MAX_TEXT_BYTES", 3)
+    monkeypatch.setattr(pretrained, "MAX_TEXT_BYTES", 3)
     with pytest.raises(InputError, match=r"row 1: .*Split it"):
         run(step(BERT), text=[["a", "b"], ["long"]])

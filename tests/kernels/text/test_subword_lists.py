@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sparkprep import InputError
 from sparkprep.collate.arrays import to_arrays
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.text.subword_lists import SubwordLists
+from sparkprep.kernels.text.subword import SubwordLists
 from tests.kernels.support import rows_of
 from tests.tokenizers.support import BERT, GPT2, ours, run
 

@@ -1,11 +1,15 @@
-"""A batch's ids as one-hot rows or vectors, which are hundreds of times larger and so have a limit."""
+"""A batch's ids and vectors as rows of floats. They can be hundreds of times larger, so their size has a limit."""
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from sparkprep.columnar.ragged import Ints, Ragged, to_numpy
+from sparkprep.columnar.sparse import SparseRows
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.column import IGNORE, Column
 
@@ -57,3 +61,33 @@ def embedded_rows(name: str, ids: Ints, column: Column) -> NDArray[np.float32]:
     vectors = matrix.take(ids, axis=0, mode="clip")
     vectors[ids < 0] = 0
     return vectors
+
+
+CSR_PARTS = ("data", "indices", "indptr", "shape")
+
+
+def csr_arrays(name: str, vectors: pa.Array, column: Column) -> dict[str, NDArray[Any]]:
+    """MLlib vectors as the arrays of a CSR matrix, under SciPy's names. A null vector is a row of zeros.
+
+    >>> from sparkprep.columnar.sparse import VECTOR
+    >>> vectors = pa.array([(0, 3, [2], [7.0]), None], VECTOR)
+    >>> {name: array.tolist() for name, array in csr_arrays("x", vectors, Column(VECTOR)).items()}
+    {'x_data': [7.0], 'x_indices': [2], 'x_indptr': [0, 1, 1], 'x_shape': [2, 3]}
+    """
+    rows = SparseRows.of(vectors)
+    parts = rows.values, rows.indices, rows.offsets.astype(np.int32), np.array(_shape(rows, column))
+    return {
+        f"{name}_{part}": np.require(array, requirements="W")
+        for part, array in zip(CSR_PARTS, parts, strict=True)
+    }
+
+
+def dense_rows(name: str, vectors: pa.Array, column: Column) -> NDArray[np.float32]:
+    rows = SparseRows.of(vectors)
+    count, width = shape = _shape(rows, column)
+    check_size(f"Dense {name!r}", shape, "Use smaller batches, or leave out dense.")
+    return rows.scattered(np.arange(count) * width, count * width, np.float32).reshape(shape)
+
+
+def _shape(rows: SparseRows, column: Column) -> tuple[int, int]:
+    return len(rows), int(rows.sizes.max(initial=column.vector_size or 0))

@@ -1,8 +1,4 @@
-"""Drop rows that have no text.
-
->>> DropBlanks(input_cols=["text"]).run(Batch({"text": pa.array(["a", " ", None])}, 3)).repeats.tolist()
-[1, 0, 0]
-"""
+"""Drop rows that are blank, and pairs whose sides differ too much in length."""
 
 from __future__ import annotations
 
@@ -14,15 +10,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.columnar.ragged import Bools, is_list, is_string, string_bytes, to_numpy
-from sparkprep.kernels.base import Kernel, Schema
+from sparkprep.kernels.base import TOKENS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.curation.text_identity import expect_content
+from sparkprep.kernels.text_steps import expect_content
 from sparkprep.options import setting
 
 
 @dataclass(frozen=True, kw_only=True)
 class DropBlanks(Kernel):
+    """Drop rows that have no text.
+
+    >>> DropBlanks(input_cols=["text"]).run(Batch({"text": pa.array(["a", " ", None])}, 3)).repeats.tolist()
+    [1, 0, 0]
+    """
+
     name = "BlankRowFilter"
     reads = ("input_cols",)
     takes_nulls = True
@@ -68,3 +70,40 @@ def is_blank(column: pa.Array) -> Bools:
             pc.match_substring_regex(column.take(unsure), r"^[\t-\r\x1c-\x20\x{85}\pZ]*$")
         )
     return blank
+
+
+@dataclass(frozen=True, kw_only=True)
+class LengthRatio(Kernel):
+    """Drop pairs whose sides differ too much in length: they are seldom translations of each other.
+
+    >>> batch = Batch({"a": pa.array([[1], [1]]), "b": pa.array([[1, 2], [1, 2, 3]])}, 2)
+    >>> LengthRatio(input_col="a", other_col="b", max_ratio=2).run(batch).repeats.tolist()
+    [1, 0]
+    """
+
+    name = "LengthRatioFilter"
+    reads = ("input_col", "other_col")
+
+    input_col: str = setting("Column of words or ids for one side of the pair.")
+    other_col: str = setting("Column of words or ids for the other side.")
+    max_ratio: float = setting(
+        "Drop a pair if one side is more than this many times as long as the other.", at_least=1
+    )
+
+    @property
+    def changes_rows(self) -> bool:
+        return True
+
+    def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
+        one_sided = self.other_col not in columns and (unlabelled or self.other_col in self.optional_cols)
+        return None if one_sided else super().bind(columns, unlabelled)
+
+    def describe(self, columns: Schema) -> dict[str, Column]:
+        for name in self.inputs:
+            self.expect(columns, name, TOKENS)
+        return {}
+
+    def run(self, batch: Batch) -> Result:
+        one, other = (batch.ragged(name, spans=True).lengths for name in self.inputs)
+        uneven = np.maximum(one, other) > self.max_ratio * np.minimum(one, other)
+        return Result({}, [], repeats=1 - uneven, dropped={"length_ratio": uneven})

@@ -1,13 +1,8 @@
-"""Split prose into sentences. A line break is a space; a blank line ends a sentence.
-
->>> step = SplitSentences(input_col="text", output_col="sentence")
->>> batch = Batch({"text": pa.array(["Mr. Dick flew\\na kite. It fell."])}, 1)
->>> step.run(batch).columns["sentence"].to_pylist()
-['Mr. Dick flew a kite.', 'It fell.']
-"""
+"""Join texts, put a prefix before them, and split them into sentences."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -22,7 +17,69 @@ from sparkprep.kernels.base import TEXT, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.text.tokenize import split
+from sparkprep.kernels.text_steps import TextEditor
 from sparkprep.options import setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class Join(Kernel):
+    """Join text fields. A null one counts as empty.
+
+    >>> batch = Batch({"subject": pa.array(["Hi", None]), "body": pa.array(["there", "alone"])}, 2)
+    >>> Join(input_cols=["subject", "body"], output_col="text").run(batch).columns["text"].to_pylist()
+    ['Hi there', 'alone']
+    """
+
+    name = "TextJoiner"
+    reads = ("input_cols",)
+    takes_nulls = True
+
+    input_cols: Sequence[str] = setting("Columns of text to join, in order.")
+    output_col: str = setting("Output column of the joined text.")
+    separator: str = setting("Separator to put between fields. Empty fields are skipped.", " ")
+
+    @property
+    def texts(self) -> list[str]:
+        return self.inputs
+
+    def describe(self, columns: Schema) -> dict[str, Column]:
+        if not self.input_cols:
+            self.refuse("inputCols is empty. Name the columns to join.")
+        for name in self.input_cols:
+            self.expect(columns, name, TEXT)
+        return {self.output_col: Column(pa.string())}
+
+    def run(self, batch: Batch) -> Result:
+        return Result({self.output_col: join([batch[name] for name in self.input_cols], self.separator)})
+
+
+def join(fields: Sequence[pa.Array], separator: str = " ") -> pa.Array:
+    """An empty field brings no separator."""
+    joined, *others = (field.cast(pa.string()).fill_null("") for field in fields)
+    for field in others:
+        both = pc.and_(pc.not_equal(joined, ""), pc.not_equal(field, ""))
+        joined = pc.binary_join_element_wise(joined, field, pc.if_else(both, separator, ""))
+    return joined
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prefix(TextEditor):
+    """Put a fixed text before each text, as models such as T5 and E5 want it.
+
+    >>> batch = Batch({"text": pa.array(["Lost card", None])}, 2)
+    >>> Prefix(input_col="text", output_col="text", prefix="query: ").run(batch).columns["text"].to_pylist()
+    ['query: Lost card', None]
+    """
+
+    name = "TextPrefixer"
+
+    prefix: str = setting("Text to put before each text. No space is added, so include one if you need it.")
+
+    def edit(self, texts: pa.Array, notes: Counter[str]) -> pa.Array:
+        return pc.binary_join_element_wise(
+            pa.scalar(self.prefix, texts.type), texts, pa.scalar("", texts.type)
+        )
+
 
 ABBREVIATIONS = (
     *("mr", "mrs", "ms", "messrs", "mme", "mlle", "dr", "prof", "rev", "hon", "st", "sr", "jr", "mt"),
@@ -36,6 +93,14 @@ _OPENERS = "\"'“‘«([_*"
 
 @dataclass(frozen=True, kw_only=True)
 class SplitSentences(Kernel):
+    """Split prose into sentences. A line break is a space; a blank line ends a sentence.
+
+    >>> step = SplitSentences(input_col="text", output_col="sentence")
+    >>> batch = Batch({"text": pa.array(["Mr. Dick flew\\na kite. It fell."])}, 1)
+    >>> step.run(batch).columns["sentence"].to_pylist()
+    ['Mr. Dick flew a kite.', 'It fell.']
+    """
+
     name = "SentenceSplitter"
     in_place = True
 

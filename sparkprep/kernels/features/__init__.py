@@ -1,1 +1,0 @@
-"""Features for linear models: n-grams, and vectors of counts."""

@@ -1,1 +1,0 @@
-"""Classes, tags and numbers to predict."""

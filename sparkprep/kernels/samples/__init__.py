@@ -1,1 +1,0 @@
-"""Dense samples: one-hot rows, vectors, and features beside their label."""

@@ -1,1 +1,0 @@
-"""Cutting, padding and shifting sequences of ids."""

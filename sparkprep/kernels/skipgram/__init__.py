@@ -1,1 +1,0 @@
-"""Pairs of words, for word2vec."""
