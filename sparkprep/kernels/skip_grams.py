@@ -155,7 +155,8 @@ class SkipGrams(Kernel):
                 found = loops.pairs(values, before, after, first, last, own, ends[last] - ends[first])
                 pairs = [*map(from_numpy, found)]
             else:
-                pairs = _pairs_in(rows.values, before, after, ends, first, last, own)
+                counts = np.diff(ends[first : last + 1])
+                pairs = _paired(rows.values, np.arange(first, last), before[first:last], counts, own)
             columns = dict(zip((self.token_col, self.context_col), pairs, strict=True))
             bounds = np.clip(row_ends, ends[first], ends[last])
             repeats = np.diff(bounds)
@@ -166,29 +167,12 @@ class SkipGrams(Kernel):
             yield Result(columns, repeats=repeats)
 
 
-def _pairs_in(
-    tokens: pa.Array, before: Ints, after: Ints, ends: Ints, first: int, last: int, own: bool
-) -> list[pa.Array]:
-    """The tokens and contexts of the positions from `first` to `last`."""
-    places, counts = np.arange(first, last), np.diff(ends[first : last + 1])
-    # Context indexes are a running sum of ones, with a jump where a window starts and one over its centre.
-    paired, begins = np.flatnonzero(counts > 0), ends[first:last] - ends[first]
-    contexts = np.ones(ends[last] - ends[first] + 1, np.int64)
-    left, right = before[first:last][paired], after[first:last][paired]
-    lowest, highest = places[paired] - left, places[paired] + right
+def _paired(tokens: pa.Array, places: Ints, before: Ints, counts: Ints, own: bool) -> list[pa.Array]:
+    """The token at each place, `counts` times, and as many contexts, which start `before` tokens back."""
+    centres, contexts = np.repeat(places, counts), ranges(places - before, counts)
     if not own:
-        contexts[begins[paired] + left] = 2
-        lowest, highest = lowest + (left == 0), highest - (right == 0)
-    lowest[1:] -= highest[:-1]
-    contexts[begins[paired]] = lowest
-    contexts = np.cumsum(contexts[:-1], out=contexts[:-1])
-    if is_string(tokens.type):
-        return [tokens.take(from_numpy(at)) for at in (np.repeat(places, counts), contexts)]
-    values = to_numpy(tokens)
-    return [
-        from_numpy(np.repeat(values[first:last], counts)),
-        from_numpy(values.take(contexts, mode="clip")),
-    ]
+        contexts += contexts >= centres
+    return [tokens.take(from_numpy(centres)), tokens.take(from_numpy(contexts))]
 
 
 def _unpaired(before: Ints, after: Ints) -> Ints:
@@ -296,14 +280,9 @@ class PairParts(_Half):
         before, after = (to_numpy(batch.ragged(name).values).astype(np.int64) for name in (BEFORE, AFTER))
         places = ranges(tokens.offsets[:-1] + to_numpy(batch[LEAD]), own.lengths)
         counts = before + after + step.emit_self_as_target
-        centres, contexts = np.repeat(places, counts), ranges(places - before, counts)
-        if not step.emit_self_as_target:
-            contexts += contexts >= centres
         repeats = np.diff(offsets_of(counts)[own.offsets])
-        columns: Columns = {
-            step.token_col: tokens.values.take(from_numpy(centres)),
-            step.context_col: tokens.values.take(from_numpy(contexts)),
-        }
+        centres, contexts = _paired(tokens.values, places, before, counts, step.emit_self_as_target)
+        columns: Columns = {step.token_col: centres, step.context_col: contexts}
         if step.pair_key_col:
             keys = np.repeat(to_numpy(batch[KEY]).view(np.uint64), repeats)
             numbers = ranges(0, repeats).view(np.uint64)

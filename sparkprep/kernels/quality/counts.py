@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.columnar.hashing import GOLDEN, mix
-from sparkprep.columnar.ragged import Bools, Ints, cuts, from_numpy, string_bytes, to_numpy
+from sparkprep.columnar.ragged import Bools, Ints, to_numpy
 from sparkprep.kernels.quality.text import (
     AROUND_WORDS,
     BULLETS,
@@ -103,30 +103,18 @@ def is_unspaced(word: str) -> bool:
 
 
 TOP_SIZES, DUPLICATE_SIZES = range(2, 5), range(5, 11)
-_CACHE_WORDS = 30_000
 _BITS = 21
 _LOW = (1 << _BITS) - 1
 
 
 def duplicates(strings: pa.Array, bounds: Ints) -> Bools:
-    """Which strings repeat an earlier one in the same run. No string may be empty.
+    """Which strings repeat an earlier one in the same run.
 
     >>> duplicates(pa.array(["a", "a", "a", "b"]), np.array([0, 2, 4])).tolist()
     [False, True, False, False]
     """
-    data, offsets = string_bytes(strings)
-    found, runs = np.zeros(len(strings), bool), run_of(bounds)
-    # Few strings share their length and their first and middle bytes, and only those are compared.
-    keys = runs << 32 | np.diff(offsets)
-    for places in (offsets[:-1], (offsets[:-1] + offsets[1:]) // 2):
-        keys = keys * 257 + data.take(places)
-    first = first_places(keys)
-    likely = first != np.arange(len(first))
-    likely[first[likely]] = True
-    places = np.flatnonzero(likely)
-    ids = to_numpy(strings.take(from_numpy(places)).dictionary_encode().indices)
-    found[places] = first_places(runs[places] << 32 | ids) != np.arange(len(ids))
-    return found
+    ids = to_numpy(strings.dictionary_encode().indices)
+    return first_places(run_of(bounds) << 32 | ids) != np.arange(len(ids))
 
 
 def ngram_counts(words: CodedWords, bounds: Ints) -> Counts:
@@ -140,9 +128,8 @@ def ngram_counts(words: CodedWords, bounds: Ints) -> Counts:
     following = np.empty(len(ids) + 1, np.int32)
     following[:-1] = ids
     following[bounds] = _LOW  # No word has this id, and an n-gram that meets it has left its document.
-    places = _likely_pairs(ids, bounds)
-    documents = run_of(np.searchsorted(places, bounds))
-    grams, counts = documents << _BITS | ids.take(places), {}
+    places, documents = np.arange(len(ids)), run_of(bounds)
+    grams, counts = documents << _BITS | ids, {}
     for size in (*TOP_SIZES, *DUPLICATE_SIZES):
         last = following[size - 1 :].take(places)
         first = first_places(grams << _BITS | last)
@@ -166,27 +153,6 @@ def ngram_counts(words: CodedWords, bounds: Ints) -> Counts:
         left = np.flatnonzero(repeats)
         places, grams, documents = places[left], first[left], documents[left]
     return counts
-
-
-def _likely_pairs(ids: Ints, bounds: Ints) -> Ints:
-    """The places of all pairs of words that their document repeats, and of a few others."""
-    found = []
-    for start, stop in cuts(bounds, _CACHE_WORDS):
-        own = ids[bounds[start] : bounds[stop]].astype(np.uint32)
-        keys = own + np.repeat(
-            np.arange(stop - start, dtype=np.uint32) * np.uint32(0x01000193),
-            np.diff(bounds[start : stop + 1]),
-        )
-        keys = keys[:-1] * np.uint32(0x9E3779B1) + own[1:] * np.uint32(0x85EBCA6B)
-        bits = len(keys).bit_length() + 3
-        slots, numbers = (keys >> np.uint32(32 - bits)).astype(np.intp), np.arange(len(keys), dtype=np.int32)
-        table = np.empty(1 << bits, np.int32)
-        table[slots] = numbers
-        holders = table.take(slots)
-        shared = holders != numbers
-        shared[holders.take(np.flatnonzero(shared))] = True
-        found.append(np.flatnonzero(shared) + bounds[start])
-    return np.concatenate(found)
 
 
 def first_places(keys: Ints) -> Ints:
