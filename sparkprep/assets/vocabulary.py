@@ -137,7 +137,9 @@ class Vocabulary(Asset):
         head = self.from_table(self.table.slice(0, _SHOWN), **self.facts).to_pandas().head(_SHOWN)
         names = ["id", "token", "count"] if head["count"].any() else ["id", "token"]
         rows = head.astype({"token": str}).reset_index()[names].itertuples(index=False)
-        caption = f"of {len(self):,} ids" + f"; the first {_SHOWN}" * (len(self) > _SHOWN)
+        caption = f"of {len(self):,} ids"
+        if len(self) > _SHOWN:
+            caption += f"; the first {_SHOWN}"
         return html_block(type(self).__name__, caption, html_table(names, rows))
 
     def to_pandas(self) -> Any:

@@ -269,12 +269,14 @@ def _separate_documents(
 
 def _origin(name: str, columns: Mapping[str, Column]) -> Column:
     """The stored column whose ids an array holds."""
-    for column in columns.values() if name not in columns else ():
-        if (name == "decoder_input_ids" and column.start_id is not None) or (
-            name == "labels" and column.role == "ids"
-        ):
+    if name in columns:
+        return columns[name]
+    for column in columns.values():
+        if name == "decoder_input_ids" and column.start_id is not None:
             return column
-    return columns.get(name, Column(pa.null()))
+        if name == "labels" and column.role == "ids":
+            return column
+    return Column(pa.null())
 
 
 def _carried(array: pa.Array, stack: bool) -> NDArray[Any]:

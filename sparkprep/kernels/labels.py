@@ -24,6 +24,7 @@ from sparkprep.kernels.column import IGNORE, Column
 from sparkprep.options import setting
 
 NoLabel = str | int | None
+_NO_LABEL = "A placeholder, such as -1, that means that a row has no label."
 WIDTH = "of "  # Starts the token that counts the rows with so many flags.
 
 _OFF, _ON = ("0", "false", "no"), ("1", "true", "yes")
@@ -216,9 +217,7 @@ class IndexLabels(Kernel):
         "__unknown, with the id after the known labels.",
         "error",
     )
-    no_label: str | int | None = setting(
-        "A placeholder, such as -1, that means that a row has no label.", None
-    )
+    no_label: str | int | None = setting(_NO_LABEL, None)
     parse_lists: bool = setting(PARSE_LISTS, False)
 
     @property
@@ -260,7 +259,7 @@ class IndexLabels(Kernel):
                 "handleUnknown='drop' (--new-labels drop).",
                 rows.row_of(unknown[0]),
             )
-        kept = len(unknown) * (self.handle_unknown == "keep")
+        kept = len(unknown) if self.handle_unknown == "keep" else 0
         if kept:
             ids, unknown = np.where(ids == MISSING, self._unknown_id, ids).astype(ids.dtype), unknown[:0]
         if self.kind == "class":
@@ -273,7 +272,7 @@ class IndexLabels(Kernel):
         result.notes["rows_without_label"] = 0 if rows.valid is None else int((~rows.valid).sum())
         result.notes["new_labels_kept"] = kept
         if len(unknown):
-            new = np.diff(np.searchsorted(unknown, rows.offsets)) > 0
+            new = _has(rows, ids == MISSING)
             result.repeats, result.dropped = 1 - new, {"new_label": new}
             result.columns = Batch(result.columns, len(rows)).take(np.flatnonzero(~new)).columns
         return result
@@ -353,9 +352,7 @@ class JoinLabels(Kernel):
         "One column for each class, holding 0 or 1, true or false, or yes or no."
     )
     output_col: str = setting("Output column that lists the names of the input columns that are true.")
-    no_label: str | int | None = setting(
-        "A placeholder, such as -1, that means that a row has no label.", None
-    )
+    no_label: str | int | None = setting(_NO_LABEL, None)
 
     def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
         return None if self.input_cols and not set(self.input_cols) & set(columns) else self

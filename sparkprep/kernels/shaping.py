@@ -27,6 +27,8 @@ from sparkprep.kernels.column import IGNORE, Column
 from sparkprep.kernels.windows import MAX_LENGTH, Windows, id_list_type, widened, window_counts, with_bos_eos
 from sparkprep.options import setting
 
+TOO_LONG = "What to do with a longer row: keep its start, keep its end, drop it, split it into windows, or raise an error."
+
 
 @dataclass(frozen=True, kw_only=True)
 class Shape(Kernel):
@@ -45,11 +47,7 @@ class Shape(Kernel):
     length: int = setting(
         "Length of every output row, including BOS and EOS.", at_least=1, at_most=MAX_LENGTH
     )
-    too_long: TooLong = setting(
-        "What to do with a longer row: keep its start, keep its end, drop it, split it into windows, or "
-        "raise an error.",
-        "keep-head",
-    )
+    too_long: TooLong = setting(TOO_LONG, "keep-head")
     stride: int = setting("Number of tokens by which windows overlap, with tooLong='window'.", 0, at_least=0)
     pad_id: int = setting("Id that pads short rows.", 0, **INT32)
     pad_side: PadSide = setting("Which side to pad. 'none' leaves short rows unpadded.", "right")

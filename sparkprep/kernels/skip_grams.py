@@ -42,6 +42,7 @@ _BLOCKS = 1 << 13
 class SkipGrams(Kernel):
     name = "SkipGramExploder"
     reads = ("input_col", "key_col")
+    changes_rows = True
 
     input_col: str = setting("Column of words or integer ids. The output columns have the same type.")
     token_col: str = setting("Output column of each pair's centre token.", "token")
@@ -69,10 +70,6 @@ class SkipGrams(Kernel):
     keep_cols: Sequence[str] | None = setting(
         "Columns to copy to each pair. By default, all except inputCol.", None
     )
-
-    @property
-    def changes_rows(self) -> bool:
-        return True
 
     def carries(self, name: str) -> bool:
         return name != self.input_col if self.keep_cols is None else name in self.keep_cols
@@ -193,14 +190,12 @@ PART_TOKENS, LEAD, BEFORE, AFTER, KEY = (
 
 @dataclass(frozen=True, kw_only=True)
 class _Half(Kernel):
+    changes_rows = True
+
     whole: SkipGrams
 
     def __post_init__(self) -> None:
         vars(self).update(name=self.whole.name)
-
-    @property
-    def changes_rows(self) -> bool:
-        return True
 
     def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
         return self
@@ -266,7 +261,8 @@ class PairParts(_Half):
 
     @property
     def inputs(self) -> list[str]:
-        return [PART_TOKENS, LEAD, BEFORE, AFTER, *[KEY] * bool(self.whole.pair_key_col)]
+        names = [PART_TOKENS, LEAD, BEFORE, AFTER]
+        return [*names, KEY] if self.whole.pair_key_col else names
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         return self.made

@@ -28,6 +28,11 @@ from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import Column
 from sparkprep.options import setting
 
+_INDEXED = "Whether the input holds ids instead of tokens. It applies when you pass a vocabulary."
+_KEY_COL = (
+    "Column that identifies each row and seeds its random draws. Without it, equal rows get equal draws."
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class KeyByPlace(Kernel):
@@ -71,11 +76,9 @@ def row_keys(batch: Batch, key_col: str | None, inputs: Sequence[str]) -> Hashes
         raise RowError(
             f"the key {key_col!r} is null. Give every row a key.", int(to_numpy(keys.is_null()).argmax())
         )
-    return (
-        to_numpy(keys).astype(np.int64).view(np.uint64)
-        if pa.types.is_integer(keys.type)
-        else hash_rows([keys])
-    )
+    if pa.types.is_integer(keys.type):
+        return to_numpy(keys).astype(np.int64).view(np.uint64)
+    return hash_rows([keys])
 
 
 _CHUNK = 1 << 15  # Draws at a time, so that the temporaries stay in the processor's cache.
@@ -101,9 +104,7 @@ class Subsample(Kernel):
     input_col: str = setting("Column of words or ids.")
     output_col: str = setting("Output column of the words or ids that are kept.")
     vocabulary: Vocabulary
-    indexed: bool = setting(
-        "Whether the input holds ids instead of tokens. It applies when you pass a vocabulary.", False
-    )
+    indexed: bool = setting(_INDEXED, False)
     threshold: float = setting(
         "Word2vec's subsampling threshold, as a fraction of the corpus. A lower one removes more; 0 keeps "
         "every word.",
@@ -112,10 +113,7 @@ class Subsample(Kernel):
         at_most=1,
     )
     seed: int = setting("Random seed.", 0)
-    key_col: str | None = setting(
-        "Column that identifies each row and seeds its random draws. Without it, equal rows get equal draws.",
-        None,
-    )
+    key_col: str | None = setting(_KEY_COL, None)
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         if self.key_col:
@@ -171,15 +169,10 @@ class Negatives(Kernel):
     )
     output_col: str = setting("Output column of negative samples.", "negatives")
     vocabulary: Vocabulary
-    indexed: bool = setting(
-        "Whether the input holds ids instead of tokens. It applies when you pass a vocabulary.", False
-    )
+    indexed: bool = setting(_INDEXED, False)
     count: int = setting("Number of negative samples for each pair.", 5, at_least=1, at_most=10_000)
     seed: int = setting("Random seed.", 0)
-    key_col: str | None = setting(
-        "Column that identifies each row and seeds its random draws. Without it, equal rows get equal draws.",
-        None,
-    )
+    key_col: str | None = setting(_KEY_COL, None)
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         context = self.expect(columns, self.input_col, WORD)

@@ -180,7 +180,7 @@ class Turns:
         for reply in (_CALL, _REPLY | dict.fromkeys(REASONING, _SAID)):
             with suppress(Malformed):
                 others += self._render([*before, reply], self._tools).split(_SAID)[place : place + 1]
-        prompts = [prompt] * self._prompted
+        prompts = [prompt] if self._prompted else []
         openings = [*prompts, *sorted(plain, key=len, reverse=True), self._shared(*prompts, *plain, *others)]
         # The message before may close in another way, as a system message does, or with a call's id.
         closing = self._shared(closing, *openings)
@@ -263,8 +263,8 @@ def locate(
         at += len(piece)
         if (part := parts[int(number)]).stop < 0:  # A tool's reply may repeat the name of its call.
             before = part.before.lstrip()
-            part.start = at - len(before) * piece.endswith(before)
-            part.stop = at + len(part.after) * text.startswith(part.after, at)
+            part.start = at - len(before) if piece.endswith(before) else at
+            part.stop = at + len(part.after) if text.startswith(part.after, at) else at
             found.append(part)
     return text, found, [part for part in parts if part.stop < 0 and part.before]
 

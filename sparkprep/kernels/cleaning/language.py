@@ -137,13 +137,10 @@ class DetectLanguage(_Detecting):
 class FilterLanguage(_Detecting):
     name = "LanguageFilter"
     training_only = True
+    changes_rows = True
 
     languages: Sequence[str] = setting("ISO 639-1 codes of the languages to keep, such as `en`.")
     keep_unknown: bool = setting("Whether to keep a text whose language cannot be detected.", True)
-
-    @property
-    def changes_rows(self) -> bool:
-        return True
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         if not self.languages:
@@ -160,7 +157,9 @@ class FilterLanguage(_Detecting):
 
     def run(self, batch: Batch) -> Result:
         codes = self.detect(batch)
-        wanted = [*map(standard, self.languages), *[UNKNOWN] * self.keep_unknown]
+        wanted = [standard(code) for code in self.languages]
+        if self.keep_unknown:
+            wanted.append(UNKNOWN)
         other = ~to_numpy(pc.is_in(codes, pa.array(wanted, pa.string())))
         rows = np.flatnonzero(other)
         details = {

@@ -29,14 +29,11 @@ class DropBlanks(Kernel):
     reads = ("input_cols",)
     takes_nulls = True
     training_only = True
+    changes_rows = True
 
     input_cols: Sequence[str] = setting(
         "Columns of text or of lists. A row is dropped when all of them are blank."
     )
-
-    @property
-    def changes_rows(self) -> bool:
-        return True
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         expect_content(self, columns)
@@ -83,16 +80,13 @@ class LengthRatio(Kernel):
 
     name = "LengthRatioFilter"
     reads = ("input_col", "other_col")
+    changes_rows = True
 
     input_col: str = setting("Column of words or ids for one side of the pair.")
     other_col: str = setting("Column of words or ids for the other side.")
     max_ratio: float = setting(
         "Drop a pair if one side is more than this many times as long as the other.", at_least=1
     )
-
-    @property
-    def changes_rows(self) -> bool:
-        return True
 
     def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
         one_sided = self.other_col not in columns and (unlabelled or self.other_col in self.optional_cols)

@@ -22,6 +22,7 @@ from sparkprep.options import setting
 @dataclass(frozen=True, kw_only=True)
 class PackOptions(Kernel):
     reads = ("input_col", "label_col", "keep_cols")
+    changes_rows = True
 
     input_col: str = setting("Column of ids, without padding.")
     length: int = setting("Maximum number of tokens in a block.", at_least=1, at_most=MAX_LENGTH)
@@ -48,10 +49,6 @@ class PackOptions(Kernel):
         "Columns to keep. Each becomes a list with one item for each sequence in the block.", ()
     )
     seed: int = setting("Random seed that decides which rows share a block.", 0)
-
-    @property
-    def changes_rows(self) -> bool:
-        return True
 
     @property
     def token_cols(self) -> list[str]:

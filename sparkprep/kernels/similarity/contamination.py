@@ -144,12 +144,9 @@ _DETAILS = 3  # The report shows no more examples of a reason.
 class Decontaminate(TextReader):
     name = "Decontaminator"
     training_only = True
+    changes_rows = True
 
     items: BenchmarkItems
-
-    @property
-    def changes_rows(self) -> bool:
-        return True
 
     @property
     def sees_held_out(self) -> bool:

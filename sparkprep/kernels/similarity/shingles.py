@@ -21,7 +21,7 @@ from sparkprep.columnar.hashing import GOLDEN, Hashes, hash_spans, mix
 from sparkprep.columnar.ragged import Ints, offsets_of, ranges, string_bytes, strings_from
 from sparkprep.kernels.text.tokenize import decoded
 
-BETWEEN, INSIDE, ALONE = range(3)
+BETWEEN, ALONE = 0, 2  # A character's role. One that is inside a word has 1.
 # Thai and Lao, Myanmar, Khmer, kana, and Han.
 UNSPACED = (
     "E00-EFF 1000-109F 1780-17FF 3005-3007 3040-30FF 31F0-31FF 3400-9FFF F900-FAFF FF66-FF9F 20000-3FFFF"

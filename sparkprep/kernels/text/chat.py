@@ -56,6 +56,7 @@ TOOLS = Kind("lists of tools, or their JSON", lambda t: TEXT.accepts(t) or list_
 class Chat(Kernel):
     name = "ChatFormatter"
     reads = ("input_col", "completion_col", "context_col", "system_col", "tools_col", "history_col")
+    changes_rows = True
 
     input_col: str = setting(
         "Column of conversations, as lists of messages or as JSON. With completionCol, it holds prompts."
@@ -95,10 +96,6 @@ class Chat(Kernel):
         "completion), or all tokens.",
         "replies",
     )
-
-    @property
-    def changes_rows(self) -> bool:
-        return True
 
     @property
     def _width(self) -> int | None:
@@ -194,7 +191,9 @@ class Chat(Kernel):
         notes: Counter[str] = Counter()
         for row in rendered.keys() & kept.tolist():
             notes.update(rendered[row].notes)
-        result.notes |= notes | Counter(rows_without_template=len(kept) * self._joins)
+        if self._joins:
+            notes["rows_without_template"] = len(kept)
+        result.notes |= {note: count for note, count in notes.items() if count}
         texts = [batch[name] for name in (self.input_col, self.completion_col) if name]
         if self.prompts and (misread := like_messages(texts)):
             result.notes["texts_like_messages"] = misread

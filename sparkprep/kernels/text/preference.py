@@ -52,6 +52,7 @@ SIDES = ("chosen", "rejected")
 class Preference(Kernel):
     name = "PreferenceFormatter"
     reads = ("prompt_col", "chosen_col", "rejected_col", "system_col", "tools_col")
+    changes_rows = True
 
     prompt_col: str | None = setting(
         "Column of prompts. If unset, the prompt is the start that chosen and rejected have in common.", None
@@ -74,10 +75,6 @@ class Preference(Kernel):
         "drop",
         one_of=("drop", "keep-head", "error"),
     )
-
-    @property
-    def changes_rows(self) -> bool:
-        return True
 
     @property
     def texts(self) -> list[str]:
@@ -123,7 +120,9 @@ class Preference(Kernel):
         ids = Column(
             pa.list_(pa.int32()), "ids", self.tokenizer, pad_id=self.tokenizer.pad_id, pad_side="right"
         )
-        lengths = [f"{name}_length" for name in (*self._sides, *["prompt"] * self._finds_prompt)]
+        lengths = [f"{side}_length" for side in self._sides]
+        if self._finds_prompt:
+            lengths.append("prompt_length")
         described = {f"{side}_ids": replace(ids, length_column=f"{side}_length") for side in self._sides}
         return described | dict.fromkeys(lengths, Column(pa.int32(), "length"))
 

@@ -26,7 +26,7 @@ from sparkprep.kernels.base import IDS, TEXT, WORDS, Kernel, Kind, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import IGNORE, Column
 from sparkprep.kernels.curation.filters import is_blank
-from sparkprep.kernels.shaping import account_for, checked_labels
+from sparkprep.kernels.shaping import TOO_LONG, account_for, checked_labels
 from sparkprep.kernels.windows import MAX_LENGTH, Windows
 from sparkprep.options import setting
 from sparkprep.tokenizers.pretrained import (
@@ -41,6 +41,7 @@ from sparkprep.tokenizers.pretrained import (
 
 NO_WORD = -1
 _INPUT = Kind("text or words", lambda type_: TEXT.accepts(type_) or WORDS.accepts(type_))
+_TEXTS = Kind("text or lists of texts", _INPUT.accepts)
 _INTS = pa.list_(pa.int32())
 
 
@@ -74,11 +75,7 @@ class Subword(Kernel):
         at_least=1,
         at_most=MAX_LENGTH,
     )
-    too_long: TooLong = setting(
-        "What to do with a longer row: keep its start, keep its end, drop it, split it into windows, or "
-        "raise an error.",
-        "keep-head",
-    )
+    too_long: TooLong = setting(TOO_LONG, "keep-head")
     stride: int = setting("Number of tokens by which windows overlap, with tooLong='window'.", 0, at_least=0)
     pad_side: PadSide = setting("Which side to pad. 'none' leaves short rows unpadded.", "right")
     length_col: str | None = setting("Output column of each row's length before padding.", None)
@@ -264,9 +261,6 @@ def _text_offsets(batch: Batch, name: str) -> Ints:
         return string_bytes(batch[name])[1]
     words = Ragged.of(batch[name])
     return string_bytes(words.values)[1][words.offsets]
-
-
-_TEXTS = Kind("text or lists of texts", lambda type_: TEXT.accepts(type_) or WORDS.accepts(type_))
 
 
 @dataclass(frozen=True, kw_only=True)

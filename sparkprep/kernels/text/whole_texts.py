@@ -103,16 +103,13 @@ class SplitSentences(Kernel):
 
     name = "SentenceSplitter"
     in_place = True
+    changes_rows = True
 
     input_col: str = setting("Column of text.")
     output_col: str = setting("Output column, with one sentence in each row.")
     abbreviations: Sequence[str] = setting(
         "Abbreviations, such as 'mr', whose full stop does not end a sentence.", ABBREVIATIONS
     )
-
-    @property
-    def changes_rows(self) -> bool:
-        return True
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         self.expect(columns, self.input_col, TEXT)
