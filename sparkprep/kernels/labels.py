@@ -40,11 +40,11 @@ _LIST = rf"^\s*\[\s*(?:{_ITEM}(?:[,\s]+{_ITEM})*)?\s*\]\s*$"
 class Reading:
     """Labels as people store them, read into one form: a list of canonical strings for each row.
 
+    The fields are those of `LabelIndexer`.
+
     >>> column = pa.array(["['soup', 'salt']", "1.0, salt", "-1"])
     >>> Reading("multilabel", no_label=-1, parse_lists=True).rows(column).to_arrow().to_pylist()
     [['soup', 'salt'], ['1', 'salt'], None]
-
-    How to read a column. The fields are those of `LabelIndexer`.
     """
 
     kind: str

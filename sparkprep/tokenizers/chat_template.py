@@ -202,8 +202,7 @@ def find_replies(
 
         …<|im_start|>assistant\\nHello<|im_end|>    `<|im_start|>assistant\\n` is 4 ids, so the reply starts 4 on.
 
-    The ids; which of them hold any of a reply; and the rows where a message made a control token.
-
+    It gives the ids; which of them hold any of a reply; and the rows where a message made a control token.
     That can happen despite the aliases: a SentencePiece vocabulary holds control tokens as plain pieces too.
     """
     ids = encode(pa.array([chat.text for chat in chats], pa.string()))

@@ -284,7 +284,7 @@ class WordCache:
     That gives the same ids only if no token, and no rule of the tokenizer, reaches past the end of a word.
     `ends_at_words` says so for the kinds that are known to be safe.
 
-    Stands in for `encode`, which gives ids end to end and each text's offset in them. Threads may share one.
+    It stands in for `encode`, which gives ids end to end and each text's offset in them. Threads may share one.
     """
 
     def __init__(self, encode: Callable[[pa.Array], tuple[Ints, Ints]]) -> None:

@@ -190,11 +190,11 @@ def traits() -> NDArray[np.uint8]:
 class CodedWords:
     """Split lines into words at whitespace. In a script without spaces, each character starts a word.
 
+    A word's properties are worked out once for each distinct word, and looked up by `ids`.
+
     >>> words = CodedWords.of(pa.array(["to be, or to", "你好。"]))
     >>> words.distinct.to_pylist(), words.ids.tolist(), words.bounds.tolist()
     (['to', 'be,', 'or', '你', '好。'], [0, 1, 2, 0, 3, 4], [0, 4, 6])
-
-    A word's properties are worked out once for each distinct word, and looked up by `ids`.
     """
 
     distinct: pa.Array
