@@ -54,7 +54,6 @@ nav:
       - docs/clusters.md
       - docs/long-jobs.md
       - docs/scale.md
-      - docs/sail.md
   - Choose a tool:
       - docs/comparison.md
       - docs/performance.md

@@ -19,11 +19,10 @@ import sys
 from pyspark.sql import SparkSession, functions as F
 spark = SparkSession.builder.config("spark.ui.enabled", "false").getOrCreate()
 """
-_TRIVIAL = _START + "spark.range(1).select(F.udf(lambda x: x, 'long')('id')).collect()"
 _STOCK = _START + "from benchmarks import stock; stock.words(spark.read.text(sys.argv[1]), sys.argv[2], True)"
 _OURS = """
 import sys, sparkprep
-from sparkprep.spark.session.start import session
+from sparkprep.executors.session import session
 from benchmarks import words
 words.fit_and_write(sparkprep.read(session(), sys.argv[1]), sys.argv[2])
 """
@@ -41,26 +40,17 @@ def run(text: Path = corpora.BOOKS, megabytes: float = corpora.MEGABYTES) -> lis
         folder = Path(name)
         small = corpora.lines(text, folder / "small", megabytes / 20)
         full = corpora.lines(text, folder / "full", megabytes)
-        programs = {"sparkprep": _OURS, "Stock Spark": _STOCK, "Polars": _POLARS}
+        programs = {"sparkprep, on Spark": _OURS, "Stock Spark": _STOCK, "Polars": _POLARS}
         found = _rows(
             "Books, whole command",
             {way: _command(["-c", code, full], 1 if code is _STOCK else 3) for way, code in programs.items()},
         )
         if BANKING.is_dir():
-            options = [
-                "--label-col",
-                "category",
-                "--lowercase",
-                "--length",
-                "48",
-                "--test",
-                BANKING / "test.csv",
-            ]
+            command = ["-m", "sparkprep", "classify", BANKING / "train.csv"]
             costs = {
-                "Start Spark and run one trivial UDF": _command(["-c", _TRIVIAL], 3),
-                "`sparkprep classify`": _command(
-                    ["-m", "sparkprep", "classify", BANKING / "train.csv", *options], 3
-                ),
+                "Import pandas and pyarrow": _command(["-c", "import pandas, pyarrow.parquet"], 9),
+                "`sparkprep classify`": _command(command, 9),
+                "The same on Spark": _command([*command, "--master", "local[*]"], 3),
             }
             found += _rows("Banking77, whole command", costs)
         cores = {

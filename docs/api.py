@@ -24,7 +24,7 @@ the `pyspark.ml` stages.
 """
 # An export of `sparkprep` is listed under the first of these titles that names the start of its module.
 SECTIONS = {
-    "Reading and writing on Spark": ("spark.reading", "spark.fitting", "spark.writing", "spark.saved"),
+    "Reading and writing on Spark": ("reading", "corpus.fit", "corpus.writer", "spark.saved"),
     "Loading a dataset": ("loader", "accounting", "dataset", "collate"),
     "Serving": ("serving",),
     "Vocabularies, vectors and tokenizers": (
@@ -47,7 +47,7 @@ OTHERS = {
         "sparkprep.loader.torch.TorchLoader": "loader.torch",
         "sparkprep.loader.torch.TrainerRows": "loader.torch",
         "sparkprep.loader.torch.keeps_documents_apart": "loader.torch",
-        "sparkprep.loader.torch.to_tensors": "collate.tensors",
+        "sparkprep.loader.torch.to_tensors": "collate.model_inputs",
         "sparkprep.loader.keras.KerasBatches": "loader.keras",
     },
     "Serving": {

@@ -11,9 +11,9 @@ from typing import Any
 import api
 
 import sparkprep
-from sparkprep.options import REQUIRED
+from sparkprep.options import REQUIRED, Setting
 from sparkprep.spark.params import Parameters
-from sparkprep.tasks.options import GROUPS, Setting
+from sparkprep.tasks.options import GROUPS
 from sparkprep.tasks.recipes import RECIPES
 
 OPENING = """\
@@ -23,7 +23,7 @@ OPENING = """\
 ## Options
 
 `sparkprep TASK INPUT OUTPUT --min-count 2` is `sparkprep.tasks.TASK(input, output, min_count=2)` in Python. \
-Both take `--master URL` or `--master sail`, and commands take `--config FILE`. \
+Both take `--master URL`, and commands take `--config FILE`. \
 A mistake exits with status 2, and a failure of Spark \
 with 1; `SPARKPREP_DEBUG=1` shows the traceback and Spark's log.
 """
@@ -49,7 +49,7 @@ def _options() -> Iterator[str]:
         tasks = defaultdict(list)
         for recipe in RECIPES.values():
             for setting in recipe.settings().values():
-                if setting.group == group and setting.name not in recipe.unlisted:
+                if setting.group == group:
                     tasks[_option(setting)].append(recipe.name)
         order = list(dict.fromkeys(row[0].split()[0] for row in tasks))
         rows = sorted(tasks.items(), key=lambda item: order.index(item[0][0].split()[0]))

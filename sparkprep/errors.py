@@ -6,7 +6,7 @@ class SparkPrepError(ValueError):
 
 
 class ParameterError(SparkPrepError):
-    """An option, parameter or column is wrong. Raised before any Spark job starts."""
+    """An option, parameter or column is wrong. Raised before the job reads its rows."""
 
 
 class InputError(SparkPrepError):
@@ -27,6 +27,14 @@ class RowTooLarge(RowError):
 
 class DatasetError(SparkPrepError):
     """A dataset folder is missing, damaged or in the way."""
+
+
+class NoJavaError(SparkPrepError):
+    """Spark cannot start."""
+
+
+class ExecutorError(RuntimeError):
+    """The machine failed the job, as when a worker was killed. The command line exits with status 1."""
 
 
 def shorten(value: object, limit: int = 60) -> str:

@@ -26,6 +26,14 @@ class Finding(NamedTuple):
     value: float | None = None
 
 
+def serious(code: str, message: str) -> Finding:
+    return Finding(code, "serious", message)
+
+
+def note(code: str, message: str) -> Finding:
+    return Finding(code, "note", message)
+
+
 def serious_if(harmful: bool) -> Severity:
     return "serious" if harmful else "note"
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
+from urllib.parse import parse_qs
 
 import pyarrow as pa
 from pyarrow import fs
@@ -79,6 +81,24 @@ class Location:
     def for_spark(self) -> str:
         """The same place as Spark's own readers and writers name it."""
         return f"file://{self.path}" if self.is_local else self.shown.partition("?")[0]
+
+    @property
+    def qualified(self) -> str:
+        """A path that tells stores, hosts and buckets apart. It holds no credentials.
+
+        >>> Location(None, "/a", "s3a://key:secret@bucket/a?endpoint_override=store:9000").qualified
+        '/s3:store:9000/bucket/a'
+        """
+        url = None if self.is_local else re.fullmatch(r"(?s)(\w\w+):/+(.*?)/*(\?\w+=.*)?", str(self))
+        if not url or url[1] == "file":
+            return f"/{self.path.lstrip('/')}"
+        return f"/{url[1].replace('s3a', 's3')}:{self.endpoint}/{url[2]}"
+
+    @property
+    def endpoint(self) -> str:
+        """The host of the object store, if the URL names one beside the bucket."""
+        query = parse_qs(self.shown.partition("?")[2]) if not self.is_local else {}
+        return query.get("endpoint_override", [""])[0].rpartition("/")[2]
 
     def info(self) -> fs.FileInfo:
         return self.filesystem.get_file_info(self.path)

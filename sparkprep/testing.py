@@ -17,8 +17,8 @@ from sparkprep.collate.arrays import mask_name, to_arrays
 from sparkprep.columnar.sparse import VECTOR, is_vector
 from sparkprep.engine.plan import Plan
 from sparkprep.errors import ParameterError
+from sparkprep.executors.columns import columns_of
 from sparkprep.kernels.base import TOKENS
-from sparkprep.spark.columns import columns_of
 
 
 @dataclass

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -26,11 +27,32 @@ settings.register_profile(
 settings.load_profile("repeatable")
 
 
+def need_java():
+    home = os.environ.get("JAVA_HOME")
+    if not shutil.which("java", path=home and os.path.join(home, "bin")):
+        assert not os.environ.get("CI"), "In CI the Spark tests must run, and they need Java."
+        pytest.skip("Spark needs Java, and none was found")
+
+
+@pytest.fixture(scope="session")
+def java():
+    """For a test that starts Spark itself."""
+    need_java()
+
+
+@pytest.fixture(autouse=True)
+def no_spark_unless_asked_for(request, monkeypatch):
+    """The session that an earlier test started would make every task run on Spark."""
+    if "spark" not in request.fixturenames:
+        monkeypatch.setattr("sparkprep.tasks.choice.is_running", lambda: False)
+
+
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     """The one session that all Spark tests share."""
     from pyspark.sql import SparkSession
 
+    need_java()
     os.environ["PYSPARK_PYTHON"] = sys.executable
     os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
     session = (
@@ -48,6 +70,16 @@ def spark(tmp_path_factory):
     session.sparkContext.setLogLevel("OFF")
     yield session
     session.stop()
+
+
+@pytest.fixture
+def reader():
+    """For a reader's source on the local executor."""
+    from sparkprep.executors.local import LocalExecutor
+    from sparkprep.reading.request import Reader
+
+    with LocalExecutor() as executor:
+        yield Reader(executor)
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 """Imports run one way, and only the upper layers reach pyspark."""
 
 import ast
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -23,12 +24,16 @@ LAYERS = [
     "formats",
     "dataset",
     "analysis",
+    "executors",
     "loader serving report",
+    "reading",
+    "corpus",
     "spark",
     "tasks testing",
     "cli",
     "__main__",
 ]
+ON_SPARK = {"executors", "reading", "corpus", "spark", "tasks", "testing", "cli"}
 HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer.split()}
 MODULES = {
     ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): file
@@ -61,8 +66,16 @@ def test_imports_point_down(part):
         for other in imported(module):
             if other.startswith("sparkprep."):
                 assert part_of(other) == part or HEIGHT[part_of(other)] < HEIGHT[part], (module, other)
-            assert not other.startswith("pyspark") or HEIGHT[part] >= HEIGHT["spark"], module
+            assert not other.startswith("pyspark") or part in ON_SPARK or module.endswith("spark_frames"), (
+                module
+            )
 
 
 def test_no_import_cycle():
     TopologicalSorter({module: set(imported(module)) for module in MODULES}).prepare()
+
+
+def test_no_two_public_classes_share_a_name():
+    trees = (ast.parse(file.read_text("utf-8")) for file in MODULES.values())
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1 and not name.startswith("_")] == []

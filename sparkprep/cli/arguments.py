@@ -7,6 +7,7 @@ from typing import Any
 
 from sparkprep.dataset.commit import check_output, output_location
 from sparkprep.errors import ParameterError, SparkPrepError, shorten
+from sparkprep.finding import Finding, serious
 from sparkprep.formats.files.listing import list_path
 from sparkprep.formats.files.selection import format_of
 from sparkprep.options import flag
@@ -42,10 +43,10 @@ def _is_input(path: str) -> bool:
     return not listing.is_folder
 
 
-def overruled(values: Mapping[str, Sequence[Any]], pairs: Sequence[str] = ()) -> list[str]:
-    """A warning for each option, and each key among --option's `pairs`, that was given several values.
+def overruled(values: Mapping[str, Sequence[Any]], pairs: Sequence[str] = ()) -> list[Finding]:
+    """A finding for each option, and each key among --option's `pairs`, that was given several values.
 
-    >>> overruled({"length": [8, 16], "seed": [1, 1]})
+    >>> [each.message for each in overruled({"length": [8, 16], "seed": [1, 1]})]
     ['--length was given more than once. The last value, 16, was used, and not 8.']
     """
     repeated = [(flag(name), name, given) for name, given in values.items()]
@@ -59,7 +60,7 @@ def overruled(values: Mapping[str, Sequence[Any]], pairs: Sequence[str] = ()) ->
                 f"{what} was given more than once. The last value, {used}, was used, and not "
                 f"{' or '.join(others)}."
             )
-    return warnings
+    return [serious("repeated_option", each) for each in warnings]
 
 
 def _shown(name: str, value: Any) -> str:

@@ -16,7 +16,7 @@ from sparkprep.cli.bundle import bundle
 from sparkprep.cli.interrupts import Interrupted
 from sparkprep.cli.tasks import task_command
 from sparkprep.cli.tokenizer import tokenizer
-from sparkprep.errors import SparkPrepError
+from sparkprep.errors import ExecutorError, SparkPrepError
 from sparkprep.tasks.recipes import RECIPES
 
 
@@ -35,16 +35,18 @@ class _Group(click.Group):
         except Exception as error:
             from_spark = type(error).__module__.startswith(("pyspark", "py4j", "grpc"))
             from_spark |= isinstance(error, ConnectionRefusedError | ConnectionResetError)  # Its JVM died.
-            if os.environ.get("SPARKPREP_DEBUG") or not (from_spark or isinstance(error, SparkPrepError)):
+            if os.environ.get("SPARKPREP_DEBUG") or not (
+                from_spark or isinstance(error, SparkPrepError | ExecutorError)
+            ):
                 raise
             message = str(error)
             if from_spark:
-                from sparkprep.spark.session.failures import cause
+                from sparkprep.executors.failures import cause
 
                 message = f"Spark failed: {cause(error)}. Set SPARKPREP_DEBUG=1 for the traceback."
             shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
             click.echo(f"sparkprep: {shown}", err=True)
-            ctx.exit(1 if from_spark else 2)
+            ctx.exit(2 if isinstance(error, SparkPrepError) else 1)
 
 
 main = _Group(
@@ -58,7 +60,8 @@ main = _Group(
         datasets.report,
         bundle,
     ],
-    help="Turn raw text into training samples on Apache Spark. Each task's --help lists its options.",
+    help="Turn raw text into training samples, on this machine or on Apache Spark. "
+    "Each task's --help lists its options.",
     epilog="\b\nExamples:\n" + "\n".join(f"  {recipe.example}" for recipe in RECIPES.values()),
     context_settings={
         "help_option_names": ["-h", "--help"],

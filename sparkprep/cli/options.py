@@ -13,12 +13,12 @@ from sparkprep.options import Setting
 
 _VALUES = "sparkprep.values"
 MASTER_HELP = (
-    "Where to run: a Spark master URL, sc://host:port for Spark Connect, or sail to run without Java. "
-    "By default, Spark runs on all local cores."
+    "Run on Spark, with this master URL or at sc://host:port for Spark Connect. By default, a job that does "
+    "not need Spark runs on this machine's cores, without Java."
 )
 
 
-def click_option(setting: Setting, hidden: bool = False) -> click.Option:
+def click_option(setting: Setting) -> click.Option:
     kinds, default = setting.rule.kinds, setting.default
     if bool in kinds:
         option = click.Option(
@@ -37,7 +37,6 @@ def click_option(setting: Setting, hidden: bool = False) -> click.Option:
             callback=None if setting.repeats else keep_last,
             help=setting.help + (f" [default: {default}]" if default not in (None, (), "") else ""),
         )
-    option.hidden = hidden
     option.group = setting.group  # type: ignore[attr-defined]
     return option
 

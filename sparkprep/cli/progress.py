@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -13,46 +13,57 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 
-@contextmanager
-def showing_progress() -> Iterator[Callable[[Any], None]]:
-    """Yields a function to call with the session once it has started."""
-    console, done = Console(stderr=True), threading.Event()
-    columns = (
-        TextColumn("{task.description}"),
-        BarColumn(),
-        TextColumn("{task.fields[tasks]}"),
-        TimeElapsedColumn(),
-    )
-    progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-    bar = progress.add_task("", total=None, tasks="")
+class ProgressBar(logging.Handler):
+    """Its text is the latest message of the job's log."""
 
-    class Phases(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            progress.update(bar, description=record.getMessage())
-            if not progress.live.is_started:
-                console.print(f"{record.getMessage()}...", markup=False, highlight=False)
+    def __init__(self) -> None:
+        super().__init__()
+        self._console, self._done = Console(stderr=True), threading.Event()
+        columns = TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[tasks]}")
+        self._progress = Progress(*columns, TimeElapsedColumn(), console=self._console, transient=True)
+        self._task = self._progress.add_task("", total=None, tasks="")
 
-    def follow(tracker: Any) -> None:
+    def emit(self, record: logging.LogRecord) -> None:
+        self._progress.update(self._task, description=record.getMessage())
+        if not self._progress.live.is_started:
+            self._console.print(f"{record.getMessage()}...", markup=False, highlight=False)
+
+    def show(self, ended: int, total: int) -> None:
+        if self._console.is_terminal:
+            self._progress.start()  # No earlier, because standard error is redirected while a JVM starts.
+        self._progress.update(
+            self._task, completed=ended, total=total + 0.01, tasks=f"{ended:,} of {total:,} tasks"
+        )
+
+    def watch(self, spark: Any) -> None:
+        if self._console.is_terminal:
+            self._progress.start()
+            if not is_remote():  # Spark Connect has no tracker.
+                threading.Thread(
+                    target=self._follow, args=[spark.sparkContext.statusTracker()], daemon=True
+                ).start()
+
+    def _follow(self, tracker: Any) -> None:
         with suppress(Exception):  # The JVM may go away first, and the job's own error says why.
-            while not done.wait(0.25):
-                if stages := [s for s in map(tracker.getStageInfo, tracker.getActiveStageIds()) if s]:
-                    ended, total = sum(s.numCompletedTasks for s in stages), sum(s.numTasks for s in stages)
-                    progress.update(
-                        bar, completed=ended, total=total + 0.01, tasks=f"{ended:,} of {total:,} tasks"
-                    )
+            while not self._done.wait(0.25):
+                stages = [s for s in map(tracker.getStageInfo, tracker.getActiveStageIds()) if s]
+                if stages and not self._done.is_set():
+                    self.show(sum(s.numCompletedTasks for s in stages), sum(s.numTasks for s in stages))
 
-    def watch(spark: Any) -> None:
-        progress.start()  # No earlier, because standard error is redirected while the JVM starts.
-        if console.is_terminal and not is_remote():  # Spark Connect has no tracker.
-            threading.Thread(target=follow, args=[spark.sparkContext.statusTracker()], daemon=True).start()
+    def close(self) -> None:
+        self._done.set()
+        if self._progress.live.is_started:
+            self._progress.stop()
+        super().close()
 
-    log, handler = logging.getLogger("sparkprep"), Phases()
-    log.addHandler(handler)
+
+@contextmanager
+def showing_progress() -> Iterator[ProgressBar]:
+    log, bar = logging.getLogger("sparkprep"), ProgressBar()
+    log.addHandler(bar)
     log.setLevel(logging.INFO)
     try:
-        yield watch
+        yield bar
     finally:
-        done.set()
-        log.removeHandler(handler)
-        if console.is_terminal:
-            progress.stop()
+        log.removeHandler(bar)
+        bar.close()

@@ -1,9 +1,9 @@
-"""What a command's job runs under: a session that starts on demand, a progress bar, and Ctrl-C."""
+"""What a command's job runs under: a progress bar, Ctrl-C, and a session that starts on demand."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import accumulate
 from pathlib import Path
@@ -11,24 +11,25 @@ from typing import Any
 
 from sparkprep.cli.interrupts import interruptible
 from sparkprep.cli.progress import showing_progress
-from sparkprep.spark.session.start import session
+from sparkprep.executors.session import session
+from sparkprep.tasks.choice import Launcher
 
 _SMALL_BYTES = 32 << 20
 
 
 @contextmanager
-def running(master: str | None, inputs: Sequence[str], brief: bool = False) -> Iterator[Callable[[], Any]]:
-    """Yields a function that starts the session. `brief` says that the job is short whatever the input's size."""
-    with interruptible() as listen, showing_progress() as watch:
+def running(master: str | None, inputs: Sequence[str], brief: bool = False) -> Iterator[Launcher]:
+    """`brief` says that the job is short whatever the input's size."""
+    with interruptible() as listen, showing_progress() as bar:
 
-        def start() -> Any:
-            logging.getLogger("sparkprep").info("Starting Sail" if master == "sail" else "Starting Spark")
+        def start(master: str | None) -> Any:
+            logging.getLogger("sparkprep").info("Starting Spark")
             tables = inputs[0].startswith("table:")
             spark = listen(session(master, tables=tables, brief=brief or _is_small(inputs)))
-            watch(spark)
+            bar.watch(spark)
             return spark
 
-        yield start
+        yield Launcher(master, start, bar.show)
 
 
 def _is_small(inputs: Sequence[str]) -> bool:

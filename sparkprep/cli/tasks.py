@@ -30,14 +30,12 @@ class _Command(click.Command):
 
 
 def task_command(recipe: type[Recipe]) -> click.Command:
-    def callback(input: str, output: str | tuple[str, ...] | None = None, **options: Any) -> None:
-        paths = (input, *([output] if isinstance(output, str) else output or ()))
+    def callback(paths: tuple[str, ...], **options: Any) -> None:
         _run(recipe, paths, given_options(options))
 
     params = [
-        click.Argument(["input"], metavar="INPUT..."),
-        click.Argument(["output"], nargs=-1, metavar="OUTPUT"),  # It also takes every INPUT but the first.
-        *(click_option(each, each.name in recipe.unlisted) for each in recipe.settings().values()),
+        click.Argument(["paths"], nargs=-1, required=True, metavar="INPUT... OUTPUT"),
+        *map(click_option, recipe.settings().values()),
         click.Option(
             ["--config"],
             metavar="FILE",
@@ -70,19 +68,20 @@ def _run(recipe: type[Recipe], paths: tuple[str, ...], given: dict[str, Any]) ->
     from sparkprep.cli.arguments import inputs_and_output, overruled
     from sparkprep.cli.config import read_config
     from sparkprep.cli.running import running
-    from sparkprep.tasks.job import Preview, Task
+    from sparkprep.tasks import job
+    from sparkprep.tasks.assignment import Assignment
 
     master, config = given.pop("master", None), given.pop("config", None)
     options = read_config(config, recipe, given) if config else given
     inputs, output = inputs_and_output(paths, bool(options.get("preview")))
-    warnings = overruled(recorded_values(), given.get("option", ()))
-    # Most mistakes show before Spark starts.
-    task = Task(recipe, inputs if inputs[1:] else inputs[0], output, options, warnings=warnings)
-    with running(master, inputs, brief=task.root is None) as start:
-        result = task.run(start)
-    if isinstance(result, Preview):
+    findings = overruled(recorded_values(), given.get("option", ()))
+    task = Assignment(recipe, inputs if inputs[1:] else inputs[0], output, options, findings=findings)
+    with running(master, inputs, brief=task.root is None) as launcher:
+        result = job.write(task, launcher) if task.root else job.preview(task, launcher)
+    if isinstance(result, job.Preview):
         click.echo(result)
     else:
         # A run with remarks did not write all that the dataset holds, so its time would mislead.
-        seconds = None if task.remarks else time.monotonic() - started
-        click.echo("\n".join([*task.remarks, report.summary(result.manifest, output, seconds)]))
+        seconds = None if result.remarks else time.monotonic() - started
+        remarks = [each.message for each in result.remarks]
+        click.echo("\n".join([*remarks, report.summary(result.dataset.manifest, output, seconds)]))

@@ -36,8 +36,8 @@ def tokenizer(inputs: tuple[str, ...], output: str, master: str | None, **option
     from sparkprep.tasks.tokenizer_training.job import TokenizerJob
 
     job = TokenizerJob(list(inputs) if inputs[1:] else inputs[0], output, given)
-    for warning in overruled(recorded_values(), given.get("option", ())):
-        click.echo(f"Warning: {warning}", err=True)
-    with running(master, inputs) as start:
-        trained = job.run(start)
+    for finding in overruled(recorded_values(), given.get("option", ())):
+        click.echo(f"Warning: {finding.message}", err=True)
+    with running(master, inputs) as launcher:
+        trained = job.run(launcher)
     click.echo(trained)

@@ -150,21 +150,17 @@ class Output:
 
         _in_threads(move, moves)
 
-    def commit(
-        self, manifest: Manifest, files: Mapping[str, bytes | pa.Buffer], report: str | None = None
-    ) -> Manifest:
+    def commit(self, manifest: Manifest, files: Mapping[str, bytes | pa.Buffer]) -> Manifest:
         """Move the manifest's staged shards into place, add `files`, and replace the manifest.
 
         It may list files of the dataset that is there. Those stay, and so does that pipeline if `files` is empty.
         """
         with storage_errors(self.root):
-            manifest, stale = self._place(manifest, files, report)
+            manifest, stale = self._place(manifest, files)
             self._move(MANIFEST)
         self._placed, self._committed = [], True
         try:
             self.root.sync()  # The old files are needed until the new manifest is on the disk.
-            if report is not None and self._replace_report():
-                stale = [name for name in stale if name != REPORT]
             self._remove(stale)
         except OSError as error:
             raise DatasetError(
@@ -173,14 +169,16 @@ class Output:
             ) from None
         return manifest
 
-    def _replace_report(self) -> bool:
-        with suppress(OSError):  # The dataset stands, and `sparkprep report` draws the page again.
+    def add_report(self, page: str) -> None:
+        """After the commit, which has removed the earlier dataset's report."""
+        with storage_errors(self.root):
+            self._write_draft(REPORT, page.encode())
+            check_owner(self.staging)
+            check_not_being_removed(self.staging, [REPORT])
             self._move(REPORT)
-            return True
-        return False
 
     def _place(
-        self, manifest: Manifest, files: Mapping[str, bytes | pa.Buffer], report: str | None
+        self, manifest: Manifest, files: Mapping[str, bytes | pa.Buffer]
     ) -> tuple[Manifest, list[str]]:
         """Do all that comes before the commit. Gives the final manifest, and the files to remove after it."""
         before = self.root.files()
@@ -213,11 +211,9 @@ class Output:
         )
         self._manifest = manifest.to_bytes()
         # All that takes space is written before anything moves, so a full disk finds the dataset untouched.
-        drafts = {**files, MANIFEST: self._manifest} | ({} if report is None else {REPORT: report.encode()})
+        drafts = {**files, MANIFEST: self._manifest}
         for name, data in drafts.items():
-            with self._draft(name).create() as file:
-                file.write(data)
-            self._draft(name).sync()
+            self._write_draft(name, data)
         if manifest.record:  # No other run can be resumed.
             note_moves(self.staging, moves)
         _in_threads(lambda name: (self.root / name).sync(), moves)
@@ -243,6 +239,11 @@ class Output:
 
     def _draft(self, name: str) -> Location:
         return self.staging.drafts / name
+
+    def _write_draft(self, name: str, data: bytes | pa.Buffer) -> None:
+        with self._draft(name).create() as file:
+            file.write(data)
+        self._draft(name).sync()
 
     def _move(self, name: str) -> None:
         self._draft(name).move(self.root / name)

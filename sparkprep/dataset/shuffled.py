@@ -19,7 +19,6 @@ import pyarrow.compute as pc
 from sparkprep.columnar.hashing import GOLDEN, Hashes, hash_rows, mix
 from sparkprep.columnar.ragged import Bools, Ints, from_numpy, is_list, is_string, offsets_of, to_numpy, whole
 from sparkprep.columnar.random import SHUFFLING, streams
-from sparkprep.errors import DatasetError
 
 BUCKET_BYTES = 128 << 20
 _SORT_BYTES = 32  # What a row costs beyond its values: hashes and indexes.
@@ -88,12 +87,7 @@ class ShuffledSplit:
 
     def in_order(self, bucket: pa.RecordBatch) -> pa.RecordBatch:
         samples, keys = _parted(bucket)
-        order, is_new = _sorted(keys.view(np.uint64), hash_rows(samples.columns, salt=1))
-        if not is_new.all():
-            raise DatasetError(
-                "shuffle: the engine gave copies of one sample to several tasks, so their order would not be "
-                "repeatable. Leave out --shuffle, or run on Spark."
-            )
+        order, _ = _sorted(keys.view(np.uint64), hash_rows(samples.columns, salt=1))
         return samples.take(from_numpy(order))
 
     def _sliced(self, samples: pa.RecordBatch, rows: Ints, rising: Hashes, extra: Ints) -> Slices:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -26,11 +26,12 @@ class FileReading:
     parser: Parser
     names: Sequence[str]
     skip: bool = False
+    types: Mapping[str, pa.DataType] = field(default_factory=dict)  # Of those columns, where it is not text.
 
     @property
     def schema(self) -> pa.Schema:
-        parsed = {field.name: field for field in self.parser.schema}
-        fields = [parsed.get(name, (name, pa.string())) for name in self.names]
+        parsed = {each.name: each for each in self.parser.schema}
+        fields = [parsed.get(name, (name, self.types.get(name, pa.string()))) for name in self.names]
         return pa.schema([*fields, *OWN_FIELDS])
 
     def select(self, names: Sequence[str]) -> FileReading:
@@ -63,6 +64,8 @@ class FileReading:
             for name in self.names:
                 if name not in known:
                     rows.columns[name] = repeated(from_path.get(name), len(rows.offsets))
+                    if name in self.types:
+                        rows.columns[name] = rows.columns[name].cast(self.types[name])
             if rows.faults and not self.skip:
                 row, fault = min(rows.faults.items())
                 file.check_unchanged()

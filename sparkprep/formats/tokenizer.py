@@ -14,8 +14,7 @@ import pyarrow as pa
 from sparkprep.errors import ParameterError, SparkPrepError, shorten
 from sparkprep.tokenizers.encoder import Library, extra
 from sparkprep.tokenizers.languages import Languages, may_have_codes
-from sparkprep.tokenizers.pretrained import PretrainedTokenizer
-from sparkprep.tokenizers.special_tokens import Frame
+from sparkprep.tokenizers.pretrained import Frame, PretrainedTokenizer
 
 _DEFINITION, _TEMPLATE = "tokenizer.json", "chat_template.jinja"
 _TOOL_TEMPLATE = "additional_chat_templates/tool_use.jinja"

@@ -1,7 +1,7 @@
 """Kernels that must see other rows: the two of a corpus stage's three parts that run on batches.
 
 keys    a kernel, fused with the steps before it: a row to a few bytes
-decide  the stage, in Spark SQL on the keys: which rows go and why, or where each goes
+decide  the stage, on the keys of all the rows: which rows go and why, or where each goes
 apply   a kernel, fused with the steps after it: carries the decisions out
 """
 
@@ -81,7 +81,7 @@ class MergingKernel(Kernel):
         raise NotImplementedError
 
     def apply(self, keys: Iterator[pa.RecordBatch], layout: Any, schema: pa.Schema) -> BySplit:
-        """The samples, from one task's keys as the stage arranged them, and from its `Decision.layout`."""
+        """The samples, from one task's keys as the stage arranged them, and from its `Arrangement.layout`."""
         raise NotImplementedError
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from importlib import import_module
 from math import inf
 from typing import Any
 
@@ -232,8 +231,9 @@ class Dataset:
 
     def to_spark(self, spark: Any) -> Any:
         """Return the samples as a Spark DataFrame. Its columns keep their roles and vocabularies."""
-        # By name, since all else in the loader works without pyspark.
-        return import_module("sparkprep.spark.datasets").frame_of(spark, self._source)
+        from sparkprep.loader.spark_frames import frame_of  # All else in the loader works without pyspark.
+
+        return frame_of(spark, self._source)
 
     def to_huggingface(self, cache_dir: PathLike | None = None, *, prompt_apart: bool = False) -> Any:
         """Return a memory-mapped `datasets.Dataset` without padding, for TRL and the Trainer's collators.

@@ -61,6 +61,8 @@ def summary(manifest: Manifest, path: str | None, seconds: float | None = None) 
         report = [("Report", f"{folder}/{REPORT}")] if manifest.task else []
         if manifest.dropped:
             report.append(("Dropped", f"{folder}/{DROPPED}"))
+        spark = manifest.versions.get("spark")
+        report.append(("Ran on", f"Spark {spark}" if spark else "one machine, without Spark"))
         blocks.append(aligned([*report, ("Load it", load_line(manifest, path))]))
     return "\n\n".join("\n".join(map(visible, block)) for block in blocks if block)
 

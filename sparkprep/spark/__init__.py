@@ -1,1 +1,1 @@
-"""Everything that touches Spark: stages, readers, fitting and writing."""
+"""The stages as `pyspark.ml` knows them: their parameters, their saved form and `transform`."""

@@ -14,24 +14,30 @@ from pyspark.sql import functions as F
 
 from sparkprep.columnar.ragged import Ragged, offsets_of, whole
 from sparkprep.columnar.sparse import is_vector
+from sparkprep.corpus.addresses import TASK, told
+from sparkprep.corpus.branches import Branch, Part, by_value
+from sparkprep.corpus.corpus import Corpus
+from sparkprep.corpus.merging import Merging
+from sparkprep.corpus.protocol import Arranging, Deciding
 from sparkprep.engine.plan import Plan
 from sparkprep.engine.runner import Runner
+from sparkprep.executors.base import Batches
+from sparkprep.executors.columns import columns_of, schema_of
+from sparkprep.executors.mllib_vectors import as_declared, received, returned_type, vectors_of
+from sparkprep.executors.session import use_own_python
+from sparkprep.executors.shipping import shipped
+from sparkprep.executors.spark import SparkExecutor, column, mapped, start_task
 from sparkprep.kernels.base import Kernel
-from sparkprep.spark.columns import columns_of, schema_of
-from sparkprep.spark.mllib_vectors import as_declared, received, returned_type, vectors_of
-from sparkprep.spark.row_locations import by_value
-from sparkprep.spark.row_source import Batches, column, is_cached, is_case_sensitive, mapped
-from sparkprep.spark.session.sail import is_sail
-from sparkprep.spark.session.shipping import shipped
-from sparkprep.spark.session.start import use_own_python
-from sparkprep.spark.session.worker import start_task
+from sparkprep.reading.source import RowSource, is_cached
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 
 _MADE, _CHAIN = "_sparkprep_made", "_sparkprep_chain"
 
 
 def planned(frame: DataFrame, step: Kernel) -> Plan:
-    return Plan.of([step], columns_of(frame.schema), case_sensitive=is_case_sensitive(frame))
+    return Plan.of(
+        [step], columns_of(frame.schema), case_sensitive=SparkExecutor(frame.sparkSession).case_sensitive
+    )
 
 
 def transform(frame: DataFrame, step: Kernel) -> DataFrame:
@@ -62,6 +68,26 @@ def transform(frame: DataFrame, step: Kernel) -> DataFrame:
     return result
 
 
+def transform_corpus(frame: DataFrame, stage: Deciding) -> DataFrame:
+    """Nothing is persisted, since nothing would release it: the result reads `frame` again."""
+    step, executor = stage.step(), SparkExecutor(frame.sparkSession)
+    plan = planned(frame, step)
+    if not plan.steps or not step.changes_rows:
+        return frame
+    if frame.isStreaming:
+        step.refuse("a stream has no end to decide on. Transform each batch in foreachBatch.")
+    if isinstance(stage, Arranging):
+        branch = Branch(Part(RowSource(executor, frame, frame.schema), "train", trains=True), plan)
+        return executor.frame(
+            Merging.arranged(stage, [branch], None).samples("train"), schema_of(plan.columns)
+        )
+    # Rows are not sent to the splits of an earlier stage here, so none is marked as one that trains.
+    part = Part(RowSource.of(frame, executor), "train", trains=False)
+    (branch,) = Corpus([part], drop_nulls=False).branches([stage])
+    rows = told(branch.part.source, branch.decisions).for_user()
+    return transform(rows, branch.plan.steps[-1]).drop(TASK, *branch.decisions)
+
+
 def _is_cheap(step: Kernel) -> bool:
     """A subclass may do any work, so it does not inherit the mark."""
     return bool(vars(type(step)).get("cheap_to_rerun"))
@@ -81,8 +107,7 @@ def _input(plan: Plan, name: str) -> Column:
 def _exploded(frame: DataFrame, plan: Plan) -> DataFrame:
     """For a step whose output is too large to gather as a list in each input row."""
 
-    def run(batches: Batches) -> Batches:
-        start_task()
+    def run(partition: int, batches: Batches) -> Batches:
         runner = Runner(plan, drop_nulls=False)
         for batch in batches:
             yield from map(runner.to_arrow, runner.run(batch, by_value(batch, plan)))
@@ -115,7 +140,7 @@ def _udf(plan: Plan, spark: Any) -> Column:
     # Spark copies a UDF into a filter on its result, unless it takes the UDF for random. No filter then moves
     # ahead of it, so only costly steps are marked.
     last = plan.steps[-1]
-    once = not last.changes_rows and _is_costly(last) and not is_sail(spark)
+    once = not last.changes_rows and _is_costly(last)
     return (udf.asNondeterministic() if once else udf)(*inputs)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -15,22 +14,16 @@ def _function(recipe: type[Recipe]) -> Callable[..., Any]:
     def task(
         data: Any, output: Any = None, *, before: Any = (), master: str | None = None, **options: Any
     ) -> Any:
-        from sparkprep.spark.session.start import starter
         from sparkprep.tasks.job import Task
 
-        job = Task(recipe, data, output, options, before)
-        with starter(master) as start:
-            result = job.run(start)
-        for remark in job.remarks:
-            logging.getLogger("sparkprep").info(remark)
-        return result
+        return Task(recipe, data, output, options, before).run(master)
 
     settings = recipe.settings().values()
     task.__name__ = task.__qualname__ = recipe.name
     task.__doc__ = (
         f"{inspect.getdoc(recipe)}\n\n`data` is a DataFrame, a dict of them by split, or a path. The result is the "
         "training split as a `Dataset`.\n\nbefore: Stages of your own, which run first.\n"
-        'master: Where to run if no session is running: Spark\'s master, sc://host:port or "sail".\n'
+        "master: Run on Spark, with this master or at sc://host:port, unless a session is running.\n"
         + "\n".join(f"{each.name}: {each.help}" for each in settings)
     )
     positional = list(inspect.signature(task).parameters.values())[:4]

@@ -278,7 +278,6 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     whole_kind: Sequence[Literal['url', 'email', 'number']] | None
     length: int | Literal['auto'] | None
     too_long: Literal['keep-head', 'keep-tail', 'drop', 'error'] | None
-    stride: int | None
     source_lang: str | None
     target_lang: str | None
     source_prefix: str | None

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sparkprep.errors import ParameterError, shorten
-from sparkprep.tasks.options import flag
+from sparkprep.options import flag
 
 TEXT_NAMES = (
     "text",

@@ -1,24 +1,25 @@
-"""The stages that the curation options stand for, and the checks of those options that need no Spark."""
+"""The stages that the curation options stand for, and the checks of those options that need no rows."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 import sparkprep
+from sparkprep.corpus.items import item_batches
 from sparkprep.engine.plan import Plan
 from sparkprep.errors import InputError, ParameterError
+from sparkprep.executors.base import Executor
 from sparkprep.formats.files.selection import format_of
 from sparkprep.kernels.batch import Batch
 from sparkprep.kernels.column import Column
+from sparkprep.options import flag
+from sparkprep.reading.request import Reader
+from sparkprep.reading.rows import read_source
+from sparkprep.reading.tagged import read_tagged_source
 from sparkprep.redaction import redacted
-from sparkprep.spark.fitting.items import item_batches
-from sparkprep.spark.reading import read_source, read_tagged_source
-from sparkprep.spark.session.absent import NeedsSpark, NoSpark
-from sparkprep.tasks.options import flag
 from sparkprep.tasks.recipe import Recipe
 
 
@@ -66,7 +67,7 @@ def reading(recipe: Recipe, columns: Sequence[str]) -> dict[str, Any]:
     return {"inputCol": columns[0], "otherCols": list(columns[1:]), "inJson": recipe.content == "messages"}
 
 
-def decontaminator(recipe: Recipe, start: Callable[[], Any]) -> Any:
+def decontaminator(recipe: Recipe, executor: Executor) -> Any:
     """The model of --decontaminate. Its items are cleaned and masked as the rows are, so that they still match."""
     edits = [stage.step() for stage in (*cleaners(recipe, ["text"]), *maskers(recipe, ["text"]))]
 
@@ -75,15 +76,9 @@ def decontaminator(recipe: Recipe, start: Callable[[], Any]) -> Any:
             column = Batch(step.run(Batch({"text": column}, len(column))).columns, len(column))["text"]
         return column
 
-    def fitted(spark: Callable[[], Any]) -> Any:
-        batches = (batch for path in recipe.decontaminate for batch in _items(spark(), path))
-        estimator = sparkprep.Decontaminator(inputCol="text", ngram=recipe.decontaminate_ngram)
-        return estimator.fitted((places, [*map(edited, columns)]) for places, columns in batches)
-
-    model = None
-    with suppress(NeedsSpark):
-        model = fitted(NoSpark)
-    model = model or fitted(start)
+    batches = (batch for path in recipe.decontaminate for batch in _items(Reader(executor), path))
+    estimator = sparkprep.Decontaminator(inputCol="text", ngram=recipe.decontaminate_ngram)
+    model = estimator.fitted((places, [*map(edited, columns)]) for places, columns in batches)
     if model.items.too_short == len(model.items.table):
         raise InputError(
             f"--decontaminate {redacted(recipe.decontaminate[0])} has no text of three words or more, so nothing "
@@ -92,9 +87,10 @@ def decontaminator(recipe: Recipe, start: Callable[[], Any]) -> Any:
     return model
 
 
-def _items(spark: Any, path: str) -> Iterator[tuple[pa.Array, list[pa.Array]]]:
-    read: Any = read_tagged_source if format_of(path) in ("conll", "conllu") else read_source
-    return item_batches(read(spark, path), f"--decontaminate {redacted(path)}")
+def _items(reader: Reader, path: str) -> Iterator[tuple[pa.Array, list[pa.Array]]]:
+    is_tagged = format_of(path) in ("conll", "conllu")
+    source = read_tagged_source(reader, path) if is_tagged else read_source(reader, path, split=None)
+    return item_batches(source, f"--decontaminate {redacted(path)}")
 
 
 def _editors(stage: Any, recipe: Recipe, columns: Sequence[str]) -> list[Any]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyspark.ml import Estimator
@@ -14,23 +15,27 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, StringType, StructField, StructType
 
 from sparkprep.accounting.ledger import FILTERED
+from sparkprep.corpus.branches import Part, parts_of
+from sparkprep.corpus.fit import check
+from sparkprep.corpus.protocol import is_ours
 from sparkprep.dataset.progress.input_files import InputFile
 from sparkprep.errors import ParameterError
+from sparkprep.executors.base import Batches, Rows, work_of
+from sparkprep.executors.columns import arrow_schema, columns_of, schema_of
+from sparkprep.executors.spark import column, on_spark
+from sparkprep.finding import Finding, serious
 from sparkprep.formats.files.column_names import ADDRESS, FILE, OFFSET, OWN, SKIPPED
 from sparkprep.formats.head import Head
+from sparkprep.reading.fields import nested_types, picked, with_numbers_as_text
+from sparkprep.reading.request import NothingNew, Reader
+from sparkprep.reading.source import RowSource
+from sparkprep.reading.spark_sources import filtered
 from sparkprep.redaction import redacted
-from sparkprep.spark.columns import arrow_schema, columns_of, schema_of
-from sparkprep.spark.corpus.parts import Part, parts_of
-from sparkprep.spark.fitting.fit import check, is_ours
-from sparkprep.spark.reading.fields import nested_types, picked, with_numbers_as_text
-from sparkprep.spark.reading.intake import NothingNew, taking
-from sparkprep.spark.reading.spark_sources import filtered
-from sparkprep.spark.row_source import Batches, RowSource, column
-from sparkprep.spark.session.absent import LocalFrame
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.named_splits import Division, divided
-from sparkprep.tasks.notices.columns import assumed_header, unused
+from sparkprep.tasks.notices import assumed_header, unused
 from sparkprep.tasks.recipe import GROUP, Recipe
+from sparkprep.tasks.refresh import Original
 
 PREVIEW_ROWS = 2000
 
@@ -38,17 +43,21 @@ PREVIEW_ROWS = 2000
 Origins = dict[str, str | DataType]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Sources:
     inputs: Inputs
-    parts: list[Part] = field(default_factory=list)
-    kept: list[str] = field(default_factory=list)
-    chosen: dict[str, Any] = field(default_factory=dict)
-    unused: list[str] = field(default_factory=list)  # The columns that nothing reads.
-    heads: list[tuple[str, Head]] = field(default_factory=list)  # Of the columns of text.
-    warnings: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    files: dict[str, list[InputFile]] = field(default_factory=dict)  # By split. A table has none.
+    parts: list[Part]
+    kept: list[str]
+    chosen: dict[str, Any]
+    unused: list[str]  # The columns that nothing reads.
+    heads: list[tuple[str, Head]]  # Of the columns of text.
+    findings: list[Finding]
+    passed: dict[str, str]  # For each file that an append skips, the path from which an earlier run read it.
+
+    @property
+    def files(self) -> dict[str, list[InputFile]]:
+        """By split. A table has none."""
+        return {part.split: list(part.source.files) for part in self.parts}
 
 
 def is_path(data: Any) -> bool:
@@ -56,65 +65,63 @@ def is_path(data: Any) -> bool:
 
 
 def open_sources(
-    recipe: Recipe,
-    data: Any,
-    before: Sequence[Any],
-    inputs: Inputs | None,
-    session: Callable[[], Any],
-    is_new: Callable[[InputFile], bool] = lambda file: True,
+    reader: Reader, recipe: Recipe, data: Any, before: Sequence[Any] = (), original: Original | None = None
 ) -> Sources:
     """Open the input of each split, with its columns under the names that the pipeline reads.
 
-    The names come from the first input, or from `inputs` if the pipeline is already fitted. A task may also
-    read columns that the stages in `before` make. Only files for which `is_new` holds are read, and if there
-    are none it raises `NothingNew`.
+    The names come from the first input, or from the `original` whose pipeline is used. A task may also read
+    columns that the stages in `before` make. If the reader admits no file, this raises `NothingNew`.
     """
+    reader = replace(reader, for_sql=bool(recipe.where))
     named = _by_split(recipe, data)
-    spark = (
-        next((each.sparkSession for each in named.values() if hasattr(each, "mapInArrow")), None) or session()
-    )
-    division = divided(recipe, spark, data) if is_path(data) else Division(recipe, {})
-    named, sources = named | division.paths, None
-    keeping: Sequence[str] | None = None
-    for split, given in named.items():
+    division = divided(recipe, reader, data) if is_path(data) else Division(recipe, {})
+    opened, passed = [], dict[str, str]()
+    for split, given in (named | division.paths).items():
         try:
-            with taking(is_new) as intake:
-                source, shown = _open(division.reader(split), spark, given, split)
-        except NothingNew:
+            source, shown = _open(reader, division.recipe_for(split), given, split)
+        except NothingNew as nothing:
+            passed |= nothing.passed
             continue
+        passed |= source.passed
         early = _EarlyStages(before, source)
-        header = Header(shown, early.types, from_reader=is_path(given), needs_labels=inputs is None)
+        header = Header(shown, early.types, from_reader=is_path(given), needs_labels=original is None)
         header.nested = {name: type_.simpleString() for name, type_ in nested_types(source.schema).items()}
-        found = recipe.inputs(header)
-        keeping = recipe.kept_columns(header, found) if keeping is None else keeping
-        kept = [_kept(header, source, name) for name in keeping]
-        if sources is None:
-            inputs = inputs or found
-            sources, kept_names = Sources(inputs, kept=list(dict.fromkeys(kept)), chosen=header.chosen), kept
-            sources.warnings, sources.notes = division.warnings, division.notes
-            _check_kept(recipe, sources)
-        origins = _with_kept(_origins(header, found, sources.inputs), kept_names, kept, source)
+        opened.append(_Input(split, source, early, header, recipe.inputs(header)))
+    if not opened:
+        raise NothingNew(passed)
+    first = opened[0]
+    inputs = original.inputs if original else first.found
+    keeping = recipe.kept_columns(first.header, first.found)
+    kept = [_kept(first.header, first.source, name) for name in keeping]
+    _check_kept(recipe, inputs, kept)
+    parts, not_read, heads, findings = [], list[str](), [], list(division.findings)
+    for split, source, early, header, found in opened:
+        own = [_kept(header, source, name) for name in keeping]
+        origins = _with_kept(_origins(header, found, inputs), kept, own, source)
         if split == "train" and (group := recipe.split_by or recipe.split_col):
             origins[GROUP] = header.named(group)
-        if None in found.labels:
-            source = replace(
-                source, warnings=(*source.warnings, f"{shown} has no labels, so its rows have none.")
-            )
         needed = early.needs(origins)
         used = [*early.made, *(origin for origin in needed.values() if isinstance(origin, str))]
-        sources.unused += unused([*header.types, *source.unread], [*used, *sources.unused], recipe.where)
-        sources.heads += [
-            (n, source.heads[n]) for n in found.text if n in source.heads and n not in early.made
-        ]
-        sources.warnings += assumed_header(source, header)
-        texts = [*sources.inputs.text, *(sources.inputs.labels if recipe.labels_are_text else [])]
+        not_read += unused([*header.types, *source.unread], [*used, *not_read], recipe.where)
+        heads += [(n, source.heads[n]) for n in found.text if n in source.heads and n not in early.made]
+        findings += assumed_header(source, header)
+        if None in found.labels:
+            findings.append(serious("no_labels", f"{header.source} has no labels, so its rows have none."))
+        texts = [*inputs.text, *(inputs.labels if recipe.labels_are_text else [])]
         source = with_numbers_as_text(_arranged(source, needed), texts)
         source = replace(source, lenient=recipe.on_bad_row == "skip")
-        sources.parts.append(Part(_previewed(source) if recipe.preview else source, split, split == "train"))
-        sources.files[split] = intake.files
-    if sources is None:
-        raise NothingNew
-    return sources
+        parts.append(Part(_previewed(source) if recipe.preview else source, split, split == "train"))
+    return Sources(
+        inputs, parts, [*dict.fromkeys(kept)], first.header.chosen, not_read, heads, findings, passed
+    )
+
+
+class _Input(NamedTuple):
+    split: str
+    source: RowSource
+    early: _EarlyStages
+    header: Header
+    found: Inputs
 
 
 class _EarlyStages:
@@ -141,7 +148,7 @@ class _EarlyStages:
                 )
             else:  # Nothing tells which columns it reads.
                 reads, filters = schema.names, True
-                schema = stage.transform(source.frame.sparkSession.createDataFrame([], schema)).schema
+                schema = stage.transform(on_spark(source.executor).spark.createDataFrame([], schema)).schema
                 made = [name for name in schema.names if name not in reads]
             self._reads |= set(reads) - self.made
             self.made |= set(made)
@@ -181,14 +188,11 @@ def _by_split(recipe: Recipe, data: Any) -> dict[str, Any]:
     return {"train": named["train"]} | named
 
 
-def _open(recipe: Recipe, spark: Any, data: Any, split: str) -> tuple[RowSource, str]:
+def _open(reader: Reader, recipe: Recipe, data: Any, split: str) -> tuple[RowSource, str]:
     if is_path(data):
-        first, *others = data if isinstance(data, list | tuple) and data else [data]
-        return recipe.read(spark, data, split), redacted(str(first)) + f" (and {len(others):,} more)" * bool(
-            others
-        )
+        return recipe.read(reader, data, split), redacted(str(recipe.request(data)))
     shown = "The DataFrame" if split == "train" else f"The DataFrame of {split}"
-    source = filtered(parts_of({split: data})[0].source, recipe.where, shown)
+    source = filtered(parts_of({split: data}, reader.executor)[0].source, recipe.where, shown)
     if partitions := recipe.partitions:
         source = source.through(lambda frame: frame.repartition(partitions))
     return source, shown
@@ -234,9 +238,9 @@ def _with_kept(origins: Origins, names: list[str], kept: list[str], source: RowS
     return origins
 
 
-def _check_kept(recipe: Recipe, sources: Sources) -> None:
-    for name in sources.kept:
-        if name.lower() in recipe.batch_columns(sources.inputs):
+def _check_kept(recipe: Recipe, inputs: Inputs, kept: list[str]) -> None:
+    for name in kept:
+        if name.lower() in recipe.batch_columns(inputs):
             raise ParameterError(
                 f"--keep-col {name}: the dataset has a column of that name itself. Rename yours."
             )
@@ -252,7 +256,7 @@ def _arranged(source: RowSource, origins: Origins) -> RowSource:
     schema = StructType([StructField(name, type_) for name, type_ in types.items()])
     if source.read is None:
         values = [column(o) if isinstance(o, str) else F.lit(None).cast(o) for o in origins.values()]
-        return replace(source, frame=source.frame.select(*values).toDF(*origins), schema=schema)
+        return replace(source, origin=source.frame().select(*values).toDF(*origins), schema=schema)
     fields = list(zip(arrow_schema(schema), origins.values(), strict=True))
 
     def arrange(batches: Batches) -> Batches:
@@ -264,10 +268,14 @@ def _arranged(source: RowSource, origins: Origins) -> RowSource:
 
 
 def _previewed(source: RowSource) -> RowSource:
-    if isinstance(source.frame, LocalFrame):
-        rows: Any = source.rows()
-        return replace(source, frame=rows.held(PREVIEW_ROWS), read=iter, tasks=1)
+    if isinstance(source.origin, Rows):
+        first = source.rows().head(PREVIEW_ROWS)
+        return replace(source, origin=source.executor.tasks([first.to_batches()], 0), read=_own_batches)
     return source.through(_first_rows)
+
+
+def _own_batches(tasks: Batches) -> Batches:
+    return chain.from_iterable(work_of(tasks))
 
 
 def _first_rows(frame: DataFrame) -> DataFrame:

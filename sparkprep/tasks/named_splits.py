@@ -9,14 +9,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sparkprep.errors import SparkPrepError
+from sparkprep.finding import Finding, note, serious
 from sparkprep.formats.files import lakes
 from sparkprep.formats.files.column_names import listed
 from sparkprep.formats.files.listing import Listed, Listing
 from sparkprep.formats.files.selection import choose
 from sparkprep.kernels.batch import SPLITS
+from sparkprep.reading.opening import is_of_files, list_paths
+from sparkprep.reading.request import Reader
 from sparkprep.redaction import redacted
-from sparkprep.spark.reading.opening import COLUMNAR, PARSED, list_paths
-from sparkprep.spark.reading.request import Request
 from sparkprep.tasks.recipe import Recipe
 
 _KEYWORDS = {
@@ -32,11 +33,10 @@ class Division:
 
     recipe: Recipe
     paths: dict[str, Any]
-    warnings: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     has_classes: bool = False  # Whether train has a folder for each class. Another split may have just one.
 
-    def reader(self, split: str) -> Recipe:
+    def recipe_for(self, split: str) -> Recipe:
         return (
             replace(self.recipe, format="folders") if self.has_classes and split != "train" else self.recipe
         )
@@ -55,9 +55,9 @@ def split_of(name: str) -> str | None:
     return None
 
 
-def divided(recipe: Recipe, spark: Any, path: Any) -> Division:
+def divided(recipe: Recipe, reader: Reader, path: Any) -> Division:
     """Every file is read. One that is named for no split goes to train."""
-    files = _Files.of(recipe, spark, path) if recipe.named_splits else None
+    files = _Files.of(recipe, reader, path) if recipe.named_splits else None
     if files is None:
         return Division(recipe, {"train": path})
     names = files.by_split()
@@ -66,18 +66,18 @@ def divided(recipe: Recipe, spark: Any, path: Any) -> Division:
     if not held_out or is_alone or _is_table(first):
         return Division(recipe, {"train": _path(files.paths)})
     if len(names) == 1 and not recipe.split_col:
-        note = f"Every file of {files.shown} is named for {next(iter(names))}, and was read as train."
-        return Division(recipe, {"train": _path(files.paths)}, notes=[note])
+        message = f"Every file of {files.shown} is named for {next(iter(names))}, and was read as train."
+        return Division(recipe, {"train": _path(files.paths)}, [note("named_splits", message)])
     option = recipe.aligned_option("train")
     aligned = (
-        _Files.of(recipe, spark, getattr(recipe, option)) if option and getattr(recipe, option) else None
+        _Files.of(recipe, reader, getattr(recipe, option)) if option and getattr(recipe, option) else None
     )
     if obstacle := _obstacle(recipe, files, aligned):
         warning = (
             f"{files.shown}: the files named for validation or test ({listed(held_out, 3)}) were not held "
             f"out, since {obstacle}. If that is intended, pass --no-named-splits."
         )
-        return Division(recipe, {"train": _path(files.paths)}, [warning])
+        return Division(recipe, {"train": _path(files.paths)}, [serious("splits_not_held_out", warning)])
     splits = [split for split in SPLITS if split in names]
     if aligned:
         sides: dict[str, Any] = {
@@ -85,16 +85,17 @@ def divided(recipe: Recipe, spark: Any, path: Any) -> Division:
         }
         recipe = replace(recipe, **sides)
     taken = "; ".join(f"{split} is {listed(names[split], 2)}" for split in splits)
-    note = f"The files' names gave the splits: {taken}. --no-named-splits reads them all as train."
-    warnings = list(files.left_out)
+    message = f"The files' names gave the splits: {taken}. --no-named-splits reads them all as train."
+    findings = [*files.left_out, note("named_splits", message)]
     if None in names:
-        warnings.append(
+        message = (
             f"{files.shown}: the files named for no split went to train: {listed(names[None], 3)}. To leave "
             "them out, name the training files as INPUT, and the others with --validation and --test."
         )
+        findings.append(serious("files_of_no_split", message))
     paths = {split: files.of_split(split) for split in splits}
-    train = None if recipe.format or aligned else _Files.of(recipe, spark, paths["train"])
-    return Division(recipe, paths, warnings, [note], bool(train and train.are_classes))
+    train = None if recipe.format or aligned else _Files.of(recipe, reader, paths["train"])
+    return Division(recipe, paths, findings, bool(train and train.are_classes))
 
 
 def _obstacle(recipe: Recipe, files: _Files, aligned: _Files | None) -> str | None:
@@ -119,24 +120,26 @@ class _Files:
     paths: list[Listed]
     names: Mapping[str, str]  # Of the files that hold data: each one's name in the input, by its path.
     are_classes: bool
-    left_out: tuple[str, ...]  # Warnings of the other files.
+    left_out: tuple[Finding, ...]  # On the other files.
 
     @classmethod
-    def of(cls, recipe: Recipe, spark: Any, path: Any) -> _Files | None:
+    def of(cls, recipe: Recipe, reader: Reader, path: Any) -> _Files | None:
         """None for what is not plain files, or is the reader's to refuse."""
-        request = Request.of(spark, path, recipe.format, recipe.encoding, recipe.on_bad_row, recipe.io, None)
-        if request.paths[0].startswith("table:") or request.format not in (None, *PARSED, *COLUMNAR):
+        request = recipe.request(path)
+        if not is_of_files(request):
             return None
         shown = redacted(str(request))
         try:
-            listings = list_paths(request)
+            listings = list_paths(reader, request)
             found = choose(listings, request.format, shown)
             classes = found.format == "folders"
-            left_out = (choose(listings, request.format or "text", shown) if classes else found).warnings
+            left_out = (choose(listings, request.format or "text", shown) if classes else found).findings
         except SparkPrepError:
             return None
         paths = [Listed(*each) for each in zip(request.paths, listings, strict=True)]
-        return cls(shown, paths, {file.location.path: file.name for file in found.files}, classes, left_out)
+        return cls(
+            shown, paths, {file.location.qualified: file.name for file in found.files}, classes, left_out
+        )
 
     def by_split(self) -> dict[str | None, list[str]]:
         found: dict[str | None, list[str]] = {}
@@ -154,14 +157,14 @@ class _Files:
 
     def _narrowed(self, listing: Listing, own: set[str]) -> Listing | None:
         """A split that has a folder to itself is read as that folder, whose subfolders may be classes."""
-        files = [file for file in listing.files if file.location.path in own]
+        files = [file for file in listing.files if file.location.qualified in own]
         if not files:
             return None
         shared = posixpath.commonpath([posixpath.dirname(file.name) for file in files]).split("/")
         depth = next((at + 1 for at, part in enumerate(shared) if split_of(part)), 0)
         top = "".join(f"{part}/" for part in shared[:depth])
         below = [file for file in listing.files if file.name.startswith(top)]
-        if "=" in top or sum(file.location.path in self.names for file in below) > len(files):
+        if "=" in top or sum(file.location.qualified in self.names for file in below) > len(files):
             return replace(listing, files=files, is_folder=listing.is_folder and self.are_classes)
         files = [replace(file, name=file.name.removeprefix(top)) for file in below]
         return replace(listing, base=listing.base / top[:-1] if top else listing.base, files=files)

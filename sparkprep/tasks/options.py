@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from sparkprep import options
 from sparkprep.choices import UnknownLabel
@@ -42,6 +42,8 @@ def changed(owner: type[Options], name: str, default: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    name: ClassVar[str]
+
     keep_col: Sequence[str] = setting(
         COLUMNS, "Copy this input column into the dataset. Can be repeated.", (), "NAME"
     )
@@ -206,12 +208,12 @@ class Options:
     )
     partitions: int | None = setting(
         RUN,
-        "Number of Spark partitions to read the input in. By default, enough to use all cores.",
+        "Number of tasks to read the input in. By default, enough to use all cores.",
         at_least=1,
     )
     io: str = setting(
         RUN,
-        "Whether files are read and written by pyarrow or by Spark's own file systems.",
+        "Whether a URL in the input is opened by pyarrow, or by Spark with Hadoop's file systems and credentials.",
         "arrow",
         one_of=("arrow", "spark"),
     )
@@ -228,7 +230,7 @@ class Options:
             if name not in settings:
                 close = get_close_matches(name, settings, 1)
                 way = f"Did you mean {close[0]}?" if close else f"There are: {', '.join(settings)}."
-                raise ParameterError(f"{cls.__name__.lower()} has no option {shorten(name)}. {way}")
+                raise ParameterError(f"{cls.name} has no option {shorten(name)}. {way}")
             if value is not None:
                 values[name] = _plain(settings[name], value)
         return values
@@ -250,10 +252,6 @@ class Options:
                 raise ParameterError(
                     f"{flag(name)} has no use without {flag(needed)}. Add that, or leave it out."
                 )
-        if self.shuffle and self.io == "spark":
-            raise ParameterError(
-                "--shuffle writes through pyarrow, and --io spark does not. Leave one of them out."
-            )
         if self.append and (self.overwrite or self.preview):
             raise ParameterError(
                 "--append keeps the dataset, and --overwrite replaces it. Leave one of them out."

@@ -14,13 +14,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast, get_args
 import sparkprep
 from sparkprep.choices import SplitMode, TooLong, UnknownWord, WholeKind
 from sparkprep.errors import ParameterError, shorten
+from sparkprep.finding import Finding
+from sparkprep.options import flag
 from sparkprep.tasks.auto_length import TRIAL_LENGTH, WHOLE, length_keeping
 from sparkprep.tasks.column_inference import Header, Inputs
-from sparkprep.tasks.options import COLUMNS, PIPELINE, Options, flag, setting
+from sparkprep.tasks.options import COLUMNS, PIPELINE, Options, setting
 
 if TYPE_CHECKING:
     from sparkprep.accounting.profile import Profile
-    from sparkprep.spark.row_source import RowSource
+    from sparkprep.reading.request import Reader, Request
+    from sparkprep.reading.source import RowSource
 
 Content = Literal["text", "fields", "translations", "messages", "words"]
 MODES = get_args(SplitMode)
@@ -31,26 +34,32 @@ _FROM_THE_LOADER = ("attention_mask", "position_ids", "decoder_input_ids", "sour
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(Options):
-    name: ClassVar[str]
     example: ClassVar[str]
     keeps_empty_text: ClassVar[bool] = False
     labels_are_text: ClassVar[bool] = False
     many_answers: ClassVar[bool] = False  # Whether one text may rightly come with several labels.
     keyed: ClassVar[bool] = False  # Whether rows from files get the column KEY, for random draws.
-    unlisted: ClassVar[tuple[str, ...]] = ()  # Options that are accepted but have no use, so help omits them.
 
     def fetch(self) -> None:
-        """Load what the stages need, so that a wrong name shows before Spark starts."""
+        """Load what the stages need, so that a wrong name shows before any work."""
 
-    def assumptions(self) -> list[str]:
-        """Warnings of what the stages take for granted, since no option says."""
+    def assumptions(self) -> list[Finding]:
+        """What the stages take for granted, since no option says."""
         return []
 
-    def read(self, spark: Any, path: Any, split: str) -> RowSource:
-        from sparkprep.spark.reading import read_source
+    def read(self, reader: Reader, path: Any, split: str) -> RowSource:
+        from sparkprep.reading.rows import read_source
 
         return read_source(
-            spark, path, header=self.header, separator=self.separator, split=None, **self.reading()
+            reader, path, header=self.header, separator=self.separator, split=None, **self.reading()
+        )
+
+    def request(self, path: Any) -> Request:
+        from sparkprep.reading.request import Request
+
+        options = self.reading()["options"]
+        return Request.of(
+            path, self.format, self.encoding, self.on_bad_row, self.io, self.partitions, options
         )
 
     def reading(self) -> dict[str, Any]:
@@ -166,7 +175,7 @@ def estimator_of(model: Any, kind: Any, **changes: Any) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Words(Recipe):
+class WordTask(Recipe):
     """A task that counts and numbers words."""
 
     lowercase: bool = setting(PIPELINE, "Lowercase the text.", False)
@@ -228,7 +237,7 @@ class Words(Recipe):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Text(Words):
+class Text(WordTask):
     """A task that splits text."""
 
     tokenizer: str = setting(
@@ -407,7 +416,7 @@ class Shaped(Sized):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Embedded(Words):
+class Embedded(WordTask):
     """A task whose vocabulary may come from pretrained vectors."""
 
     vectors: str | None = setting(

@@ -6,14 +6,15 @@ from collections.abc import Iterator, Mapping
 from itertools import accumulate
 from typing import Any
 
+from sparkprep.corpus.protocol import Fusable
 from sparkprep.dataset.manifest import Manifest, read_pipeline
 from sparkprep.errors import ParameterError, shorten
+from sparkprep.options import flag
 from sparkprep.redaction import redacted
-from sparkprep.spark.corpus.protocol import Fusable
 from sparkprep.spark.saved import stages_of
 from sparkprep.storage import Location
 from sparkprep.tasks.column_inference import Inputs
-from sparkprep.tasks.options import COLUMNS, PIPELINE, flag
+from sparkprep.tasks.options import COLUMNS, PIPELINE
 from sparkprep.tasks.recipe import Recipe
 
 
@@ -127,7 +128,7 @@ class Original:
                 "input too, they now go to train. Hold them out again, unless these rows are all new."
             )
 
-    def findings(self, new: Manifest) -> dict[str, Any]:
+    def facts(self, new: Manifest) -> dict[str, Any]:
         ledger = self.manifest.splits["train"].ledger
         unknown = ledger.tokens_unknown + ledger.tokens_dropped.get("unknown_word", 0)
         added = {

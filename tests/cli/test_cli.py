@@ -61,12 +61,6 @@ def test_a_mistake_gets_one_line_and_status_2(spark, run, arguments, message):
     assert not Path("out").exists()
 
 
-def test_without_java_the_message_says_how_to_get_it(tmp_path):
-    arguments = (sys.executable, "-m", "sparkprep", "classify", TICKETS, "out")
-    done = command(*arguments, cwd=tmp_path, PATH=str(tmp_path), JAVA_HOME="")
-    assert done.returncode == 2 and "apt install" in done.stderr and "Traceback" not in done.stderr
-
-
 def test_options_come_from_a_file_and_a_dataset_repeats_its_run(spark, run):
     Path("options.toml").write_text("length = 5\nlowercase = true\nmin-count = 9\n")
     assert run("classify", TICKETS, "a", "--config", "options.toml", "--min-count", "2").exit_code == 0

@@ -16,11 +16,11 @@ ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = """
 import os, pathlib, sys, time
 from sparkprep.cli import main
-from sparkprep.spark.session.start import session
-from sparkprep.spark.writing.writer import Job
+from sparkprep.executors.session import session
+from sparkprep.corpus.writer import Writing
 
-def run(self, output, *options):
-    spark, shard = session(), output.root / f"{output.staging.folder}/task/shard"
+def stage(self, staging, *options):
+    spark, shard = session(), staging.root / f"{staging.folder}/task/shard"
     if sys.argv[1] == "heap":
         spark.range(1).selectExpr("length(repeat('a', 2000000000 + cast(id as int)))").collect()
     pathlib.Path("jvm").write_text(str(spark.sparkContext._gateway.proc.pid))
@@ -33,7 +33,7 @@ def run(self, output, *options):
 
     spark.range(0, 1, 1, 1).mapInArrow(work, "id long").collect()
 
-Job.run = run
+Writing.stage = stage
 main(["classify", sys.argv[2], "out", "--master", "local[1]"])
 """
 
@@ -47,7 +47,7 @@ main(["classify", sys.argv[2], "out", "--master", "local[1]"])
         ("heap", 1, "Spark failed: the JVM ran out of memory"),
     ],
 )
-def test_one_line_says_why_and_nothing_is_left(tmp_path, end, status, message):
+def test_one_line_says_why_and_nothing_is_left(java, tmp_path, end, status, message):
     plain = {name: value for name, value in os.environ.items() if not name.startswith("PYSPARK")}
     with subprocess.Popen(
         [sys.executable, "-c", PROGRAM, end, ROOT / "examples/data/tickets.csv"],

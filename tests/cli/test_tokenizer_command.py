@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import sparkprep as sp
 from sparkprep.cli import main
-from sparkprep.spark.row_source import RowSource
+from sparkprep.reading.source import RowSource
 from sparkprep.tasks.tokenizer_training.algorithms import train
 from sparkprep.tasks.tokenizer_training.options import Training
 from sparkprep.tasks.tokenizer_training.sample import _keyed, draw, passages

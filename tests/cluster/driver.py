@@ -14,8 +14,8 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import sparkprep as sp
-from sparkprep.spark.row_source import RowSource
-from sparkprep.spark.session.start import session
+from sparkprep.executors.session import session
+from sparkprep.reading.source import RowSource
 
 
 def job(*arguments):

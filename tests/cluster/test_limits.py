@@ -62,7 +62,7 @@ def test_a_small_file_that_unpacks_past_a_limit_is_refused_within_a_gibibyte(
 
 
 def test_a_vocabulary_past_the_limit_is_refused_unless_it_is_cut(spark, monkeypatch):
-    monkeypatch.setattr("sparkprep.spark.fitting.counts.MAX_WORDS", 2)
+    monkeypatch.setattr("sparkprep.corpus.counts.MAX_WORDS", 2)
     rows = spark.sql("select array('a', 'b', 'c') as words")
     indexer = sp.WordIndexer(inputCol="words", outputCol="ids")
     with pytest.raises(sp.InputError, match=r"'words' has over 2 different values.*--max-words"):

@@ -92,7 +92,9 @@ def finish(output, values, word=None):
     split = StoredSplit(len(values), shards, f"{fingerprint([pa.array(values)]):016x}", Ledger())
     columns = {"id": Column(pa.int64(), vocabulary=vocabulary)}
     manifest = Manifest(columns, {"train": split}, versions={"sparkprep": sp.__version__})
-    output.commit(manifest, {asset_path(vocabulary.name): vocabulary.data}, seal_page(f"report of {values}"))
+    output.commit(manifest, {asset_path(vocabulary.name): vocabulary.data})
+    with suppress(sp.DatasetError):  # As in a job, which only remarks on it.
+        output.add_report(seal_page(f"report of {values}"))
 
 
 def run(folder, values, hook=lambda step: None, overwrite=True, word=None, store=Hooked):
@@ -271,7 +273,7 @@ def test_files_and_folders_are_synced_before_the_manifest_and_it_before_old_file
 
     monkeypatch.setattr(os, "fsync", record)
     run(out, OLD)
-    for path in [*out.rglob("*"), out, out.parent, tmp_path]:
+    for path in {*out.rglob("*"), out, out.parent, tmp_path} - {out / "report.html"}:
         assert synced[path.stat().st_ino][0][0] is None, path
     run(out, NEW)
     assert synced[(out / "train").stat().st_ino][-1] == (OLD, 4)

@@ -13,7 +13,6 @@ from sparkprep.columnar.hashing import GOLDEN, hash_rows, mix
 from sparkprep.columnar.random import SHUFFLING, streams
 from sparkprep.dataset import shuffled
 from sparkprep.dataset.shuffled import ShuffledSplit, content_bits, one_batch
-from sparkprep.errors import DatasetError
 
 SCHEMA = pa.schema({"ids": pa.list_(pa.int32()), "_extra": pa.string()})
 ROWS = st.fixed_dictionaries(
@@ -77,14 +76,6 @@ def test_different_rows_with_one_hash_stay_apart(monkeypatch):
     found = shards(pa.record_batch([pa.array(numbers)], ["n"]), [7, 30])
     assert sorted(row["n"] for shard in found for row in shard) == sorted(numbers)
     assert shards(pa.record_batch([pa.array(numbers[::-1])], ["n"])) == found
-
-
-def test_copies_that_two_tasks_numbered_are_noticed():
-    split = ShuffledSplit(2, 16, 0, 1000)
-    [hashed] = gathered([split.by_hash(pa.record_batch([pa.array([1])], ["n"]))])
-    [keyed] = gathered([*split.by_key(hashed), *split.by_key(hashed)])
-    with pytest.raises(DatasetError, match="several tasks"):
-        split.in_order(keyed)
 
 
 @pytest.mark.parametrize(

@@ -94,7 +94,7 @@ def test_the_summary_leaves_further_notes_to_the_report_but_nothing_serious():
         classified([("a", "x"), ("a", "y")])[0], reported=unclassified(f"Warning {n}." for n in range(6))
     )
     lines = report.summary(manifest, "out").splitlines()
-    assert lines[-10:-3] == [*(f"  ! Warning {n}." for n in range(6)), "  - The report has 1 more note."]
+    assert lines[-11:-4] == [*(f"  ! Warning {n}." for n in range(6)), "  - The report has 1 more note."]
 
 
 @pytest.mark.parametrize("path", ["out", 'it\'s "here"', "C:\\new\\données"])

@@ -9,7 +9,7 @@ import pytest
 from pyspark.errors import PySparkException
 
 import sparkprep as sp
-from sparkprep.spark.columns import schema_of
+from sparkprep.executors.columns import schema_of
 from tests.conftest import ROOT
 
 TOKENIZER = sp.WordTokenizer(inputCol="text", outputCol="words")

@@ -7,11 +7,9 @@ from types import SimpleNamespace
 import pytest
 from pyspark.errors import AnalysisException
 
-from sparkprep.errors import ParameterError
-from sparkprep.spark.session import sail
-from sparkprep.spark.session.cluster import cores, task_frame
-from sparkprep.spark.session.failures import cause
-from sparkprep.spark.session.start import session
+from sparkprep.executors.failures import cause
+from sparkprep.executors.session import session
+from sparkprep.executors.spark import SparkExecutor
 
 
 def test_a_second_thread_gets_the_live_session_as_it_is(spark):
@@ -21,26 +19,29 @@ def test_a_second_thread_gets_the_live_session_as_it_is(spark):
     assert spark.sql("SET").collect() == before
 
 
-def test_without_java_the_command_offers_both_ways(tmp_path):
+def test_without_java_a_job_that_needs_spark_says_why(tmp_path):
     (tmp_path / "a.txt").write_text("a b\n")
-    command = [sys.executable, "-m", "sparkprep", "lm", tmp_path / "a.txt", tmp_path / "out"]
+    command = [
+        sys.executable,
+        "-m",
+        "sparkprep",
+        "lm",
+        tmp_path / "a.txt",
+        tmp_path / "out",
+        "--where",
+        "true",
+    ]
     bare = {"PATH": str(tmp_path), "PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run(command, env=bare, capture_output=True, text=True)
     assert done.returncode == 2
-    assert all(way in done.stderr for way in ("apt install", "sparkprep[sail]", "--master sail"))
-
-
-def test_sail_names_its_extra_when_it_is_missing(monkeypatch):
-    monkeypatch.setitem(sys.modules, "pysail.spark", None)
-    with pytest.raises(ParameterError, match=r"pip install 'sparkprep\[sail\]'"):
-        sail.start()
+    assert all(way in done.stderr for way in ("apt install", "because --where is Spark SQL"))
 
 
 def test_a_session_that_hides_its_settings_has_the_default_cores():
     def get(name, default):
         raise AnalysisException(f"[CONFIG_NOT_AVAILABLE] Configuration {name} is not available.")
 
-    assert cores(SimpleNamespace(conf=SimpleNamespace(get=get))) == 64
+    assert SparkExecutor(SimpleNamespace(conf=SimpleNamespace(get=get))).cores == 64
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,7 @@ def test_a_session_that_hides_its_settings_has_the_default_cores():
 )
 def test_a_failed_task_gives_its_cause(spark, fault, expected):
     with pytest.raises(Exception) as caught:
-        task_frame(spark, 1).mapInArrow(lambda batches: (fault() for _ in batches), "id long").collect()
+        spark.range(0, 1, 1, 1).mapInArrow(lambda batches: (fault() for _ in batches), "id long").collect()
     assert cause(caught.value).startswith(expected)
 
 

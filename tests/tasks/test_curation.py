@@ -108,19 +108,6 @@ def test_so_do_those_that_a_column_holds_out(spark):
     }
 
 
-def test_a_graph_too_large_for_one_task_gives_the_same_groups(spark, monkeypatch):
-    from sparkprep.spark.corpus import components
-
-    monkeypatch.setattr(components, "TASK_EDGES", 12)
-    edges = [(node, node + 1) for node in range(29) if node % 10 != 9]
-    groups = dict(
-        components.groups_of(spark.createDataFrame(edges, "id long, other long"), lambda f: f).collect()
-    )
-    assert (
-        len(groups) == 30 and len({*groups.values()}) == len({(n // 10, g) for n, g in groups.items()}) == 3
-    )
-
-
 def test_bad_and_duplicate_rows_are_saved_with_their_places_and_masked(file):
     long = f"{'word ' * 38}{ADDRESS}"  # An example is cut inside the address.
     file(

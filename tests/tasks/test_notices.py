@@ -13,7 +13,7 @@ from sparkprep.cli.arguments import overruled
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.head import Head
 from sparkprep.formats.text import PlainLines
-from sparkprep.tasks.notices.lines import is_wrapped, record_format
+from sparkprep.tasks.notices import is_wrapped, record_format
 from sparkprep.tasks.recipes import RECIPES
 
 PROSE = "It was late when the boat came in, and nobody on the quay could say where it had been. " * 20
@@ -50,7 +50,9 @@ def test_a_repeated_key_and_opposite_flags_are_overruled_values(file):
     said = warnings(sp.load("out"))
     assert "The last value, --header, was used, and not --no-header" in said
     assert "'schema=label string', was used, and not 'schema=label bigint'" in said
-    (secret,) = overruled({}, ["password=one", "user=me", "password=two", "user=me"])
+    (secret,) = (
+        each.message for each in overruled({}, ["password=one", "user=me", "password=two", "user=me"])
+    )
     assert secret.startswith("--option password was given") and "one" not in secret and "two" not in secret
 
 
@@ -154,12 +156,12 @@ def test_a_kept_column_still_serves_the_task(file):
     assert (row["label"], row["mood"]) == (0, "x")
 
 
-def test_kept_messages_reach_the_template_as_they_were_written(spark, file):
+def test_kept_messages_reach_the_template_as_they_were_written(reader, file):
     calls = [{"name": "f", "arguments": {"n": 1}}, {"name": "g", "arguments": {"n": 0.5, "m": "a"}}]
     messages = [{"role": "assistant", "content": "", "tool_calls": calls}]
     file("a.jsonl", json.dumps({"messages": messages}))
-    source = RECIPES["chat"](tokenizer="unread", keep_col=["messages"]).read(spark, "a.jsonl", "train")
-    assert json.loads(source.rows().first().messages) == messages
+    source = RECIPES["chat"](tokenizer="unread", keep_col=["messages"]).read(reader, "a.jsonl", "train")
+    assert json.loads(source.rows().collect()["messages"][0].as_py()) == messages
 
 
 def test_a_kept_column_does_not_replace_the_text_of_a_refresh(file):

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import sparkprep as sp
-from sparkprep.spark.reading import read_source
+from sparkprep.reading.rows import read_source
 
 
 def test_nested_fields_and_numbers_are_text_in_files_and_frames(spark, file, words):
@@ -52,15 +52,15 @@ def test_classify_finds_fasttext_labels_and_names_the_way_to_class_folders(file,
     assert data.vocabularies["label"].tokens == ["neg", "pos"]
 
 
-def test_the_schema_that_a_refusal_spells_out_reads_the_file(spark, file, monkeypatch):
+def test_the_schema_that_a_refusal_spells_out_reads_the_file(reader, file, monkeypatch):
     monkeypatch.setattr("sparkprep.formats.jsonl.SAMPLE_FILES", 1)
     paths = [file("a.jsonl", '{"a b": [{"n": 1}]}'), file("b.jsonl", '{"a b": [{"n": 1.5, "by": "me"}]}')]
-    source = read_source(spark, paths)
+    source = read_source(reader, paths, split=None)
     with pytest.raises(sp.InputError, match="--option") as refusal:
-        list(source.read(iter([pa.record_batch([[0]], ["task"])])))
+        source.rows().collect()
     option = shlex.split(str(refusal.value).partition("--option ")[2].partition(", or pass")[0])[0]
-    rows = sp.read(spark, paths, options=dict([option.split("=", 1)])).collect()
-    assert [tuple(row[0][0]) for row in rows] == [(1.0, None), (1.5, "me")]
+    rows = read_source(reader, paths, split=None, options=dict([option.split("=", 1)])).rows().collect()
+    assert rows["a b"].to_pylist() == [[{"n": 1.0, "by": None}], [{"n": 1.5, "by": "me"}]]
 
 
 def test_only_the_wanted_fields_of_an_object_can_make_a_bad_row(spark, file, monkeypatch):

@@ -1,56 +1,41 @@
 import os
 import subprocess
 import sys
-from copy import copy
 from pathlib import Path
 
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
-from sparkprep.spark.session.absent import NeedsSpark, NoSpark
-from sparkprep.tasks.job import Task
-from sparkprep.tasks.recipes import RECIPES
+from sparkprep import tasks
 
 DATA = Path(__file__).parents[2] / "examples" / "data"
-
-
-def task(name, data, **options):
-    return Task(RECIPES[name], str(DATA / data), None, options | {"preview": True})
 
 
 @pytest.mark.parametrize(
     ("name", "data", "options"),
     [
-        ("classify", "tickets.csv", {"length": "auto", "validation": 0.2, "max_words": 50}),
+        ("classify", "tickets.csv", {"dedupe": True}),
         ("lm", "story.txt", {"min_count": 2}),
+        ("lm", "story.txt", {"pack": "concat"}),
         ("skipgram", "story.txt", {"min_count": 1}),
         ("seq2seq", "pairs.en", {"target": str(DATA / "pairs.de")}),
         ("tag", "entities.conll", {}),
     ],
 )
-def test_a_preview_is_the_same_without_spark(name, data, options):
-    job = task(name, data, **options)
-    assert str(copy(job)._run(NoSpark)) == str(job.run())
+def test_a_preview_of_a_small_input_counts_what_the_job_writes(name, data, options):
+    task = getattr(tasks, name)
+    seen, written = (
+        task(DATA / data, "out", preview=p, **options).manifest.splits["train"] for p in (True, False)
+    )
+    assert (seen.rows, seen.fingerprint, seen.ledger) == (written.rows, written.fingerprint, written.ledger)
 
 
-def test_so_is_one_of_parquet():
-    pq.write_table(pyarrow.csv.read_csv(DATA / "tickets.csv"), path := Path("a.parquet").absolute())
-    job = task("classify", path)
-    assert str(copy(job)._run(NoSpark)) == str(job.run())
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "options", [{"dedupe": True}, {"pack": "concat"}, {"where": "length(text) > 9"}, {"io": "spark"}], ids=str
-)
-def test_a_preview_starts_again_on_spark_when_it_must(options, monkeypatch):
-    job = task("lm", "story.txt", **options)
-    expected = str(job.run())
-    with pytest.raises(NeedsSpark):
-        copy(job)._run(NoSpark)
-    monkeypatch.setattr("sparkprep.tasks.job.is_running", lambda: False)
-    assert str(job.run()) == expected
+def test_a_preview_that_needs_spark_shows_the_same(spark):
+    pq.write_table(pyarrow.csv.read_csv(DATA / "tickets.csv"), "a.parquet")
+    local, on_spark = (tasks.classify("a.parquet", preview=True, where=each) for each in (None, "true"))
+    assert "spark" in on_spark.manifest.versions and "spark" not in local.manifest.versions
+    assert local.samples == on_spark.samples
 
 
 def test_a_preview_needs_no_java():

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -55,7 +56,7 @@ def test_finished_work_is_reused_and_another_job_is_refused(file, caplog, monkey
     staged = shards("out")
     with killed(Output, "_move"):
         tasks.lm("in", "out", resume=True, **options)
-    with caplog.at_level(logging.INFO, "sparkprep"), killed(Output, "_replace_report"):
+    with caplog.at_level(logging.INFO, "sparkprep"), killed(Output, "add_report"):
         caplog.clear()
         tasks.lm("in", "out", resume=True, **options)
     assert caplog.messages == ["Resuming"]
@@ -85,20 +86,21 @@ def test_a_dataframe_runs_from_the_start_and_says_so(spark, caplog):
 
 
 def test_another_cluster_keeps_the_tasks_and_spark_s_own_partitions_are_checked(spark):
-    """Spark cuts Parquet files by its own settings, so the second attempt's tasks get other rows."""
+    """With --where, Spark cuts Parquet files by its own settings, so the second attempt's tasks get other rows."""
+    curate = partial(tasks.curate, where="true")
     Path("in").mkdir()
     for number in range(4):
         pq.write_table(pa.table({"text": texts()[number::4]}), f"in/{number}.parquet")
-    tasks.curate("in", "whole")
+    curate("in", "whole")
     with killed(Journal, "note"):
-        tasks.curate("in", "out")
+        curate("in", "out")
     shutil.copytree("out", "same")
     staged = shards("same")
-    tasks.curate("in", "same", resume=True)
+    curate("in", "same", resume=True)
     assert shards("same").keys() == staged.keys()
     spark.conf.set("spark.sql.files.minPartitionNum", "4")
     try:
-        tasks.curate("in", "out", resume=True)
+        curate("in", "out", resume=True)
     finally:
         spark.conf.unset("spark.sql.files.minPartitionNum")
     assert len(checksums("out")) == 4 != len(checksums("whole"))
@@ -121,7 +123,9 @@ def test_a_job_killed_in_each_phase_in_turn_ends_as_an_unbroken_one(job, file, m
     tasks.lm("in.txt", "whole", **options)
     note, left, names = Journal.note, [0], []
 
-    def noting(self, name, value):
+    def noting(self, name, value, *draft):
+        if draft:  # A task's own note.
+            return note(self, name, value, *draft)
         if not left[0]:
             raise Killed
         left[0] -= 1

@@ -4,7 +4,6 @@ import pytest
 
 import sparkprep
 from sparkprep import InputError, ParameterError, tasks
-from sparkprep.spark.session.absent import NoSpark
 from sparkprep.tasks.job import Task
 from sparkprep.tasks.recipes import RECIPES
 
@@ -14,7 +13,7 @@ ROW = {"text": "The <unk> costs 1.5", "tokens": ["The", "New York", "fee"], "lab
 def first_sample(file, name, column="input_ids", **options):
     """As its tokens, from a preview."""
     job = Task(RECIPES[name], file("rows.jsonl", json.dumps(ROW)), None, options | {"preview": True})
-    preview = job._run(NoSpark)
+    preview = job.run()
     tokens = preview.manifest.columns[column].vocabulary.decode(preview.samples[column][0].as_py())
     return [token for token in tokens if token not in ("<PAD>", "<BOS>", "<EOS>")]
 
@@ -70,13 +69,13 @@ def test_options_that_cannot_work_are_refused(file, options, message):
 )
 def test_a_marker_gets_a_warning_only_if_it_is_split(file, options, warns):
     rows = file("rows.jsonl", json.dumps(ROW | {"tokens": ["<unk>"]}))
-    preview = Task(RECIPES["lm"], rows, None, options | {"preview": True})._run(NoSpark)
+    preview = Task(RECIPES["lm"], rows, None, options | {"preview": True}).run()
     assert any("--whole-token '<unk>'" in each for each in preview.manifest.warnings) == warns
 
 
 def test_a_misspelled_language_gets_a_warning():
     job = Task(RECIPES["skipgram"], "rows.txt", None, {"preview": True, "stop_words": "englsh"})
-    assert "only that word is removed" in job.warnings[0] and "english" in job.warnings[0]
+    assert "only that word is removed" in job.findings[0].message and "english" in job.findings[0].message
 
 
 def test_the_pipeline_holds_the_stop_words_for_serving_and_for_a_refresh(file, tmp_path):

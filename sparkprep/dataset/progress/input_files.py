@@ -56,12 +56,18 @@ class KnownFiles:
         """The known file that has this one's path, or else one that it may be a copy of, compressed or not."""
         alike = self._alike.get((posixpath.basename(file.name), file.size), ())
         copy = next(filter(file.is_copy, alike), None)
-        return self._by_path.get(file.path) or copy or self._by_stem.get(_uncompressed(file.path))
+        paths = (
+            file.path,
+            file.path.partition("?endpoint_override=")[0],
+        )  # Version 0.1 recorded no endpoint.
+        by_path = next((self._by_path[path] for path in paths if path in self._by_path), None)
+        return by_path or copy or self._by_stem.get(_uncompressed(file.path))
 
 
 def _uncompressed(path: str) -> str:
+    path, mark, endpoint = path.partition("?endpoint_override=")
     stem, extension = posixpath.splitext(path)
-    return stem if extension.lower() in COMPRESSIONS else path
+    return (stem if extension.lower() in COMPRESSIONS else path) + mark + endpoint
 
 
 def identified(files: Sequence[TextFile], format: str) -> list[InputFile]:
@@ -71,7 +77,8 @@ def identified(files: Sequence[TextFile], format: str) -> list[InputFile]:
         if file.location.is_local:
             folder, name = posixpath.split(file.location.path)
             return posixpath.join(real_folder(folder), name)
-        return redacted(file.location.shown).partition("?")[0].replace("s3a://", "s3://", 1)
+        url = redacted(file.location.shown).partition("?")[0].replace("s3a://", "s3://", 1)
+        return f"{url}?endpoint_override={file.location.endpoint}" if file.location.endpoint else url
 
     ends: Sequence[str | None] = [None] * len(files)
     if len(files) <= MOST_SAMPLED:

@@ -5,10 +5,14 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
+import pyarrow as pa
+
 from sparkprep.errors import InputError, ParameterError
+from sparkprep.finding import Finding, serious
 from sparkprep.formats.files.column_names import listed
 from sparkprep.formats.files.compression import COMPRESSIONS
 from sparkprep.formats.files.listing import Listing, is_hidden
@@ -40,10 +44,10 @@ _NOTES = re.compile(r"(readme|licen[sc]e|notice)(\.(txt|md|rst))?", re.IGNORECAS
 
 
 @dataclass(frozen=True)
-class Inputs:
+class ChosenFiles:
     files: list[TextFile]
     format: str
-    warnings: tuple[str, ...]
+    findings: tuple[Finding, ...]
     folder: Location | None  # The one that the files' names start from.
     is_whole: bool  # Whether these are all its files.
 
@@ -63,15 +67,13 @@ def _extension(name: str) -> str:
 
 def choose(
     listings: Sequence[Listing], format: str | None, source: str, guesses: Mapping[str, str] | None = None
-) -> Inputs:
+) -> ChosenFiles:
     """A file that was named, or matched by a pattern, is read. A folder gives the files of one format."""
-    root = posixpath.commonpath([f"/{listing.base.path}" for listing in listings])
+    root = posixpath.commonpath([listing.base.qualified for listing in listings])
     named: list[TextFile] = []
     found: list[TextFile] = []
     for listing in listings:
-        prefix = (
-            posixpath.relpath(f"/{listing.base.path}".replace("//", "/"), root) if len(listings) > 1 else "."
-        )
+        prefix = posixpath.relpath(listing.base.qualified, root)
         files = without_bookkeeping(_visible(listing.files)) if listing.is_folder else listing.files
         if prefix != ".":
             files = [replace(file, name=f"{prefix}/{file.name}") for file in files]
@@ -99,19 +101,20 @@ def choose(
     if not given and format != "arrow" and any(format_of(file.name) == "arrow" for file in named):
         raise ParameterError(f"{source} mixes arrow and {format} files. Name the files of one format.")
     left = sorted({file.name for file in found} - {file.name for file in files})
-    warnings = (
-        [f"{source}: these files were skipped, not read as {format}: {listed(left, 3)}."] if left else []
-    )
+    findings = []
+    if left:
+        skipped = f"{source}: these files were skipped, not read as {format}: {listed(left, 3)}."
+        findings.append(serious("skipped_files", skipped))
     if not given and guesses:
         format = guesses.get(format, format)
     if not given and format == "text" and not named and len(listings) == 1 and _are_classes(files):
         format = "folders"
-        warnings.append(
-            f"{source} is read as a folder per class, with each file as one row. "
-            "To read each line as a row, pass --format text."
+        assumed = f"{source} is read as a folder per class, with each file as one row."
+        findings.append(
+            serious("class_folders", f"{assumed} To read each line as a row, pass --format text.")
         )
     folder = listings[0].base if len(listings) == 1 else None
-    return Inputs(files, format, tuple(warnings), folder, is_whole=not (named or left))
+    return ChosenFiles(files, format, tuple(findings), folder, is_whole=not (named or left))
 
 
 def partition_values(name: str) -> dict[str, str | None]:
@@ -125,6 +128,23 @@ def partition_values(name: str) -> dict[str, str | None]:
         for key, mark, value in pairs
         if key and mark
     }
+
+
+def partition_types(files: Sequence[TextFile]) -> dict[str, pa.DataType]:
+    """The columns in the folders' names. One holds integers or dates only if that changes no value's spelling."""
+    values: dict[str, set[str | None]] = {}
+    for folder in dict.fromkeys(posixpath.dirname(file.name) for file in files):
+        for key, value in partition_values(f"{folder}/").items():
+            values.setdefault(key, set()).add(value)
+    return {key: _narrowest(pa.array(own, pa.string())) for key, own in values.items()}
+
+
+def _narrowest(texts: pa.Array) -> pa.DataType:
+    for type_ in (pa.int32(), pa.int64(), pa.date32()) if texts.null_count < len(texts) else ():
+        with suppress(pa.ArrowInvalid):
+            if texts.cast(type_).cast(pa.string()).equals(texts):
+                return type_
+    return pa.string()
 
 
 def _visible(files: list[TextFile]) -> list[TextFile]:

@@ -1,4 +1,4 @@
-"""Arrow IPC files and streams, and the Parquet that Spark cannot read. A row's offset is its index."""
+"""Arrow IPC files and streams, and Parquet. A row's offset is its index."""
 
 from __future__ import annotations
 
@@ -42,8 +42,8 @@ class Tables:
     @classmethod
     def of(cls, files: Sequence[TextFile], parquet: bool = False) -> Tables:
         with _opened(files[0], parquet) as source:
-            schema = pq.read_schema(source) if parquet else _reader(source).schema
-        types = {field.name: type_ for field in schema if (type_ := for_spark(field.type)) is not None}
+            schema, own = _parquet_types(source) if parquet else (_reader(source).schema, None)
+        types = {field.name: type_ for field in schema if (type_ := for_spark(field.type, own)) is not None}
         left = [name for name in schema.names if name not in types]
         title = f"{files[0]}: Spark has no type for {listed(left)}, so it is not read." if left else None
         stored = dict(zip(distinct(types), types, strict=True))
@@ -144,12 +144,27 @@ def _batches(source: pa.NativeFile, share: range) -> Numbered:
         first += batch.num_rows
 
 
+def _parquet_types(source: pa.NativeFile) -> tuple[pa.Schema, dict[pa.DataType, pa.DataType]]:
+    """The file's schema, and the types that Spark's reader of Parquet gives otherwise than `for_spark` would."""
+    file = pq.ParquetFile(source)
+    own = {pa.uint8(): pa.int16(), pa.uint16(): pa.int32()}
+    if any(file.schema.column(place).physical_type == "INT96" for place in range(len(file.schema))):
+        own[pa.timestamp("ns")] = pa.timestamp("us", "UTC")  # Spark writes its instants so.
+    return file.schema_arrow, own
+
+
 def _row_groups(source: pa.NativeFile, share: range, names: list[str]) -> Numbered:
-    table, first = pq.ParquetFile(source), 0
+    # Without a buffer it would read each column of a row group whole.
+    table = pq.ParquetFile(
+        source, buffer_size=BLOCK_BYTES, pre_buffer=False, coerce_int96_timestamp_unit="us"
+    )
+    first = 0
     for index in range(table.num_row_groups):
         if source.size() * index // table.num_row_groups not in share:
             first += table.metadata.row_group(index).num_rows
             continue
-        for batch in table.iter_batches(4096, [index], names, use_threads=False):
+        group = table.metadata.row_group(index)
+        rows = min(4096, 1 + 4 * BLOCK_BYTES * group.num_rows // max(1, group.total_byte_size))
+        for batch in table.iter_batches(rows, [index], names, use_threads=False):
             yield first, batch
             first += batch.num_rows

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import pyarrow as pa
 from pyarrow import types
 
@@ -16,26 +18,28 @@ _NEAREST = {
 _SHARED = {"bool", "int8", "int16", "int32", "int64", "float", "double", "string", "binary", "date32"}
 
 
-def for_spark(type_: pa.DataType) -> pa.DataType | None:
-    """The nearest type that Spark has, if there is one.
+def for_spark(type_: pa.DataType, own: Mapping[pa.DataType, pa.DataType] | None = None) -> pa.DataType | None:
+    """The nearest type that Spark has, if there is one. `own` has a format's exceptions.
 
     >>> [str(for_spark(each)) for each in (pa.timestamp("ns"), pa.large_list(pa.uint8()))]
     ['timestamp[us]', 'list<item: int64>']
     """
     if isinstance(type_, pa.BaseExtensionType):
-        return for_spark(type_.storage_type)
+        return for_spark(type_.storage_type, own)
+    if own and type_ in own:
+        return own[type_]
     if types.is_dictionary(type_):
-        return for_spark(type_.value_type)
+        return for_spark(type_.value_type, own)
     if types.is_timestamp(type_):
         return pa.timestamp("us", type_.tz and "UTC")
     if types.is_map(type_):
-        key, item = for_spark(type_.key_type), for_spark(type_.item_type)
+        key, item = for_spark(type_.key_type, own), for_spark(type_.item_type, own)
         return None if key is None or item is None else pa.map_(key, item)
     if types.is_list(type_) or types.is_large_list(type_) or types.is_fixed_size_list(type_):
-        item = for_spark(type_.value_type)
+        item = for_spark(type_.value_type, own)
         return None if item is None else pa.list_(item)
     if types.is_struct(type_):
-        fields = [(field.name, for_spark(field.type)) for field in type_]
+        fields = [(field.name, for_spark(field.type, own)) for field in type_]
         return None if any(each is None for _, each in fields) else pa.struct(fields)
     name = str(type_).partition("[")[0]
     return type_ if name in _SHARED or types.is_decimal128(type_) else _NEAREST.get(name)

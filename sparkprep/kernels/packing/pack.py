@@ -9,7 +9,6 @@ blocks from their counts and fills them.
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
@@ -18,19 +17,14 @@ import numpy as np
 import pyarrow as pa
 
 from sparkprep.columnar.ragged import to_numpy
-from sparkprep.errors import InputError
 from sparkprep.kernels.base import ANYTHING, Kernel, Schema
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.corpus import BySplit, MergingKernel
-from sparkprep.kernels.packing.layouts import CHANGED, Layout
+from sparkprep.kernels.packing.layouts import Layout
 from sparkprep.kernels.packing.sequences import PackOptions, Sequences
-from sparkprep.kernels.packing.shuffle_records import Rows, keyed, record_schema, wrap
+from sparkprep.kernels.packing.shuffle_records import KeyedRows, keyed, record_schema, wrap
 
 WAITING_BYTES = 32 << 20  # How much a task buffers. The blocks do not depend on it.
-UNSORTED = (
-    "SequencePacker: the engine did not keep the rows of a partition sorted, which packing needs. "
-    "Run on Spark, or with --master sail."
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +59,7 @@ class Pack(PackOptions, MergingKernel):
         return {field.name: Column(field.type) for field in fields}
 
     def keys(self, rows: BySplit) -> BySplit:
-        waiting: dict[str, list[Rows]] = {}
+        waiting: dict[str, list[KeyedRows]] = {}
         size = 0
 
         def records() -> BySplit:
@@ -83,27 +77,15 @@ class Pack(PackOptions, MergingKernel):
         self, keys: Iterator[pa.RecordBatch], layout: Sequence[tuple[str, Layout]], schema: pa.Schema
     ) -> BySplit:
         """Each record comes with the number of its split's layout, and the group of blocks that needs it."""
-        arriving = _by_group(keys)
-        for (number, group), parts in groupby(arriving, lambda part: part[0]):
+        for (number, group), parts in groupby(_by_group(keys), lambda part: part[0]):
             split, own = layout[number]
-            try:
-                blocks = own.fill(group, [records for _, records in parts], schema)
-            except InputError:
-                deque(arriving, maxlen=0)  # If the missing rows come later, this raises UNSORTED instead.
-                raise
-            yield split, blocks
+            yield split, own.fill(group, [records for _, records in parts], schema)
 
 
 def _by_group(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[tuple[int, int], pa.RecordBatch]]:
-    """Split batches by group. It checks that the engine really sorted them, since a group must arrive together."""
-    last = 0
+    """Split batches that are sorted by layout and group."""
     for batch in batches:
-        if batch["group"].null_count:
-            raise InputError(CHANGED)
         layouts, groups = to_numpy(batch["layout"]), to_numpy(batch["group"])
-        places = np.append(last, layouts << 40 | groups)
-        if (np.diff(places) < 0).any():
-            raise InputError(UNSORTED)
-        last = places[-1]
-        for start, stop in pairwise(np.flatnonzero(np.diff(places[1:], prepend=-1, append=-1)).tolist()):
+        edges = np.flatnonzero(np.diff(layouts << 40 | groups, prepend=-1, append=-1))
+        for start, stop in pairwise(edges.tolist()):
             yield (int(layouts[start]), int(groups[start])), batch.slice(start, stop - start)

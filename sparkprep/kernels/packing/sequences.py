@@ -14,15 +14,15 @@ from sparkprep.errors import RowError
 from sparkprep.kernels.base import IDS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import IGNORE, Column
-from sparkprep.kernels.sequences.ids import id_list_type, widened, with_bos_eos
-from sparkprep.kernels.sequences.shape import checked_labels
-from sparkprep.kernels.sequences.windows import MAX_LENGTH
+from sparkprep.kernels.shaping import checked_labels
+from sparkprep.kernels.windows import MAX_LENGTH, id_list_type, widened, with_bos_eos
 from sparkprep.options import setting
 
 
 @dataclass(frozen=True, kw_only=True)
 class PackOptions(Kernel):
     reads = ("input_col", "label_col", "keep_cols")
+    changes_rows = True
 
     input_col: str = setting("Column of ids, without padding.")
     length: int = setting("Maximum number of tokens in a block.", at_least=1, at_most=MAX_LENGTH)
@@ -49,10 +49,6 @@ class PackOptions(Kernel):
         "Columns to keep. Each becomes a list with one item for each sequence in the block.", ()
     )
     seed: int = setting("Random seed that decides which rows share a block.", 0)
-
-    @property
-    def changes_rows(self) -> bool:
-        return True
 
     @property
     def token_cols(self) -> list[str]:

@@ -47,24 +47,24 @@ HEAD = np.dtype([("key", "<u8"), ("copies", "<i8"), ("length", "<i4"), ("check",
 
 
 @dataclass(frozen=True)
-class Rows:
-    """Sequences: a HEAD for each, its ids and its labels as bytes, and its kept columns."""
+class KeyedRows:
+    """KeyedRows: a HEAD for each, its ids and its labels as bytes, and its kept columns."""
 
     heads: NDArray[Any]
     tokens: list[pa.Array]
     kept: list[pa.Array]
 
     @classmethod
-    def joined(cls, parts: Sequence[Rows]) -> Rows:
+    def joined(cls, parts: Sequence[KeyedRows]) -> KeyedRows:
         return cls(
             np.concatenate([part.heads for part in parts]),
             [pa.concat_arrays(arrays) for arrays in zip(*(part.tokens for part in parts), strict=True)],
             [pa.concat_arrays(arrays) for arrays in zip(*(part.kept for part in parts), strict=True)],
         )
 
-    def take(self, rows: Ints) -> Rows:
+    def take(self, rows: Ints) -> KeyedRows:
         which = from_numpy(rows)
-        return Rows(
+        return KeyedRows(
             self.heads[rows], [a.take(which) for a in self.tokens], [a.take(which) for a in self.kept]
         )
 
@@ -84,8 +84,8 @@ def record_schema(step: PackOptions, blocks: pa.Schema) -> pa.Schema:
     return pa.schema(fields | {f"kept_{n}": blocks.field(name).type for n, name in enumerate(step.keep_cols)})
 
 
-def keyed(step: PackOptions, batch: pa.RecordBatch) -> Rows:
-    """What `Sequences` gave, with its keys. For best-fit, a long row is cut into whole blocks and the rest."""
+def keyed(step: PackOptions, batch: pa.RecordBatch) -> KeyedRows:
+    """What `KeyedRows` gave, with its keys. For best-fit, a long row is cut into whole blocks and the rest."""
     columns, kept = [Ragged.of(batch[name]) for name in step.token_cols], [batch[n] for n in step.keep_cols]
     offsets, pieces = columns[0].offsets, -(-columns[0].lengths // step.length)
     if step.strategy == "best-fit" and pieces.max() > 1:
@@ -97,12 +97,12 @@ def keyed(step: PackOptions, batch: pa.RecordBatch) -> Rows:
     hashes = hash_rows([*(Ragged(column.values, offsets).to_arrow() for column in columns), *kept])
     heads["key"], heads["copies"], heads["length"] = streams(hashes, step.seed, PACKING), 1, np.diff(offsets)
     heads["check"] = np.add.reduceat(np.square(values[0]), offsets[:-1], dtype=values[0].dtype)
-    return Rows(heads, [_binary(each, offsets) for each in values], kept)
+    return KeyedRows(heads, [_binary(each, offsets) for each in values], kept)
 
 
-def wrap(step: PackOptions, parts: Sequence[Rows]) -> Iterator[pa.RecordBatch]:
+def wrap(step: PackOptions, parts: Sequence[KeyedRows]) -> Iterator[pa.RecordBatch]:
     """A record for each cell that these rows reach."""
-    every = Rows.joined(parts)
+    every = KeyedRows.joined(parts)
     cells = _cells(step, every.heads)
     order, copies = every.distinct(cells)
     firsts = np.flatnonzero(_starts(cells[order]))
@@ -123,7 +123,7 @@ def wrap(step: PackOptions, parts: Sequence[Rows]) -> Iterator[pa.RecordBatch]:
         yield pa.RecordBatch.from_pydict(columns)
 
 
-def unwrap(step: PackOptions, records: pa.RecordBatch) -> tuple[Rows, Ints]:
+def unwrap(step: PackOptions, records: pa.RecordBatch) -> tuple[KeyedRows, Ints]:
     """The rows in some records, and how many each record held."""
     data, edges = string_bytes(records["heads"])
     heads = data.view(HEAD)
@@ -132,7 +132,7 @@ def unwrap(step: PackOptions, records: pa.RecordBatch) -> tuple[Rows, Ints]:
         values, _ = string_bytes(records[f"tokens_{place}"])
         tokens.append(_binary(values, offsets * (len(values) // offsets[-1])))
     kept = [records[f"kept_{place}"].flatten() for place in range(len(step.keep_cols))]
-    return Rows(heads, tokens, kept), np.diff(edges) // HEAD.itemsize
+    return KeyedRows(heads, tokens, kept), np.diff(edges) // HEAD.itemsize
 
 
 def units(step: PackOptions, heads: NDArray[Any]) -> Ints:

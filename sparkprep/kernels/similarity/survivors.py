@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 
 from sparkprep.columnar import compiled
 from sparkprep.columnar.ragged import Bools, Ints, cuts, from_numpy, offsets_of, string_bytes, to_numpy, whole
-from sparkprep.errors import InputError
 
 BUCKET_ROWS = 16  # Later rows are compared with at most this many kept rows of each band.
 GROUP_HASHES = 1 << 24  # A group's kept rows are remembered until they have this many shingles and bands.
@@ -32,7 +31,6 @@ def decided(
     held: list[pa.RecordBatch] = []  # The remembered rows of the last group, which may go on.
     for window in _windows(batches):
         rows, known = pa.Table.from_batches([*held, *window]), sum(map(len, held))
-        _check_order(rows)
         groups, bands = to_numpy(whole(rows["group"])), to_numpy(whole(pc.list_flatten(rows["bands"])))
         buckets = np.unique(bands, return_inverse=True)[1].reshape(len(rows), -1)
         may_go = to_numpy(whole(rows["may_go"])) & (np.arange(len(rows)) >= known)
@@ -147,13 +145,3 @@ def _sets(shingles: pa.ChunkedArray) -> tuple[Ints, Ints]:
             counts.append(np.diff(np.searchsorted(values, numbers), append=len(values)))
             np.left_shift(values, np.uint64(_ROW_BITS), out=found[filled : (filled := filled + len(values))])
     return found[:filled], offsets_of(np.concatenate(counts))
-
-
-def _check_order(rows: pa.Table) -> None:
-    keys = rows.select(ORDER).flatten()
-    keys = keys.rename_columns([name.replace(".", "_") for name in keys.column_names])
-    order = to_numpy(pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names]))
-    if (order[1:] < order[:-1]).any():
-        raise InputError(
-            "NearDeduplicator: the engine did not keep the rows of a partition sorted. Run on Spark."
-        )

@@ -30,14 +30,12 @@ from sparkprep.errors import RowError, RowTooLarge
 from sparkprep.kernels.base import TEXT, Kernel, Kind, Schema, list_of
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import IGNORE, Column
-from sparkprep.kernels.sequences.shape import account_for
-from sparkprep.kernels.sequences.windows import MAX_LENGTH, Windows
+from sparkprep.kernels.shaping import account_for
+from sparkprep.kernels.windows import MAX_LENGTH, Windows
 from sparkprep.options import setting
-from sparkprep.tokenizers.chat_template import ChatTemplate
+from sparkprep.tokenizers.chat_template import ChatTemplate, Rendered, find_replies
 from sparkprep.tokenizers.conversations import Malformed, Message, conversation, items, listed
-from sparkprep.tokenizers.pretrained import PretrainedTokenizer
-from sparkprep.tokenizers.replies import Rendered, find_replies
-from sparkprep.tokenizers.subword_encoding import BYTES_PER_BYTE, MAX_TEXT_BYTES, TOO_BIG
+from sparkprep.tokenizers.pretrained import BYTES_PER_BYTE, MAX_TEXT_BYTES, TOO_BIG, PretrainedTokenizer
 
 
 def _is_message(type_: pa.DataType) -> bool:
@@ -58,6 +56,7 @@ TOOLS = Kind("lists of tools, or their JSON", lambda t: TEXT.accepts(t) or list_
 class Chat(Kernel):
     name = "ChatFormatter"
     reads = ("input_col", "completion_col", "context_col", "system_col", "tools_col", "history_col")
+    changes_rows = True
 
     input_col: str = setting(
         "Column of conversations, as lists of messages or as JSON. With completionCol, it holds prompts."
@@ -97,10 +96,6 @@ class Chat(Kernel):
         "completion), or all tokens.",
         "replies",
     )
-
-    @property
-    def changes_rows(self) -> bool:
-        return True
 
     @property
     def _width(self) -> int | None:
@@ -196,7 +191,9 @@ class Chat(Kernel):
         notes: Counter[str] = Counter()
         for row in rendered.keys() & kept.tolist():
             notes.update(rendered[row].notes)
-        result.notes |= notes | Counter(rows_without_template=len(kept) * self._joins)
+        if self._joins:
+            notes["rows_without_template"] = len(kept)
+        result.notes |= {note: count for note, count in notes.items() if count}
         texts = [batch[name] for name in (self.input_col, self.completion_col) if name]
         if self.prompts and (misread := like_messages(texts)):
             result.notes["texts_like_messages"] = misread

@@ -30,17 +30,17 @@ from sparkprep.errors import RowTooLarge
 from sparkprep.kernels.base import TEXT, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.curation.blank_rows import is_blank
-from sparkprep.kernels.sequences.windows import MAX_LENGTH, Windows
+from sparkprep.kernels.curation.filters import is_blank
 from sparkprep.kernels.text.chat import MESSAGES, TOOLS, encode_rendered, like_messages, turns_of, values_of
+from sparkprep.kernels.windows import MAX_LENGTH, Windows
 from sparkprep.options import setting
+from sparkprep.tokenizers.chat_template import Rendered
 from sparkprep.tokenizers.conversations import Malformed, Message, conversation, listed
-from sparkprep.tokenizers.pretrained import PretrainedTokenizer
-from sparkprep.tokenizers.replies import Rendered
-from sparkprep.tokenizers.subword_encoding import (
+from sparkprep.tokenizers.pretrained import (
     BYTES_PER_BYTE,
     MAX_TEXT_BYTES,
     TOO_BIG,
+    PretrainedTokenizer,
     check_text,
     encode_texts,
 )
@@ -52,6 +52,7 @@ SIDES = ("chosen", "rejected")
 class Preference(Kernel):
     name = "PreferenceFormatter"
     reads = ("prompt_col", "chosen_col", "rejected_col", "system_col", "tools_col")
+    changes_rows = True
 
     prompt_col: str | None = setting(
         "Column of prompts. If unset, the prompt is the start that chosen and rejected have in common.", None
@@ -74,10 +75,6 @@ class Preference(Kernel):
         "drop",
         one_of=("drop", "keep-head", "error"),
     )
-
-    @property
-    def changes_rows(self) -> bool:
-        return True
 
     @property
     def texts(self) -> list[str]:
@@ -123,7 +120,9 @@ class Preference(Kernel):
         ids = Column(
             pa.list_(pa.int32()), "ids", self.tokenizer, pad_id=self.tokenizer.pad_id, pad_side="right"
         )
-        lengths = [f"{name}_length" for name in (*self._sides, *["prompt"] * self._finds_prompt)]
+        lengths = [f"{side}_length" for side in self._sides]
+        if self._finds_prompt:
+            lengths.append("prompt_length")
         described = {f"{side}_ids": replace(ids, length_column=f"{side}_length") for side in self._sides}
         return described | dict.fromkeys(lengths, Column(pa.int32(), "length"))
 

@@ -8,18 +8,16 @@ from typing import Any, ClassVar, TypeVar
 from pyspark.ml import Estimator, Model, Transformer
 from pyspark.sql import DataFrame
 
+from sparkprep.corpus.branches import parts_of
+from sparkprep.corpus.corpus import Corpus
+from sparkprep.corpus.fit import fit_stages
+from sparkprep.corpus.protocol import Deciding, Fusable, LearnsFromCounts
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import Kernel, Schema
 from sparkprep.kernels.tally import Counts
-from sparkprep.spark.corpus.corpus import Corpus
-from sparkprep.spark.corpus.parts import parts_of
-from sparkprep.spark.corpus.protocol import Deciding, Fusable
-from sparkprep.spark.corpus.transform import transform_corpus
-from sparkprep.spark.fitting.estimator import LearnsFromCounts
-from sparkprep.spark.fitting.fit import fit_stages
 from sparkprep.spark.params import Option, camel_case, option
 from sparkprep.spark.persistence import Persistent
-from sparkprep.spark.transport import transform
+from sparkprep.spark.transport import transform, transform_corpus
 
 F = TypeVar("F", bound="Fitted")
 
@@ -128,4 +126,6 @@ class Counting(Persistent, Estimator[Any], LearnsFromCounts):
         return model.setParams(**self.learn(counts, columns))
 
     def _fit(self, dataset: DataFrame) -> Any:
-        return fit_stages([self], Corpus(parts_of(dataset)))[0]
+        corpus = Corpus(parts_of(dataset))
+        with corpus.executor:
+            return fit_stages([self], corpus)[0]

@@ -1,9 +1,11 @@
-from pyspark.sql import Window
-from pyspark.sql import functions as F
+from functools import partial
 
+import pyarrow as pa
+
+from sparkprep.corpus.grouping import integers, led
+from sparkprep.corpus.protocol import Decision, Keys
+from sparkprep.executors.base import Batches
 from sparkprep.kernels.curation.duplicates import Deduplicate
-from sparkprep.spark.corpus.addresses import ROW_ORDER
-from sparkprep.spark.corpus.protocol import Decision, Keys
 from sparkprep.spark.stages.base import CorpusStage
 
 
@@ -20,10 +22,13 @@ class Deduplicator(CorpusStage):
     kernel = Deduplicate
 
     def decide(self, keys: Keys) -> Decision:
-        copies = Window.partitionBy("hash", "check", "row.part").orderBy(*ROW_ORDER)
-        kept = {
-            f"kept_{name}": F.first(name).over(copies.rowsBetween(Window.unboundedPreceding, 0))
-            for name in ("row", "split")
-        }
-        later = keys.frame.withColumns(kept | {"place": F.row_number().over(copies)}).where("place > 1")
-        return Decision(later.select("row", F.lit("duplicate").alias("reason"), *kept))
+        row = keys.rows.schema.field("row").type
+        schema = pa.schema({"row": row, "reason": pa.string(), "kept_row": row, "kept_split": pa.string()})
+        copies = keys.rows.exchange(partial(integers, "hash"), order=["hash", "check", "row"])
+        return Decision(copies.map(partial(_later_copies, schema), schema))
+
+
+def _later_copies(schema: pa.Schema, keys: Batches) -> Batches:
+    for rows, firsts, is_first in led(keys, ["hash", "check", "row.part"], ["row", "split"]):
+        columns = [rows["row"], pa.repeat("duplicate", len(rows)), *firsts.columns]
+        yield from pa.table(columns, schema=schema).filter(~is_first).to_batches()

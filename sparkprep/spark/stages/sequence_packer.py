@@ -1,29 +1,30 @@
 import logging
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkprep.columnar.ragged import to_numpy, whole
+from sparkprep.columnar.ragged import Ints, from_numpy, ranges, to_numpy
+from sparkprep.corpus.grouping import integers
+from sparkprep.corpus.protocol import Arrangement, Arranging, Totals
 from sparkprep.dataset.shards import SHARD_BYTES
-from sparkprep.kernels.packing.layouts import lay_out
+from sparkprep.errors import InputError
+from sparkprep.executors.base import Batches, Rows
+from sparkprep.kernels.packing.layouts import CHANGED, lay_out
 from sparkprep.kernels.packing.pack import Pack
-from sparkprep.spark.corpus.protocol import Decision, Keys
-from sparkprep.spark.session.cluster import cores, from_arrow
-from sparkprep.spark.session.sail import keep_sorted
 from sparkprep.spark.stages.base import CorpusStage
 
 # The least and the most tokens that a task fills at once. The blocks do not depend on these.
 GROUP_TOKENS = (1 << 20, 1 << 22)
 
 _COUNTS = ("cell", "weight", "tokens")
-_GROUP = ("layout", "group")
-_ROUTES = pa.schema(
-    {"split": pa.string()} | dict.fromkeys(["layout", "cell", "group", "start", "stop"], pa.int64())
-)
+_ROUTE = ("layout", "group", "start", "stop", "target")  # `target` numbers the groups of all the layouts.
+_CELL_BITS = 48
 
 
-class SequencePacker(CorpusStage):
+class SequencePacker(CorpusStage, Arranging):
     """Pack the sequences of a whole corpus into blocks of up to `length` tokens, one block per output row.
 
     With length=4, [1], [2, 3] and [4, 5, 6] become [4, 5, 6, 1] and [2, 3], with seq_lengths [3, 1] and [2].
@@ -34,37 +35,47 @@ class SequencePacker(CorpusStage):
 
     kernel = Pack
 
-    def decide(self, keys: Keys) -> Decision:
-        """Plan the blocks from the count of each cell. One shuffle then brings each group of blocks its rows."""
-        step, spark = self.step(), keys.frame.sparkSession
+    def arrange(self, keys: Rows, totals: Totals) -> Arrangement:
+        """Plan the blocks from the count of each cell. One exchange then brings each group of blocks its rows."""
+        step, cores = self.step(), keys.executor.cores
         assert isinstance(step, Pack)
-        counts, ledgers = keys.totals(*_COUNTS)
+        counts, ledgers = totals(_COUNTS[0], _COUNTS[1:])
         logging.getLogger("sparkprep").info("Packing")
-        available = cores(spark)
-        size = int(np.clip((pc.sum(counts["tokens"]).as_py() or 0) // (8 * available), *GROUP_TOKENS))
-        layouts, routes = {}, []
+        size = int(np.clip((pc.sum(counts["tokens"]).as_py() or 0) // (8 * cores), *GROUP_TOKENS))
+        layouts, parts, groups = {}, [], 0
         for number, split in enumerate(ledgers):
             own = counts.filter(pc.equal(counts["split"], split))
-            cells, weights, tokens = (to_numpy(whole(own[name])) for name in _COUNTS)
+            cells, weights, tokens = (integers(name, own) for name in _COUNTS)
             layouts[split], route = lay_out(step, cells, weights, tokens, size)
-            names = {
-                "split": pa.repeat(split, len(route["cell"])),
-                "layout": np.full(len(route["cell"]), number),
-            }
-            routes.append(pa.table(route | names, _ROUTES))
+            route |= {"layout": np.full(len(route["cell"]), number), "target": groups + route["group"]}
+            parts.append(pa.table(route | {"place": number << _CELL_BITS | route["cell"]}))
+            groups += layouts[split].groups
+        table = pa.concat_tables(parts).sort_by("place")
+        routes = {name: integers(name, table) for name in ("place", *_ROUTE)}
+        carried = [field for field in keys.schema if field.name not in ("split", *_COUNTS)]
+        schema = pa.schema([*carried, *((name, pa.int64()) for name in _ROUTE)])
+        routed = keys.map(partial(_routed, list(layouts), routes, schema), schema)
         blocks = {split: layout.blocks for split, layout in layouts.items()}
         shards = 4 * step.length * sum(blocks.values()) // SHARD_BYTES + 1
-        tasks = min(sum(layout.groups for layout in layouts.values()), -(-shards // available) * available)
-        # A left join, so that a row which was not counted is noticed.
-        routed = keys.frame.join(
-            from_arrow(spark, pa.concat_tables(routes)).hint("broadcast"), ["split", "cell"], "left"
+        tasks = max(1, min(groups, -(-shards // cores) * cores))
+        return Arrangement(
+            routed.exchange(partial(integers, "target"), tasks, ["target"]),
+            list(layouts.items()),
+            blocks,
+            {split: {"padding": blocks[split] * step.length - ledgers[split].tokens_out} for split in blocks},
         )
-        return Decision(
-            keep_sorted(routed.drop(*_COUNTS).repartition(max(1, tasks), *_GROUP), *_GROUP),
-            layout=list(layouts.items()),
-            samples=blocks,
-            notes={
-                split: {"padding": blocks[split] * step.length - ledgers[split].tokens_out}
-                for split in blocks
-            },
+
+
+def _routed(splits: Sequence[str], routes: dict[str, Ints], schema: pa.Schema, keys: Batches) -> Batches:
+    """Each record, once for each group of blocks that needs its cell."""
+    for batch in keys:
+        layouts = to_numpy(pc.index_in(batch["split"], pa.array(splits)).fill_null(-1)).astype(np.int64)
+        places = layouts << _CELL_BITS | integers("cell", batch)
+        first, stop = (np.searchsorted(routes["place"], places, side) for side in ("left", "right"))
+        if (first == stop).any():
+            raise InputError(CHANGED)
+        records = batch.select(schema.names[: -len(_ROUTE)]).take(
+            np.repeat(np.arange(len(batch)), stop - first)
         )
+        own = [from_numpy(routes[name][ranges(first, stop - first)]) for name in _ROUTE]
+        yield pa.record_batch([*records.columns, *own], schema.names)

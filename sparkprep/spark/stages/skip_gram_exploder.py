@@ -1,8 +1,7 @@
 from pyspark.sql import DataFrame
 
-from sparkprep.kernels.skipgram.parts import CutRows, PairParts
-from sparkprep.kernels.skipgram.skip_grams import SkipGrams
-from sparkprep.spark.row_source import column
+from sparkprep.executors.spark import column
+from sparkprep.kernels.skip_grams import CutRows, PairParts, SkipGrams
 from sparkprep.spark.stages.base import Stage
 from sparkprep.spark.transport import planned, transform
 

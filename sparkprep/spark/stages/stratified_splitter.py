@@ -1,12 +1,21 @@
-from pyspark.sql import Column, DataFrame, Window
-from pyspark.sql import functions as F
+from collections.abc import Mapping, Sequence
+from functools import partial
 
+import numpy as np
+import pyarrow as pa
+
+from sparkprep.columnar.ragged import Bools, Ints, from_numpy
+from sparkprep.corpus.grouping import PAIRS, grouped, integers, looked_up, run_starts
+from sparkprep.corpus.protocol import Decision, Keys
+from sparkprep.executors.base import Batches
 from sparkprep.kernels.batch import SPLITS
 from sparkprep.kernels.curation.stratifying import Stratify
-from sparkprep.spark.corpus.protocol import Decision, Keys
 from sparkprep.spark.stages.base import CorpusStage
 
 _TRAIN, _VALIDATION, _TEST = range(len(SPLITS))
+# A unit is the `rows` that have one place and one label. `size` counts all the rows of that place, which must stay
+# together, and `stratum` is the least of their labels.
+_UNITS = pa.schema(dict.fromkeys(["place", "label", "rows", "size", "stratum", "goes_to"], pa.int64()))
 
 
 class StratifiedSplitter(CorpusStage):
@@ -21,60 +30,98 @@ class StratifiedSplitter(CorpusStage):
 
     def decide(self, keys: Keys) -> Decision:
         shares = {_VALIDATION: self.getOrDefault("validation"), _TEST: self.getOrDefault("test")}
-        together = Window.partitionBy("place")
-        rows = keys.frame.withColumns(
-            {"size": F.count("*").over(together), "stratum": F.min("label").over(together)}
-        )
-        rows = _with_single_rows(_with_groups(rows, shares), shares)
-        return Decision(rows.where(F.col("goes_to") != _TRAIN).select("row", "goes_to"))
+        place, counted = partial(integers, "place"), pa.schema(list(_UNITS)[:3])
+        units = grouped(keys.rows.map(_each_once, counted), ["place", "label"], {"rows": "sum"}, place)
+        units = units.map(_with_sizes, _UNITS).exchange(partial(integers, "stratum"))
+        units = units.map(partial(_with_groups, shares)).exchange(partial(integers, "label"))
+        held_out = units.map(partial(_with_single_rows, shares), PAIRS)
+        return Decision(looked_up(keys.rows, place, held_out, "goes_to").select(["row", "goes_to"]))
 
 
-def _with_groups(rows: DataFrame, shares: dict[int, float]) -> DataFrame:
+def _each_once(keys: Batches) -> Batches:
+    for batch in keys:
+        yield pa.record_batch([batch["place"], batch["label"], pa.repeat(1, len(batch))], _UNITS.names[:3])
+
+
+def _with_sizes(batches: Batches) -> Batches:
+    if units := _sorted(batches, ["place", "label"]):
+        places = _Runs(units["place"])
+        units |= {
+            "size": places.total(units["rows"]),
+            "stratum": units["label"][places.starts][places.numbers],
+        }
+        yield _as_batch(units | {"goes_to": np.full(len(places.numbers), _TRAIN)})
+
+
+def _with_groups(shares: Mapping[int, float], batches: Batches) -> Batches:
     """Rows that must stay together go first. A split takes its share of them, but never more than it is to hold.
 
     Test takes from one end of the order and validation from the other, as in `DatasetSplitter`.
     """
-    stratum, size = Window.partitionBy("stratum"), F.col("size")
-    rows = rows.withColumns({"all": F.count("*").over(stratum), "grouped": _count(size > 1).over(stratum)})
+    if not (units := _sorted(batches, ["stratum", "place", "label"])):
+        return
+    strata, size, opens_place = _Runs(units["stratum"]), units["size"], run_starts(units["place"])
+    every, in_groups = strata.total(units["rows"]), strata.total(units["rows"] * (size > 1))
 
-    def takes(split: int, order: Column) -> Column:
-        room = F.least(shares[split] * F.col("all") + 1, F.col("all") - 1)
+    def takes(split: int) -> Bools:
+        room = np.minimum(shares[split] * every + 1, every - 1)
         fits = (size > 1) & (size <= room)
-        upto = _count(fits).over(stratum.orderBy(order))  # The window includes all rows of the same place.
-        return fits & (upto <= room) & (upto - size / 2 <= shares[split] * F.col("grouped"))
+        weights = size * (fits & opens_place)
+        upto = strata.running(weights)  # It includes all the rows of the same place.
+        if split == _VALIDATION:
+            upto = strata.total(weights) - upto + size
+        return fits & (upto <= room) & (upto - size / 2 <= shares[split] * in_groups)
 
-    to_test = F.when(takes(_TEST, F.asc("place")), _TEST)
-    return rows.withColumn("goes_to", to_test.when(takes(_VALIDATION, F.desc("place")), _VALIDATION))
+    goes_to = np.select([takes(_TEST), takes(_VALIDATION)], [_TEST, _VALIDATION], _TRAIN)
+    yield _as_batch(units | {"goes_to": goes_to})
 
 
-def _with_single_rows(rows: DataFrame, shares: dict[int, float]) -> DataFrame:
-    """The other rows make up each label's numbers."""
-    label, single = Window.partitionBy("label"), F.col("size") == 1
-    rows = rows.withColumns(
-        {
-            "all": F.count("*").over(label),
-            "singles": _count(single).over(label),
-            "rank": _count(single).over(label.orderBy("place")),
-        }
-        | {f"has_{split}": _count(F.col("goes_to") == split).over(label) for split in shares}
-    )
+def _with_single_rows(shares: Mapping[int, float], batches: Batches) -> Batches:
+    """The other rows make up each label's numbers. It gives each place that is held out, with its split."""
+    if not (units := _sorted(batches, ["label", "place"])):
+        return
+    labels, single, goes_to = _Runs(units["label"]), units["size"] == 1, units["goes_to"]
+    every, rank = labels.total(units["rows"]), labels.running(single)
+    has = {split: labels.total(units["rows"] * (goes_to == split)) for split in shares}
     # A draw for each label rounds its share up or down, so that many rare labels still add up to the share.
-    draw = (F.pmod(F.col("label"), F.lit(1 << 20)) + 0.5) / (1 << 20)
-    spare = F.col("all") - 1 - F.col(f"has_{_TEST}") - F.col(f"has_{_VALIDATION}")
+    draw = (units["label"] % (1 << 20) + 0.5) / (1 << 20)
+    spare = every - 1 - has[_TEST] - has[_VALIDATION]
 
-    def lacks(split: int, most: Column) -> Column:
-        wanted = F.floor(shares[split] * F.col("all") + draw) - F.col(f"has_{split}")
-        return F.greatest(F.least(wanted, most), F.lit(0))
+    def lacks(split: int, most: Ints) -> Ints:
+        wanted = np.floor(shares[split] * every + draw) - has[split]
+        return np.maximum(np.minimum(wanted, most), 0)
 
     test = lacks(_TEST, spare)
     validation = lacks(_VALIDATION, spare - test)
-    goes_to = (
-        F.when(~single, F.coalesce(F.col("goes_to"), F.lit(_TRAIN)))
-        .when(F.col("rank") <= test, _TEST)
-        .when(F.col("rank") > F.col("singles") - validation, _VALIDATION)
-    )
-    return rows.withColumn("goes_to", goes_to.otherwise(_TRAIN))
+    cases = [~single, rank <= test, rank > labels.total(single) - validation]
+    goes_to = np.select(cases, [goes_to, _TEST, _VALIDATION], _TRAIN)
+    told = (goes_to != _TRAIN) & (units["label"] == units["stratum"])  # Once for each place.
+    yield pa.record_batch([from_numpy(units["place"][told]), from_numpy(goes_to[told])], schema=PAIRS)
 
 
-def _count(condition: Column) -> Column:
-    return F.sum(F.when(condition, 1).otherwise(0))
+class _Runs:
+    """Sums over each run of equal values, given for each value of the run."""
+
+    def __init__(self, values: Ints) -> None:
+        opens = run_starts(values)
+        self.starts, self.numbers = np.flatnonzero(opens), np.cumsum(opens) - 1
+
+    def total(self, weights: Ints | Bools) -> Ints:
+        return np.add.reduceat(weights.astype(np.int64), self.starts)[self.numbers]
+
+    def running(self, weights: Ints | Bools) -> Ints:
+        sums = np.cumsum(weights)
+        return sums - (sums - weights)[self.starts][self.numbers]
+
+
+def _sorted(batches: Batches, by: Sequence[str]) -> dict[str, Ints]:
+    """A partition's columns, in memory. Empty if it has no rows."""
+    if not (held := list(filter(len, batches))):
+        return {}
+    table = pa.Table.from_batches(held)
+    order = np.lexsort([integers(name, table) for name in reversed(by)])
+    return {name: integers(name, table)[order] for name in table.column_names}
+
+
+def _as_batch(units: Mapping[str, Ints]) -> pa.RecordBatch:
+    return pa.record_batch([from_numpy(units[name]) for name in _UNITS.names], _UNITS.names)

@@ -11,12 +11,13 @@ import pyarrow as pa
 from sparkprep.accounting.ledger import StepLedger
 from sparkprep.accounting.profile import Profile
 from sparkprep.analysis.wording import counted
+from sparkprep.corpus.history import History
 from sparkprep.dataset.manifest import Manifest, StoredSplit, read_manifest
 from sparkprep.dataset.progress.input_files import InputFile, KnownFiles
 from sparkprep.errors import DatasetError, InputError, ParameterError, shorten
+from sparkprep.finding import Finding, note
 from sparkprep.kernels.base import type_name
 from sparkprep.redaction import is_masked, recorded
-from sparkprep.spark.corpus.history import History
 from sparkprep.storage import Location
 from sparkprep.tasks.continuing.record import records, selecting
 from sparkprep.tasks.inputs import Sources
@@ -32,7 +33,9 @@ _REMAKE = "run the task on all the files, with --overwrite"
 
 
 class Appending(Original):
-    def __init__(self, root: Location) -> None:
+    def __init__(self, root: Location, base: str, where: str | None) -> None:
+        """`base` marks the commit that is read here. `where` is the condition that this run was given."""
+        self.base, self._where = base, recorded({"where": where})["where"]
         self.records = records(root, read_manifest(root))
         if not self.records:
             raise DatasetError(
@@ -48,9 +51,6 @@ class Appending(Original):
             for files in run.files.values()
             for file in files
         }
-        self._where: str | None = None  # The condition that this run was given.
-        # For each skipped file, the path from which an earlier run read it.
-        self._passed: dict[str, str] = {}
 
     def recipe(self, kind: type[Recipe], given: Mapping[str, Any]) -> Recipe:
         old = {name: each.default for name, each in kind.settings().items()} | self.manifest.options
@@ -59,7 +59,6 @@ class Appending(Original):
                 f"--append: {self.shown} was split with --stratify, so new rows could move old ones to another "
                 f"split. Instead, {_REMAKE}."
             )
-        self._where = recorded({"where": given.get("where")})["where"]
         inherited, frozen = {}, ["pipeline", "extend"]
         for name, setting in kind.settings().items() if self.manifest.task == kind.name else ():
             if name in _HELD_OUT:  # A path is input, like INPUT. A fraction belongs to the dataset.
@@ -93,9 +92,10 @@ class Appending(Original):
             )
         return stages
 
-    def is_new(self, file: InputFile) -> bool:
+    def earlier(self, file: InputFile) -> InputFile | None:
+        """The file that an earlier run read as this one, if there is any."""
         if (known := self._known.find(file)) is None:
-            return True
+            return None
         if known.path == file.path and not file.is_unchanged(known):
             raise InputError(
                 f"--append: {file.path} has changed since {self.shown} read it. Leave it out of the input, "
@@ -116,8 +116,7 @@ class Appending(Original):
                 f"--append: {known.path} was read with {f'--where {shorten(earlier)}' if earlier else 'no --where'}"
                 f", and cannot be read again with another condition. Give only the new files, or {_REMAKE}."
             )
-        self._passed[file.path] = known.path
-        return False
+        return known
 
     def history(self) -> History:
         parts = [list(run.files) for run in self.records]
@@ -164,17 +163,20 @@ class Appending(Original):
         return replace(
             old,
             splits=splits,
+            versions=new.versions,
             dropped=old.dropped + new.dropped,
             findings=old.findings
             | {name: _both(old.findings.get(name), f) for name, f in new.findings.items()},
             reported=[*(each for each in old.reported if not each.message.startswith(empty)), *new.reported],
         )
 
-    def summary(self, sources: Sources | None = None, added: Manifest | None = None) -> str:
+    def remark(
+        self, passed: Mapping[str, str], sources: Sources | None = None, added: Manifest | None = None
+    ) -> Finding:
         """With no `sources`, nothing was new."""
         new = {file.path for files in sources.files.values() for file in files} if sources else set()
         samples = sum(split.rows for split in added.splits.values()) if added else 0
-        passed = {path: known for path, known in self._passed.items() if path not in new}
+        passed = {path: known for path, known in passed.items() if path not in new}
         lines = [
             f"Appended {counted(samples, 'sample')} from {counted(len(new), 'file')}."
             if new
@@ -186,7 +188,7 @@ class Appending(Original):
             lines.append(
                 f"{len(copies):,} of them moved or were copied, such as {copies[0][0]} from {copies[0][1]}."
             )
-        return " ".join(lines)
+        return note("appended", " ".join(lines))._replace(value=samples)
 
 
 def _sum(old: StoredSplit | None, new: StoredSplit) -> StoredSplit:

@@ -5,22 +5,22 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from importlib.metadata import version
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from sparkprep import __version__
+from sparkprep.corpus.progress import digest
+from sparkprep.corpus.protocol import Fusable, is_ours
 from sparkprep.dataset.manifest import DataFile, Manifest
 from sparkprep.dataset.progress.batch_files import read_file, write_file
 from sparkprep.dataset.progress.input_files import InputFile
 from sparkprep.dataset.staging import Staging, storage_errors
 from sparkprep.errors import shorten
-from sparkprep.spark.corpus.progress import digest
-from sparkprep.spark.corpus.protocol import Fusable
-from sparkprep.spark.fitting.fit import is_ours
-from sparkprep.spark.session.sail import is_sail
+from sparkprep.options import flag
 from sparkprep.storage import Location
 from sparkprep.tasks.inputs import Sources
-from sparkprep.tasks.options import flag
 
 FILES = "files"  # What the file of a `Record` holds.
 _FREE = ("input", "overwrite", "resume", "append")  # The input is known by its files.
@@ -46,18 +46,13 @@ class Record:
         before: Sequence[Any],
         vectors: Mapping[str, Any],
     ) -> Record:
-        spark = sources.parts[0].source.frame.sparkSession
-        versions = {"sparkprep": __version__, "Spark": spark.version + " on Sail" * is_sail(spark)}
+        marks = [[type(s).__name__, digest([s.values(), [getattr(s, n) for n in s.assets]])] for s in stages]
         return cls(
             task,
             {name: value for name, value in options.items() if name not in _FREE},
-            versions | {name: version(name) for name in ("pyarrow", "numpy")},
+            {"sparkprep": __version__, "pyarrow": pa.__version__, "numpy": np.__version__},
             sources.files,
-            [
-                [type(s).__name__, digest([s.values(), [getattr(s, name) for name in s.assets]])]
-                for s in stages
-            ]
-            + [["--vectors", digest([each])] for each in vectors.values()],
+            marks + [["--vectors", digest([each])] for each in vectors.values()],
             selecting(before),
         )
 

@@ -2,37 +2,49 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from sparkprep.dataset.commit import manifest_mark
+from sparkprep.dataset.commit import Output, manifest_mark
 from sparkprep.dataset.manifest import Manifest, read_manifest
 from sparkprep.dataset.progress.journal import Attempt, Journal, attempts
 from sparkprep.dataset.shards import ShardReader
-from sparkprep.dataset.staging import STAGING, Staging, storage_errors
-from sparkprep.errors import DatasetError
+from sparkprep.dataset.staging import STAGING, storage_errors
+from sparkprep.errors import DatasetError, ParameterError
+from sparkprep.finding import Finding, note
 from sparkprep.storage import Location
+from sparkprep.tasks.continuing.appending import Appending
 from sparkprep.tasks.continuing.record import Record, records
+from sparkprep.tasks.recipe import Recipe
 
+log = logging.getLogger("sparkprep")
 _SHOWN = 3
 
 
 class Resumption:
-    """The stopped attempts that a run can resume. Those that began before the last commit are ignored."""
+    """What is in the output: a dataset, and stopped attempts. Those from before the last commit are ignored."""
 
-    def __init__(self, root: Location, resume: bool) -> None:
-        self._root = root
+    def __init__(self, root: Location, recipe: Recipe, appending: Appending | None) -> None:
+        self._root, self._recipe = root, recipe
         with storage_errors(root):
-            self.base = manifest_mark(root)
-            found = [each for each in attempts(root) if each.job["base"] == self.base] if resume else []
+            self.base = appending.base if appending else "" if recipe.append else manifest_mark(root)
+            found = (
+                [each for each in attempts(root) if each.job["base"] == self.base] if recipe.resume else []
+            )
             # Of a run that was killed after its commit, or before it finished anything.
-            self.has_leftovers = resume and not found and bool((root / STAGING).files())
+            self.has_leftovers = recipe.resume and not found and bool((root / STAGING).files())
         # Cut for other cores, the work would fall into other tasks.
         self.cores: int | None = found[0].job["cores"] if found else None
         self.attempts: list[Attempt] = [each for each in found if each.job["cores"] == self.cores]
 
-    def check(self, record: Record | None, obstacle: str | None) -> None:
+    def check(self, record: Record | None, obstacle: str | None) -> list[Finding]:
+        """Refuse a job that cannot go on from what is there. `obstacle` says why it has no `record`."""
+        if obstacle and self._recipe.append:
+            raise ParameterError(
+                f"--append needs files and sparkprep's own stages, but {obstacle}. Leave it out."
+            )
         for attempt in self.attempts:
             changes = record.changes(Record.from_dict(attempt.job["record"])) if record else [str(obstacle)]
             if changes:
@@ -41,18 +53,35 @@ class Resumption:
                     "Undo the change, or start again: leave out --resume once, or delete "
                     f"{self._root / STAGING}."
                 )
+        if not (obstacle and self._recipe.resume):
+            return []
+        log.warning(message := f"--resume cannot reuse work here, since {obstacle}")
+        return [note("not_resumable", f"{message}.")]
 
-    def journal(self, staging: Staging, record: Record, cores: int) -> Journal:
+    def output(self) -> Output:
+        recipe = self._recipe
+        goes_on = recipe.resume or recipe.append
+        resumes = [attempt.run for attempt in self.attempts] if recipe.resume else None
+        if resumes:
+            log.info("Resuming")
+        replacing = recipe.overwrite or (goes_on and bool(self.base))
+        return Output(self._root, replacing, self.base if goes_on else None, resumes)
+
+    def remarks(self) -> list[Finding]:
+        return [note("resumed", "Resumed a stopped run.")] if self.attempts else []
+
+    def journal(self, output: Output, record: Record, cores: int) -> Journal:
         job: dict[str, Any] = {"base": self.base, "cores": cores, "record": record.to_dict()}
         with storage_errors(self._root):
-            return Journal.begin(staging, job, self.attempts)
+            return Journal.begin(output.staging, job, self.attempts)
 
-    def finished(self, record: Record | None, overwrite: bool) -> Manifest | None:
-        """The dataset that is there, if this very job made it and no shard is missing or cut off.
+    def finished(self, record: Record | None) -> Manifest | None:
+        """With --resume, the dataset that is there, if this very job made it and no shard is missing or cut off.
 
-        With `overwrite` the job is meant to run again, unless it was stopped just after its commit.
+        With --overwrite the job is meant to run again, unless it was stopped just after its commit.
         """
-        if not self.base or (overwrite and not self.has_leftovers):
+        overwrite = self._recipe.overwrite
+        if not (self._recipe.resume and self.base) or (overwrite and not self.has_leftovers):
             return None
         changes: list[str] = []
         with suppress(DatasetError):

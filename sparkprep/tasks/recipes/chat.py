@@ -13,7 +13,8 @@ from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
 from sparkprep.tasks.recipe import Content, Recipe, Sized
 
 if TYPE_CHECKING:
-    from sparkprep.spark.row_source import RowSource
+    from sparkprep.reading.request import Reader
+    from sparkprep.reading.source import RowSource
 
 MESSAGES = ("messages", "conversations", "conversation")
 PROMPTS = ("prompt", "instruction", "question")
@@ -51,14 +52,14 @@ class Conversations(Sized):
         """Replies and a history are text, not labels."""
         return sparkprep.Deduplicator(inputCols=[*inputs.text, *filter(None, inputs.labels)])
 
-    def read(self, spark: Any, path: Any, split: str) -> RowSource:
-        source = super().read(spark, path, split)
+    def read(self, reader: Reader, path: Any, split: str) -> RowSource:
+        source = super().read(reader, path, split)
         if source.read is None or any(option.startswith("schema=") for option in self.option):
             return source
         # A struct would change nested values, such as a tool's arguments, so those are kept as JSON text.
         deep = {f.name.lower() for f in source.schema if f.dataType.simpleString().count("<") > 2}
         if (flat := [name for name in self.keep_col if name.lower() not in deep]) != list(self.keep_col):
-            return replace(self, keep_col=flat).read(spark, path, split)
+            return replace(self, keep_col=flat).read(reader, path, split)
         types = {name.lower(): type_ for name, type_ in self.json_columns().items()}
         kept = {name.lower() for name in self.keep_col}
         schema = ", ".join(
@@ -69,7 +70,7 @@ class Conversations(Sized):
             and f.name not in (self.where or "")
         )
         exact = replace(self, option=[*self.option, f"schema={schema}"])
-        return Recipe.read(exact, spark, path, split) if schema else source
+        return Recipe.read(exact, reader, path, split) if schema else source
 
     @property
     def content(self) -> Content:
@@ -90,7 +91,7 @@ class Conversations(Sized):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Chat(Conversations):
+class ChatTask(Conversations):
     """Prepare conversations for fine-tuning a chat model.
 
     Each sample has input_ids, length, and labels on the assistant's replies. --pack makes blocks instead.

@@ -11,11 +11,11 @@ from sparkprep.tasks.options import COLUMNS, PIPELINE, SPLITS, setting
 from sparkprep.tasks.recipe import Content, Embedded, OneText, prefixed
 from sparkprep.tasks.recipes.shared.labelled import Labelled
 from sparkprep.tasks.recipes.shared.subwords import Subwords
-from sparkprep.tasks.recipes.shared.word_features import NGrams, StopWords
+from sparkprep.tasks.recipes.shared.word_features import StopWords, WithNGrams
 
 
 @dataclass(frozen=True, kw_only=True)
-class Classify(Labelled, Subwords, Embedded, NGrams, StopWords, OneText):
+class Classify(Labelled, Subwords, Embedded, WithNGrams, StopWords, OneText):
     """Prepare labelled text for classification or regression.
 
     Each sample has input_ids, length and label.
@@ -84,12 +84,12 @@ class Classify(Labelled, Subwords, Embedded, NGrams, StopWords, OneText):
     def _several(self) -> bool:
         return self.label_type in ("multi", "flags")
 
-    def read(self, spark: Any, path: Any, split: str) -> Any:
-        from sparkprep.spark.reading import read_source
+    def read(self, reader: Any, path: Any, split: str) -> Any:
+        from sparkprep.reading.rows import read_source
 
         labels = "several" if self.label_type == "multi" else "auto"
         return read_source(
-            spark,
+            reader,
             path,
             header=self.header,
             separator=self.separator,

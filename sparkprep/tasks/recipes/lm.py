@@ -6,6 +6,7 @@ from typing import Any, Literal
 import sparkprep
 from sparkprep.choices import PackStrategy, TooLong
 from sparkprep.errors import ParameterError
+from sparkprep.finding import Finding, serious
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import PIPELINE, changed, setting
 from sparkprep.tasks.recipe import OneText, Shaped, prefixed
@@ -74,12 +75,13 @@ class Lm(Subwords, OneText):
     def shuffles_lines(self) -> bool:
         return self.packs and self.unit == "line"
 
-    def assumptions(self) -> list[str]:
+    def assumptions(self) -> list[Finding]:
         if self.has_model and self.model.mask_id is not None and self.model.frame().ids[1]:
-            return [
+            message = (
                 f"{self.tokenizer} has a mask token, so its model fills in blanks and does not predict the next "
                 "word. For such a model, use sparkprep mlm."
-            ]
+            )
+            return [serious("masked_model", message)]
         return []
 
     def reading(self) -> dict[str, Any]:

@@ -15,7 +15,7 @@ _PROMPTS = (*PROMPTS, "input", "conversations", "query")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Preference(Conversations):
+class PreferenceTask(Conversations):
     """Prepare chosen and rejected replies for DPO or a reward model.
 
     Each sample has chosen_ids, rejected_ids, their lengths, and prompt_length.

@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING, Any
 import sparkprep
 from sparkprep.choices import TooLongNoWindow
 from sparkprep.errors import ParameterError, shorten
+from sparkprep.finding import Finding, serious
+from sparkprep.options import flag
 from sparkprep.tasks.column_inference import Header, Inputs
-from sparkprep.tasks.options import COLUMNS, INPUT, PIPELINE, SPLITS, changed, flag, setting
+from sparkprep.tasks.options import COLUMNS, INPUT, PIPELINE, SPLITS, changed, setting
 from sparkprep.tasks.recipe import Content, Text, prefixed
 from sparkprep.tasks.recipes.shared.subwords import Subwords
 
 if TYPE_CHECKING:
-    from sparkprep.spark.row_source import RowSource
+    from sparkprep.reading.request import Reader
+    from sparkprep.reading.source import RowSource
     from sparkprep.tokenizers.languages import Languages
 
 SPECIAL_TOKENS = ("<PAD>", "<UNK>", "<STR>", "<EOS>")
@@ -30,7 +33,7 @@ class Seq2Seq(Subwords, Text):
     name = "seq2seq"
     example = "sparkprep seq2seq train.en out --target train.de --length 80"
     keeps_empty_text = True
-    unlisted = ("stride",)  # Pairs are never split into windows.
+    stride: int = 0  # It is no option here, since pairs are never split into windows.
 
     target: str | None = setting(
         INPUT, "File of target texts. Each line is the translation of the same line of INPUT.", None, "FILE"
@@ -95,30 +98,33 @@ class Seq2Seq(Subwords, Text):
                     "language codes. Leave it out. If the model wants a prefix, pass --source-prefix."
                 )
 
-    def assumptions(self) -> list[str]:
+    def assumptions(self) -> list[Finding]:
         if not (languages := self._languages):
             return []
         return [
-            f"The tokenizer does not name the {side}'s language, so every {side} is marked as "
-            f"{self._language(languages, side)}. Unless that is right, the model learns the wrong code: pass "
-            f"--{side}-lang."
+            serious(
+                "assumed_language",
+                f"The tokenizer does not name the {side}'s language, so every {side} is marked as "
+                f"{self._language(languages, side)}. Unless that is right, the model learns the wrong code: pass "
+                f"--{side}-lang.",
+            )
             for side in SIDES
             if getattr(self, f"{side}_lang") is None and not languages.saved[side]
         ]
 
-    def read(self, spark: Any, path: Any, split: str) -> RowSource:
-        from sparkprep.spark.reading import read_parallel_source
-        from sparkprep.spark.reading.spark_sources import filtered
+    def read(self, reader: Reader, path: Any, split: str) -> RowSource:
+        from sparkprep.reading.parallel import read_parallel_source
+        from sparkprep.reading.spark_sources import filtered
 
         if (target := getattr(self, self.aligned_option(split))) is None:
-            source = super().read(spark, path, split)
+            source = super().read(reader, path, split)
             if [name for name in source.schema.names if not name.startswith("_")] == ["text"]:
                 raise ParameterError(
                     f"{path} has one side only. Name the other with {flag(self.aligned_option(split))}."
                 )
             return source
         shared = {name: getattr(self, name) for name in ("encoding", "on_bad_row", "io", "partitions")}
-        return filtered(read_parallel_source(spark, path, target, **shared), self.where, path)
+        return filtered(read_parallel_source(reader, path, target, **shared), self.where, path)
 
     def aligned_option(self, split: str) -> str:
         return "target" if split == "train" else f"{split}_target"

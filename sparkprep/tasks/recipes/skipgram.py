@@ -7,7 +7,7 @@ import sparkprep
 from sparkprep.choices import UnknownWord
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
-from sparkprep.tasks.recipe import KEY, OneText, Words, estimator_of
+from sparkprep.tasks.recipe import KEY, OneText, WordTask, estimator_of
 from sparkprep.tasks.recipes.shared.word_features import StopWords
 
 
@@ -29,8 +29,8 @@ class SkipGram(StopWords, OneText):
         None,
         "NAME",
     )
-    min_count: int = changed(Words, "min_count", 5)
-    unknown: UnknownWord = changed(Words, "unknown", "drop")
+    min_count: int = changed(WordTask, "min_count", 5)
+    unknown: UnknownWord = changed(WordTask, "unknown", "drop")
     unit: str = setting(
         PIPELINE,
         "Whether pairs are taken within each line (or a table's row), or across the lines of a whole text "

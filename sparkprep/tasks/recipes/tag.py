@@ -12,7 +12,8 @@ from sparkprep.tasks.recipes.shared.labelled import Labelled
 from sparkprep.tasks.recipes.shared.subwords import Subwords
 
 if TYPE_CHECKING:
-    from sparkprep.spark.row_source import RowSource
+    from sparkprep.reading.request import Reader
+    from sparkprep.reading.source import RowSource
 
 ALIGNMENT = {"wordIdsCol": "word_ids", "wordStartsCol": "word_starts", "wordCountCol": "word_count"}
 
@@ -64,14 +65,14 @@ class Tag(Labelled, Subwords, Embedded):
         tags = given.get("tags")
         return super().checked({**given, "tags": ",".join(tags) if isinstance(tags, list | tuple) else tags})
 
-    def read(self, spark: Any, path: Any, split: str) -> RowSource:
+    def read(self, reader: Reader, path: Any, split: str) -> RowSource:
         from sparkprep.formats.files.column_names import OWN
-        from sparkprep.spark.reading import read_tagged_source
+        from sparkprep.reading.tagged import read_tagged_source
 
         columns = {name: getattr(self, name) for name in ("token_col", "tag_col", "label_col")}
         carried = [*self.keep_col, *filter(None, [self.split_by, self.split_col] * (split == "train"))]
         keep = [name for name in carried if name not in ("tokens", *OWN)]
-        return read_tagged_source(spark, path, keep=keep, **columns, **self.reading())
+        return read_tagged_source(reader, path, keep=keep, **columns, **self.reading())
 
     @property
     def content(self) -> Content:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -14,8 +14,9 @@ from sparkprep.dataset.commit import output_location
 from sparkprep.display import visible
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.formats.export import ExportFolder, write_tokenizer
-from sparkprep.spark.session.start import starter
+from sparkprep.reading.request import Reader
 from sparkprep.storage import PathLike
+from sparkprep.tasks.choice import Launcher
 from sparkprep.tasks.inputs import open_sources
 from sparkprep.tasks.path_checks import check_apart
 from sparkprep.tasks.recipes.curate import Curate
@@ -88,7 +89,7 @@ def train_tokenizer(
         sample_mb: How many megabytes of text to train on.
         seed: The seed for drawing that sample.
         overwrite: Replace a tokenizer that an earlier run wrote to `output`.
-        master: Where to run if no Spark session is running: a master URL, sc://host:port or "sail".
+        master: Run on Spark, with this master or at sc://host:port, unless a session is running.
         reading: Options for reading the input, as in the tasks, such as `text_col`, `format` and `where`.
 
     Returns:
@@ -97,12 +98,11 @@ def train_tokenizer(
     own = {"vocab_size": vocab_size, "algorithm": algorithm, "sample_mb": sample_mb, "seed": seed}
     tokens = [special_token] if isinstance(special_token, str) else special_token
     job = TokenizerJob(data, output, own | {"special_token": tokens, "overwrite": overwrite} | reading)
-    with starter(master) as start:
-        return job.run(start)
+    return job.run(Launcher(master))
 
 
 class TokenizerJob:
-    """Making it checks all that needs no Spark."""
+    """Making it checks all that reads no row."""
 
     def __init__(self, data: Any, output: PathLike, options: Mapping[str, Any]) -> None:
         own, reading = training_settings(), reading_settings()
@@ -119,21 +119,23 @@ class TokenizerJob:
         check_apart(data, root)
         self.folder = ExportFolder(root, self.options.overwrite)
 
-    def run(self, start: Callable[[], Any]) -> TrainedTokenizer:
-        sources, options = open_sources(self.reader, self.data, (), None, start), self.options
-        source, columns = sources.parts[0].source, sources.inputs.text
-        for name in columns:
-            if not isinstance(type_ := source.schema[name].dataType, StringType):
-                raise ParameterError(
-                    f"Column {shorten(name)} holds {type_.simpleString()}, not text. Choose with --text-col."
-                )
-        log.info("Drawing the sample")
-        sample = draw(source, columns, int(options.sample_mb * 1e6), options.seed)
+    def run(self, launcher: Launcher) -> TrainedTokenizer:
+        options, (executor, data) = self.options, launcher.launch(self.reader, self.data)
+        with executor:
+            sources = open_sources(Reader(executor), self.reader, data)
+            source, columns = sources.parts[0].source, sources.inputs.text
+            for name in columns:
+                if not isinstance(type_ := source.schema[name].dataType, StringType):
+                    raise ParameterError(
+                        f"Column {shorten(name)} holds {type_.simpleString()}, not text. Choose with --text-col."
+                    )
+            log.info("Drawing the sample")
+            sample = draw(source, columns, int(options.sample_mb * 1e6), options.seed)
         log.info("Training")
         tokenizer = algorithms.train(sample.training, options)
         ids = to_numpy(tokenizer.encode(sample.held_out).values)
         held_out = len(string_bytes(sample.held_out)[0])
-        notes = [*sources.warnings, *source.warnings]
+        notes = [each.message for each in (*sources.findings, *source.findings) if each.severity == "serious"]
         if unread := [part.split for part in sources.parts[1:]]:
             notes.append(f"Only train was sampled, not {' or '.join(unread)}.")
         notes += [f"Chose the column {shorten(name)}." for name in sources.chosen.values()]

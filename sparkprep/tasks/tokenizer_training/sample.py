@@ -12,15 +12,14 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema
 
 from sparkprep.columnar.hashing import hash_rows
 from sparkprep.columnar.ragged import Ints, ranges, string_bytes, strings_from, whole
+from sparkprep.corpus.grouping import aggregated, grouped, integers
 from sparkprep.errors import InputError
+from sparkprep.executors.base import Batches
 from sparkprep.formats.files.column_names import SKIPPED, listed
-from sparkprep.spark.row_source import Batches, RowSource
-from sparkprep.spark.session.cluster import to_arrow
+from sparkprep.reading.source import RowSource
 
 PASSAGE_BYTES = 4096
 HELD_OUT = 20  # One byte is held out for this many that are trained on.
@@ -28,6 +27,7 @@ HELD_OUT = 20  # One byte is held out for this many that are trained on.
 _LOOK_BACK = 64
 _READ = ""  # In place of a reason, for the count of all rows.
 _SIZES = pa.schema({"reason": pa.string()} | dict.fromkeys(["key", "bin", "size", "rows"], pa.int64()))
+_TOTALS = ["reason", "bin", "size", "rows"]
 _PASSAGES = pa.schema({"key": pa.int64(), "text": pa.string()})
 
 
@@ -42,11 +42,11 @@ class Sample:
 
 def draw(source: RowSource, columns: Sequence[str], size: int, seed: int) -> Sample:
     source = source.without_address().select(columns)
-    sizes = source.then(partial(_sizes, columns, seed), from_arrow_schema(_SIZES)).rows()
-    distinct = sizes.groupBy("reason", "key", "bin", "size").agg(F.sum("rows").alias("rows"))
-    totals = distinct.groupBy("reason", "bin").agg(F.sum("size"), F.sum("rows")).collect()
+    sizes = source.rows().map(partial(_sizes, columns, seed), _SIZES)
+    distinct = grouped(sizes, _SIZES.names[:-1], {"rows": "sum"}, partial(integers, "key"))
+    totals = distinct.select(_TOTALS).map(partial(aggregated, _TOTALS[:2], {"size": "sum", "rows": "sum"}))
     bins, rows = Counter[int](), Counter[str]()
-    for reason, bin_, weight, count in totals:
+    for reason, bin_, weight, count in zip(*totals.collect().to_pydict().values(), strict=True):
         bins[bin_] += weight
         rows[reason] += count
     wanted, found, last = size + size // HELD_OUT + 2 * PASSAGE_BYTES, 0, 0
@@ -55,8 +55,9 @@ def draw(source: RowSource, columns: Sequence[str], size: int, seed: int) -> Sam
             break
     if not found:
         raise InputError("The input has no text, so nothing was written. Check INPUT and --where.")
-    chosen = source.then(partial(_chosen, columns, seed, last), from_arrow_schema(_PASSAGES)).rows()
-    texts = whole(to_arrow(chosen.distinct()).sort_by([("key", "ascending"), ("text", "ascending")])["text"])
+    chosen = source.rows().map(partial(_chosen, columns, seed, last), _PASSAGES)
+    chosen = grouped(chosen, _PASSAGES.names, {}, partial(integers, "key"), chosen.executor.partitions(found))
+    texts = whole(chosen.collect().sort_by([("key", "ascending"), ("text", "ascending")])["text"])
     if source.check_unchanged:
         source.check_unchanged()
     offsets = string_bytes(texts)[1]

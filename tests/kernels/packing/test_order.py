@@ -1,10 +1,9 @@
-"""The packer relies on the engine to sort each partition by group, and checks that it did."""
+"""The packer relies on the engine to sort each partition by group."""
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
-from sparkprep.errors import InputError
 from sparkprep.kernels.packing.pack import Pack
 from tests.kernels.packing.support import planned, records_of, routed
 
@@ -30,10 +29,3 @@ def packed(order, batch_rows):
 @pytest.mark.parametrize("batch_rows", [1, 100])
 def test_groups_in_order_are_filled(batch_rows):
     assert packed([(0, 0), (0, 2), (1, 0), (1, 1)], batch_rows) == 4
-
-
-@pytest.mark.parametrize("batch_rows", [1, 100])
-@pytest.mark.parametrize("order", [[(0, 0), (0, 1), (0, 0)], [(1, 0), (0, 2)]])
-def test_groups_out_of_order_are_refused(order, batch_rows):
-    with pytest.raises(InputError, match="did not keep the rows of a partition sorted"):
-        packed(order, batch_rows)

@@ -80,22 +80,19 @@ def test_every_runner_gives_the_kernels_blocks_on_any_partitioning(
 
 
 @pytest.mark.slow
-def test_splits_are_packed_apart_with_their_kept_columns_by_either_writer(spark, frame, indexing, tmp_path):
+def test_splits_are_packed_apart_with_their_kept_columns(spark, frame, indexing, tmp_path):
     model = packed(indexing, keepCols=["id", "at"])
     frame = frame.withColumn("at", F.lit(datetime(2024, 5, 1)))
     data = {"train": frame.where("id < 150"), "test": frame.where("id >= 150"), "none": frame.where("id < 0")}
     ours = sparkprep.write(model, data, tmp_path / "arrow")
-    theirs = sparkprep.write(model, data, tmp_path / "spark", writer="spark")
     assert ours.splits["none"].rows == 0
     for name, numbers in (("train", range(150)), ("test", range(150, 250))):
-        one, other = ours.splits[name], theirs.splits[name]
-        assert (one.fingerprint, one.ledger) == (other.fingerprint, other.ledger)
         blocks, ids = stored(tmp_path / "arrow", name), ids_of(indexing)
         expected = [(number, piece) for number in numbers for piece in pieces([[*ids[number], 1]], LENGTH)]
         kept = [number for block in blocks["id"] for number in block]
         assert sorted(zip(kept, sequences(blocks), strict=True)) == sorted(expected)
-        assert one.rows == blocks_by_loop([len(piece) for _, piece in expected], LENGTH)
-    batch = next(sparkprep.load(tmp_path / "spark").batches(2))
+        assert ours.splits[name].rows == blocks_by_loop([len(piece) for _, piece in expected], LENGTH)
+    batch = next(sparkprep.load(tmp_path / "arrow").batches(2))
     assert (
         batch["input_ids"].shape == (2, LENGTH) and len(batch["id"][0]) == (batch["seq_lengths"][0] > 0).sum()
     )
@@ -115,7 +112,7 @@ def test_rows_are_read_once_and_nothing_stays_persisted(spark, frame, indexing, 
                 file.write("." * batch.num_rows)
             yield batch
 
-    sparkprep.write(packed(indexing), frame.mapInArrow(noted, frame.schema), tmp_path / "out", writer="spark")
+    sparkprep.write(packed(indexing), frame.mapInArrow(noted, frame.schema), tmp_path / "out")
     assert len(log.read_text()) == len(TEXTS) and not is_cached(spark)
 
     labelled = SequencePacker(inputCol="ids", labelCol="ids", length=4)

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import pytest
 from pyspark.ml import Pipeline
 from pyspark.ml.feature import IDF, CountVectorizer, NGram, StopWordsRemover, Tokenizer
 from pyspark.ml.linalg import Vectors
@@ -59,15 +58,14 @@ def test_vectors_equal_mllibs_and_are_the_ones_written_and_served(spark, tmp_pat
         assert served[f"{name}_shape"].tolist() == [len(texts) + 1, len(vocabulary)]
 
 
-@pytest.mark.parametrize("writer", ["arrow", pytest.param("spark", marks=pytest.mark.slow)])
-def test_sparse_dense_and_null_vectors_become_samples_and_batches(spark, tmp_path, writer):
+def test_sparse_dense_and_null_vectors_become_samples_and_batches(spark, tmp_path):
     vectors = [Vectors.dense(1, 0, 2), None, Vectors.sparse(3, {1: 4})]
     rows = spark.createDataFrame([(each,) for each in vectors], ["x"]).coalesce(1)
     stage = sp.TextFeatureToSample(inputCol="x", labelCol="x")
     samples = [row.sample and tuple(row.sample) for row in stage.transform(rows).collect()]
     assert samples == [([1, 0, 2], vectors[0]), None, ([0, 4, 0], vectors[2])]
 
-    manifest = sp.write(stage.setLabelCol(None), rows, tmp_path / "out", writer=writer)
+    manifest = sp.write(stage.setLabelCol(None), rows, tmp_path / "out")
     assert manifest.splits["train"].ledger.rows_dropped == {"null_text": 1}
     batch = next(sp.load(tmp_path / "out").batches(2, shuffle=False, dense=["x"]))
     assert batch["x"].tolist() == batch["sample"]["features"].tolist() == [[1, 0, 2], [0, 4, 0]]

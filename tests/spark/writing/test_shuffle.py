@@ -2,8 +2,8 @@ import pytest
 from pyspark.ml import Pipeline
 
 import sparkprep as sp
+from sparkprep.corpus import shuffling
 from sparkprep.loader import verify
-from sparkprep.spark.writing import shuffling
 
 KEPT = [
     "id % 700 AS `a.b`",
@@ -68,10 +68,3 @@ def test_the_seed_changes_the_order(spark, tmp_path):
     )
     assert first.fingerprint == second.fingerprint
     assert not first.to_arrow().equals(second.to_arrow())
-
-
-def test_sparks_writer_is_refused_before_any_work(tmp_path):
-    with pytest.raises(sp.ParameterError, match="--shuffle writes through pyarrow"):
-        sp.tasks.lm("missing.txt", tmp_path, shuffle=True, io="spark")
-    with pytest.raises(sp.ParameterError, match="shuffle writes through pyarrow"):
-        sp.write(None, None, tmp_path, shuffle=True, writer="spark")

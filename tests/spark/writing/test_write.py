@@ -52,10 +52,10 @@ def test_the_ledger_accounts_for_every_row_and_token(model, frame, tmp_path):
     }
 
 
-def test_any_partitioning_and_either_writer_give_one_dataset(model, frame, tmp_path):
+def test_any_partitioning_gives_one_dataset(model, frame, tmp_path):
     found = set()
-    for partitions, writer in ((1, "arrow"), (7, "arrow"), (2, "spark")):
-        sp.write(model, frame.repartition(partitions), tmp_path, COLUMNS, writer=writer, overwrite=True)
+    for partitions in (1, 7):
+        sp.write(model, frame.repartition(partitions), tmp_path, COLUMNS, overwrite=True)
         data = sp.load(tmp_path)
         found.add(
             (
@@ -81,8 +81,7 @@ def test_splits_may_be_empty_and_duplicates_change_the_fingerprint(model, frame,
     assert list(sp.load(tmp_path, "none").batches(2)) == []
 
 
-@pytest.mark.parametrize("writer", ["arrow", "spark"])
-def test_any_column_is_carried_exactly(model, spark, tmp_path, writer):
+def test_any_column_is_carried_exactly(model, spark, tmp_path):
     row = (
         "the",
         2**62 + 1,
@@ -97,7 +96,7 @@ def test_any_column_is_carried_exactly(model, spark, tmp_path, writer):
         "s struct<x:int,y:array<string>>, t timestamp"
     )
     rows = spark.createDataFrame([row, ("dog", *[None] * 6)], schema)
-    sp.write(model, rows, tmp_path, [*rows.columns, "input_ids"], writer=writer)
+    sp.write(model, rows, tmp_path, [*rows.columns, "input_ids"])
     assert (
         spark.read.parquet(str(tmp_path / "train")).drop("input_ids").sort("text").collect()
         == rows.sort("text").collect()

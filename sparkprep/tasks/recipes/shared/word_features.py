@@ -12,6 +12,7 @@ from typing import Any
 import sparkprep
 from sparkprep.choices import MAX_NGRAM
 from sparkprep.errors import ParameterError, shorten
+from sparkprep.finding import Finding, serious
 from sparkprep.tasks.column_inference import Inputs
 from sparkprep.tasks.options import PIPELINE, setting
 from sparkprep.tasks.recipe import Text
@@ -41,7 +42,7 @@ class StopWords(Text):
         if self.stop_words:
             _ = self._stop_words
 
-    def assumptions(self) -> list[str]:
+    def assumptions(self) -> list[Finding]:
         if len(self.stop_words) != 1 or self._stop_words != list(self.stop_words):
             return super().assumptions()
         from sparkprep.formats.stop_words import languages
@@ -49,8 +50,11 @@ class StopWords(Text):
         known = ", ".join(sorted(languages())) or "none, since Spark's jars were not found"
         return [
             *super().assumptions(),
-            f"--stop-words {shorten(self.stop_words[0])} is not a file or a language, so only that word is "
-            f"removed. The languages are: {known}.",
+            serious(
+                "one_stop_word",
+                f"--stop-words {shorten(self.stop_words[0])} is not a file or a language, so only that word is "
+                f"removed. The languages are: {known}.",
+            ),
         ]
 
     def word_stages(self, inputs: Inputs, column: str, words: str) -> tuple[list[Any], str]:
@@ -70,7 +74,7 @@ class StopWords(Text):
 
 
 @dataclass(frozen=True, kw_only=True)
-class NGrams(Text):
+class WithNGrams(Text):
     ngrams: str | None = setting(
         PIPELINE,
         "Add each row's n-grams of up to N words after its words. With a range, keep only those sizes.",

@@ -1,0 +1,247 @@
+"""A pipeline's inputs, and what its corpus stages have decided on them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial, reduce
+from operator import itemgetter
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+
+from sparkprep.corpus.addresses import RANK, ROW, addressed_to, ranked, row_ids, with_content_address
+from sparkprep.corpus.branches import Branch, BranchWork, Part
+from sparkprep.corpus.history import DECISIONS, KEYS, History, on_new_rows
+from sparkprep.corpus.progress import Progress, data_files, digest
+from sparkprep.corpus.protocol import Deciding, Decision, Fusable, Keys
+from sparkprep.dataset.manifest import DataFile
+from sparkprep.executors.base import Batches, Executor, Rows, union
+from sparkprep.executors.failures import plain_errors
+from sparkprep.executors.spark import on_spark
+from sparkprep.finding import Finding, serious
+from sparkprep.kernels.base import Kernel
+from sparkprep.kernels.batch import SPLITS
+from sparkprep.kernels.corpus import Apply, CorpusKernel, MakeKeys, RowNumbers
+from sparkprep.reading.source import RowSource
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What came of one stage's `decide`."""
+
+    facts: dict[str, Any]  # For the manifest's `findings`.
+    findings: list[Finding]
+    rows: Rows | None = None
+    record: list[DataFile] = field(
+        default_factory=list
+    )  # The files of its keys and decisions, for an append.
+    name: str = ""  # Under which the record has them.
+
+
+class Corpus:
+    """Each stage decides once here, however many passes follow.
+
+    `history` is that of the dataset to which these rows are appended.
+    """
+
+    def __init__(
+        self,
+        parts: Sequence[Part],
+        progress: Progress | None = None,
+        history: History | None = None,
+        drop_nulls: bool = True,
+    ) -> None:
+        self.parts, self.history, self.drop_nulls = list(parts), history, drop_nulls
+        self.executor: Executor = parts[0].source.executor
+        self.progress = progress or Progress(self.executor)
+        self._questions: list[tuple[Any, ...]] = []
+        self._verdicts: list[Verdict] = []
+        self._told: list[
+            dict[int, Rows | DataFrame]
+        ] = []  # For each verdict, its rows by the number of their part.
+
+    def transformed(self, stages: Sequence[Any]) -> Corpus:
+        """The good rows, through these stages' own `transform`."""
+        parts = []
+        for part in self.parts:
+            own = [s for s in stages if part.trains or not isinstance(s, Fusable) or s.step().sees_held_out]
+            frame = reduce(lambda rows, stage: stage.transform(rows), own, part.source.for_user())
+            source = RowSource(
+                self.executor, frame, frame.schema, locate=part.source.locate, lenient=part.source.lenient
+            )
+            parts.append(replace(part, source=source))
+        return Corpus(parts, drop_nulls=self.drop_nulls)
+
+    def branches(self, stages: Sequence[Fusable | Kernel]) -> list[Branch]:
+        """Each input with these stages' steps. Checks are left out: `verdicts` runs them."""
+        branches = [Branch.of(part) for part in self.parts]
+        for stage in stages:
+            step = stage if isinstance(stage, Kernel) else stage.step()
+            if not isinstance(step, CorpusKernel):
+                branches = [branch.then(step) for branch in branches]
+            elif step.applies:
+                assert isinstance(stage, Deciding)
+                branches = self._applying(stage, step, branches)
+        return branches
+
+    def verdicts(self, stages: Sequence[Fusable]) -> list[Verdict]:
+        """Those of the stages that have decided, and of the checks among these stages."""
+        found = list(self._verdicts)
+        for place, stage in enumerate(stages):
+            step = stage.step()
+            if not isinstance(step, CorpusKernel) or step.applies:
+                continue
+            assert isinstance(stage, Deciding)
+            if keying := _keying(step, self.branches(stages[:place])):
+                key = ["check", [branch.plan.steps for branch in keying.values()]]
+                found.append(_verdict(self.progress.kept(key, partial(self._checked, stage, keying))))
+        return found
+
+    def _checked(self, stage: Deciding, keying: dict[int, Branch]) -> dict[str, Any]:
+        with plain_errors():
+            return _as_json(stage.decide(self._keys(union(self._key_rows(keying, addressed=False)), keying)))
+
+    def _applying(self, stage: Deciding, step: CorpusKernel, branches: list[Branch]) -> list[Branch]:
+        """The branches with a step that carries out this stage's decisions."""
+        for number in _keying(step, branches):
+            if not (part := self.parts[number]).source.address:
+                self.parts[number] = replace(part, source=with_content_address(part.source))
+        branches = [replace(branch, part=part) for branch, part in zip(branches, self.parts, strict=True)]
+        if not (keying := _keying(step, branches)):
+            return branches
+        question = (stage.decide, [branch.plan.steps for branch in keying.values()])
+        place = [*self._questions, question].index(question)
+        name = f"_decisions_{place}"
+        if place == len(self._questions):
+            with plain_errors():
+                verdict = (self._recorded if self.progress.journal else self._decided)(stage, keying)
+                assert verdict.rows
+                told = {
+                    n: addressed_to(branch.part.source, n, name, verdict.rows) for n, branch in keying.items()
+                }
+            self._questions.append(question)
+            self._verdicts.append(verdict)
+            self._told.append(told)
+        for number, rows in self._told[place].items():
+            branch, keys = branches[number], keying[number].plan.steps[-1]
+            assert isinstance(keys, MakeKeys)
+            applying = branch.then(Apply(whole=keys.whole, decisions_col=name))
+            branches[number] = replace(applying, decisions={**branch.decisions, name: rows})
+        return branches
+
+    def _decided(self, stage: Deciding, keying: dict[int, Branch]) -> Verdict:
+        """Without a journal, the executor holds the keys and the decision."""
+        keys = union(self._key_rows(keying, addressed=True)).hold()
+        if keys.size == math.inf and self.executor.holds:
+            keys = keys.measured()
+        decision = stage.decide(self._keys(keys, keying))
+        return replace(_verdict(_as_json(decision)), rows=self._rows_of(decision).hold())
+
+    def _recorded(self, stage: Deciding, keying: dict[int, Branch]) -> Verdict:
+        """With a journal, the keys and the decision go through files in the output, which become its record."""
+        step, progress, history = stage.step(), self.progress, self.history
+        steps = [branch.plan.steps for branch in keying.values()]
+        name = f"{step.name}-{sum(isinstance(each, Apply) for each in steps[0])}-{digest(step)}"
+        if history:
+            history.check(name, step.name)
+        key_rows = self._key_rows(keying, addressed=True)
+        key_files, schema = progress.stored(["keys", steps], key_rows), key_rows[0].schema
+
+        def decide() -> dict[str, Any]:
+            keys = self._keys(progress.restored(key_files, schema), keying)
+            if history:
+                own = [part.split for part in self.parts]
+                parts = history.with_parts(own)
+                keys = Keys(
+                    history.keys(progress, name, key_files, schema, own),
+                    list(dict.fromkeys([*history.splits, *keys.splits])),
+                    parts.index(SPLITS[0]) if parts[1:] else None,
+                )
+            decision = stage.decide(keys)
+            rows = self._rows_of(decision)
+            files = [*map(asdict, progress.stored(["decided", steps], [rows]))]
+            return _as_json(decision) | {"files": files, "schema": rows.schema.serialize().to_pybytes().hex()}
+
+        kept = progress.kept(["decision", steps], decide, itemgetter("files"))
+        verdict, files = _verdict(kept), data_files(kept["files"])
+        rows = progress.restored(files, pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(kept["schema"]))))
+        rows, late = on_new_rows(rows, step.name) if history else (rows, [])
+        record = [replace(file, holds=KEYS + name) for file in key_files]
+        record += [replace(file, holds=DECISIONS + name) for file in files]
+        return Verdict(verdict.facts, verdict.findings + late, rows, record, name)
+
+    def _rows_of(self, decision: Decision) -> Rows:
+        assert decision.rows is not None, "A stage decides on rows, unless its kernel sets applies = False."
+        if isinstance(decision.rows, Rows):
+            return decision.rows
+        frame = decision.rows
+        if self.progress.journal:  # Each partition gives a file.
+            frame = frame.repartition(self.executor.cores)
+        return on_spark(self.executor).rows_of(frame)
+
+    def _key_rows(self, keying: dict[int, Branch], addressed: bool) -> list[Rows]:
+        found = []
+        for number, branch in keying.items():
+            if addressed:
+                source = ranked(branch.part.source, branch.plan.steps[-1].inputs)
+                branch = replace(branch, part=replace(branch.part, source=source))
+            source = branch.source([RANK], addressed)
+            work = _Keying(branch.task(self.drop_nulls), number, source.address if addressed else None)
+            found.append(source.rows().map(work, work.schema))
+        return found
+
+    def _keys(self, rows: Rows, keying: dict[int, Branch]) -> Keys:
+        splits = dict.fromkeys(split for branch in keying.values() for split in branch.possible_splits)
+        training = next((n for n, part in enumerate(self.parts) if part.trains and self.parts[1:]), None)
+        return Keys(rows, list(splits), training, reports=self.executor.holds)
+
+
+def _as_json(decision: Decision) -> dict[str, Any]:
+    findings = [
+        serious("stage_warning", each) if isinstance(each, str) else each for each in decision.warnings
+    ]
+    return {"facts": dict(decision.findings), "findings": findings}
+
+
+def _verdict(data: dict[str, Any]) -> Verdict:
+    return Verdict(data["facts"], [Finding(*each) for each in data["findings"]])
+
+
+def _keying(step: CorpusKernel, branches: Sequence[Branch]) -> dict[int, Branch]:
+    """By the number of its part, each branch that has the step's columns, made to give the step's keys."""
+    found = {}
+    for number, branch in enumerate(branches):
+        if step.splits and not branch.part.trains and branches[1:]:  # It was given as held out.
+            continue
+        if isinstance(bound := step.bind(branch.plan.columns), CorpusKernel):
+            keyed = branch.then(MakeKeys(whole=bound))
+            found[number] = keyed.select(list(keyed.plan.columns))
+    return found
+
+
+@dataclass(frozen=True)
+class _Keying:
+    task: BranchWork
+    part: int
+    address: tuple[str, str] | None
+
+    @property
+    def schema(self) -> pa.Schema:
+        row = [("row", pa.struct(ROW))] if self.address else []
+        return pa.schema([*self.task.plan.schema, ("split", pa.string()), *row])
+
+    def __call__(self, batches: Batches) -> Batches:
+        runner, schema = self.task.runner(), self.schema
+        for batch in batches:
+            numbers = RowNumbers(batch.num_rows)
+            for piece in self.task.run(runner, batch):
+                origins, split = piece.origins, self.task.name_of(piece.split)
+                columns = [*runner.to_arrow(piece).columns, pa.repeat(split, len(origins))]
+                if self.address:
+                    columns.append(
+                        row_ids(batch, self.address, self.part, origins, numbers(origins, piece.split))
+                    )
+                yield pa.RecordBatch.from_arrays(columns, schema=schema)

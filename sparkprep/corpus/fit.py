@@ -1,0 +1,118 @@
+"""`fit`: the stock result, in fewer and faster passes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from pyspark.ml import Estimator, Pipeline, PipelineModel
+from pyspark.sql import DataFrame
+
+from sparkprep.corpus.branches import Data, Part, parts_of
+from sparkprep.corpus.corpus import Corpus
+from sparkprep.corpus.counts import count
+from sparkprep.corpus.protocol import Fusable, LearnsFromCounts, is_ours
+from sparkprep.corpus.segments import flattened
+from sparkprep.engine.names import Names
+from sparkprep.engine.plan import Plan
+from sparkprep.executors.columns import columns_of
+from sparkprep.executors.spark import column
+from sparkprep.kernels.base import Kernel, Schema
+from sparkprep.kernels.batch import SPLITS
+from sparkprep.kernels.tally import Count, Counts, Tally
+
+
+def fit(pipeline: Pipeline | Sequence[Any], data: Data) -> PipelineModel:
+    """Fit a pipeline. The result is that of `pipeline.fit`, but it takes fewer passes over the data.
+
+    Text is tokenized and counted in one pass, and estimators that do not depend on each other share a pass.
+
+    `pipeline` is a `Pipeline` or a list of stages. `data` is a DataFrame, or a dict of them by split. With
+    such a dict, or after a `DatasetSplitter`, words are counted in "train" only. Labels that occur only in
+    other splits get ids too, after those of the training labels.
+    """
+    corpus = Corpus(parts_of(data))
+    with corpus.executor:
+        return PipelineModel(fit_stages(list(flattened(pipeline)), corpus))
+
+
+def fit_stages(stages: Sequence[Any], corpus: Corpus) -> list[Any]:
+    stages, start = list(stages), 0
+    while any(isinstance(stage, Estimator) for stage in stages[start:]):
+        stop = next((n for n in range(start, len(stages)) if not is_ours(stages[n])), len(stages))
+        source = _training(corpus).source
+        given = Names(columns_of(source.schema), corpus.executor.case_sensitive)
+        check(stages[start:stop], given)
+        while any(isinstance(stage, Estimator) for stage in stages[start:stop]):
+            stages[start:stop] = _one_pass(stages[start:stop], given, corpus)
+        if not any(isinstance(stage, Estimator) for stage in stages[stop:]):
+            break
+        corpus = corpus.transformed(stages[start:stop])
+        if isinstance(stages[stop], Estimator):
+            stages[stop] = stages[stop].fit(_training_rows(corpus))
+        corpus, start = corpus.transformed([stages[stop]]), stop + 1
+    return stages
+
+
+def check(stages: Sequence[Any], given: Schema) -> Plan:
+    """Raise every error that needs no rows, with stand-ins for what is not yet fitted."""
+    plan = Plan.of([], given, case_sensitive=isinstance(given, Names) and given.case_sensitive)
+    for stage in stages:
+        plan = plan.with_steps([*plan.steps, _stand_in(stage, Names(plan.columns, plan.case_sensitive))])
+    return plan
+
+
+def _training(corpus: Corpus) -> Part:
+    return next(part for part in corpus.parts if part.trains)
+
+
+def _training_rows(corpus: Corpus) -> DataFrame:
+    rows = _training(corpus).source.for_user()
+    marked = [name for name, each in columns_of(rows.schema).items() if each.role == "split"]
+    return rows.where(column(marked[-1]) == SPLITS[0]) if marked else rows
+
+
+def _stand_in(stage: Fusable | LearnsFromCounts, columns: Schema) -> Kernel:
+    if isinstance(stage, LearnsFromCounts):
+        wanted = stage.wants(columns)
+        stage = stage.fitted(Counts.stand_in(wanted) if wanted else None, columns)
+    return stage.step()
+
+
+def _one_pass(stages: list[Any], given: Names, corpus: Corpus) -> list[Any]:
+    """Fit every estimator whose rows do not depend on one that is not yet fitted."""
+    stages, columns = list(stages), given
+    running: list[Fusable | Kernel] = []
+    waiting: list[tuple[int, Count, Schema]] = []
+    unsettled: set[str] = set()
+    last = max(place for place, stage in enumerate(stages) if isinstance(stage, Estimator))
+    for place, stage in enumerate(stages[: last + 1]):
+        step = _stand_in(stage, columns)
+        settled = not unsettled & _found(step.inputs, columns)
+        if isinstance(stage, LearnsFromCounts) and settled:
+            if (wanted := stage.wants(columns)) is None:
+                stages[place] = stage.fitted(None, columns)
+            elif settled := not unsettled & _found(wanted.columns, columns):
+                sides = (True, False) if wanted.held_out else (True,)
+                running += [Tally(input_cols=wanted.columns, count=wanted, training=side) for side in sides]
+                waiting.append((place, wanted, columns))
+                settled = False
+        plan = Plan.of([step], columns, case_sensitive=given.case_sensitive)
+        columns = Names(plan.columns, given.case_sensitive)
+        if settled:
+            running.append(stages[place])
+        elif step.changes_rows or step.splits:
+            break
+        else:
+            unsettled.update(*plan.made)
+    if waiting:
+        branches = corpus.branches(running)
+        found = count(branches, [wanted for _, wanted, _ in waiting], corpus.progress)
+        for (place, _, before), counts in zip(waiting, found, strict=True):
+            stages[place] = stages[place].fitted(counts, before)
+    return stages
+
+
+def _found(names: Sequence[str], columns: Names) -> set[str]:
+    """The columns that are, or hold, these."""
+    return {found[0][0] for found in map(columns.find, names) if found}

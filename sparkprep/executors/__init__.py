@@ -1,0 +1,1 @@
+"""Where a job's passes run: on the cores of this machine, or on Spark."""

@@ -1,0 +1,71 @@
+"""Spark's schemas as kernels' columns, and back. What a stage knows of a column rides in its metadata."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from inspect import signature
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql.pandas.types import to_arrow_type
+from pyspark.sql.types import StructField, StructType
+
+from sparkprep.assets.base import AssetRegistry
+from sparkprep.columnar.sparse import is_vector
+from sparkprep.dataset.shards import nullable
+from sparkprep.executors.mllib_vectors import spark_type
+from sparkprep.kernels.column import Column
+
+_named = AssetRegistry()  # Metadata holds only a vocabulary's name. The stages that follow find it here.
+# Older Sparks assume it; newer ones fail on a timestamp without it.
+_ZONE: dict[str, Any] = {"timezone": "UTC"} if "timezone" in signature(to_arrow_type).parameters else {}
+
+
+def columns_of(schema: StructType) -> dict[str, Column]:
+    columns = {}
+    for field, type_ in zip(schema, arrow_schema(schema).types, strict=True):
+        facts = dict(field.metadata.get("sparkprep", {}))
+        facts["vocabulary"] = _named.get(facts.get("vocabulary", ""))
+        if is_vector(type_):
+            facts.setdefault("vector_size", field.metadata.get("ml_attr", {}).get("num_attrs"))
+        columns[field.name] = Column(type_, **facts)
+    return columns
+
+
+def lost_vocabularies(schema: StructType) -> list[str]:
+    """The columns of ids that another program made, such as those of a saved table."""
+    names = {field.name: field.metadata.get("sparkprep", {}).get("vocabulary") for field in schema}
+    return [column for column, name in names.items() if name and _named.get(name) is None]
+
+
+def arrow_schema(schema: StructType) -> pa.Schema:
+    return nullable(pa.schema({field.name: _arrow_type(field) for field in schema}))
+
+
+def schema_of(columns: Mapping[str, Column]) -> StructType:
+    return StructType(
+        [StructField(name, spark_type(c.type), True, _metadata(c)) for name, c in columns.items()]
+    )
+
+
+def _arrow_type(field: StructField) -> pa.DataType:
+    try:
+        return to_arrow_type(field.dataType, **_ZONE)
+    except TypeError:  # Such a column may be there, as long as no step takes it.
+        return pa.null()
+
+
+def _metadata(column: Column) -> dict[str, Any]:
+    facts = {key: fact for key, fact in vars(column).items() if key not in ("type", "vectors")}
+    if column.vocabulary is not None:
+        facts["vocabulary"] = _named.add(column.vocabulary)
+    facts = {key: fact for key, fact in facts.items() if fact is not None}
+    if column.role == "label" and column.vocabulary:  # As MLlib's StringIndexer writes it.
+        names = [
+            f"__unused_{id_}" if name is None else str(name)
+            for id_, name in enumerate(column.vocabulary.tokens)
+        ]
+        return {"sparkprep": facts, "ml_attr": {"type": "nominal", "vals": names}}
+    # MLlib's stages read a vector's size from here.
+    sized = {"ml_attr": {"num_attrs": column.vector_size}} if column.vector_size else {}
+    return {"sparkprep": facts} | sized

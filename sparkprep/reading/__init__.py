@@ -1,0 +1,1 @@
+"""Files and tables as sources that later work is fused onto, or as DataFrames."""

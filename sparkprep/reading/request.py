@@ -1,0 +1,142 @@
+"""The arguments that all readers share, checked once."""
+
+from __future__ import annotations
+
+import codecs
+import inspect
+import os
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Concatenate, NamedTuple, ParamSpec
+
+from pyspark.sql import DataFrame, SparkSession
+
+from sparkprep.dataset.progress.input_files import InputFile, identified
+from sparkprep.errors import ParameterError, shorten
+from sparkprep.executors.base import Executor
+from sparkprep.executors.spark import SparkExecutor, on_spark
+from sparkprep.formats.files.selection import ChosenFiles
+from sparkprep.reading.source import RowSource
+from sparkprep.storage import PathLike
+
+Arguments = ParamSpec("Arguments")
+Paths = PathLike | Sequence[PathLike]
+_ALIASES = {"json": "jsonl", "ndjson": "jsonl", "txt": "text", "folder": "folders", "conll-u": "conllu"}
+_ALIASES |= {"feather": "arrow", "ipc": "arrow"}
+
+
+class NothingNew(Exception):
+    """Every file of an input was read by an earlier run. `passed` is as in a `RowSource`."""
+
+    def __init__(self, passed: Mapping[str, str]) -> None:
+        self.passed = passed
+
+
+class Admitted(NamedTuple):
+    sides: Sequence[ChosenFiles]
+    files: list[InputFile]
+    passed: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Who reads an input.
+
+    A task also gives `earlier`, which finds the file that an earlier run read as this one, if there is any.
+    """
+
+    executor: Executor
+    earlier: Callable[[InputFile], InputFile | None] | None = None
+    for_sql: bool = False  # Whether the rows go on to a query. Spark's own reader of Parquet can then prune.
+
+    def admitted(self, *sides: ChosenFiles) -> Admitted:
+        """The inputs without the files to skip. A pair of aligned files is read if either of them is new.
+
+        A file keeps the name and the format that it has among all the input's files.
+        """
+        if self.earlier is None:
+            return Admitted(sides, [], {})
+        groups = list(zip(*(identified(side.files, side.format) for side in sides), strict=True))
+        new, passed = [], dict[str, str]()
+        for place, group in enumerate(groups):
+            known = {file.path: old.path for file in group if (old := self.earlier(file))}
+            if all(file.path in known for file in group):
+                passed |= known
+            else:
+                new.append(place)
+        if not new:
+            raise NothingNew(passed)
+        if passed:
+            sides = tuple(replace(each, files=[each.files[n] for n in new], is_whole=False) for each in sides)
+        return Admitted(sides, [file for place in new for file in groups[place]], passed)
+
+
+@dataclass(frozen=True)
+class Request:
+    paths: list[str]
+    format: str | None
+    encoding: str
+    skip: bool
+    io: str
+    partitions: int | None
+    options: dict[str, Any]
+    labels: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        path: Paths,
+        format: str | None,
+        encoding: str,
+        on_bad_row: str,
+        io: str,
+        partitions: int | None,
+        options: Mapping[str, Any] | None = None,
+    ) -> Request:
+        paths = [os.fspath(each) for each in ([path] if isinstance(path, str | os.PathLike) else path)]
+        if not paths or not all(paths):
+            raise ParameterError("The input path is empty. Name a file, a folder, a glob or table:NAME.")
+        check_choice("on_bad_row", on_bad_row, ("error", "skip"))
+        check_choice("io", io, ("arrow", "spark"))
+        if partitions is not None and (not isinstance(partitions, int) or partitions < 1):
+            raise ParameterError(f"partitions must be a whole number, at least 1, not {shorten(partitions)}.")
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise ParameterError(f"encoding {shorten(encoding)} is unknown. Try utf-8 or cp1252.") from None
+        encoding = codecs.lookup(encoding).name.removesuffix("-sig")
+        if format and "." not in format:  # A source's class name keeps its case.
+            format = _ALIASES.get(format.lower(), format.lower())
+        return cls(paths, format, encoding, on_bad_row == "skip", io, partitions, dict(options or {}))
+
+    def __str__(self) -> str:
+        return self.paths[0] + (f" (and {len(self.paths) - 1:,} more)" if len(self.paths) > 1 else "")
+
+
+def session_of(reader: Reader) -> SparkSession:
+    return on_spark(reader.executor).spark
+
+
+def check_choice(name: str, value: object, allowed: Sequence[str]) -> None:
+    if value not in allowed:
+        raise ParameterError(f"{name} must be {' or '.join(map(repr, allowed))}, not {shorten(value)}.")
+
+
+def for_users(
+    make_source: Callable[Concatenate[Reader, Arguments], RowSource],
+) -> Callable[Concatenate[SparkSession, Arguments], DataFrame]:
+    """The same function, taking a session and giving a DataFrame of the good rows."""
+
+    def read(spark: SparkSession, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> DataFrame:
+        source = make_source(Reader(SparkExecutor(spark), for_sql=True), *arguments, **keywords)
+        for finding in source.findings:
+            warnings.warn(finding.message, stacklevel=2)
+        return replace(source, lenient=keywords.get("on_bad_row") == "skip").for_user()
+
+    read.__name__ = read.__qualname__ = make_source.__name__.removesuffix("_source")
+    read.__doc__, read.__module__ = make_source.__doc__, make_source.__module__
+    first, *others = inspect.signature(make_source).parameters.values()
+    parameters = [first.replace(name="spark", annotation="SparkSession"), *others]
+    vars(read)["__signature__"] = inspect.Signature(parameters, return_annotation="DataFrame")
+    return read

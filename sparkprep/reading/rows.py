@@ -1,0 +1,111 @@
+"""`read`: rows of named columns, from files or from a table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from sparkprep.errors import ParameterError, shorten
+from sparkprep.formats.files.column_names import OWN, resolve_column
+from sparkprep.reading.datasets import EVERY_SPLIT, read_dataset
+from sparkprep.reading.fields import nested_types, picked, roots
+from sparkprep.reading.opening import open_source
+from sparkprep.reading.parsers import parser_for
+from sparkprep.reading.request import Paths, Reader, Request, check_choice, for_users, session_of
+from sparkprep.reading.source import RowSource
+from sparkprep.reading.spark_sources import as_source, filtered
+
+
+def read_source(
+    reader: Reader,
+    path: Paths,
+    *,
+    format: str | None = None,
+    columns: Sequence[str | int] | None = None,
+    header: bool = True,
+    separator: str | None = None,
+    encoding: str = "utf-8",
+    on_bad_row: str = "error",
+    unit: str = "line",
+    where: str | None = None,
+    io: str = "arrow",
+    partitions: int | None = None,
+    options: Mapping[str, Any] | None = None,
+    labels: str | None = None,
+    split: str | None = EVERY_SPLIT,
+) -> RowSource:
+    """Read files or a table as a DataFrame.
+
+    Args:
+        spark: The Spark session.
+        path: A file, a folder or a glob, a list of those, or `table:db.name`.
+        format: csv, tsv, jsonl, parquet, arrow, text, fasttext, folders (one folder for each class), or the
+            name of a Spark data source. spark:csv, spark:json and spark:text are Spark's own parsers. By default,
+            it is inferred from the file names.
+        columns: The columns to keep, by name or by position from 0. By default, all are kept. A nested field
+            has a dotted name, such as `translation.en`.
+        header: Whether CSV and TSV files have a header row. Without one, the columns are `_c0`, `_c1` and so
+            on.
+        separator: The separator between CSV or TSV fields. By default, it is detected from the first lines.
+        encoding: The text encoding. A byte-order mark in a file overrides it.
+        on_bad_row: "error" stops at a row that cannot be read, and names its file and line. "skip" leaves the
+            row out and counts it in the ledger.
+        unit: For plain text, whether each "line" or each whole "file" is one row.
+        where: A SQL condition that rows must meet. It may use columns that are not kept.
+        io: "arrow" opens the files with pyarrow. "spark" opens a URL with Hadoop's file systems and credentials.
+        partitions: The number of partitions to read in. By default, enough to use all cores.
+        options: Options for the Spark data source. For JSON, "schema" declares the types of columns, as in
+            "label string, score double".
+        labels: For fastText files, whether a line has "one" label or "several". "auto" decides from the first
+            lines. If this is set, a text file whose lines contain `__label__` is read as fastText.
+        split: For a dataset that sparkprep wrote, the split to read. The default, "*", reads all splits and,
+            if there are several, adds a column `split`. None reads the shards as plain Parquet, without their
+            vocabularies.
+    """
+    request = Request.of(path, format, encoding, on_bad_row, io, partitions, options)
+    check_choice("unit", unit, ("line", "file"))
+    if labels is not None:
+        check_choice("labels", labels, ("auto", "one", "several"))
+        request = replace(request, labels=labels)
+    may_be_ours = request.format in (None, "parquet") and not request.options
+    rows = (
+        read_dataset(session_of(reader), request.paths, split, io == "spark")
+        if split and may_be_ours
+        else None
+    )
+    if rows is not None:
+        source = as_source(reader, request, rows)
+    elif split not in (None, EVERY_SPLIT):
+        raise ParameterError(
+            f"split={shorten(split)} is for a dataset's folder, and {request} is not read as one."
+        )
+    else:
+        parsers = partial(parser_for, request, header=header, separator=_byte(separator), unit=unit)
+        source = open_source(reader, request, parsers)
+    if columns is None:
+        return filtered(source, where, request)
+    wanted = [columns] if isinstance(columns, str | int) else columns
+    nested = list(nested_types(source.schema))
+    names = list(dict.fromkeys(resolve_column(source.schema.names, each, request, nested) for each in wanted))
+    return _in_order(picked(filtered(source, where, request, roots(source.schema, names)), names), names)
+
+
+read = for_users(read_source)
+
+
+def _byte(separator: str | None) -> bytes | None:
+    if separator is None:
+        return None
+    byte = {"\\t": "\t", "tab": "\t"}.get(separator, separator).encode()
+    if len(byte) != 1 or byte in b'"\r\n':
+        raise ParameterError(f"separator must be one ASCII character, such as ';', not {shorten(separator)}.")
+    return byte
+
+
+def _in_order(source: RowSource, names: Sequence[str]) -> RowSource:
+    order = [name for name in names if name not in OWN] + [
+        name for name in OWN if name in source.schema.names
+    ]
+    return source if order == source.schema.names else source.in_order(order)

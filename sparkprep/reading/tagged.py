@@ -1,0 +1,143 @@
+"""`read_tagged`: sentences as a list of tokens and a list of tags."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from pyspark.sql.types import ArrayType, IntegralType, NullType, StringType, StructField, StructType
+
+from sparkprep.errors import ParameterError, shorten
+from sparkprep.formats.files.column_names import (
+    ADDRESS,
+    FILE,
+    OFFSET,
+    OWN,
+    SKIPPED,
+    fold,
+    listed,
+    resolve_column,
+)
+from sparkprep.formats.files.parsing import Parser
+from sparkprep.formats.files.text_file import TextFile
+from sparkprep.formats.jsonl import is_tfjs
+from sparkprep.formats.tagged import Sentences, is_conllu
+from sparkprep.reading.fields import nested_types, picked, roots
+from sparkprep.reading.opening import open_source
+from sparkprep.reading.parsers import parser_for
+from sparkprep.reading.request import Paths, Reader, Request, for_users
+from sparkprep.reading.source import RowSource
+from sparkprep.reading.spark_sources import filtered
+
+_TOKEN_NAMES = ("tokens", "words", "form", "_c0")
+_TAG_NAMES = ("tags", "ner_tags", "labels", "upos", "pos_tags")
+
+
+def read_tagged_source(
+    reader: Reader,
+    path: Paths,
+    *,
+    format: str | None = None,
+    token_col: str | int | None = None,
+    tag_col: str | int | None = None,
+    label_col: str | int | None = None,
+    keep: Sequence[str | int] = (),
+    where: str | None = None,
+    encoding: str = "utf-8",
+    on_bad_row: str = "error",
+    io: str = "arrow",
+    partitions: int | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> RowSource:
+    """Read tagged sentences as a DataFrame with the columns `tokens` and `tags`.
+
+    If the input has no tags, `tags` is null.
+
+    Args:
+        format: conll, conllu or tfjs. It may also be jsonl, parquet or any Spark data source, if the tokens
+            and tags are stored as lists.
+        token_col: The column of tokens. The default is the first column in CoNLL, FORM in CoNLL-U, and
+            otherwise `tokens` or `words`.
+        tag_col: The column of tags. The default is the last column in CoNLL, UPOS in CoNLL-U, and otherwise
+            `tags`, `ner_tags` or `labels`.
+        label_col: A column with one label for the whole sentence, which is returned as `label`. For tfjs, the
+            default is the intent.
+        keep: Other columns to include.
+
+    The other arguments are those of `read`. `where` uses the input's own column names.
+    """
+    request = Request.of(path, format, encoding, on_bad_row, io, partitions, options)
+    parsed = []
+
+    def tagged_parser(found: str, files: Sequence[TextFile]) -> Parser:
+        first = next((file for file in files if file.size), files[0])
+        if found == "jsonl" and is_tfjs(first):
+            found = "tfjs"
+        if found == "conll" and not request.format and is_conllu(first):
+            found = "conllu"
+        parsed.append(found)
+        return parser_for(request, found, files)
+
+    source = open_source(reader, request, tagged_parser, guesses={"text": "conll", "tsv": "conll"})
+    names = [name for name in source.schema.names if name not in OWN]
+    lists = [name for name in names if isinstance(source.schema[name].dataType, ArrayType)]
+    tokens = _list_column(source, token_col, _TOKEN_NAMES, "token_col", request)
+    others = [name for name in lists if name != tokens]
+    nested = list(nested_types(source.schema))
+    kept = [
+        resolve_column(names, each, request, nested) for each in ([keep] if isinstance(keep, str) else keep)
+    ]
+    tags = None
+    usual = others[-1:] if parsed == ["conll"] else _TAG_NAMES
+    if tag_col is not None or any(name not in kept or fold(name) in usual for name in others):
+        tags = _list_column(source, tag_col, usual, "tag_col", request)
+    label_col = "label" if label_col is None and parsed == ["tfjs"] else label_col
+    carried = {} if label_col is None else {"label": resolve_column(names, label_col, request, nested)}
+    for name in dict.fromkeys(kept):
+        if fold(name) in ("tokens", "tags", *carried):
+            raise ParameterError(
+                f"The kept column {shorten(name)} has the same name as one of the reader's output columns. "
+                "Rename it."
+            )
+        carried[name] = name
+    needed = [tokens, *([tags] if tags else []), *carried.values()]
+    used = roots(source.schema, needed)
+    source = picked(filtered(source, where, request, used), needed)
+    heads = {"tokens": source.heads[tokens]} if tokens in source.heads else {}
+    source = replace(source, heads=heads, unread=tuple(name for name in names if name not in used))
+    carried |= {name: name for name in (FILE, OFFSET, *ADDRESS) if name in source.schema.names}
+    fields = [StructField(name, ArrayType(StringType())) for name in ("tokens", "tags")]
+    fields += [StructField(name, source.schema[given].dataType) for name, given in carried.items()]
+    sentences = Sentences(tokens, tags, carried, request.skip, str(request), source.locate)
+    return source.then(sentences, StructType(fields).add(SKIPPED, StringType()))
+
+
+read_tagged = for_users(read_tagged_source)
+
+
+def _list_column(
+    source: RowSource, wanted: str | int | None, usual: Sequence[str], parameter: str, origin: object
+) -> str:
+    names = [name for name in source.schema.names if name not in OWN]
+    nested = nested_types(source.schema)
+    if wanted is None:
+        wanted = next((name for each in usual for name in names if fold(name) == each), None)
+    if wanted is None:
+        option = "--" + parameter.replace("_", "-")
+        raise ParameterError(
+            f"{origin} has the columns {listed([*names, *nested])}. Choose one with {option}."
+        )
+    if str(wanted) in map(str, range(-len(names), 0)):
+        wanted = names[int(wanted)]
+    name = resolve_column(names, wanted, origin, list(nested))
+    type_ = nested[name] if name in nested else source.schema[name].dataType
+    if not (
+        isinstance(type_, ArrayType) and isinstance(type_.elementType, StringType | IntegralType | NullType)
+    ):
+        raise ParameterError(
+            f"{origin}: column {shorten(name)} holds {type_.simpleString()}, but {parameter} needs a list "
+            "of strings or integers. Choose such a column, or save the file as CoNLL, with one word on "
+            "each line."
+        )
+    return name

@@ -1,1 +1,0 @@
-"""Fitting estimators, in as few passes as their order allows."""

@@ -1,1 +1,0 @@
-"""Starting Spark, and getting code to its workers and errors back from them."""

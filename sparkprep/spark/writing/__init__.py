@@ -1,1 +1,0 @@
-"""Writing samples as a dataset."""

@@ -1,0 +1,75 @@
+"""A task's arguments, with every check that needs no executor and reads no row."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sparkprep import redaction
+from sparkprep.corpus.segments import flattened
+from sparkprep.dataset.commit import check_output, manifest_mark, output_location
+from sparkprep.errors import ParameterError
+from sparkprep.finding import Finding
+from sparkprep.storage import Location
+from sparkprep.tasks.continuing.appending import Appending
+from sparkprep.tasks.curation import check_curation
+from sparkprep.tasks.inputs import is_path
+from sparkprep.tasks.path_checks import check_apart
+from sparkprep.tasks.recipe import Recipe
+from sparkprep.tasks.refresh import Original
+
+
+class Assignment:
+    """`findings` are the caller's own, on how the arguments were given."""
+
+    def __init__(
+        self,
+        kind: type[Recipe],
+        data: Any,
+        output: Any,
+        options: Mapping[str, Any],
+        before: Any = (),
+        findings: Sequence[Finding] = (),
+    ) -> None:
+        given, self.data = kind.checked(options), data
+        self.before, self.findings = list(flattened(before or ())), list(findings)
+        self.root = None if output is None or given.get("preview") else output_location(output)
+        self.original = _original(self.root, given)  # The dataset whose pipeline the job uses, if any.
+        if self.original:
+            self.recipe, self.before = self.original.recipe(kind, given), self.original.before(self.before)
+        else:
+            self.recipe = kind(**given)
+            self.recipe.fetch()
+            self.findings += self.recipe.assumptions()
+        recipe = self.recipe
+        check_curation(recipe)
+        if not recipe.preview:
+            if self.root is None:
+                raise ParameterError("There is no OUTPUT. Name a folder for the dataset, or pass --preview.")
+            check_apart([data, recipe.other_inputs()], self.root)
+            check_output(self.root, recipe.overwrite or recipe.resume or recipe.append)
+
+    @property
+    def appending(self) -> Appending | None:
+        return self.original if isinstance(self.original, Appending) else None
+
+    def options(self, recipe: Recipe) -> dict[str, Any]:
+        """The recipe's options as a dataset stores them."""
+        options = {name: getattr(recipe, name) for name in recipe.settings()} | {"input": self.data}
+        return redaction.recorded({name: _plain(value) for name, value in options.items()})
+
+
+def _original(root: Location | None, given: Mapping[str, Any]) -> Original | None:
+    if root and given.get("append"):
+        check_output(root, overwrite=True)
+        if base := manifest_mark(root):  # Taken before the dataset is read, so that any later commit shows.
+            return Appending(root, base, given.get("where"))
+    return Original(given["pipeline"]) if "pipeline" in given else None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if is_path(value):
+        return str(value)
+    return value if value is None or isinstance(value, int | float) else "a DataFrame"

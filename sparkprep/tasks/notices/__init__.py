@@ -1,1 +1,0 @@
-"""What a job left unused or assumed."""

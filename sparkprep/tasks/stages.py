@@ -1,0 +1,169 @@
+"""A job's stages: the user's, those that curate the rows and choose their splits, and the task's own."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+import sparkprep
+from sparkprep.accounting.profile import Profile
+from sparkprep.columnar.ragged import whole
+from sparkprep.corpus.corpus import Corpus
+from sparkprep.corpus.execution import Execution
+from sparkprep.corpus.fit import fit_stages
+from sparkprep.corpus.protocol import Fusable
+from sparkprep.corpus.segments import segments
+from sparkprep.corpus.writer import Writing
+from sparkprep.engine.plan import hidden
+from sparkprep.executors.base import Executor
+from sparkprep.formats.files.column_names import FILE
+from sparkprep.kernels.base import Kernel
+from sparkprep.tasks import curation
+from sparkprep.tasks.assignment import Assignment
+from sparkprep.tasks.column_inference import Inputs
+from sparkprep.tasks.inputs import Sources
+from sparkprep.tasks.recipe import GROUP, Recipe
+
+log = logging.getLogger("sparkprep")
+MOST_REPEATS = 0.2  # The share of rows that repeat another, past which a missing key is worth a warning.
+
+
+@dataclass(frozen=True)
+class Ready:
+    writing: Writing
+    recipe: Recipe  # With the options that were chosen from the data.
+    facts: dict[str, Any]  # For the manifest.
+    masking: list[Kernel]  # The steps that hide what a message or a report must not show.
+
+
+@dataclass(frozen=True)
+class Stages:
+    before: list[Any]
+    selecting: list[Any]
+    own: list[Any]  # If the task has a trial, these are the trial's.
+    facts: dict[str, Any]
+
+    @classmethod
+    def of(cls, task: Assignment, sources: Sources, executor: Executor) -> Stages:
+        recipe, inputs, columns = task.recipe, sources.inputs, sources.parts[0].source.schema.names
+        decontaminator = curation.decontaminator(recipe, executor) if recipe.decontaminate else None
+        selecting = selection(recipe, inputs, len(sources.parts), columns, decontaminator)
+        if task.original:
+            task.original.check_curation(_saved(selecting))
+        trial, facts = recipe.trial(), {}
+        if items := decontaminator and decontaminator.items:
+            facts["items"] = {"read": len(items.table), "too_short": items.too_short}
+        return cls(
+            task.before, selecting, trial.stages(inputs) if trial else _own(task, recipe, inputs), facts
+        )
+
+    @property
+    def all(self) -> list[Any]:
+        return [*self.before, *self.selecting, *self.own]
+
+    @property
+    def masking(self) -> list[Kernel]:
+        return [stage.step() for stage in _saved([*self.before, *self.selecting])]
+
+    def fitted(self, task: Assignment, sources: Sources, corpus: Corpus) -> Ready:
+        recipe, inputs, stages, chosen = task.recipe, sources.inputs, self, {}
+        if trial := recipe.trial():
+            log.info("Measuring the rows")
+            stages = stages._fit(corpus)
+            measure = partial(_profile, stages.all, corpus, trial.stored(inputs))
+            chosen = corpus.progress.kept("chosen", lambda: task.recipe.chosen_from(measure()))
+            recipe = replace(recipe, **chosen)
+            stages = replace(stages, own=_own(task, recipe, inputs))
+        stages = replace(stages, own=recipe.keeping(stages.own, sources.kept))._fit(corpus)
+        columns = list(dict.fromkeys(recipe.stored(inputs) + sources.kept))
+        writing = Writing.of(
+            [*stages.before, *stages.selecting, *recipe.for_this_run(stages.own)],
+            corpus,
+            task.appending.in_order(columns) if task.appending else columns,
+            task.original.vectors if task.original else recipe.stored_vectors(),
+            saved=[*stages.before, *_saved(stages.selecting), *stages.own],
+        )
+        counts = {"before": len(_saved(stages.before)), "curation": len(_saved(stages.selecting))}
+        facts = (
+            {"chosen": sources.chosen | chosen} | {name: n for name, n in counts.items() if n} | self.facts
+        )
+        return Ready(writing, recipe, facts, task.appending.steps if task.appending else stages.masking)
+
+    def _fit(self, corpus: Corpus) -> Stages:
+        fitted, first, second = (
+            fit_stages(self.all, corpus),
+            len(self.before),
+            len(self.before + self.selecting),
+        )
+        return replace(self, before=fitted[:first], selecting=fitted[first:second], own=fitted[second:])
+
+
+def masked(masking: Sequence[Kernel], samples: pa.Table) -> pa.Table:
+    """Kept columns are stored as they are, but a report is passed around."""
+    return pa.table([hidden(masking, whole(column)) for column in samples.columns], samples.schema)
+
+
+def _own(task: Assignment, recipe: Recipe, inputs: Inputs) -> list[Any]:
+    return task.original.stages(recipe) if task.original else recipe.stages(inputs)
+
+
+def _saved(stages: Sequence[Any]) -> list[Any]:
+    """Those that a dataset's pipeline keeps, because they do more than select rows."""
+    return [stage for stage in stages if isinstance(stage, Fusable) and stage.step().saved()]
+
+
+def _profile(stages: list[Any], corpus: Corpus, columns: list[str]) -> Profile:
+    """Of the training rows, before any are merged."""
+    if (step := stages[-1].step()).merges_rows:
+        stages, columns = stages[:-1], step.inputs[:1]
+    *_, last = segments(stages, corpus, columns)
+    training, *_ = last.corpus.branches(last.stages)
+    return Execution.of([training.select(columns)]).audit()["train"].profile
+
+
+def selection(
+    recipe: Recipe, inputs: Inputs, given_splits: int, columns: Collection[str], decontaminator: Any = None
+) -> list[Any]:
+    """`columns` are those of the training input."""
+    texts = recipe.text_columns(inputs)
+    validation, test = (
+        share if isinstance(share, float) else 0 for share in (recipe.validation, recipe.test)
+    )
+    splitter = sparkprep.DatasetSplitter(inputCols=inputs.text, outputCol="_split", seed=recipe.seed)
+    splitter.setParams(validation=validation, test=test, groupCol=recipe.split_by and GROUP)
+    splitting = (
+        [splitter.setSplitCol(recipe.split_col and GROUP)] if validation or test or recipe.split_col else []
+    )
+    deduplicating = [recipe.deduplicator(inputs)] if recipe.dedupe else []
+    if recipe.near_dedupe:
+        near: dict[str, Any] = {"threshold": recipe.similarity, "keepHeldOut": bool(recipe.split_col)}
+        deduplicating.append(sparkprep.NearDeduplicator(**curation.reading(recipe, texts) | near))
+    finer = recipe.before_splitting(inputs) if (validation or test) and not recipe.split_by else None
+
+    stages = curation.cleaners(recipe, texts)
+    stages += [] if recipe.keeps_empty_text else [sparkprep.BlankRowFilter(inputCols=inputs.text)]
+    stages += [*curation.filters(recipe, texts), *curation.maskers(recipe, texts)]
+    if decontaminator:
+        # Rows that the user held out may be the benchmark itself. A fraction is taken of the rows that are left.
+        place = splitting if recipe.split_col else stages
+        place.append(decontaminator.setParams(**curation.reading(recipe, texts)))
+    # A copy is counted in its own split, unless the rows that get splits are only made later.
+    if stratifier := recipe.stratifier(inputs):  # The shares are of the rows that stay.
+        shared = ("inputCols", "outputCol", "validation", "test", "groupCol", "seed")
+        stages += [*deduplicating, stratifier.setParams(**{n: splitter.getOrDefault(n) for n in shared})]
+    else:
+        stages += [*deduplicating, finer, *splitting] if finer else [*splitting, *deduplicating]
+    keyed = recipe.keyed and not inputs.other
+    if keyed:
+        stages.append(sparkprep.RowKeyGenerator(optionalCols=[FILE]))
+    labels = [name for name in inputs.labels if name and recipe.dedupe and not recipe.many_answers]
+    most = MOST_REPEATS if keyed and FILE not in columns else None
+    # Splits by a hash of the text cannot share one.
+    if given_splits > 1 or recipe.split_by or recipe.split_col or labels or most:
+        stages.append(sparkprep.OverlapCheck(inputCols=inputs.text, labelCols=labels, mostRepeats=most))
+    return stages
