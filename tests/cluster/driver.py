@@ -60,7 +60,8 @@ def paused_write(gate, source, output, pipeline):
                 time.sleep(0.05)  # A speculative twin must not end the job before a slow first attempt stops.
             yield batch.slice(batch.num_rows - 1)
 
-    rows = RowSource.of(sp.read(session(), source, partitions=4)).then(pausing).for_user()
+    read = RowSource.of(sp.read(session(), source, partitions=4))
+    rows = read.then(pausing, read.schema).for_user()
     try:
         sp.tasks.lm(rows, output, pipeline=pipeline, overwrite=True)
     except sp.SparkPrepError as error:

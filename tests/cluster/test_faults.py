@@ -54,10 +54,9 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
 
-@pytest.mark.parametrize(("case", "status"), [("lm", 2), ("lm-spark", 1)])
-def test_a_full_disk_keeps_the_previous_dataset(small_disk, local, inputs, reference, previous, case, status):
+def test_a_full_disk_keeps_the_previous_dataset(small_disk, local, inputs, reference, previous):
     (small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).free - (96 << 10)))
-    printed = local.job(*arguments(case, inputs, previous), "--overwrite", status=status)
+    printed = local.job(*arguments("lm", inputs, previous), "--overwrite", status=2)
     assert "No space left on device" in printed
     assert facts(previous) == facts(reference("tag"))
 

@@ -30,9 +30,9 @@ class Store:
         user = {"name": KEY, "credentials": keys, "actions": ["Admin", "Read", "Write", "List"]}
         (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
 
-    def uri(self, path, secret=SECRET):
+    def uri(self, path, secret=SECRET, bucket="data"):
         return (
-            f"s3://{KEY}:{secret}@data/{path}?endpoint_override={self.endpoint}&scheme=http&region=us-east-1"
+            f"s3://{KEY}:{secret}@{bucket}/{path}?endpoint_override={self.endpoint}&scheme=http&region=us-east-1"
         )
 
     def start(self):
@@ -61,6 +61,7 @@ class Store:
         )
         with suppress(OSError):
             filesystem.create_dir("data")
+            filesystem.create_dir("other")
             Location.of("data/ready", filesystem).write(b"yes")
             return True
 
@@ -102,6 +103,16 @@ def test_input_batches_and_serving_come_from_the_store_and_no_secret_is_shown(
     root = Location.of(out)
     assert SECRET not in printed
     assert not [name for name in root.files() if SECRET.encode() in (root / name).read().to_pybytes()]
+
+
+def test_without_spark_one_path_in_two_buckets_is_two_files(store, monkeypatch):
+    monkeypatch.setattr("sparkprep.executors.local.SMALL_BYTES", 0)  # So that workers reach the store.
+    paths = [store.uri("same/a.txt", bucket=bucket) for bucket in ("data", "other")]
+    for path, text in zip(paths, (b"one\ntwo\n", b"two\nsix\n"), strict=True):
+        Location.of(path).write(text)
+    data = sp.tasks.curate(paths, store.uri("buckets"), dedupe=True)
+    assert "spark" not in data.manifest.versions
+    assert sorted(data.to_arrow()["text"].to_pylist()) == ["one", "six", "two"]
 
 
 def test_a_wrong_key_is_refused_in_a_line(store, local, inputs):
