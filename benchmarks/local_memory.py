@@ -23,8 +23,12 @@ def run(text: Path = corpora.BOOKS, megabytes: float = 2000) -> list[Row]:
         with tempfile.TemporaryDirectory() as folder:
             documents = corpora.documents(text, Path(folder, "in"), size, copies=0.05)
             start = time.perf_counter()
-            peak = peak_mb([sys.executable, "-m", "sparkprep", "lm", documents, f"{folder}/out", *OPTIONS.split()])
-            rows.append({"Input MB": round(size), "Seconds": time.perf_counter() - start, "All processes, MB": peak})
+            peak = peak_mb(
+                [sys.executable, "-m", "sparkprep", "lm", documents, f"{folder}/out", *OPTIONS.split()]
+            )
+            rows.append(
+                {"Input MB": round(size), "Seconds": time.perf_counter() - start, "All processes, MB": peak}
+            )
     return rows
 
 

@@ -71,7 +71,9 @@ def test_appending_gives_the_same_ledgers_and_fingerprints(name, tmp_path):
     append(name, tmp_path / "out")
     found, wanted = facts(tmp_path / "out"), expected(name)["appended"]
     if name == "both":  # Of two copies in a new Parquet file, 0.1 kept the one whose id sorts first.
-        assert {"fresh-2-5", "fresh-2-7"} < {i for d in splits(tmp_path / "out").values() for i in d.to_arrow()["id"].to_pylist()}
+        assert {"fresh-2-5", "fresh-2-7"} < {
+            i for d in splits(tmp_path / "out").values() for i in d.to_arrow()["id"].to_pylist()
+        }
         wanted = {split: own | {"fingerprint": found[split]["fingerprint"]} for split, own in wanted.items()}
     assert found == wanted
     assert verify(tmp_path / "out") == []

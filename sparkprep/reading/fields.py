@@ -32,6 +32,7 @@ def roots(schema: StructType, names: Iterable[str]) -> list[str]:
 def picked(source: RowSource, names: Sequence[str]) -> RowSource:
     """`source.select`, in which a dotted name gives a column of that name."""
     found = {name: field for name, field in _nested(source.schema).items() if name in names}
+    source.check_readable(roots(source.schema, names))
     source = source.select(roots(source.schema, names))
     if not found:
         return source

@@ -18,7 +18,7 @@ from sparkprep.formats.files.selection import ChosenFiles, choose, format_of, pa
 from sparkprep.formats.files.text_file import TextFile, changed
 from sparkprep.formats.head import heads_of
 from sparkprep.formats.reading import FileReading
-from sparkprep.formats.tables.arrow import TableFile, cut_stream_warnings
+from sparkprep.formats.tables.arrow import TableFile, Tables
 from sparkprep.formats.text import PlainLines, line_end_warnings
 from sparkprep.reading import binary_files, spark_sources
 from sparkprep.reading.ranges import range_source
@@ -45,9 +45,14 @@ def open_source(
     if lake := _table_format(request, listings, partial(binary_files.names_in, reader)):
         frame = spark_sources.load(reader, request, lake, [listings[0].base.for_spark])
         return spark_sources.as_source(reader, request, frame)
-    (inputs,), files, passed = reader.admitted(choose(listings, request.format, str(request), guesses))
+    inputs = choose(listings, request.format, str(request), request.classes)
+    if guesses and not request.format:
+        inputs = replace(inputs, format=guesses.get(inputs.format, inputs.format))
+    (inputs,), files, passed = reader.admitted(inputs)
     source = None
-    if inputs.format in COLUMNAR and (reader.for_sql or _only_spark_reads(request, inputs)):
+    if _only_spark_reads(request, inputs):
+        source = spark_sources.columnar(reader, request, inputs, mergeSchema="true")
+    elif inputs.format == "parquet" and reader.for_sql and _spark_reads_alike(inputs):
         source = spark_sources.columnar(reader, request, inputs)
     source = source or _parsed(reader, request, inputs, parser_for)
     if source.read is None or is_fetched(inputs.files):
@@ -81,7 +86,7 @@ def listed(request: Request) -> tuple[list[str], str | None]:
         if lake := _table_format(request, listings, lakes.names_in):
             return paths, f"{request} is a table in the {lake.title()} format"
         inputs = choose(listings, request.format, str(request))
-        if inputs.format in COLUMNAR and _only_spark_reads(request, inputs):
+        if _only_spark_reads(request, inputs):
             return paths, f"{request} is read by Spark's {inputs.format} source"
     return paths, None
 
@@ -106,7 +111,14 @@ def _is_hadoop_path(request: Request, path: str) -> bool:
 
 
 def _only_spark_reads(request: Request, inputs: ChosenFiles) -> bool:
-    return inputs.format != "parquet" or bool(request.options) or is_fetched(inputs.files)
+    if inputs.format == "parquet":
+        return bool(request.options) or is_fetched(inputs.files)
+    return inputs.format in COLUMNAR
+
+
+def _spark_reads_alike(inputs: ChosenFiles) -> bool:
+    finds_partitions = spark_sources.is_partitioned(inputs.files) or not partition_types(inputs.files)
+    return finds_partitions and Tables.of(inputs.files, parquet=True).is_plain
 
 
 def _check_unchanged(reader: Reader, request: Request, inputs: ChosenFiles) -> None:
@@ -160,9 +172,9 @@ def _parsed(reader: Reader, request: Request, inputs: ChosenFiles, parser_for: P
     source = (binary_files.fetched_source if fetched else range_source)(reader, request, files, reading)
     findings = list(source.findings)
     if title := getattr(parser, "title", None):
-        findings.append(serious("unread_type" if isinstance(files[0], TableFile) else "title_row", title))
+        findings.append(serious("title_row", title))
     if isinstance(parser, PlainLines) and not fetched:
         findings += [serious("line_endings", each) for each in line_end_warnings(files[0])]
-    if inputs.format == "arrow":
-        findings += [serious("cut_stream", each) for each in cut_stream_warnings(heads)]
+    if isinstance(parser, Tables):
+        source = replace(source, unreadable=parser.unreadable)
     return replace(source, heads=heads_of(heads, parser, parser.schema.names), findings=tuple(findings))

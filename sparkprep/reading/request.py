@@ -82,6 +82,7 @@ class Request:
     partitions: int | None
     options: dict[str, Any]
     labels: str | None = None
+    classes: bool = False  # Whether text files in sibling folders are classes.
 
     @classmethod
     def of(
@@ -130,6 +131,7 @@ def for_users(
 
     def read(spark: SparkSession, *arguments: Arguments.args, **keywords: Arguments.kwargs) -> DataFrame:
         source = make_source(Reader(SparkExecutor(spark), for_sql=True), *arguments, **keywords)
+        source.check_readable(source.schema.names)
         for finding in source.findings:
             warnings.warn(finding.message, stacklevel=2)
         return replace(source, lenient=keywords.get("on_bad_row") == "skip").for_user()

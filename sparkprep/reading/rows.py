@@ -68,7 +68,8 @@ def read_source(
     check_choice("unit", unit, ("line", "file"))
     if labels is not None:
         check_choice("labels", labels, ("auto", "one", "several"))
-        request = replace(request, labels=labels)
+    # A task passes no split, and one that takes no labels has no use for classes.
+    request = replace(request, labels=labels, classes=bool(labels or split))
     may_be_ours = request.format in (None, "parquet") and not request.options
     rows = (
         read_dataset(session_of(reader), request.paths, split, io == "spark")

@@ -16,6 +16,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
 from sparkprep.dataset.progress.input_files import InputFile
+from sparkprep.errors import InputError
 from sparkprep.executors.base import Batches, BatchFunction, Executor, Rows
 from sparkprep.executors.columns import arrow_schema
 from sparkprep.executors.spark import SparkExecutor, column, on_spark
@@ -61,9 +62,8 @@ class RowSource:
     heads: Mapping[str, Head] = field(default_factory=dict)  # For the columns that come from files.
     unread: tuple[str, ...] = ()  # The input's columns that the reader left out.
     files: Sequence[InputFile] = ()  # Those that a task reads. A table has none.
-    passed: Mapping[str, str] = field(
-        default_factory=dict
-    )  # For each file that an append skips, its old path.
+    passed: Mapping[str, str] = field(default_factory=dict)  # The old path of each file that an append skips.
+    unreadable: Mapping[str, str] = field(default_factory=dict)  # The error for a column, if it is used.
 
     @classmethod
     def of(cls, rows: DataFrame | RowSource, executor: Executor | None = None) -> RowSource:
@@ -87,6 +87,11 @@ class RowSource:
     def address(self) -> tuple[str, str] | None:
         """Two columns that find a row again in a later pass."""
         return ADDRESS if ADDRESS[0] in self.schema.names else (FILE, OFFSET) if self.parsed else None
+
+    def check_readable(self, names: Sequence[str]) -> None:
+        for name in names:
+            if name in self.unreadable:
+                raise InputError(self.unreadable[name])
 
     def without_address(self) -> RowSource:
         """Spark then does not work it out."""

@@ -6,10 +6,13 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_type
+from pyspark.sql.types import StructField, StructType
 
 from sparkprep.accounting.ledger import FILTERED
 from sparkprep.errors import InputError, ParameterError, SparkPrepError, shorten
@@ -17,7 +20,7 @@ from sparkprep.executors.failures import cause
 from sparkprep.executors.spark import column
 from sparkprep.formats.files.column_names import ADDRESS, OWN, SKIPPED, fold, listed
 from sparkprep.formats.files.lakes import MARKS
-from sparkprep.formats.files.selection import ChosenFiles
+from sparkprep.formats.files.selection import ChosenFiles, partition_types, partition_values
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.head import heads_of
 from sparkprep.reading.request import Reader, Request, session_of
@@ -67,7 +70,7 @@ def table(reader: Reader, request: Request) -> DataFrame:
     return frame
 
 
-def load(reader: Reader, request: Request, format: str, paths: Sequence[str], **defaults: str) -> DataFrame:
+def load(reader: Reader, request: Request, format: str, paths: Sequence[str], **defaults: Any) -> DataFrame:
     options = defaults | request.options
     schema = options.pop("schema", None)
     with briefly(request, format):
@@ -77,17 +80,18 @@ def load(reader: Reader, request: Request, format: str, paths: Sequence[str], **
     return frame
 
 
-def columnar(reader: Reader, request: Request, inputs: ChosenFiles) -> RowSource | None:
+def columnar(reader: Reader, request: Request, inputs: ChosenFiles, **defaults: str) -> RowSource | None:
     """Spark reads the files that we chose, and finds partition columns in the folders above them.
 
     None for Parquet with a type that Spark lacks. One such column makes it refuse the whole file.
     """
     refuse_hidden(inputs.files)
-    paths, defaults = [literal(file.location) for file in inputs.files], {}
-    if inputs.folder and all("=" in part for file in inputs.files for part in file.name.split("/")[:-1]):
+    paths, types = [literal(file.location) for file in inputs.files], {}
+    if is_partitioned(inputs.files):
+        types = {key: from_arrow_type(type_) for key, type_ in partition_types(inputs.files).items()}
         if inputs.is_whole:
             paths = [literal(inputs.folder)]
-        else:
+        elif types:
             defaults["basePath"] = inputs.folder.for_spark
     try:
         frame = load(reader, request, inputs.format, paths, **defaults)
@@ -97,10 +101,19 @@ def columnar(reader: Reader, request: Request, inputs: ChosenFiles) -> RowSource
         if request.options:
             raise InputError(f"{error} Leave out --option, and pyarrow reads it.") from None
         return None
+    schema = StructType([StructField(f.name, types[f.name]) if f.name in types else f for f in frame.schema])
+    if schema != frame.schema:  # Spark's guess at a partition's type would make one value of 01 and 1.
+        frame = load(reader, request, inputs.format, paths, schema=schema, **defaults)
     source = as_source(reader, request, _with_row_index(frame, inputs))
     if inputs.format == "parquet":
         return replace(source, heads=heads_of(inputs.files, None, source.schema.names))
     return source
+
+
+def is_partitioned(files: Sequence[TextFile]) -> bool:
+    """Whether every folder above these files names a column, and all have the same columns."""
+    layouts = {(file.name.count("/"), *partition_values(file.name)) for file in files}
+    return len(layouts) == 1 and all(depth == len(keys) for depth, *keys in layouts)
 
 
 def _with_row_index(frame: DataFrame, inputs: ChosenFiles) -> DataFrame:

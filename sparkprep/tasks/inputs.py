@@ -78,7 +78,7 @@ def open_sources(
     opened, passed = [], dict[str, str]()
     for split, given in (named | division.paths).items():
         try:
-            source, shown = _open(reader, division.recipe_for(split), given, split)
+            source, shown = _open(reader, division.recipe, given, split)
         except NothingNew as nothing:
             passed |= nothing.passed
             continue

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
-from sparkprep.errors import SparkPrepError
-from sparkprep.finding import Finding, note, serious
+from sparkprep.errors import ParameterError, SparkPrepError
+from sparkprep.finding import Finding, note
 from sparkprep.formats.files import lakes
 from sparkprep.formats.files.column_names import listed
+from sparkprep.formats.files.compression import COMPRESSIONS
 from sparkprep.formats.files.listing import Listed, Listing
-from sparkprep.formats.files.selection import choose
+from sparkprep.formats.files.selection import ChosenFiles, choose, format_of
 from sparkprep.kernels.batch import SPLITS
 from sparkprep.reading.opening import is_of_files, list_paths
 from sparkprep.reading.request import Reader
@@ -21,10 +23,17 @@ from sparkprep.redaction import redacted
 from sparkprep.tasks.recipe import Recipe
 
 _KEYWORDS = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["validation", "valid", "dev", "val"], "validation"),
-    **dict.fromkeys(["test", "testing", "eval", "evaluation"], "test"),
+    "train": "train|training",
+    "validation": "validation|valid|dev|val|testa",
+    "test": "test|testing|eval|evaluation|testb|devtest|newstest|holdout|heldout",
 }
+_BETWEEN_WORDS = re.compile(r"[-._ 0-9]|(?<=[a-z])(?=[A-Z])")
+# A folder such as split=test names a split. One such as env=test is only a column.
+_PARTITION = re.compile(r"(?:.*split.*|(?:sub|data)?set|partition|fold)=(.*)", re.IGNORECASE)
+_WAYS_OUT = (
+    "Name the training files as INPUT, and the others with --validation and --test. To read them all as "
+    "train, pass --no-named-splits."
+)
 
 
 @dataclass
@@ -34,12 +43,6 @@ class Division:
     recipe: Recipe
     paths: dict[str, Any]
     findings: list[Finding] = field(default_factory=list)
-    has_classes: bool = False  # Whether train has a folder for each class. Another split may have just one.
-
-    def recipe_for(self, split: str) -> Recipe:
-        return (
-            replace(self.recipe, format="folders") if self.has_classes and split != "train" else self.recipe
-        )
 
 
 def split_of(name: str) -> str | None:
@@ -48,126 +51,144 @@ def split_of(name: str) -> str | None:
     >>> [split_of(name) for name in ("en-dev2.txt", "test/train.csv", "contest.csv", "train_test/val.csv")]
     ['validation', 'test', None, 'validation']
     """
-    for part in name.lower().split("/"):
-        named = {_KEYWORDS[word] for word in re.split(r"[-._ 0-9]", part) if word in _KEYWORDS}
-        if len(named) == 1 and "=" not in part:  # A folder such as month=1 is a column.
-            return named.pop()
-    return None
+    return next(filter(None, map(_split_named, name.split("/"))), None)
+
+
+@lru_cache(maxsize=1024)
+def _split_named(part: str) -> str | None:
+    if "=" in part:
+        part = match[1] if (match := _PARTITION.fullmatch(part)) else ""
+    words = " ".join(_BETWEEN_WORDS.split(part)).lower()
+    named = [
+        split for split, keys in _KEYWORDS.items() if re.search(rf"(^| )({keys})(set|data)?( |$)", words)
+    ]
+    return named[0] if len(named) == 1 else None
+
+
+def _variant(name: str) -> str:
+    """The name up to where it gives the split, without what tells one shard from another.
+
+    >>> [_variant(name) for name in ("train_r1-00000-of-00002.parquet", "en/train_b.csv.gz", "day=1/dev/a.txt")]
+    ['train_r1', 'en train', 'dev']
+    """
+    parts = name.split("/")
+    depth = next((at + 1 for at, part in enumerate(parts) if _split_named(part)), 0)
+    path = "/".join(part for part in parts[:depth] if "=" not in part)
+    if shard := re.match(r"(.*)-\d{5}-of-\d{5}", path):
+        return shard[1]
+    words = re.findall("[a-z]{2,}", re.sub(r"[0-9a-f-]{16,}", " ", path.lower()))
+    return " ".join(word for word in words if not (format_of(f"a.{word}") or f".{word}" in COMPRESSIONS))
 
 
 def divided(recipe: Recipe, reader: Reader, path: Any) -> Division:
-    """Every file is read. One that is named for no split goes to train."""
-    files = _Files.of(recipe, reader, path) if recipe.named_splits else None
+    """A file that is named for validation or test, or is given as one of them, is never read as train."""
+    files = _Files.of(recipe, reader, path) if recipe.named_splits and not recipe.split_col else None
     if files is None:
         return Division(recipe, {"train": path})
-    names = files.by_split()
-    held_out, first = [*names.get("validation", ()), *names.get("test", ())], files.paths[0].listing
-    is_alone = len(files.names) == 1 and not first.is_folder
-    if not held_out or is_alone or _is_table(first):
-        return Division(recipe, {"train": _path(files.paths)})
-    if len(names) == 1 and not recipe.split_col:
-        message = f"Every file of {files.shown} is named for {next(iter(names))}, and was read as train."
-        return Division(recipe, {"train": _path(files.paths)}, [note("named_splits", message)])
+    whole = Division(recipe, {"train": _path(files.paths)})
+    if len(files.chosen.files) == 1 or _is_table(files.paths[0].listing):
+        return whole
+    given = [split for split in SPLITS[1:] if getattr(recipe, split) is not None]
+    names = files.by_split(recipe, [_Files.of(recipe, reader, getattr(recipe, split)) for split in given])
+    if len(names.get("train", ())) == len(files.chosen.files):
+        return whole
+    splits = [split for split in SPLITS if split in names and split not in given]
     option = recipe.aligned_option("train")
-    aligned = (
-        _Files.of(recipe, reader, getattr(recipe, option)) if option and getattr(recipe, option) else None
-    )
-    if obstacle := _obstacle(recipe, files, aligned):
-        warning = (
-            f"{files.shown}: the files named for validation or test ({listed(held_out, 3)}) were not held "
-            f"out, since {obstacle}. If that is intended, pass --no-named-splits."
-        )
-        return Division(recipe, {"train": _path(files.paths)}, [serious("splits_not_held_out", warning)])
-    splits = [split for split in SPLITS if split in names]
-    if aligned:
-        sides: dict[str, Any] = {
-            str(recipe.aligned_option(split)): aligned.of_split(split) for split in splits
-        }
+    if aligned := _Files.of(recipe, reader, option and getattr(recipe, option)):
+        targets = [getattr(recipe, str(recipe.aligned_option(split))) for split in given]
+        theirs = aligned.by_split(recipe, [_Files.of(recipe, reader, each) for each in targets])
+        if any(len(names[split]) != len(theirs.get(split, ())) for split in splits):
+            raise ParameterError(f"{files.shown} and {aligned.shown} are not named alike. {_WAYS_OUT}")
+        sides: dict[str, Any] = {str(recipe.aligned_option(s)): aligned.only(theirs[s]) for s in splits}
         recipe = replace(recipe, **sides)
+    paths = {split: files.only(names[split]) for split in splits}
     taken = "; ".join(f"{split} is {listed(names[split], 2)}" for split in splits)
     message = f"The files' names gave the splits: {taken}. --no-named-splits reads them all as train."
-    findings = [*files.left_out, note("named_splits", message)]
-    if None in names:
-        message = (
-            f"{files.shown}: the files named for no split went to train: {listed(names[None], 3)}. To leave "
-            "them out, name the training files as INPUT, and the others with --validation and --test."
-        )
-        findings.append(serious("files_of_no_split", message))
-    paths = {split: files.of_split(split) for split in splits}
-    train = None if recipe.format or aligned else _Files.of(recipe, reader, paths["train"])
-    return Division(recipe, paths, findings, bool(train and train.are_classes))
-
-
-def _obstacle(recipe: Recipe, files: _Files, aligned: _Files | None) -> str | None:
-    """Why the names cannot give the splits, and the way out."""
-    names = files.by_split()
-    if given := [name for name in ("validation", "test", "split_col") if getattr(recipe, name) is not None]:
-        return f"{recipe.settings()[given[0]].flag} decides the splits. Leave it out, or give only the training files"
-    way = "To hold them out, give them as --validation or --test, and the others as INPUT"
-    if "train" not in names:
-        return f"no file is named for train. {way}"
-    is_flat = all(name.count("/") == 1 and split_of(posixpath.dirname(name)) for name in files.names.values())
-    if files.are_classes and (None in names or (recipe.format and is_flat)):
-        return f"the folders are read as classes. {way}"
-    if aligned and aligned.counts() != files.counts():
-        return f"the files of {aligned.shown} are not named alike. {way}"
-    return None
+    for split in given:
+        if split in names:
+            message += f" --{split} takes the place of {listed(names[split], 2)}."
+    train = _Files.of(recipe, reader, paths["train"], classes=True) if recipe.name == "classify" else None
+    if train and train.chosen.format == "folders":  # Another split may have a folder for just one class.
+        recipe = replace(recipe, format="folders")
+    return Division(recipe, paths, [*files.chosen.findings, note("named_splits", message)])
 
 
 @dataclass(frozen=True)
 class _Files:
     shown: str
     paths: list[Listed]
-    names: Mapping[str, str]  # Of the files that hold data: each one's name in the input, by its path.
-    are_classes: bool
-    left_out: tuple[Finding, ...]  # On the other files.
+    chosen: ChosenFiles
 
     @classmethod
-    def of(cls, recipe: Recipe, reader: Reader, path: Any) -> _Files | None:
+    def of(cls, recipe: Recipe, reader: Reader, path: Any, classes: bool = False) -> _Files | None:
         """None for what is not plain files, or is the reader's to refuse."""
+        if not isinstance(path, str | os.PathLike | list | tuple):
+            return None
         request = recipe.request(path)
         if not is_of_files(request):
             return None
         shown = redacted(str(request))
         try:
             listings = list_paths(reader, request)
-            found = choose(listings, request.format, shown)
-            classes = found.format == "folders"
-            left_out = (choose(listings, request.format or "text", shown) if classes else found).findings
+            chosen = choose(listings, request.format, shown, classes)
         except SparkPrepError:
             return None
-        paths = [Listed(*each) for each in zip(request.paths, listings, strict=True)]
-        return cls(
-            shown, paths, {file.location.qualified: file.name for file in found.files}, classes, left_out
-        )
+        return cls(shown, [Listed(*each) for each in zip(request.paths, listings, strict=True)], chosen)
 
-    def by_split(self) -> dict[str | None, list[str]]:
-        found: dict[str | None, list[str]] = {}
-        for name in self.names.values():
-            found.setdefault(split_of(name), []).append(name)
+    def by_split(self, recipe: Recipe, given: list[_Files | None]) -> dict[str, list[str]]:
+        """The names of each split's files, without those that are `given` as held out. Stops if in doubt."""
+        taken = {file.location.qualified for each in given if each for file in each.chosen.files}
+        files = [file for file in self.chosen.files if file.location.qualified not in taken]
+        names = [file.name for file in files or self.chosen.files]
+        # Source code has splits only if they are its top folders, or all its files are named for them.
+        tops = {split_of(name.partition("/")[0]) for name in names if "/" in name} or {*map(split_of, names)}
+        is_code = self.chosen.is_code and (None in tops or "train" not in tops)
+        if is_code or (recipe.format == "folders" and all(name.count("/") == 1 for name in names)):
+            return {"train": names}
+        found: dict[str, list[str]] = {}
+        for name in names:
+            found.setdefault(split_of(name) or "", []).append(name)
+        held_out = [*found.get("validation", ()), *found.get("test", ())]
+        if "" not in found and (len(found) > 1 or any(path.listing.is_folder for path in self.paths)):
+            self._check_variants(found)
+        if len(found) == 1 or not held_out:
+            return {"train": names}
+        if "" in found or "train" not in found:
+            doubt = (
+                f"no split is named by {listed(found[''], 3)}" if "" in found else "none is named for train"
+            )
+            raise ParameterError(
+                f"{self.shown} has files that are named for validation or test ({listed(held_out, 3)}), but "
+                f"{doubt}. {_WAYS_OUT}"
+            )
         return found
 
-    def counts(self) -> dict[str | None, int]:
-        return {split: len(names) for split, names in self.by_split().items()}
+    def _check_variants(self, splits: dict[str, list[str]]) -> None:
+        """Folders that were named one by one are meant to be joined, so only the names inside them count."""
+        inside = {file.location.qualified: file.name for path in self.paths for file in path.listing.files}
+        variant = {file.name: _variant(inside[file.location.qualified]) for file in self.chosen.files}
+        for split, names in splits.items():
+            if len(each := {variant[name]: name for name in reversed(names)}) > 1:
+                raise ParameterError(
+                    f"{self.shown} has {len(each)} variants of {split}, which may hold the same rows: "
+                    f"{listed(sorted(each.values()), 4)}. Choose one with a pattern as INPUT, as in 'data/*sft*'. "
+                    "To join them, name the training files as INPUT, and the others with --validation and --test."
+                )
 
-    def of_split(self, split: str) -> Listed | list[Listed]:
-        own = {path for path, name in self.names.items() if (split_of(name) or "train") == split}
-        narrowed = ((path, self._narrowed(path.listing, own)) for path in self.paths)
-        return _path([Listed(path, listing) for path, listing in narrowed if listing])
-
-    def _narrowed(self, listing: Listing, own: set[str]) -> Listing | None:
+    def only(self, names: list[str]) -> Listed | list[Listed]:
         """A split that has a folder to itself is read as that folder, whose subfolders may be classes."""
-        files = [file for file in listing.files if file.location.qualified in own]
-        if not files:
-            return None
-        shared = posixpath.commonpath([posixpath.dirname(file.name) for file in files]).split("/")
-        depth = next((at + 1 for at, part in enumerate(shared) if split_of(part)), 0)
-        top = "".join(f"{part}/" for part in shared[:depth])
-        below = [file for file in listing.files if file.name.startswith(top)]
-        if "=" in top or sum(file.location.qualified in self.names for file in below) > len(files):
-            return replace(listing, files=files, is_folder=listing.is_folder and self.are_classes)
-        files = [replace(file, name=file.name.removeprefix(top)) for file in below]
-        return replace(listing, base=listing.base / top[:-1] if top else listing.base, files=files)
+        wanted, paths = set(names), []
+        own = {file.location.qualified for file in self.chosen.files if file.name in wanted}
+        for path in self.paths:
+            if files := [file for file in path.listing.files if file.location.qualified in own]:
+                shared = posixpath.commonpath([posixpath.dirname(file.name) for file in files]).split("/")
+                depth = next((at + 1 for at, part in enumerate(shared) if split_of(part)), 0)
+                top, base = "/".join(shared[:depth]), path.listing.base
+                if top and "=" not in top:
+                    files, base = [replace(f, name=f.name[len(top) + 1 :]) for f in files], base / top
+                is_folder = path.listing.is_folder and self.chosen.format in ("text", "folders")
+                paths.append(Listed(path, Listing(base, files, is_folder, path.listing.has_hidden)))
+        return _path(paths)
 
 
 def _path(paths: list[Listed]) -> Listed | list[Listed]:

@@ -17,7 +17,7 @@ from sparkprep.formats.csv import Delimited
 from sparkprep.formats.files.compression import zstd
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.jsonl import JsonLines
-from sparkprep.formats.tables.arrow import TableFile, Tables, cut_stream_warnings
+from sparkprep.formats.tables.arrow import TableFile, Tables
 from sparkprep.formats.tagged import Conll, ConllU
 from sparkprep.formats.text import Documents, FastText, PlainLines
 from sparkprep.formats.vectors import read_vectors
@@ -151,15 +151,11 @@ def test_a_sentence_past_the_limit_is_a_bad_row_under_any_split(tmp_path, monkey
         parse(parser, file)
 
 
-def test_a_stream_cut_between_batches_gets_a_warning(tmp_path):
-    contents = {
-        "stream": stored(pa.ipc.new_stream),
-        "file": stored(pa.ipc.new_file),
-        "cut": stored(pa.ipc.new_stream, TABLE[:14])[:-8],
-    }
-    assert contents["stream"].startswith(contents["cut"])
-    (warning,) = cut_stream_warnings([save(tmp_path / name, data) for name, data in contents.items()])
-    assert "in 'cut' has no end-of-stream marker" in warning
+def test_a_stream_cut_between_batches_is_refused(tmp_path):
+    cut = stored(pa.ipc.new_stream, TABLE[:14])[:-8]
+    assert stored(pa.ipc.new_stream).startswith(cut)
+    with pytest.raises(InputError, match=r"no end-of-stream marker.*cut off"):
+        read(tmp_path, cut, format="arrow")
 
 
 def test_a_long_quoted_field_is_skipped_only_if_it_is_closed(tmp_path, monkeypatch):

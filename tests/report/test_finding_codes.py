@@ -31,7 +31,9 @@ def test_the_manual_lists_the_codes_that_the_package_gives():
         node
         for file in (ROOT / "sparkprep").rglob("*.py")
         for node in ast.walk(ast.parse(file.read_text("utf-8")))
-        if isinstance(node, ast.Call) and getattr(node.func, "id", None) in ("Finding", "serious", "note") and node.args
+        if isinstance(node, ast.Call)
+        and getattr(node.func, "id", None) in ("Finding", "serious", "note")
+        and node.args
     ]
     codes = set()
     for code in (call.args[0] for call in calls):

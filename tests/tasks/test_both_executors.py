@@ -57,7 +57,9 @@ def inputs(in_a_folder, file):
     file("queries.jsonl", *(json.dumps({"query": t[:9], "positive": t[9:]}) for t in texts(80)))
     words = ["[PAD]", "[UNK]", "[MASK]", *(f"w{n}" for n in range(50))]
     tokenizers = pytest.importorskip("tokenizers")
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: n for n, word in enumerate(words)}, "[UNK]"))
+    tokenizer = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({word: n for n, word in enumerate(words)}, "[UNK]")
+    )
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     tokenizer.add_special_tokens(words[:3])
     tokenizer.save("masking.json")

@@ -45,7 +45,9 @@ def warnings_of(**options):
 
 
 def marks(**options):
-    source, target = (stage.step() for stage in Task(Seq2Seq, "pairs.tsv", "out", options).recipe._piece_shapers())
+    source, target = (
+        stage.step() for stage in Task(Seq2Seq, "pairs.tsv", "out", options).recipe._piece_shapers()
+    )
     return source, target
 
 

@@ -74,12 +74,12 @@ def test_only_the_wanted_fields_of_an_object_can_make_a_bad_row(spark, file, mon
 
 
 @pytest.mark.parametrize("io", ["arrow", "spark"])
-def test_a_stream_without_its_end_is_read_with_a_warning(spark, tmp_path, io):
+def test_a_stream_without_its_end_is_refused(spark, tmp_path, io):
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, pa.schema({"text": pa.string()})) as out:
         out.write_table(pa.table({"text": ["a"]}))
     data = sink.getvalue().to_pybytes()
     (tmp_path / "a.arrow").write_bytes(data)
     (tmp_path / "b.arrow").write_bytes(data[:-8])
-    with pytest.warns(UserWarning, match="in 'b.arrow' has no end-of-stream"):
-        assert sp.read(spark, str(tmp_path), io=io).count() == 2
+    with pytest.raises(sp.InputError, match=r"b\.arrow .*no end-of-stream"):
+        sp.read(spark, str(tmp_path), io=io)

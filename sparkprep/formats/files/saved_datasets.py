@@ -1,66 +1,111 @@
-"""Our own datasets, and those of Hugging Face's `save_to_disk`: folders with files that are not data."""
+"""Folders whose writer recorded which files hold the rows: ours, Hugging Face's, Spark's and Databricks'."""
 
 from __future__ import annotations
 
 import json
 import posixpath
-from collections.abc import Sequence
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from urllib.parse import unquote
 
 from sparkprep.errors import InputError
+from sparkprep.formats.files.listing import is_hidden
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.seals import is_intact
 
-_NOTES = ("dataset_info.json", "state.json", "dataset_dict.json")
+Files = dict[str, TextFile]  # Those below one folder, by their names there.
+_OTHER_PROGRAM = (ValueError, KeyError, TypeError, AttributeError)  # Its file has the same name as a record.
 
 
 def without_bookkeeping(files: list[TextFile]) -> list[TextFile]:
-    """The files without metadata files, the caches of `map`, and shards left from an earlier save."""
-    if (shards := _own_shards(files)) is not None:
-        return [file for file in files if file.name in shards]
-    arrows = [file for file in files if file.name.endswith(".arrow")]
-    notes = {file.name: file for file in files if posixpath.basename(file.name) in _NOTES}
-    if not (arrows and notes):
-        return files
-    left = set(notes)
-    for folder in {posixpath.dirname(file.name) for file in arrows}:
-        inside = [file.name for file in arrows if posixpath.dirname(file.name) == folder]
-        state = notes.get(posixpath.join(folder, "state.json"))
-        if state and state.location.filesystem and (shards := _shards(state, inside)):
-            left |= set(inside) - shards
-        else:
-            left |= {name for name in inside if posixpath.basename(name).startswith("cache-")}
+    """The files without hidden ones, records, caches, and what a failed or an earlier write left."""
+    left = {file.name for file in files if is_hidden(file.name)}
+    for mark, leftovers in _RECORDS.items():
+        marks = map(re.compile(f"(.*/|){mark}").fullmatch, (file.name for file in files))
+        for folder in {match[1] for match in marks if match and not is_hidden(f"{match[1]}file")}:
+            below = {file.name.removeprefix(folder): file for file in _below(files, folder)}
+            left.update(folder + name for name in leftovers(below, folder))
     return [file for file in files if file.name not in left]
 
 
-def _own_shards(files: list[TextFile]) -> set[str] | None:
-    """If the folder is a dataset of ours, the shards of its splits."""
-    manifest = next((file for file in files if file.name == "manifest.json"), None)
-    if not (manifest and manifest.location.filesystem and any(f.name.startswith("pipeline/") for f in files)):
-        return None
-    try:
-        data = json.loads(b"".join(chunk for _, chunk in manifest.chunks()))
-        names = {shard["path"] for split in data["splits"].values() for shard in split["shards"]}
-        intact = is_intact(data)
-    except (ValueError, KeyError, TypeError, AttributeError):  # Some other program's file of that name.
-        return None
-    if not intact:
-        raise InputError(
-            f"{manifest} was altered: its checksum is wrong or gone. Copy the whole folder again."
-        )
-    return _all_present(manifest, names, [file.name for file in files])
+def _below(files: list[TextFile], folder: str) -> list[TextFile]:
+    """`files` are in order of name, and there may be a record in each of thousands of partitions."""
+    start = bisect_left(files, folder, key=lambda file: file.name)
+    return files[start : bisect_left(files, f"{folder}\U0010ffff", key=lambda file: file.name)]
 
 
-def _all_present(index: TextFile, names: set[str], present: Sequence[str]) -> set[str]:
-    if missing := sorted(names - set(present)):
-        raise InputError(f"{index} lists {missing[0]}, which is missing. Copy the whole folder again.")
-    return names
+def _of_ours(files: Files, folder: str) -> Iterator[str]:
+    """A dataset inside the input is an earlier run's output, and is left out whole."""
+    manifest = files["manifest.json"]
+    if not any(name.startswith("pipeline/") for name in files):
+        return
+    if folder:
+        yield from files
+    elif manifest.location.filesystem:
+        with suppress(*_OTHER_PROGRAM):
+            data = json.loads(_text(manifest))
+            shards = {shard["path"] for split in data["splits"].values() for shard in split["shards"]}
+            if not is_intact(data):
+                raise InputError(
+                    f"{manifest} was altered: its checksum is wrong or gone. Copy the whole folder again."
+                )
+            yield from _unlisted(manifest, shards, files)
 
 
-def _shards(state: TextFile, present: Sequence[str]) -> set[str]:
-    folder = posixpath.dirname(state.name)
-    try:
-        entries = json.loads(b"".join(chunk for _, chunk in state.chunks()))["_data_files"]
-        names = {posixpath.join(folder, entry["filename"]) for entry in entries}
-    except (ValueError, KeyError, TypeError):  # Some other program's file of that name.
-        return set()
-    return _all_present(state, names, present)
+def _of_hugging_face(files: Files, folder: str) -> Iterator[str]:
+    state = files["state.json"]
+    if any(name.endswith(".arrow") for name in files):
+        yield "state.json"
+        if state.location.filesystem:
+            with suppress(*_OTHER_PROGRAM):
+                shards = {entry["filename"] for entry in json.loads(_text(state))["_data_files"]}
+                yield from (name for name in _unlisted(state, shards, files) if name.endswith(".arrow"))
+
+
+def _of_a_stream(files: Files, folder: str) -> Iterator[str]:
+    """The log has a file for each batch. Its paths are absolute, but the folder may have moved."""
+    logs = (file for name, file in files.items() if re.fullmatch(_STREAM_LOG, name))
+    paths = (path for log in logs for path in re.findall(r'"path"\s*:\s*"([^"]*)"', _text(log)))
+    committed = {posixpath.basename(unquote(path)) for path in paths}
+    return (name for name in files if posixpath.basename(name) not in committed)
+
+
+def _of_databricks(files: Files, folder: str) -> Iterator[str]:
+    """A write's number is in the names of its files. Its commit lists them, and those that it replaced."""
+    added, writes = set(), set()
+    for name, file in files.items():
+        if re.fullmatch(_WRITE_MARK, name):
+            writes.add(name.rpartition("_")[2])
+        if name.startswith("_committed_"):
+            try:
+                commit = json.loads(_text(file))
+                added.update(commit["added"])
+                yield from commit["removed"]
+            except _OTHER_PROGRAM:
+                raise InputError(f"{file} is cut off or damaged. Copy the whole folder again.") from None
+    for name in files.keys() - added:
+        if (write := re.match(r"[^/]*-tid-(\d+)-", name)) and write[1] in writes:
+            yield name
+
+
+def _text(file: TextFile) -> str:
+    return b"".join(chunk for _, chunk in replace(file, encoding="utf-8").chunks()).decode(errors="replace")
+
+
+def _unlisted(record: TextFile, shards: set[str], files: Files) -> set[str]:
+    if missing := sorted(shards - files.keys()):
+        raise InputError(f"{record} lists {missing[0]}, which is missing. Copy the whole folder again.")
+    return files.keys() - shards
+
+
+_STREAM_LOG, _WRITE_MARK = r"_spark_metadata/\d+(?:\.compact)?", r"_(?:started|committed)_\d+"
+# The file that marks a folder, and what gives the names in that folder that hold none of its rows.
+_RECORDS: dict[str, Callable[[Files, str], Iterator[str]]] = {
+    r"manifest\.json": _of_ours,
+    r"state\.json": _of_hugging_face,
+    _STREAM_LOG: _of_a_stream,
+    _WRITE_MARK: _of_databricks,
+}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from urllib.parse import unquote
@@ -12,10 +12,10 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from sparkprep.errors import InputError, ParameterError
-from sparkprep.finding import Finding, serious
+from sparkprep.finding import Finding, note
 from sparkprep.formats.files.column_names import listed
 from sparkprep.formats.files.compression import COMPRESSIONS
-from sparkprep.formats.files.listing import Listing, is_hidden
+from sparkprep.formats.files.listing import Listing, is_hidden, parent
 from sparkprep.formats.files.saved_datasets import without_bookkeeping
 from sparkprep.formats.files.signatures import UNPACK
 from sparkprep.formats.files.text_file import TextFile
@@ -40,7 +40,23 @@ _EXTENSIONS = {
     "packed": " ".join(_PACKED),
 }
 _FORMAT_OF = {f".{extension}": name for name, all_ in _EXTENSIONS.items() for extension in all_.split()}
-_NOTES = re.compile(r"(readme|licen[sc]e|notice)(\.(txt|md|rst))?", re.IGNORECASE)
+# What lies beside data and holds none of it, by name.
+_NOTES = re.compile(r"(readme|licen[sc]e|notice|citation|changelog)(\.(txt|md|rst|cff))?", re.IGNORECASE)
+_NO_ROWS = re.compile(
+    r"dataset_(infos?|dict)\.json|cache-.*\.arrow|(md5|sha\d+)sums?(\.txt)?"
+    r"|.*\.(png|jpe?g|gif|ico|webp|woff2?|ttf|mp[34]|wav|pyc|o|class|jar|md5|sha\d+|lock)",
+    re.IGNORECASE,
+)
+# What a tree of source files is made of. Not cs, ml and pl, which are languages in parallel corpora.
+_CODE = re.compile(
+    r".*\.(pyi?|ipynb|[cm]?jsx?|tsx?|vue|s?css|java|kt|scala|c|cc|cpp|h|hpp|cu|go|rs|rb|php|swift|lua|r|jl"
+    r"|hs|exs?|dart|zig|sh|sql)",
+    re.IGNORECASE,
+)
+_PROSE = re.compile(r".*\.(md|rst|html?|tex)", re.IGNORECASE)
+_SETTINGS = re.compile(
+    r".*\.(toml|ya?ml|cfg|ini)|(Make|Docker)file|(requirements.*|CMakeLists)\.txt|(package|tsconfig).*\.json"
+)
 
 
 @dataclass(frozen=True)
@@ -48,8 +64,9 @@ class ChosenFiles:
     files: list[TextFile]
     format: str
     findings: tuple[Finding, ...]
-    folder: Location | None  # The one that the files' names start from.
-    is_whole: bool  # Whether these are all its files.
+    folder: Location  # The one that the files' names start from.
+    is_whole: bool  # Whether Spark, given that folder, would read just these.
+    is_code: bool  # Whether they are a tree of source files.
 
 
 def format_of(name: str) -> str | None:
@@ -66,30 +83,29 @@ def _extension(name: str) -> str:
 
 
 def choose(
-    listings: Sequence[Listing], format: str | None, source: str, guesses: Mapping[str, str] | None = None
+    listings: Sequence[Listing], format: str | None, source: str, classes: bool = False
 ) -> ChosenFiles:
-    """A file that was named, or matched by a pattern, is read. A folder gives the files of one format."""
+    """A file that was named, or matched by a pattern, is read. A folder gives the files of one format.
+
+    With `classes`, text files in sibling folders get the format "folders".
+    """
     root = posixpath.commonpath([listing.base.qualified for listing in listings])
     named: list[TextFile] = []
     found: list[TextFile] = []
     for listing in listings:
         prefix = posixpath.relpath(listing.base.qualified, root)
-        files = without_bookkeeping(_visible(listing.files)) if listing.is_folder else listing.files
+        files = without_bookkeeping(listing.files) if listing.is_folder else listing.files
         if prefix != ".":
             files = [replace(file, name=f"{prefix}/{file.name}") for file in files]
         (found if listing.is_folder else named).extend(files)
-    data = [file for file in found if not _NOTES.fullmatch(posixpath.basename(file.name))]
-    unpacked = {file.name for file in data}
-    data = [file for file in data if not (file.compression and posixpath.splitext(file.name)[0] in unpacked)]
-    kinds = [format_of(file.name) for file in data]
-    given, format = (
-        format,
-        format or _only_format({*kinds, *(format_of(file.name) for file in named)}, source),
-    )
-    if format == "folders":
-        data = [file for file, kind in zip(data, kinds, strict=True) if "/" in file.name and kind != "packed"]
-    elif (wanted := "text" if format == "fasttext" else format) in kinds:
-        data = [file for file, kind in zip(data, kinds, strict=True) if kind == wanted]
+    unpacked = {file.name for file in found}
+    data = [file for file in found if not (file.compression and posixpath.splitext(file.name)[0] in unpacked)]
+    data = _without(data, _NO_ROWS)
+    given, is_code = format, format in (None, "text") and _is_code([*named, *data], format, source)
+    if is_code:
+        format, data = "text", [file for file in data if format_of(file.name) != "packed"]
+    else:
+        format, data = _of_one_format(_without(data, _NOTES), named, format, source)
     files = sorted({file.name: file for file in [*named, *data]}.values(), key=lambda file: file.name)
     if not files:
         where = "in a folder for each class" if format == "folders" else "to read"
@@ -98,23 +114,65 @@ def choose(
         extension = _extension(packed[0].name)[1:]
         what = next(what for extensions, what in _PACKED.items() if extension in extensions.split())
         raise InputError(f"{packed[0]} is {what}.")
-    if not given and format != "arrow" and any(format_of(file.name) == "arrow" for file in named):
-        raise ParameterError(f"{source} mixes arrow and {format} files. Name the files of one format.")
-    left = sorted({file.name for file in found} - {file.name for file in files})
     findings = []
-    if left:
-        skipped = f"{source}: these files were skipped, not read as {format}: {listed(left, 3)}."
-        findings.append(serious("skipped_files", skipped))
-    if not given and guesses:
-        format = guesses.get(format, format)
-    if not given and format == "text" and not named and len(listings) == 1 and _are_classes(files):
-        format = "folders"
-        assumed = f"{source} is read as a folder per class, with each file as one row."
+    if left := sorted(unpacked - {file.name for file in files}):
         findings.append(
-            serious("class_folders", f"{assumed} To read each line as a row, pass --format text.")
+            note("skipped_files", f"{source}: these files are not {format} data: {listed(left, 3)}.")
         )
-    folder = listings[0].base if len(listings) == 1 else None
-    return ChosenFiles(files, format, tuple(findings), folder, is_whole=not (named or left))
+    is_folder = not named and len(listings) == 1
+    if classes and is_folder and format == "text" and not (given or is_code) and _are_classes(files):
+        format = "folders"
+        findings.append(
+            note("class_folders", f"{source} has a folder for each class, and a file for each row.")
+        )
+    folder = listings[0].base
+    while len(folder.qualified.rstrip("/")) > len(root) and parent(folder).path != folder.path:
+        folder = parent(folder)
+    seen = [file for file in listings[0].files if not is_hidden(file.name) or "_spark_metadata/" in file.name]
+    return ChosenFiles(files, format, tuple(findings), folder, is_folder and len(seen) == len(files), is_code)
+
+
+def _without(files: Sequence[TextFile], *kinds: re.Pattern[str]) -> list[TextFile]:
+    return [f for f in files if not any(kind.fullmatch(posixpath.basename(f.name)) for kind in kinds)]
+
+
+def _is_code(files: list[TextFile], format: str | None, source: str) -> bool:
+    """Whether source files outnumber those that may be data."""
+    rest = _without(files, _CODE)
+    others = _without(rest, _NOTES, _PROSE, _SETTINGS)
+    if len(files) - len(rest) <= len(others):
+        return False
+    code_size = sum(file.size for file in files) - sum(file.size for file in rest)
+    if not format and (data := [f.name for f in others if format_of(f.name) or f.size > code_size]):
+        raise ParameterError(
+            f"{source} holds source code, and also {listed(data, 3)}. To read every file as text, pass "
+            "--format text. To read only the data, name its files."
+        )
+    return True
+
+
+def _of_one_format(
+    found: list[TextFile], named: list[TextFile], given: str | None, source: str
+) -> tuple[str, list[TextFile]]:
+    """The format, and those of a folder's files that are in it."""
+    if given == "folders":
+        return given, [file for file in found if "/" in file.name and format_of(file.name) != "packed"]
+    kinds = sorted({format_of(file.name) or "packed" for file in [*named, *found]} - {"packed"})
+    if not given and len(kinds) > 1:
+        raise ParameterError(f"{source} mixes {' and '.join(kinds)} files. Pass --format, or name the files.")
+    format = given or (kinds[0] if kinds else "text")
+    wanted = "text" if format == "fasttext" else format
+    own = [file for file in found if format_of(file.name) == wanted]
+    if not own:
+        return format, found
+    others = [file for file in found if format_of(file.name) != wanted]
+    others = _without(others, _CODE, _SETTINGS, *([] if format == "text" else [_PROSE]))
+    if others and not given:
+        raise ParameterError(
+            f"{source} holds {format} files, and also {listed([file.name for file in others], 3)}. To leave "
+            f"those out, pass --format {format}. To read them too, name the files, as with the pattern '*'."
+        )
+    return format, own
 
 
 def partition_values(name: str) -> dict[str, str | None]:
@@ -145,23 +203,6 @@ def _narrowest(texts: pa.Array) -> pa.DataType:
             if texts.cast(type_).cast(pa.string()).equals(texts):
                 return type_
     return pa.string()
-
-
-def _visible(files: list[TextFile]) -> list[TextFile]:
-    """The files that are not hidden, and not in a dataset that an earlier run wrote inside this folder."""
-    manifests = [
-        file.name.removesuffix("manifest.json") for file in files if file.name.endswith("/manifest.json")
-    ]
-    outputs = tuple(at for at in manifests if any(file.name.startswith(f"{at}pipeline/") for file in files))
-    return [file for file in files if not is_hidden(file.name) and not file.name.startswith(outputs)]
-
-
-def _only_format(kinds: set[str | None], source: str) -> str:
-    known = sorted(kind for kind in kinds if kind and kind != "packed")
-    known = [kind for kind in known if kind != "arrow"] or known  # Beside other data, Arrow is often a cache.
-    if len(known) > 1:
-        raise ParameterError(f"{source} mixes {' and '.join(known)} files. Pass --format, or name the files.")
-    return known[0] if known else "text"
 
 
 def _are_classes(files: list[TextFile]) -> bool:

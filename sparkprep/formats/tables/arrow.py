@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sparkprep.errors import InputError, shorten
@@ -15,7 +19,7 @@ from sparkprep.formats.files.column_names import distinct, listed
 from sparkprep.formats.files.parsing import ParsedRows
 from sparkprep.formats.files.signatures import identify
 from sparkprep.formats.files.text_file import BLOCK_BYTES, TextFile
-from sparkprep.formats.tables.types import for_spark
+from sparkprep.formats.tables.types import as_json, for_spark, holds_json, widest
 
 Numbered = Iterator[tuple[int, pa.RecordBatch]]  # Batches, each with the index of its first row.
 
@@ -30,24 +34,46 @@ class TableFile(TextFile):
         return f"{self}, row {offset + 1}"
 
 
+class _Columns(NamedTuple):
+    """Those of one file."""
+
+    types: tuple[tuple[str, pa.DataType | None], ...]  # Spark's, where it has one.
+    classes: frozenset[str]  # Those that `datasets` calls a ClassLabel, in which -1 is no label.
+    has_json: bool
+
+
 @dataclass(frozen=True)
 class Tables:
-    """The first file fixes the columns. Those of later files are matched by name."""
+    """The columns of all the files, matched by name. Each has a type that holds every file's values."""
 
     schema: pa.Schema
     stored: dict[str, str]  # Each column's name in the files.
     parquet: bool
-    title: str | None = None  # A warning, if columns are left out.
+    unreadable: dict[str, str]  # The error for each column that cannot be read.
+    classes: frozenset[str]
+    in_all: frozenset[str]  # The stored names that no file lacks.
+    is_plain: bool  # Whether Spark's reader gives the same rows.
 
     @classmethod
     def of(cls, files: Sequence[TextFile], parquet: bool = False) -> Tables:
-        with _opened(files[0], parquet) as source:
-            schema, own = _parquet_types(source) if parquet else (_reader(source).schema, None)
-        types = {field.name: type_ for field in schema if (type_ := for_spark(field.type, own)) is not None}
-        left = [name for name in schema.names if name not in types]
-        title = f"{files[0]}: Spark has no type for {listed(left)}, so it is not read." if left else None
-        stored = dict(zip(distinct(types), types, strict=True))
-        return cls(pa.schema([(name, types[key]) for name, key in stored.items()]), stored, parquet, title)
+        kinds: dict[_Columns, TextFile] = {}
+        with ThreadPoolExecutor(16) as pool:
+            for file, columns in zip(files, pool.map(lambda f: _columns(f, parquet), files), strict=True):
+                kinds.setdefault(columns, file)
+        types = {str(file): dict(columns.types) for columns, file in kinds.items()}
+        keys = list(dict.fromkeys(key for own in types.values() for key in own))
+        stored = dict(zip(distinct(keys), keys, strict=True))
+        fields, unreadable = [], {}
+        for name, key in stored.items():
+            try:
+                fields.append((name, _shared_type(key, types)))
+            except InputError as error:
+                fields.append((name, pa.string()))
+                unreadable[name] = str(error)
+        classes = frozenset(key for columns in kinds for key in columns.classes)
+        in_all = frozenset(keys).intersection(*types.values())
+        is_plain = len(kinds) == 1 and not (unreadable or classes or next(iter(kinds)).has_json)
+        return cls(pa.schema(fields), stored, parquet, unreadable, classes, in_all, is_plain)
 
     def parse(
         self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
@@ -57,8 +83,10 @@ class Tables:
             wanted = [self.stored[name] for name in names]
             batches = _row_groups(source, share, wanted) if self.parquet else _batches(source, share)
             for first, batch in batches:
-                if missing := [name for name in wanted if name not in batch.schema.names]:
-                    raise InputError(f"{file} has no column {shorten(missing[0])}, unlike the first file.")
+                for key in set(wanted) - set(batch.schema.names):
+                    if key in self.in_all:  # Of files that Spark fetches, only the first was seen.
+                        raise InputError(f"{file} has no column {shorten(key)}, unlike the first file.")
+                    batch = batch.append_column(key, pa.nulls(batch.num_rows))
                 arrays = {name: batch.column(self.stored[name]) for name in names}
                 for array in arrays.values():
                     array.validate(full=True)
@@ -70,6 +98,11 @@ class Tables:
 
     def _cast(self, file: TextFile, name: str, array: pa.Array) -> pa.Array:
         type_ = self.schema.field(name).type
+        if self.stored[name] in self.classes and pa.types.is_signed_integer(array.type):
+            array = pc.if_else(pc.equal(array, -1), None, array)
+        if holds_json(array.type):
+            item = array.type.value_type
+            array = pa.array([row and [as_json(each, item) for each in row] for row in array.to_pylist()])
         try:
             return pa.concat_arrays([array]).cast(type_)  # The copy lets go of the rest of the batch.
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
@@ -79,31 +112,41 @@ class Tables:
             ) from None
 
 
-def cut_stream_warnings(files: Sequence[TextFile]) -> tuple[str, ...]:
-    """The format lets a writer leave out the end-of-stream marker, so its absence is no error."""
-    names = [file.name for file in files if _lacks_end(file)]
-    if not names:
-        return ()
-    return (
-        f"The Arrow stream in {listed(names, 3)} has no end-of-stream marker, so it may be cut off, and rows "
-        "may be missing. Fetch it again, or close the writer that makes it.",
-    )
+def _columns(file: TextFile, parquet: bool) -> _Columns:
+    with _opened(file, parquet) as source:
+        schema, own = _parquet_types(source) if parquet else (_reader(source).schema, {})
+    own[pa.null()] = pa.null()  # Another file may give it a type.
+    classes: frozenset[str] = frozenset()
+    with suppress(ValueError, KeyError, TypeError, AttributeError):
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"].items()
+        classes = frozenset(n for n, f in features if isinstance(f, dict) and f.get("_type") == "ClassLabel")
+    types = tuple((field.name, for_spark(field.type, own)) for field in schema)
+    return _Columns(types, classes, any(map(holds_json, schema.types)))
 
 
-def _lacks_end(file: TextFile) -> bool:
-    with _opened(file, parquet=False) as source:
-        head = source.read(6)
-        source.seek(max(0, source.size() - len(_END_OF_STREAM)))
-        # Before Arrow 0.15, neither a message nor the marker began with four bytes of ones.
-        marker = _END_OF_STREAM if head.startswith(_END_OF_STREAM[:4]) else _END_OF_STREAM[4:]
-        return head != b"ARROW1" and not source.read().endswith(marker)
+def _shared_type(name: str, types: dict[str, dict[str, pa.DataType | None]]) -> pa.DataType:
+    """A file may lack the column, unless it has another in its place."""
+    having = {file: own[name] for file, own in types.items() if name in own}
+    first, beside = next(iter(having)), {other for file in having for other in types[file]}
+    for file, own in types.items():
+        if instead := [other for other in own if other not in beside and not other.startswith("__index_")]:
+            raise InputError(
+                f"{file} has no column {shorten(name)}, which {first} has, but has {listed(instead, 3)}. "
+                "Give the column one name in all the files, or read only columns that they share."
+            )
+    shared: pa.DataType | None = None if None in having.values() else widest(list(having.values()))
+    if shared is None:
+        each = {type_ or "a type that Spark lacks": file for file, type_ in having.items()}
+        held = " and ".join(f"{type_} in {file}" for type_, file in each.items())
+        raise InputError(f"The column {shorten(name)} holds {held}. Save it as text, or leave it out.")
+    return shared
 
 
 @contextmanager
 def _opened(file: TextFile, parquet: bool) -> Iterator[pa.NativeFile]:
-    if file.compression:
-        raise InputError(f"{file} is a table compressed as a whole. Decompress it.")
     kind, mark = ("Parquet", b"PAR1") if parquet else ("Arrow", (b"ARROW1", b"\xff" * 4))
+    if file.compression and not file.stored_head().startswith(mark):
+        raise InputError(f"{file} is a table compressed as a whole. Decompress it.")
     try:
         mapped = file.content is None and file.location.is_local
         with pa.memory_map(file.location.path) if mapped else file.open_stored() as source:
@@ -121,9 +164,16 @@ def _opened(file: TextFile, parquet: bool) -> Iterator[pa.NativeFile]:
 
 
 def _reader(source: pa.NativeFile) -> pa.ipc.RecordBatchFileReader | pa.ipc.RecordBatchStreamReader:
-    is_file = source.read(6) == b"ARROW1"
+    head = source.read(6)
+    if head == b"ARROW1":
+        return pa.ipc.open_file(source)
+    # Before Arrow 0.15, neither a message nor the marker began with four bytes of ones.
+    marker = _END_OF_STREAM if head.startswith(_END_OF_STREAM[:4]) else _END_OF_STREAM[4:]
+    source.seek(max(0, source.size() - len(marker)))
+    if source.read() != marker:
+        raise OSError("it has no end-of-stream marker, which a writer adds when it is closed")
     source.seek(0)
-    return pa.ipc.open_file(source) if is_file else pa.ipc.open_stream(source)
+    return pa.ipc.open_stream(source)
 
 
 def _batches(source: pa.NativeFile, share: range) -> Numbered:

@@ -49,7 +49,9 @@ MESSAGES = Kind(
 )
 _HISTORY = Kind("lists of pairs or of messages, or their JSON", lambda t: TEXT.accepts(t) or is_list(t))
 _LIKE_MESSAGES = r"""^\s*\[\s*\{\s*['"](role|from|content)['"]\s*:"""
-TOOLS = Kind("lists of tools, or their JSON", lambda t: TEXT.accepts(t) or list_of(pa.types.is_struct)(t))
+TOOLS = Kind(
+    "lists of tools, or their JSON", lambda t: TEXT.accepts(t) or list_of(pa.types.is_struct, TEXT.accepts)(t)
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -220,7 +222,7 @@ class Chat(Kernel):
                     raise Malformed("no_assistant_turn")
                 if self.loss_on == "last":
                     messages = _only_last(messages, completion)
-                rendered[row] = template.render(messages, listed(tools) or None, bool(asking[row]))
+                rendered[row] = template.render(messages, turns_of(tools) or None, bool(asking[row]))
                 if completion and self.loss_on == "replies" and _holds_reply(given):
                     rendered[row].notes["prompts_with_replies"] += 1
             except Malformed as error:

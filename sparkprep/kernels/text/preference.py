@@ -35,7 +35,7 @@ from sparkprep.kernels.text.chat import MESSAGES, TOOLS, encode_rendered, like_m
 from sparkprep.kernels.windows import MAX_LENGTH, Windows
 from sparkprep.options import setting
 from sparkprep.tokenizers.chat_template import Rendered
-from sparkprep.tokenizers.conversations import Malformed, Message, conversation, listed
+from sparkprep.tokenizers.conversations import Malformed, Message, conversation
 from sparkprep.tokenizers.pretrained import (
     BYTES_PER_BYTE,
     MAX_TEXT_BYTES,
@@ -210,7 +210,7 @@ class Preference(Kernel):
                 continue
             try:
                 opening, *sides = _conversations(prompt, replies, system)
-                tools = listed(tools) or None
+                tools = turns_of(tools) or None
                 texts = [
                     template.render(opening, tools, True),
                     *(template.render(side, tools) for side in sides),

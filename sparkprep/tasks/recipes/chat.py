@@ -53,8 +53,11 @@ class Conversations(Sized):
         return sparkprep.Deduplicator(inputCols=[*inputs.text, *filter(None, inputs.labels)])
 
     def read(self, reader: Reader, path: Any, split: str) -> RowSource:
+        from sparkprep.formats.jsonl import JsonLines
+
         source = super().read(reader, path, split)
-        if source.read is None or any(option.startswith("schema=") for option in self.option):
+        is_json = any(isinstance(head.parser, JsonLines) for head in source.heads.values())
+        if not is_json or source.read is None or any(option.startswith("schema=") for option in self.option):
             return source
         # A struct would change nested values, such as a tool's arguments, so those are kept as JSON text.
         deep = {f.name.lower() for f in source.schema if f.dataType.simpleString().count("<") > 2}

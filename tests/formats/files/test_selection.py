@@ -1,3 +1,4 @@
+import json
 from itertools import pairwise
 from random import Random
 
@@ -21,7 +22,7 @@ def make(tmp_path, monkeypatch):
 
 
 def chosen(*paths, format=None):
-    return choose([list_path(path) for path in paths], format, paths[0])
+    return choose([list_path(path) for path in paths], format, paths[0], classes=True)
 
 
 def names(*paths, format=None):
@@ -58,7 +59,7 @@ def test_a_folder_gives_its_data_files_and_reports_the_others(make):
     make("in/out/manifest.json", "in/out/pipeline/plan.json", "in/out/train/a.parquet")
     assert names("in") == ["_b.csv", "a.csv", "x/c.csv.gz"]
     assert [each.message for each in chosen("in").findings] == [
-        "in: these files were skipped, not read as csv: 'README.txt'."
+        "in: these files are not csv data: 'README.txt'."
     ]
 
 
@@ -67,6 +68,46 @@ def test_a_folder_of_two_formats_needs_a_choice(make):
     assert names("in", format="jsonl") == ["b.jsonl"]
     with pytest.raises(ParameterError, match="mixes csv and jsonl"):
         chosen("in")
+
+
+@pytest.mark.parametrize(("data", "other"), [("a.csv", "a.csv.1"), ("a.csv", "b.zip"), ("a.txt", "b.md")])
+def test_a_file_that_may_be_data_is_not_skipped_unasked(make, data, other):
+    make(f"in/{data}", "in/dataset_infos.json", "in/load.py", "in/logo.png", "in/README.md")
+    assert names("in") == [data]
+    make(f"in/{other}")
+    format = chosen(f"in/{data}").format
+    with pytest.raises(ParameterError, match=f"also '{other}'.*--format {format}"):
+        chosen("in")
+    assert names("in", format=format) == [data]
+
+
+def test_a_tree_of_source_files_is_read_whole(make):
+    tree = ["README.md", "a/__init__.py", "a/b.py", "package.json", "requirements.txt", "tests/c.py"]
+    make(*(f"in/{name}" for name in tree), "in/logo.png", "in/.git/HEAD")
+    assert (names("in"), chosen("in").format) == (tree, "text")
+    make("in/tests/rows.csv")
+    with pytest.raises(ParameterError, match=r"source code, and also 'tests/rows\.csv'.*--format text"):
+        chosen("in")
+    assert names("in", format="text") == [*tree, "tests/rows.csv"]
+
+
+def test_only_the_files_that_databricks_committed_count(make, tmp_path):
+    old, failed, kept, twin, copied = (f"part-0-tid-{n}.csv" for n in ("1-a", "2-a", "3-a", "3-b", "4-a"))
+    make(*(f"in/m=1/{name}" for name in (old, failed, kept, twin, copied, "_started_2", "_started_3")))
+    save(tmp_path / "in/m=1/_committed_1", json.dumps({"added": [old], "removed": []}))
+    save(tmp_path / "in/m=1/_committed_3", json.dumps({"added": [kept], "removed": [old]}))
+    assert names("in") == [f"m=1/{kept}", f"m=1/{copied}"] and not chosen("in").is_whole
+    save(tmp_path / "in/m=1/_committed_3", '{"added": [')
+    with pytest.raises(InputError, match="_committed_3 is cut off"):
+        chosen("in")
+
+
+def test_only_the_files_in_a_streams_log_count(make, tmp_path):
+    make("in/m=1/a b.csv", "in/m=2/c.csv", "in/m=2/failed.csv")
+    for log, name in {"9.compact": "m=1/a%20b", "10": "m=2/c", ".11.tmp": "m=2/failed"}.items():
+        entry = json.dumps({"path": f"s3a://moved/{name}.csv", "action": "add"})
+        save(tmp_path / "in/_spark_metadata" / log, f"v1\n{entry}")
+    assert names("in") == ["m=1/a b.csv", "m=2/c.csv"]
 
 
 def test_globs_and_lists_name_files_from_their_common_folder(make):
