@@ -148,11 +148,11 @@ def filtered(
     if not where:
         return source
     names = [name for name in source.schema.names if name not in OWN]
+    spelled = [name for name in names if fold(name) in fold(where).replace("``", "`")]
+    source.check_readable(spelled)
     if needed is not None and source.read is not None:
         # Spark cannot prune what Python parses. A column that the condition uses is at least spelled in it.
-        source = source.select(
-            [*needed, *(name for name in names if fold(name) in fold(where).replace("``", "`"))]
-        )
+        source = source.select([*needed, *spelled])
 
     def keep(frame: DataFrame) -> DataFrame:
         wanted = frame.where(where)

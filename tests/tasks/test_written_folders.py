@@ -96,7 +96,10 @@ def test_a_column_of_an_unknown_type_stops_only_a_job_that_reads_it():
 @pytest.mark.parametrize("whole_tools", [False, True])
 def test_what_datasets_saved_gives_the_samples_of_json_lines(file, task, whole_tools):
     datasets = pytest.importorskip("datasets")
-    ask, yes, no = {"role": "user", "content": "a"}, *({"role": "assistant", "content": c} for c in "bc")
+    ask, yes, no = (
+        {"role": "user", "content": "a"},
+        *({"role": "assistant", "content": c} for c in ("b", "c c")),
+    )
     turns = (
         {"messages": [ask, yes]} if task == "chat" else {"prompt": [ask], "chosen": [yes], "rejected": [no]}
     )
@@ -111,7 +114,7 @@ def test_what_datasets_saved_gives_the_samples_of_json_lines(file, task, whole_t
     template = (
         "{{ tools | tojson }}{% for m in messages %}{{ m.role }}: {{ m.content }}{{ eos_token }}{% endfor %}"
     )
-    options = {"tokenizer": TOKENIZER, "chat_template": file("t.jinja", template), "length": 256}
+    options = {"tokenizer": TOKENIZER, "chat_template": file("t.jinja", template), "length": 512}
     paths = [file("a.jsonl", *map(json.dumps, rows)), "d", "a.parquet"]
     made = [getattr(sp.tasks, task)(path, f"out{n}", **options) for n, path in enumerate(paths)]
     assert len(made[0]) == 2 and len({each.fingerprint for each in made}) == 1
