@@ -7,7 +7,6 @@ import posixpath
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import unquote
 
@@ -44,25 +43,30 @@ def _of_ours(files: Files, folder: str) -> Iterator[str]:
         return
     if folder:
         yield from files
-    elif manifest.location.filesystem:
-        with suppress(*_OTHER_PROGRAM):
+    else:
+        try:
             data = json.loads(_text(manifest))
             shards = {shard["path"] for split in data["splits"].values() for shard in split["shards"]}
-            if not is_intact(data):
-                raise InputError(
-                    f"{manifest} was altered: its checksum is wrong or gone. Copy the whole folder again."
-                )
-            yield from _unlisted(manifest, shards, files)
+            intact = is_intact(data)
+        except _OTHER_PROGRAM:
+            return
+        if not intact:
+            raise InputError(
+                f"{manifest} was altered: its checksum is wrong or gone. Copy the whole folder again."
+            )
+        yield from _unlisted(manifest, shards, files)
 
 
 def _of_hugging_face(files: Files, folder: str) -> Iterator[str]:
     state = files["state.json"]
-    if any(name.endswith(".arrow") for name in files):
-        yield "state.json"
-        if state.location.filesystem:
-            with suppress(*_OTHER_PROGRAM):
-                shards = {entry["filename"] for entry in json.loads(_text(state))["_data_files"]}
-                yield from (name for name in _unlisted(state, shards, files) if name.endswith(".arrow"))
+    if not any(name.endswith(".arrow") for name in files):
+        return
+    yield "state.json"
+    try:
+        shards = {entry["filename"] for entry in json.loads(_text(state))["_data_files"]}
+    except _OTHER_PROGRAM:
+        return
+    yield from (name for name in _unlisted(state, shards, files) if name.endswith(".arrow"))
 
 
 def _of_a_stream(files: Files, folder: str) -> Iterator[str]:
@@ -92,6 +96,8 @@ def _of_databricks(files: Files, folder: str) -> Iterator[str]:
 
 
 def _text(file: TextFile) -> str:
+    if not file.location.filesystem:  # Only Spark reaches it.
+        return ""
     return b"".join(chunk for _, chunk in replace(file, encoding="utf-8").chunks()).decode(errors="replace")
 
 

@@ -106,6 +106,8 @@ class Tables:
         try:
             return pa.concat_arrays([array]).cast(type_)  # The copy lets go of the rest of the batch.
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
+            if name in self.unreadable:  # Nothing uses it, but Spark cannot prune what Python parses.
+                return pa.nulls(len(array), type_)
             raise InputError(
                 f"{file}: the column {shorten(name)} holds {array.type}, and not all of it fits {type_}. "
                 "Leave that column out, or save it in that type or as text."

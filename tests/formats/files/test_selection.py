@@ -102,6 +102,13 @@ def test_only_the_files_that_databricks_committed_count(make, tmp_path):
         chosen("in")
 
 
+def test_a_saved_dataset_that_lacks_a_shard_is_refused(make, tmp_path):
+    make("in/a.arrow")
+    save(tmp_path / "in/state.json", '{"_data_files": [{"filename": "a.arrow"}, {"filename": "b.arrow"}]}')
+    with pytest.raises(InputError, match=r"lists b\.arrow, which is missing"):
+        chosen("in")
+
+
 def test_only_the_files_in_a_streams_log_count(make, tmp_path):
     make("in/m=1/a b.csv", "in/m=2/c.csv", "in/m=2/failed.csv")
     for log, name in {"9.compact": "m=1/a%20b", "10": "m=2/c", ".11.tmp": "m=2/failed"}.items():
