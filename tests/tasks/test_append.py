@@ -86,7 +86,7 @@ def test_what_would_lose_or_repeat_rows_is_refused(file):
     Path("in/01/a.txt.gz").write_bytes(gzip.compress(Path("in/01/a.txt").read_bytes()))
     refused("may be a copy of .*01/a.txt", "in/01/a.txt.gz")
     file("in/02/b.txt", "a", "b")
-    refused("was read as text, but the input would now be read as folders", "in")
+    refused("was read as text, but the input would now be read as folders", "in", format="folders")
     assert contents("out") == before
 
     tasks.curate("other.txt", "out", append=True, where="text > 'x'")
