@@ -15,11 +15,9 @@ TOKENS = st.lists(st.integers(0, 9) | st.integers(0, 3000), max_size=200)
 @settings(max_examples=8)
 @given(batches=st.lists(TOKENS, max_size=12))
 @example(batches=[[*range(start, start + 100), *[7, 21] * 50] for start in range(0, 3000, 75)])
-def test_counts_equal_a_loop_through_learning_and_draining(form, monkeypatch, batches):
-    for name, small in (("_COMMON", 50), ("_WAITING_BYTES", 400), ("_CHUNK", 70)):
-        monkeypatch.setattr(counter_module, name, small)
+def test_counts_equal_a_loop_through_draining(form, monkeypatch, batches):
+    monkeypatch.setattr(counter_module, "_WAITING_BYTES", 400)
     counter = counter_module.Counter()
-    counter._learn_at = 50
     expected, found, drains = collections.Counter(), collections.Counter(), 0
     for number, tokens in enumerate([range(200), range(100, 400), *batches, []]):
         last = number == len(batches) + 2

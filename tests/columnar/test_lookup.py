@@ -26,9 +26,9 @@ def test_words_that_differ_in_one_byte_or_in_length_are_never_confused(random, k
     assert lookup(spans).tolist() == [ids.get(word, -1) for word in words if word]
 
 
-def test_a_table_larger_than_a_chunk_finds_every_word():
-    words = pa.array([f"w{number}" for number in range(80_000)])
-    assert Lookup(words[:70_000], np.arange(70_000))(words).tolist() == [*range(70_000), *[-1] * 10_000]
+def test_nulls_and_invalid_utf8_are_missing():
+    words = pa.array([b"a", None, b"\xff"]).view(pa.string())
+    assert Lookup(pa.array(["a", ""]), np.arange(2))(words).tolist() == [0, -1, -1]
 
 
 def test_item_ids_use_all_64_bits_and_any_width():
