@@ -64,23 +64,18 @@ def gopher_line_counts(lines: Lines) -> Counts:
 
 def gopher_word_counts(words: CodedWords, bounds: Ints, stop_words: Sequence[str]) -> Counts:
     def total(values: Ints) -> Ints:
-        """Each document's sum of a value that most words lack."""
-        places = np.flatnonzero(values.astype(bool).take(words.ids)) if values.any() else np.zeros(0, np.intp)
-        return sums(values.take(words.ids.take(places)), np.searchsorted(places, bounds))
+        return sums(values.take(words.ids), bounds)
 
     def occurrences(text: str) -> Ints:
-        found = np.zeros(len(words.distinct), np.int64)
-        likely = np.flatnonzero(holding(words.distinct, text))
-        found[likely] = to_numpy(pc.count_substring(words.distinct.take(likely), text))
-        return found
+        return to_numpy(pc.count_substring(words.distinct, text))
 
     unspaced = words.has(UNSPACED)
     return {
         "all_words": np.diff(bounds),
-        "spelled_words": np.diff(bounds) - total(~words.has(SPELLS)),
+        "spelled_words": total(words.has(SPELLS)),
         "unspaced_words": total(unspaced),
-        "alphabetic_words": np.diff(bounds) - total(~words.has(LETTER)),
-        "spaced_word_chars": sums((words.spelling_chars * ~unspaced).take(words.ids), bounds),
+        "alphabetic_words": total(words.has(LETTER)),
+        "spaced_word_chars": total(words.spelling_chars * ~unspaced),
         "hashes": total(occurrences("#")),
         "ellipses": total(occurrences("...") + occurrences("…")),
         "most_stop_words": _stop_words(words, bounds, stop_words),
@@ -197,9 +192,7 @@ _ABBREVIATION = r"^(?:Mrs?|Ms|Dr|Prof|St|vs|[A-Z]|(?:[A-Za-z]\.)+[A-Za-z])\.$"
 
 def without_citations(lines: Lines) -> tuple[Lines, Bools]:
     """The lines, of which some may now be empty, and which of them may have changed."""
-    likely = holding(lines.text, "[")
-    if not likely.any():
-        return lines, likely
+    likely = holding(lines.text, r"\[")
     edited = pc.utf8_trim_whitespace(
         pc.replace_substring_regex(lines.text.filter(pa.array(likely)), _CITATION, "")
     )
@@ -220,7 +213,7 @@ def c4_word_counts(words: CodedWords, limits: Limits) -> Counts:
     closing[words.bounds[1:][counts > 0] - 1] = True
     return {
         "line_words": counts,
-        "line_long_words": sums(long.take(words.ids), words.bounds) if long.any() else np.zeros_like(counts),
+        "line_long_words": sums(long.take(words.ids), words.bounds),
         "line_sentences": sums(closing, words.bounds),
     }
 
@@ -235,7 +228,9 @@ def c4_judged(lines: Lines, of_line: Counts, limits: Limits) -> tuple[Bools, Cou
         counts[f"removed_lines_{cause}"] = lines.total(found)
         counts[f"removed_characters_{cause}"] = lines.total(found * lines.chars)
 
-    mentions = _mentions(lines.text, limits)
+    def mentions(rule: str) -> Bools:
+        return holding(lines.text, _PHRASES[rule], ignore_case=True) & (rule in limits)
+
     remove("long_word", of_line["line_long_words"] > 0)
     if "final_punctuation" in limits:
         remove(
@@ -243,23 +238,12 @@ def c4_judged(lines: Lines, of_line: Counts, limits: Limits) -> tuple[Bools, Cou
             ~ends_in(lines.text, SENTENCE_ENDS + QUOTES) | ends_in_ellipsis(lines.text),
         )
     remove("few_words", of_line["line_words"] < limits.get("min_line_words", 0))
-    counts["lorem_ipsum"] = lines.total(kept & mentions["lorem_ipsum"])
-    remove("javascript", mentions["javascript"])
-    counts["curly_brackets"] = lines.total(kept & holding(lines.text, "{"))
-    remove("policy", mentions["policy"])
+    counts["lorem_ipsum"] = lines.total(kept & mentions("lorem_ipsum"))
+    remove("javascript", mentions("javascript"))
+    counts["curly_brackets"] = lines.total(kept & holding(lines.text, r"\{"))
+    remove("policy", mentions("policy"))
     counts["sentences"] = lines.total(kept * of_line["line_sentences"])
     return kept, counts
-
-
-def _mentions(lines: pa.Array, limits: Limits) -> dict[str, Bools]:
-    def matching(texts: pa.Array, pattern: str) -> Bools:
-        return to_numpy(pc.match_substring_regex(texts, pattern, ignore_case=True))
-
-    likely = np.flatnonzero(matching(lines, "|".join(_PHRASES.values())))
-    found = {name: np.zeros(len(lines), bool) for name in _PHRASES}
-    for name in _PHRASES.keys() & limits.keys() if len(likely) else ():
-        found[name][likely] = matching(lines.take(likely), _PHRASES[name])
-    return found
 
 
 def fineweb_line_counts(lines: Lines, line_words: Ints, limits: Limits) -> Counts:

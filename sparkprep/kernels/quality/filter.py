@@ -103,7 +103,7 @@ class Survey:
         counts = added_up([each for each, _ in found], cut.offsets)
         if "gopher_quality" in self.rule_sets:
             for word in set(filter(is_unspaced, self.stop_words)):
-                counts["most_stop_words"] += to_numpy(pc.match_substring_regex(texts, _literal(word)))
+                counts["most_stop_words"] += to_numpy(pc.match_substring(texts, word))
         if "c4" not in self.rule_sets:
             return counts, texts
         edited = joined(pa.concat_arrays([each for _, each in found]), cut.offsets)
@@ -150,11 +150,6 @@ class Survey:
             for name, values in again.items():
                 of_line[name][changed] = values
         return edited, lines.total(lines.chars - edited.chars)
-
-
-def _literal(word: str) -> str:
-    """The word as a regular expression, which Arrow finds faster than a plain string."""
-    return "".join(f"\\x{{{ord(character):x}}}" for character in word)
 
 
 @dataclass(frozen=True, kw_only=True)

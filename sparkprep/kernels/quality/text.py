@@ -17,7 +17,6 @@ from sparkprep.columnar.ragged import (
     Ints,
     Ragged,
     from_numpy,
-    offsets_of,
     string_bytes,
     strings_from,
     to_numpy,
@@ -92,12 +91,7 @@ def run_of(bounds: Ints) -> Ints:
 def joined(lines: pa.Array, bounds: Ints) -> pa.Array:
     """Each run of lines as one text, without the empty ones."""
     filled = to_numpy(pc.binary_length(lines)) > 0
-    rows = (
-        Ragged(lines, bounds)
-        if filled.all()
-        else Ragged(lines.filter(pa.array(filled)), offsets_of(filled)[bounds])
-    )
-    return pc.binary_join(rows.to_arrow(), "\n")
+    return pc.binary_join(Ragged(lines, bounds).filter(filled).to_arrow(), "\n")
 
 
 @dataclass(frozen=True)
@@ -151,16 +145,9 @@ def lengths(strings: pa.Array) -> Ints:
     return to_numpy(pc.utf8_length(strings))
 
 
-def holding(strings: pa.Array, text: str) -> Bools:
-    """Which strings contain `text`. If it has several characters, a match across two strings counts too."""
-    data, offsets = string_bytes(strings)
-    first, *others = text.encode()
-    places = np.flatnonzero(data == first)
-    for step, byte in enumerate(others, 1):
-        places = places[data.take(places + step, mode="clip") == byte]
-    found = np.zeros(len(strings), bool)
-    found[np.searchsorted(offsets, places, "right") - 1] = True
-    return found
+def holding(strings: pa.Array, pattern: str, ignore_case: bool = False) -> Bools:
+    """Which strings hold a match of the regular expression."""
+    return to_numpy(pc.match_substring_regex(strings, pattern, ignore_case=ignore_case))
 
 
 BLANK, SPELLS, LETTER, UNSPACED = 1, 2, 4, 8  # Bit flags. SPELLS is set for letters, digits and marks.
@@ -214,12 +201,7 @@ class CodedWords:
         begins[offsets] = begins[places[bits & UNSPACED > 0]] = True
         begins[:-1] &= ~blank
         starts = np.flatnonzero(begins)
-        trim = (
-            pc.utf8_rtrim_whitespace
-            if len(spaces) or (data - np.uint8(28) < 4).any()
-            else pc.ascii_rtrim_whitespace
-        )
-        coded = trim(strings_from(data, starts)).dictionary_encode()
+        coded = pc.utf8_rtrim_whitespace(strings_from(data, starts)).dictionary_encode()
         return cls(
             coded.dictionary, to_numpy(coded.indices).astype(np.intp), np.searchsorted(starts, offsets)
         )
@@ -271,27 +253,16 @@ BULLETS = "-•‣◦▪●・"
 
 
 def ends_in(strings: pa.Array, characters: str) -> Bools:
-    return _has(strings, characters, -1)
+    return _among(pc.utf8_slice_codeunits(strings, -1), characters)
 
 
 def starts_with(strings: pa.Array, characters: str) -> Bools:
-    return _has(strings, characters, 0)
+    return _among(pc.utf8_slice_codeunits(strings, 0, 1), characters)
 
 
 def ends_in_ellipsis(strings: pa.Array) -> Bools:
     return to_numpy(pc.or_(pc.ends_with(strings, "..."), pc.ends_with(strings, "…")))
 
 
-def _has(strings: pa.Array, characters: str, end: int) -> Bools:
-    """Whether the first (`end` 0) or last (-1) character is in `characters`. For ASCII, one byte decides."""
-    data, offsets = string_bytes(strings)
-    if not len(data):
-        return np.zeros(len(strings), bool)
-    wanted = np.zeros(256, bool)
-    wanted[[character.encode()[end] for character in characters]] = True
-    outer = data.take(offsets[1:] - 1 if end else offsets[:-1], mode="clip")
-    found = wanted.take(outer) & (offsets[1:] > offsets[:-1])
-    unsure = np.flatnonzero(found & (outer >= 0x80))
-    whole = pc.utf8_slice_codeunits(strings.take(unsure), *((-1,) if end else (0, 1)))
-    found[unsure] = to_numpy(pc.is_in(whole, pa.array(list(characters))))
-    return found
+def _among(found: pa.Array, characters: str) -> Bools:
+    return to_numpy(pc.is_in(found, pa.array(list(characters))))
