@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 from sparkprep.assets.vectors import Vectors
 from sparkprep.assets.vocabulary import SPECIAL_TOKENS, Vocabulary
-from sparkprep.columnar.lookup import MISSING, Lookup
 from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, to_numpy
 from sparkprep.errors import InputError, ParameterError, shorten
 from sparkprep.formats.files.signatures import identify
@@ -27,7 +26,6 @@ from sparkprep.formats.word_files import (
     check_options,
     open_text,
     read_lines,
-    repeats,
     text_blocks,
 )
 from sparkprep.options import Rule
@@ -136,14 +134,10 @@ def read_vectors(
     file = VectorFile(**vars(open_text(path, encoding)))
     limit = None if max_words is None else len(special_tokens) + max_words
     tokens, matrix = _gather(file, _entries(file, format), special_tokens, limit)
-    _, first, last = repeats(tokens)
-    first, last = first[:limit], last[:limit]
-    vocabulary = Vocabulary(tokens.take(first), special_tokens=special_tokens)
-    _move_rows(matrix, last, first)
-    _move_rows(matrix, first, np.arange(len(first)))
+    vocabulary = Vocabulary(pa.array(tokens, pa.string()), special_tokens=special_tokens)
     if vocabulary.pad_id is not None:
         matrix[vocabulary.pad_id] = _PADS[pad_vector]
-    return vocabulary, Vectors(matrix[: len(first)])
+    return vocabulary, Vectors(matrix)
 
 
 def _entries(file: TextFile, format: str | None) -> Entries:
@@ -170,33 +164,18 @@ def _entries(file: TextFile, format: str | None) -> Entries:
 
 def _gather(
     file: TextFile, entries: Entries, special_tokens: Sequence[str], limit: int | None
-) -> tuple[pa.Array, Matrix]:
-    """The special tokens with zeros, then the entries. Past `limit` tokens, only repeats are held."""
-    # A bytearray grows in place, so the matrix is never held twice, and no header is trusted with its size.
-    parts, data, width, rows, known = [pa.array(special_tokens, pa.string())], bytearray(), 0, 0, None
+) -> tuple[list[str], Matrix]:
+    """The special tokens and then the file's, up to `limit` in all, each with its last vector or zeros."""
+    ids = {token: id_ for id_, token in enumerate(special_tokens)}
+    data = bytearray()  # It grows in place, so the matrix is never held twice.
     for tokens, vectors in entries:
-        if not width:
-            width, rows = vectors.shape[1], len(special_tokens)
-            data += bytes(4 * width * rows)
-        if known is not None:
-            wanted = known(tokens) != MISSING
-            tokens, vectors = tokens.filter(pa.array(wanted)), vectors[wanted]
-        parts.append(tokens)
-        data += vectors.data
-        rows += len(tokens)
-        if known is None and limit is not None and rows >= limit:
-            distinct = pa.chunked_array(parts).unique()
-            known = Lookup(distinct[:limit], np.arange(limit)) if len(distinct) >= limit else None
-    if not width:
+        rows = np.array([ids.setdefault(token, len(ids)) for token in tokens.to_pylist()])
+        size, width = min(len(ids), limit or len(ids)), vectors.shape[1]
+        data += bytes(4 * size * width - len(data))
+        np.frombuffer(data, np.float32).reshape(size, width)[rows[rows < size]] = vectors[rows < size]
+    if not data:
         raise InputError(f"{file} has no vectors. Check the path.")
-    return pa.concat_arrays(parts), np.frombuffer(data, np.float32).reshape(rows, width)
-
-
-def _move_rows(matrix: Matrix, sources: Ints, targets: Ints) -> None:
-    """In place, a few rows at a time. No row may be a target before it is a source."""
-    moved = np.flatnonzero(sources != targets)
-    for part in np.array_split(moved, 1 + len(moved) * matrix.shape[1] // 2**20):
-        matrix[targets[part]] = matrix[sources[part]]
+    return list(ids)[:limit], np.frombuffer(data, np.float32).reshape(size, width)
 
 
 # Text: a token and its numbers a line, perhaps below a header
@@ -276,61 +255,48 @@ def is_binary(body: bytes) -> bool:
 
 def read_binary(file: TextFile, header: VectorHeader) -> Entries:
     size = 4 * header.width
-    # The last group takes what is left of a chunk, so that the search never skips a byte.
-    entry = re.compile(rb"(\n?)([^ \n\0]{0,%d}) (.{%d})|(.+)" % (MAX_TOKEN_BYTES, size), re.DOTALL)
-    rows, rest, previous, gap = 0, b"", None, None
+    entry = re.compile(rb"(\n?)([^ \n\0]{0,%d}) (.{%d})" % (MAX_TOKEN_BYTES, size), re.DOTALL)
+    rows, rest, token, gap = 0, b"", "", b""
 
-    def misaligned(problem: str) -> InputError:
-        before = f", or the vector of {shorten(previous)} before it does not have width {header.width:,}"
-        return InputError(f"{file}, vector {rows + 1:,}: {problem}{before if rows else ''}.")
+    def misaligned(problem: str = "the file is damaged here", remedy: str = "") -> InputError:
+        before = f", or the vector of {shorten(token)} before it does not have width {header.width:,}"
+        return InputError(f"{file}, vector {rows + 1:,}: {problem}{before if rows else ''}.{remedy}")
 
     for offset, chunk in replace(file, encoding="utf-8").chunks():  # As UTF-8, the bytes pass unchanged.
-        found = entry.findall(rest + chunk if offset else chunk[header.size :])
-        rest = found.pop()[3] if found and found[-1][3] else b""
-        if found:
-            gaps, names, vectors, _ = zip(*found, strict=True)
-            tokens = _decode(names, file.encoding)
-            steady = gaps if rows else gaps[1:]
-            gap = steady[0] if gap is None and steady else gap
-            if tokens is None or steady.count(gap) < len(steady):
-                for before, name in zip(gaps, names, strict=True):
-                    if rows and before != gap:
-                        raise misaligned("the file is damaged here")
-                    if (token := _decode([name], file.encoding)) is None:
-                        raise InputError(
-                            f"{misaligned(f'the token is not valid {file.encoding}')} Give read_vectors its encoding."
-                        )
-                    rows, previous = rows + 1, token[0]
-            assert tokens is not None
-            matrix = np.frombuffer(b"".join(vectors), "<f4").reshape(-1, header.width)
-            if not np.isfinite(matrix).all():
-                row = int(np.isfinite(matrix).all(axis=1).argmin())
-                raise InputError(
-                    f"{file}, vector {rows + row + 1:,}: the vector of {shorten(tokens[row])} holds a value "
-                    "that is not a finite number. Mend or remove it."
-                )
-            rows, previous = rows + len(tokens), tokens[-1]
+        rest += chunk if offset else chunk[header.size :]
+        tokens, vectors, end = [], [], 0
+        while found := entry.match(rest, end):
+            if rows > 1 and found[1] != gap:  # Either every vector ends with a line feed, or none does.
+                raise misaligned()
+            try:
+                token = found[2].decode(file.encoding)
+            except UnicodeError:
+                remedy = " Give read_vectors its encoding."
+                raise misaligned(f"the token is not valid {file.encoding}", remedy) from None
+            tokens.append(token)
+            vectors.append(found[3])
+            rows, gap, end = rows + 1, found[1], found.end()
+        matrix = np.frombuffer(b"".join(vectors), "<f4").reshape(-1, header.width)
+        for row in np.flatnonzero(~np.isfinite(matrix).all(axis=1)).tolist():
+            raise InputError(
+                f"{file}, vector {rows - len(tokens) + row + 1:,}: the vector of {shorten(tokens[row])} holds "
+                "a value that is not a finite number. Mend or remove it."
+            )
+        if tokens:
             yield pa.array(tokens, pa.string()), matrix
+        rest = rest[end:]
         if len(rest) > MAX_TOKEN_BYTES + size + 2:
-            raise misaligned("the file is damaged here")
+            raise misaligned()
     if rest.strip():
         name, space, vector = rest.lstrip(b"\n").partition(b" ")
         if rows >= header.rows or len(vector) >= size or not re.fullmatch(rb"[^\0\n]*", name):
-            raise misaligned("the file is damaged here")
+            raise misaligned()
         if space:
             raise InputError(
                 f"{file} has fewer vectors than its header says: it ends inside vector {rows + 1:,} of "
                 f"{header.rows:,}, that of {shorten(name.decode(file.encoding, 'replace'))}. Fetch it again."
             )
     header.check_rows(file, rows)
-
-
-def _decode(names: Sequence[bytes], encoding: str) -> list[str] | None:
-    try:
-        tokens = b" ".join(names).decode(encoding).split(" ")
-    except UnicodeError:
-        return None
-    return tokens if len(tokens) == len(names) else None
 
 
 # `[token, vector]` in JSON: one a line, indented, or all in one array

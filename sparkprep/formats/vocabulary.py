@@ -17,7 +17,7 @@ from sparkprep.formats.csv import Delimited
 from sparkprep.formats.files.compression import compressed
 from sparkprep.formats.files.selection import format_of
 from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.word_files import PlacedLines, check_options, open_text, read_lines, repeats
+from sparkprep.formats.word_files import PlacedLines, check_options, open_text, read_lines
 from sparkprep.options import Rule
 from sparkprep.storage import Location, PathLike
 
@@ -70,18 +70,29 @@ def read_vocabulary(
     if format == "ids":
         rows, ids = np.sort(np.append(wanted, last[special[last]])), numbers
         _check_ids(words, ids, rows)
-        tokens, ids = words.text.take(rows), ids[rows]
     else:
         numbered = special | np.isin(distinct, distinct[wanted])
         numbered[first[special[first]]] = False
         rows, ids = wanted, np.cumsum(numbered) - 1 + len(special_tokens)
-        tokens, ids = words.text.take(rows), ids[rows]
     counts = numbers[rows] if format == "counts" else None
-    vocabulary = Vocabulary(tokens, ids=ids, counts=counts, special_tokens=special_tokens)
+    vocabulary = Vocabulary(
+        words.text.take(rows), ids=ids[rows], counts=counts, special_tokens=special_tokens
+    )
     if integers:
         table = vocabulary.table.set_column(0, "token", vocabulary.words.cast(pa.int64()))
         return Vocabulary.from_table(table, **vocabulary.facts)
     return vocabulary
+
+
+def repeats(tokens: pa.Array) -> tuple[Ints, Ints, Ints]:
+    """Number the distinct tokens as they appear. Gives each row's, and each one's first and last row.
+
+    >>> [part.tolist() for part in repeats(pa.array(["b", "a", "b"]))]
+    [[0, 1, 0], [0, 1], [2, 1]]
+    """
+    distinct = to_numpy(tokens.dictionary_encode().indices)
+    first = np.unique(distinct, return_index=True)[1]
+    return distinct, first, len(tokens) - 1 - np.unique(distinct[::-1], return_index=True)[1]
 
 
 def write_vocabulary(vocabulary: Vocabulary, path: PathLike, format: str) -> None:

@@ -85,14 +85,3 @@ def read_lines(file: TextFile) -> Iterator[PlacedLines]:
     for offset, block in text_blocks(file):
         starts, ends = spans(block)
         yield PlacedLines(file, cut(block, starts, ends), starts + offset)
-
-
-def repeats(tokens: pa.Array) -> tuple[Ints, Ints, Ints]:
-    """Number the distinct tokens as they appear. Gives each row's, and each one's first and last row.
-
-    >>> [part.tolist() for part in repeats(pa.array(["b", "a", "b"]))]
-    [[0, 1, 0], [0, 1], [2, 1]]
-    """
-    distinct = to_numpy(tokens.dictionary_encode().indices)
-    first = np.unique(distinct, return_index=True)[1]
-    return distinct, first, len(tokens) - 1 - np.unique(distinct[::-1], return_index=True)[1]
