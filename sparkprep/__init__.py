@@ -88,18 +88,13 @@ if TYPE_CHECKING:
     from sparkprep._api import *  # noqa: F403
 else:
     __all__ = [*_MODULE_OF, "tasks"]  # noqa: F405
-    try:
-        import lazy_loader
 
-        __getattr__ = lazy_loader.attach(__name__, _SUBMODULES, _EXPORTS)[0]
-    except ModuleNotFoundError:  # An executor or a server may have a bare copy of this package.
-
-        def __getattr__(name: str) -> object:
-            if name in _SUBMODULES:
-                return import_module(f"{__name__}.{name}")
-            if name not in _MODULE_OF:
-                raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-            return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    def __getattr__(name: str) -> object:
+        if name in _SUBMODULES:
+            return import_module(f"{__name__}.{name}")
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
 
     def __dir__() -> list[str]:
         return sorted(__all__)

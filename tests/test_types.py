@@ -99,11 +99,9 @@ def test_the_stubs_are_up_to_date():
         assert path.read_text("utf-8") == text, "Run python scripts/stubs.py."
 
 
-@pytest.mark.parametrize("blocked", [[], ["lazy_loader"]], ids=["with lazy_loader", "without"])
-def test_names_load_on_first_use(blocked):
-    program = f"""
+def test_names_load_on_first_use():
+    program = """
 import sys
-sys.modules.update(dict.fromkeys({blocked}))
 import sparkprep
 assert "numpy" not in sys.modules and "WordIndexer" in dir(sparkprep) and not hasattr(sparkprep, "WordIndexr")
 assert sparkprep.load is sparkprep.loader.load and "pyspark" not in sys.modules
@@ -118,7 +116,7 @@ import sys
 sys.path.insert(0, {str(bundle)!r})
 import sparkprep
 assert sparkprep.setting and sparkprep.tasks.classify
-assert all("bundle.zip" in sys.modules[name].__file__ for name in ("sparkprep", "lazy_loader"))
+assert "bundle.zip" in sparkprep.__file__
 """
     subprocess.run([sys.executable, "-c", program], check=True, cwd=tmp_path)
 

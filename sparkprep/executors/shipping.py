@@ -26,7 +26,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 ARTIFACT_BYTES = 8 << 20
 
 # What is imported beyond Spark's own needs. Executors render chat templates.
-EXECUTOR_PACKAGES = ("sparkprep", "lazy_loader", "jinja2", "markupsafe")
+EXECUTOR_PACKAGES = ("sparkprep", "jinja2", "markupsafe")
 DRIVER_PACKAGES = (*EXECUTOR_PACKAGES, "click", "rich", *["tomli"] * (sys.version_info < (3, 11)))
 
 
