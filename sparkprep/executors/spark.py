@@ -135,11 +135,11 @@ def column(name: str) -> Column:
     return F.col("`" + name.replace("`", "``") + "`")
 
 
-def mapped(frame: DataFrame, function: TaskFunction, schema: StructType, name: str = "") -> DataFrame:
-    """`mapInArrow`, which itself fails on a dot or a backquote in a column's name. `explain()` shows `name`."""
+def mapped(frame: DataFrame, function: TaskFunction, schema: StructType) -> DataFrame:
+    """`mapInArrow`, which itself fails on a dot or a backquote in a column's name."""
     use_own_python(frame.sparkSession)
     work: Any = partial(shipped(partial(_task, function, frame.columns), frame.sparkSession))
-    work.__name__ = name or "sparkprep"
+    work.__name__ = "sparkprep"
     if set(".`") & set("".join(frame.columns)):
         frame = frame.toDF(*(f"_{place}" for place in range(len(frame.columns))))
     return frame.mapInArrow(work, schema)

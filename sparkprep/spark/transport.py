@@ -21,12 +21,11 @@ from sparkprep.corpus.merging import Merging
 from sparkprep.corpus.protocol import Arranging, Deciding
 from sparkprep.engine.plan import Plan
 from sparkprep.engine.runner import Runner
-from sparkprep.executors.base import Batches
 from sparkprep.executors.columns import columns_of, schema_of
 from sparkprep.executors.mllib_vectors import as_declared, received, returned_type, vectors_of
 from sparkprep.executors.session import use_own_python
 from sparkprep.executors.shipping import shipped
-from sparkprep.executors.spark import SparkExecutor, column, mapped, start_task
+from sparkprep.executors.spark import SparkExecutor, column, start_task
 from sparkprep.kernels.base import Kernel
 from sparkprep.reading.source import RowSource, is_cached
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
@@ -45,8 +44,6 @@ def transform(frame: DataFrame, step: Kernel) -> DataFrame:
     if not (plan := planned(frame, step)).steps:
         return frame
     (step,), given = plan.steps, plan.with_steps([]).given
-    if not all(map(step.carries, given)):
-        return _exploded(frame, plan)
     made = plan.made[0]
     # Sending words to the JVM and back costs more than making them again. So the UDF starts with the cheap
     # steps just before it, and Spark prunes the columns that nobody asks for.
@@ -62,8 +59,9 @@ def transform(frame: DataFrame, step: Kernel) -> DataFrame:
         new = {fields[0].name: F.element_at(F.array(values), 1)}
     new = {name: received(value, made[name].type, frame.sparkSession) for name, value in new.items()}
     new = {name: value.alias(name, metadata=fields[name].metadata) for name, value in new.items()}
-    result = frame.withColumns(new).drop(_MADE) if new else frame.drop(_MADE)
-    if not step.changes_rows and not step.splits and not set(made) & set(given):
+    gone = [name for name in given if not step.carries(name) and name not in made]
+    result = (frame.withColumns(new) if new else frame).drop(_MADE, *gone)
+    if not step.changes_rows and not step.splits and not gone and not set(made) & set(given):
         vars(result)[_CHAIN] = ([*earlier, step], start) if _is_cheap(step) else (earlier, start | made)
     return result
 
@@ -102,21 +100,6 @@ def _is_costly(step: Kernel) -> bool:
 def _input(plan: Plan, name: str) -> Column:
     root, *fields = plan.fields.get(name, (name,))
     return reduce(lambda struct, field: struct.getField(field), fields, column(root))
-
-
-def _exploded(frame: DataFrame, plan: Plan) -> DataFrame:
-    """For a step whose output is too large to gather as a list in each input row."""
-
-    def run(partition: int, batches: Batches) -> Batches:
-        runner = Runner(plan, drop_nulls=False)
-        for batch in batches:
-            yield from map(runner.to_arrow, runner.run(batch, by_value(batch, plan)))
-
-    schema = schema_of(plan.columns)
-    schema.fields = [frame.schema[f.name] if f.name not in plan.made[0] else f for f in schema]
-    return mapped(
-        frame.select(*(_input(plan, n).alias(n) for n in plan.inputs)), run, schema, plan.steps[0].name
-    )
 
 
 def _is_bare(plan: Plan) -> bool:
