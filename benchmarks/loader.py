@@ -34,7 +34,7 @@ from sparkprep.accounting.ledger import Ledger
 from sparkprep.columnar.hashing import fingerprint
 from sparkprep.columnar.ragged import Ragged
 from sparkprep.dataset.manifest import MANIFEST, Manifest, StoredSplit
-from sparkprep.dataset.shards import write_shards
+from sparkprep.dataset.shards import ShardWriter
 from sparkprep.kernels.column import Column
 from sparkprep.storage import Location
 
@@ -66,7 +66,10 @@ def write_dataset(folder: Path, rows: int) -> int:
             yield pa.record_batch(arrays, list(COLUMNS))
 
     root = Location.of(folder)
-    shards = list(write_shards(batches(), root, "train/part"))
+    writer = ShardWriter(root, "train/part")
+    for batch in batches():
+        writer.write(batch)
+    shards = writer.close()
     split = StoredSplit(rows, shards, f"{hashes % 2**64:016x}", Ledger(rows_read=rows, rows_kept=rows))
     (root / MANIFEST).write(Manifest(COLUMNS, {"train": split}).to_bytes())
     return total

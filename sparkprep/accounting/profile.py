@@ -33,19 +33,13 @@ class Profile:
     def tally(self, kind: str, column: str, values: pa.Array, weight: int = 1) -> None:
         if kind == "lengths":
             lengths = to_numpy(values)
-            if lengths.max(initial=0) > _EXACT_LENGTHS:
-                step = np.where(lengths > _EXACT_LENGTHS, 1 << np.maximum(np.frexp(lengths)[1] - 8, 0), 1)
-                distinct, counts = np.unique(-(-lengths // step) * step, return_counts=True)
-            else:
-                counts = np.bincount(lengths)
-                distinct, counts = np.flatnonzero(counts), counts[counts > 0]
-            found = distinct.tolist()
-        else:
-            counted = values.value_counts()
-            counts = to_numpy(counted.field("counts"))
-            top = np.argsort(-counts, kind="stable")[: _KEPT.get(kind)]  # Only these are worth Python's time.
-            found, counts = counted.field("values").take(from_numpy(top)).to_pylist(), counts[top]
-        self._add(kind, column, dict(zip(found, (counts * weight).tolist(), strict=True)))
+            step = np.where(lengths > _EXACT_LENGTHS, 1 << np.maximum(np.frexp(lengths)[1] - 8, 0), 1)
+            values = from_numpy(-(-lengths // step) * step)
+        counted = values.value_counts()
+        counts = to_numpy(counted.field("counts"))
+        top = np.argsort(-counts, kind="stable")[: _KEPT.get(kind)]  # Only these are worth Python's time.
+        found = counted.field("values").take(from_numpy(top)).to_pylist()
+        self._add(kind, column, dict(zip(found, (counts[top] * weight).tolist(), strict=True)))
 
     def wanted(self, reason: str) -> int:
         return EXAMPLES - len(self.examples.get(reason, ()))

@@ -13,12 +13,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from sparkprep.collate.masks import Masks
@@ -192,14 +190,8 @@ def _unpack(array: pa.Array, column: Column) -> Any:
 
 
 def _mask(lengths: Ints, width: int, left: bool = False) -> Bools:
-    return _masks(width, left)[lengths]
-
-
-@lru_cache(maxsize=256)
-def _masks(width: int, left: bool) -> Bools:
-    """Row `n` is the mask of length `n`. The rows overlap in memory, and copying one beats comparing."""
-    rising = sliding_window_view(np.arange(2 * width) >= width, width)
-    return rising if left else sliding_window_view(np.arange(2 * width) < width, width)[::-1]
+    places = np.arange(width, dtype=np.int32)
+    return (places[::-1] if left else places) < lengths[..., None]
 
 
 def _pad(rows: Ragged, column: Column, width: int) -> NDArray[Any]:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -122,7 +120,8 @@ def _tokens(root: Location, manifest: Manifest, folder: ExportFolder, to: str) -
         prefix = "val" if for_nanogpt and name == "validation" and "val" not in manifest.splits else name
         counts = {"documents": 0, "tokens": 0}
         if split.rows:  # Neither trainer can map an empty file.
-            counts = write_tokens(folder, prefix, documents.read(name, converted), dtype, not for_nanogpt)
+            parts = (converted(ids, lengths) for ids, lengths in documents.read(name))
+            counts = write_tokens(folder, prefix, parts, dtype, not for_nanogpt)
         splits[name] = {**counts, "fingerprint": split.fingerprint, "prefix": prefix if split.rows else None}
     eos_id = ends.pop() if len(ends) == 1 else None
     if for_nanogpt and eos_id is None:
@@ -130,8 +129,7 @@ def _tokens(root: Location, manifest: Manifest, folder: ExportFolder, to: str) -
     return Exported(str(folder.root), to, size, eos_id, dtype.name, splits)
 
 
-T = TypeVar("T")
-READ_BYTES = 4 << 20  # What each thread decodes at once.
+READ_BYTES = 4 << 20  # What is decoded at once.
 WAY_OUT = "Prepare it with sparkprep lm --pack documents."
 
 
@@ -144,26 +142,16 @@ class StoredDocuments:
             raise DatasetError(f"{root} cannot be exported as whole documents: {obstacle}. {WAY_OUT}")
         self.vocabulary = manifest.columns["input_ids"].vocabulary
 
-    def read(self, split: str, convert: Callable[[Ints, Ints], T]) -> Iterator[T]:
-        """`convert(ids, lengths)` for each run of documents, in stored order. Threads work a few runs ahead."""
-        columns, threads = self._manifest.columns, min(4, pa.cpu_count())
+    def read(self, split: str) -> Iterator[tuple[Ints, Ints]]:
+        """The ids and the lengths of each run of documents, in stored order."""
+        columns = self._manifest.columns
         names = ["input_ids", *(["target_ids", "length"] if self._is_shifted else [])]
         names += [self._block_lengths] if self._block_lengths else []
         schema = pa.schema({name: columns[name].type for name in names})
-
-        def work(reader: ShardReader, groups: range) -> T:
-            return convert(*self._of(reader.read(list(groups))))
-
-        ahead: deque[Future[T]] = deque()
-        with ThreadPoolExecutor(threads, "sparkprep-export") as pool:
-            for shard in (shard for shard in self._manifest.splits[split].shards if shard.rows):
-                reader = ShardReader(self._root, shard, schema)
-                for run in cuts(offsets_of(np.array([size for _, size in reader.groups()])), READ_BYTES):
-                    ahead.append(pool.submit(work, reader, range(*run)))
-                    if len(ahead) > 2 * threads:
-                        yield ahead.popleft().result()
-            while ahead:
-                yield ahead.popleft().result()
+        for shard in (shard for shard in self._manifest.splits[split].shards if shard.rows):
+            reader = ShardReader(self._root, shard, schema)
+            for run in cuts(offsets_of(np.array([size for _, size in reader.groups()])), READ_BYTES):
+                yield self._of(reader.read(list(range(*run))))
 
     @property
     def _is_shifted(self) -> bool:

@@ -41,19 +41,6 @@ def read_footer(file: pa.NativeFile) -> bytes:
     return bytes(file.read_at(length, size - length))
 
 
-def write_shards(
-    batches: Iterable[pa.RecordBatch],
-    root: Location,
-    prefix: str,
-    shard_bytes: int = SHARD_BYTES,
-    row_group_bytes: int = ROW_GROUP_BYTES,
-) -> list[Shard]:
-    writer = ShardWriter(root, prefix, shard_bytes, row_group_bytes)
-    for batch in batches:
-        writer.write(batch)
-    return writer.close()
-
-
 class ShardWriter:
     """Writes `<prefix>-000.parquet` and so on below `root`. No rows write no file."""
 

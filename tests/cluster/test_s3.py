@@ -31,9 +31,7 @@ class Store:
         (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
 
     def uri(self, path, secret=SECRET, bucket="data"):
-        return (
-            f"s3://{KEY}:{secret}@{bucket}/{path}?endpoint_override={self.endpoint}&scheme=http&region=us-east-1"
-        )
+        return f"s3://{KEY}:{secret}@{bucket}/{path}?endpoint_override={self.endpoint}&scheme=http&region=us-east-1"
 
     def start(self):
         command = [

@@ -19,11 +19,11 @@ from sparkprep.columnar.hashing import fingerprint
 from sparkprep.dataset.commit import Output, output_location
 from sparkprep.dataset.manifest import Manifest, StoredSplit
 from sparkprep.dataset.pipeline_files import asset_path
-from sparkprep.dataset.shards import write_shards
 from sparkprep.formats.seals import seal_page
 from sparkprep.kernels.column import Column
 from sparkprep.loader import verify
 from sparkprep.storage import Location
+from tests.dataset.support import write_shards
 
 OLD, NEW, NEXT = [1, 2], [3, 4], [5, 6]
 

@@ -5,9 +5,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from sparkprep.dataset.shards import ShardReader, write_shards
+from sparkprep.dataset.shards import ShardReader
 from sparkprep.errors import DatasetError
 from sparkprep.storage import Location
+from tests.dataset.support import write_shards
 
 
 def numbers(rows):

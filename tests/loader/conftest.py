@@ -10,9 +10,9 @@ from sparkprep.columnar.hashing import fingerprint
 from sparkprep.columnar.ragged import Ragged, whole
 from sparkprep.dataset.manifest import MANIFEST, Manifest, StoredSplit
 from sparkprep.dataset.pipeline_files import asset_path
-from sparkprep.dataset.shards import write_shards
 from sparkprep.kernels.column import Column
 from sparkprep.storage import Location
+from tests.dataset.support import write_shards
 
 collect_ignore = ["trainer_ranks.py"]  # A script, which needs every trainer.
 
