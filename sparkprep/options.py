@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, dataclass, field, fields
-from functools import partial, reduce
+from functools import reduce
 from math import inf
 from numbers import Integral, Real
 from operator import or_
@@ -90,9 +90,6 @@ class Rule:
     @property
     def kinds(self) -> tuple[Any, ...]:
         return get_args(self.type) if get_origin(self.type) in (UnionType, Union) else (self.type,)
-
-    def checker(self, name: str) -> Callable[[Any], Any]:
-        return partial(self.check, name)
 
     def check(self, name: str, value: Any) -> Any:
         """The value as plain Python."""

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.columnar import compiled
+from sparkprep.columnar.lookup import WordTable
 from sparkprep.columnar.ragged import Ints, Ragged, as_arrow, from_numpy, is_string, to_numpy
 from sparkprep.columnar.spans import LongWords, Words
-from sparkprep.columnar.word_table import WordTable
 
 _WAITING_BYTES = 16 << 20
 _TABLE_WORDS = 5 << 18  # With compiled loops, all words are counted in one table, of up to this many.

@@ -13,8 +13,7 @@ from sparkprep.corpus.corpus import Corpus
 from sparkprep.corpus.counts import count
 from sparkprep.corpus.protocol import Fusable, LearnsFromCounts, is_ours
 from sparkprep.corpus.segments import flattened
-from sparkprep.engine.names import Names
-from sparkprep.engine.plan import Plan
+from sparkprep.engine.plan import Names, Plan
 from sparkprep.executors.columns import columns_of
 from sparkprep.executors.spark import column
 from sparkprep.kernels.base import Kernel, Schema

@@ -13,8 +13,7 @@ import pyarrow as pa
 from sparkprep.assets.base import Asset, content_hash
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.dataset.pipeline_files import step_of
-from sparkprep.engine.names import find
-from sparkprep.engine.plan import Plan
+from sparkprep.engine.plan import Plan, find
 from sparkprep.errors import DatasetError, ParameterError, SparkPrepError
 from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.column import Column

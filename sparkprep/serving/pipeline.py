@@ -18,8 +18,7 @@ from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.collate.arrays import to_arrays
 from sparkprep.columnar.ragged import Bools, Ints, is_list, whole
 from sparkprep.dataset.manifest import MANIFEST, Manifest, read_pipeline
-from sparkprep.engine.names import find
-from sparkprep.engine.plan import Plan
+from sparkprep.engine.plan import Plan, find
 from sparkprep.engine.runner import Runner
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.kernels.base import Kernel

@@ -7,6 +7,7 @@ import inspect
 import re
 from collections.abc import Sequence
 from difflib import get_close_matches
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, get_args
 
 from pyspark.ml.param import Param, Params
@@ -42,7 +43,7 @@ class Option(Param[T]):
 
     def _copy_new_parent(self, parent: Any) -> Param[T]:
         param, rule = super()._copy_new_parent(parent), self.rule
-        param.typeConverter = rule.checker(f"{type(parent).__name__}: {self.name}")
+        param.typeConverter = partial(rule.check, f"{type(parent).__name__}: {self.name}")
         return param
 
 

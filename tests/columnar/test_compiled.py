@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sparkprep as sp
-from sparkprep.columnar import compiled, word_table
+from sparkprep.columnar import compiled
 from sparkprep.columnar.counter import Counter
 from sparkprep.columnar.hashing import hash_rows
 from sparkprep.columnar.lookup import Lookup
@@ -40,7 +40,7 @@ IDS = st.lists(st.none() | st.lists(st.integers(-5, 2**31 - 1), max_size=12), mi
 def using_numba():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(compiled, "WORTH_BYTES", 0)
-        patch.setattr(word_table, "_CHUNK", 3)
+        patch.setattr("sparkprep.columnar.lookup._CHUNK", 3)
         patch.setattr(compiled._task, "allowed", True)
         patch.setattr(compiled._task, "used", False)
         yield
