@@ -61,8 +61,12 @@ def _options() -> Iterator[str]:
 
 
 def _option(setting: Setting) -> tuple[str, str, str]:
-    if isinstance(setting.default, bool):
-        return f"`{setting.flag}`" + f", `--no-{setting.flag[2:]}`" * setting.default, "", setting.help
+    if bool in setting.rule.kinds:
+        return (
+            f"`{setting.flag}`" + f", `--no-{setting.flag[2:]}`" * (setting.default is not False),
+            "",
+            setting.help,
+        )
     value = setting.value or "|".join(setting.rule.one_of) or "N"
     return (
         f"`{setting.flag} {value}`",

@@ -59,7 +59,7 @@ REASONS = {
     "unknown_role": "a message has an unknown role",
     "unknown_word": "not in the vocabulary",
     "wrong_field_count": "too many fields, or too few",
-    "wrong_type": "a JSON value whose type differs from the first rows'",
+    "wrong_type": "a JSON value whose type differs from the other rows'",
 }
 REASONS |= {  # Those of the quality rules, in the order in which they are tried.
     "gopher_duplicate_paragraphs": "too many paragraphs are repeats",

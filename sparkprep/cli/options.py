@@ -22,7 +22,7 @@ def click_option(setting: Setting) -> click.Option:
     kinds, default = setting.rule.kinds, setting.default
     if bool in kinds:
         option = click.Option(
-            [f"{setting.flag}/--no-{setting.flag[2:]}" if default else setting.flag],
+            [f"{setting.flag}/--no-{setting.flag[2:]}" if default is not False else setting.flag],
             is_flag=True,
             default=default,
             help=setting.help,

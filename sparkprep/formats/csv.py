@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +16,7 @@ import pyarrow.compute as pc
 
 from sparkprep.columnar.ragged import Ints, from_numpy, to_numpy
 from sparkprep.errors import InputError, shorten
-from sparkprep.formats.csv_fields import Fields, record_size, replaced
+from sparkprep.formats.csv_fields import Fields, as_rfc, record_size, replaced
 from sparkprep.formats.files.column_names import distinct, fold, listed
 from sparkprep.formats.files.parsing import (
     LONG_LINE,
@@ -31,7 +33,15 @@ from sparkprep.formats.files.text_file import TextFile, is_too_large, size_limit
 
 SEPARATORS = (b",", b"\t", b";", b"|")
 MAX_COLUMNS = 10_000
-_SAMPLE_BYTES, _SAMPLE_ROWS = 1 << 16, 50
+_SAMPLE_BYTES, _SAMPLE_ROWS, _SAMPLE_FILES = 1 << 16, 50, 16
+# What shows that a row holds names, and is neither data nor a title.
+USUAL_NAME = re.compile(
+    r"(?i)(\w+_)?(id|text|sentence|review|body|content|document|message|comment|utterance|tweet|labels?|category"
+    r"|intent|sentiment|source|target|src|tgt|input|output|question|answer|prompt|response|query|summary|en"
+    r"|english)(_\w+|\d)?"
+)
+_FROM_SPARK = re.compile(r"part-\d{5,}-.*c\d{3}")
+_ESCAPES = """Pass --option 'escape=\\' if a backslash escapes quotes, as Spark writes by default"""
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,7 @@ class CsvLayout:
     start: int  # No row begins before this offset.
     titles: int  # Lines of text above the header.
     fit: int  # How many of the first records agree with all this.
+    backslashes: bool = False  # Whether they escape quotes, and each other, inside a quoted field.
 
     @cached_property
     def is_spaced(self) -> bool:
@@ -52,20 +63,20 @@ class CsvLayout:
         return 0 < self.header.count(self.separator) == self.header.count(self.separator + b" ")
 
 
-def find_layout(file: TextFile, header: bool, separator: bytes | None, tabs: bool) -> CsvLayout | None:
+def find_layout(
+    file: TextFile, header: bool, separator: bytes | None, tabs: bool, escape: str | None = None
+) -> CsvLayout | None:
     """None for a file with no records."""
-    newline = file.newline()
+    newline, backslashes = file.newline(), escape == "\\"
     offset, sample = _sample(file, newline, header)
+    sample = as_rfc(sample) if backslashes else sample
     if declared := re.match(rb'"?sep=([^\r\n])"?\r?\n', sample):  # Excel's own line.
         offset, sample, separator = offset + declared.end(), sample[declared.end() :], declared[1]
     usual = b"\t" if tabs else b","
     present = [each for each in SEPARATORS if each in sample]
     layouts = []
     for candidate in [separator] if separator else dict.fromkeys([usual, *present]):
-        # In TSV a quote is text, unless the writer has quoted even the header.
-        quoting = (
-            not tabs or candidate != b"\t" or (header and bool(re.match(rb'"[^"\t\n]*"[\t\r\n]', sample)))
-        )
+        quoting = not tabs or candidate != b"\t" or bool(escape) or _quotes_fields(file, sample, header)
         fields = Fields.of(sample, candidate, quoting, final=len(sample) < _SAMPLE_BYTES)
         if not len(fields.starts):
             fields = Fields.of(sample, candidate, quoting)
@@ -77,7 +88,27 @@ def find_layout(file: TextFile, header: bool, separator: bytes | None, tabs: boo
             layouts.append(_layout(fields, offset, header, candidate, quoting, newline))
         elif not layouts:
             return None
-    return max(layouts, key=lambda layout: layout.fit if layout.width > 1 else 0)
+    best = max(layouts, key=lambda layout: layout.fit if layout.width > 1 else 0)
+    if faults := undecodable(file, best.header, np.array([0]), np.array([len(best.header)])):
+        fault = faults[0]._replace(cause=f"the header is {faults[0].cause}")
+        raise InputError(fault.message(str(file), "check --format"))
+    return replace(best, backslashes=backslashes)
+
+
+def _quotes_fields(file: TextFile, sample: bytes, header: bool) -> bool:
+    """In TSV a quote is text, unless the header has them, only they make the table regular, or Excel wrote it."""
+    if header and re.match(rb'"[^"\t\n]*"[\t\r\n]', sample):
+        return True
+    plain, quoted = (
+        Fields.of(sample, b"\t", False),
+        Fields.of(sample, b"\t", final=len(sample) < _SAMPLE_BYTES),
+    )
+    if len(quoted.broken) or not len(quoted.widths):
+        return False
+    is_excel = file.stored_head().startswith(codecs.BOM_UTF16_LE)
+    uneven = [np.count_nonzero(each.widths != quoted.widths[-1]) for each in (quoted, plain)]
+    titles = np.argmax(quoted.widths == quoted.widths[-1])
+    return is_excel or bool(uneven[1] > uneven[0] == titles)
 
 
 def _sample(file: TextFile, newline: bytes, header: bool) -> tuple[int, bytes]:
@@ -108,7 +139,8 @@ def _layout(
         names = distinct([""] * min(usual, MAX_COLUMNS))
         fit = widths.count(usual) if 2 * widths.count(usual) > len(widths) or separator in b",\t" else 0
         return CsvLayout(separator, quoting, newline, names, usual, b"", 0, 0, fit)
-    top = _header_row(fields, lines, widths, used)
+    is_prose = separator == b";" and all(line.count(b";") == line.count(b"; ") for line in lines)
+    top = 0 if is_prose else _header_row(fields, lines, widths, used)
     count = min(widths[top], max(used[top:]), MAX_COLUMNS)
     cells = fields.column(np.full(count, top), np.arange(count)).cast("binary").to_pylist()
     names = distinct(cell.decode("utf-8", "replace") for cell in cells)
@@ -122,6 +154,8 @@ def _layout(
 
 def _header_row(fields: Fields, lines: list[bytes], widths: list[int], used: list[int]) -> int:
     """The first record, unless it is a title: narrower than a regular table below it."""
+    if USUAL_NAME.fullmatch(lines[0].decode(errors="replace").strip('" ')):
+        return 0
     for row in range(1, min(10, len(lines) - 1)):
         above, gap = max(used[:row]), fields.block[fields.ends[row - 1] : fields.starts[row]]
         remarks = all(line.startswith(b"#") for line in lines[:row]) and not lines[row].startswith(b"#")
@@ -134,19 +168,22 @@ def _header_row(fields: Fields, lines: list[bytes], widths: list[int], used: lis
 
 # The rows of a byte range
 
-_BROKEN = Fault("broken_quote", "a quoted field does not end at a quote", 'Write a quote inside one as ""')
+_BROKEN = Fault(
+    "broken_quote", "a quoted field does not end at a quote", f'{_ESCAPES}. If not, write one as ""'
+)
 _WITNESSES = 100  # Records that must parse after a line for it to be taken as a record's start.
 
 
 @dataclass(frozen=True)
 class Delimited:
-    """Each file has a layout of its own. Its columns are matched with the first file's by name."""
+    """Each file has a layout of its own. Its columns are matched with the others' by name."""
 
     schema: pa.Schema
     header: bool = True
     separator: bytes | None = None
     tabs: bool = False
-    title: str | None = None  # A warning, if text above the header was passed over.
+    escape: str | None = None
+    title: str | None = None  # A note, if text above the header was passed over.
 
     @classmethod
     def of(
@@ -155,19 +192,27 @@ class Delimited:
         header: bool = True,
         separator: bytes | None = None,
         tabs: bool = False,
+        escape: str | None = None,
     ) -> Delimited:
-        for file in files:
-            if layout := _checked_layout(file, header, separator, tabs):
-                title = None
-                if layout.titles:
-                    title = f"{file.place(layout.start - 1)} is read as the header, below a title."
-                return cls(strings_schema(layout.names), header, separator, tabs, title)
-        raise InputError(f"{files[0]} is empty: it has neither a header nor a row.")
+        found = ((file, find_layout(file, header, separator, tabs, escape)) for file in files)
+        layouts = list(
+            islice(((file, layout) for file, layout in found if layout), _SAMPLE_FILES if header else 1)
+        )
+        if not layouts:
+            raise InputError(f"{files[0]} is empty: it has neither a header nor a row.")
+        names: dict[str, str] = {}
+        for _, layout in layouts:
+            names |= {fold(name): name for name in layout.names if fold(name) not in names}
+        file, first = layouts[0]
+        title = (
+            f"{file.place(first.start - 1)} is read as the header, below a title." if first.titles else None
+        )
+        return cls(strings_schema([*names.values()]), header, separator, tabs, escape, title)
 
     def parse(
         self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
     ) -> Iterator[ParsedRows]:
-        layout = _checked_layout(file, self.header, self.separator, self.tabs)
+        layout = find_layout(file, self.header, self.separator, self.tabs, self.escape)
         if layout is None:
             return
         positions = self._positions(file, layout, names)
@@ -189,6 +234,8 @@ class Delimited:
                 if stop is not None and offset + fields >= stop:
                     return
                 continue
+            if self.escape is None and _FROM_SPARK.search(file.name):
+                _check_escapes(file, offset, fields)
             starts = fields.starts + offset
             wanted = (starts >= max(start, layout.start)) & ~_repeats_header(fields, layout)
             if stop is not None:
@@ -208,19 +255,25 @@ class Delimited:
         missing = [name for name in names if fold(name) not in found]
         if missing:
             raise InputError(
-                f"{file} has no column {shorten(missing[0])}, unlike the first file. "
+                f"{file} has no column {shorten(missing[0])}, unlike another file. "
                 f"Its columns are {listed(layout.names)}."
             )
         return {name: found[fold(name)] for name in names}
 
 
-def _checked_layout(file: TextFile, header: bool, separator: bytes | None, tabs: bool) -> CsvLayout | None:
-    layout = find_layout(file, header, separator, tabs)
-    if layout and (faults := undecodable(file, layout.header, np.array([0]), np.array([len(layout.header)]))):
-        raise InputError(
-            faults[0]._replace(cause=f"the header is {faults[0].cause}").message(str(file), "check --format")
-        )
-    return layout
+def _check_escapes(file: TextFile, offset: int, fields: Fields) -> None:
+    """Spark escapes with backslashes unless it is told not to, and a file does not say which it was."""
+    for found in re.finditer(rb'\\[\\"]', fields.block):
+        if found[0] == b'\\"' or np.searchsorted(fields.quotes, found.start()) & 1:
+            raise InputError(
+                f"{file.place(offset + found.start())}: a quoted field holds a backslash. {_ESCAPES}, or "
+                """--option 'escape="' if it is text."""
+            )
+
+
+def _blocks(file: TextFile, layout: CsvLayout, start: int) -> Iterator[tuple[int, bytes]]:
+    for offset, block in blocks(file, start, newline=layout.newline, long_lines=True):
+        yield offset, as_rfc(block) if layout.backslashes and block is not LONG_LINE else block
 
 
 def _records(file: TextFile, layout: CsvLayout, start: int) -> Iterator[tuple[int, Fields | int]]:
@@ -243,7 +296,7 @@ def _ordinary_records(
     held: list[bytes] = []
     size = waiting = 0  # The bytes held, and those of them that were found to wait for a closing quote.
     may_end = False
-    for offset, block in blocks(file, start, newline=layout.newline, long_lines=True):
+    for offset, block in _blocks(file, layout, start):
         start, is_long = offset - size, block is LONG_LINE
         if not is_long:
             held.append(block)
@@ -267,7 +320,7 @@ def _record_after(file: TextFile, layout: CsvLayout, position: int) -> int:
 
     A line may lie inside a quoted field, and only reading from the top could prove otherwise.
     """
-    following = blocks(file, position, newline=layout.newline, long_lines=True)
+    following = _blocks(file, layout, position)
     offset, block = next(following, (file.size + 1, b""))
     if layout.quoting and b'"' in block:
         separator = re.escape(layout.separator)
@@ -305,7 +358,7 @@ def _repeats_header(fields: Fields, layout: CsvLayout) -> Ints:
 
 
 def _column(fields: Fields, layout: CsvLayout, records: Ints, position: int) -> pa.Array:
-    values = fields.column(records, position, layout.is_spaced)
+    values = fields.column(records, position, layout.is_spaced, layout.backslashes)
     if layout.quoting or not fields.has_doubled_quotes:
         return values
     # pandas and spreadsheets wrap a TSV field that holds quotes, and double those. Nobody types that.

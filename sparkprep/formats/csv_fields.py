@@ -66,7 +66,9 @@ class Fields:
     def _every_quote(self) -> Ints:
         return find(self.block, QUOTE)
 
-    def column(self, records: Ints, position: Ints | int, spaced: bool = False) -> pa.Array:
+    def column(
+        self, records: Ints, position: Ints | int, spaced: bool = False, backslashes: bool = False
+    ) -> pa.Array:
         """One field of each of these records. It is empty in a record that is too short."""
         widths, last = self.widths[records], self.ends[records]
         at: Ints = self.first[records] + position
@@ -83,8 +85,15 @@ class Fields:
         values = cut(self.block, starts, ends)
         if not quoted.any():
             return values
+        if backslashes:
+            values = pc.if_else(pa.array(quoted), pc.replace_substring(values, "\\\\", "\\"), values)
         doubled = np.flatnonzero(quoted & _holds(self._every_quote, starts, ends))
         return replaced(values, doubled, pc.replace_substring(values.take(from_numpy(doubled)), '""', '"'))
+
+
+def as_rfc(block: bytes) -> bytes:
+    """Each quote that a backslash escapes, as a doubled one. No offset changes."""
+    return b"\\\\".join(part.replace(b'\\"', b'""') for part in block.split(b"\\\\"))
 
 
 def record_size(chunks: Iterable[bytes], separator: bytes, quoting: bool) -> int | None:

@@ -25,22 +25,13 @@ class Head:
     parser: Parser | None  # None for Parquet.
     column: str
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether the files are plain text. The sample then holds lines, even if a row is a whole file."""
-        return isinstance(self.parser, PlainLines | Documents)
-
-    @property
-    def has_lines(self) -> bool:
-        """Whether a row is a line of plain text."""
-        return isinstance(self.parser, PlainLines)
-
     def sample(self) -> Iterator[tuple[TextFile, list[str]]]:
         """A few files, evenly spaced, each with its first texts. Faults are left for the job to report."""
         files = [f for f in self.files if f.size and (f.location.filesystem or f.content is not None)]
+        is_plain = isinstance(self.parser, PlainLines | Documents)  # Then the texts are lines.
         for file in files[:: -(-len(files) // FILES) or 1]:
             with suppress(InputError, OSError, pa.ArrowException):
-                yield file, _lines(file) if self.is_plain else _texts(self._values(file))
+                yield file, _lines(file) if is_plain else _texts(self._values(file))
 
     def _values(self, file: TextFile) -> pa.Array:
         if self.parser:
@@ -57,7 +48,9 @@ def heads_of(files: Sequence[TextFile], parser: Parser | None, columns: Sequence
 
 def _lines(file: TextFile) -> list[str]:
     _, data = next(file.chunks(step=BYTES), (0, b""))
-    lines = data.decode(errors="replace").replace("\r\n", "\n").split("\n", ROWS)
+    lines = (
+        data.replace(b"\r\n", b"\n").replace(file.newline(), b"\n").decode(errors="replace").split("\n", ROWS)
+    )
     is_cut = len(lines) > ROWS or len(data) > BYTES // 4
     return lines[: -1 if is_cut and lines[1:] else None]
 

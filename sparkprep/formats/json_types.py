@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparkprep.errors import shorten
 
 FieldPath = tuple[str, ...]  # The keys that lead to a value inside objects.
 
 MAX_KEYS = 1_000
+_EXACT = 2**53  # From here on, a double cannot hold every integer.
+_KINDS = {pa.string(): "str", pa.bool_(): "bool", pa.int64(): "int", pa.float64(): "float"}
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?")
 
 
@@ -21,81 +25,89 @@ class Misfit(Exception):
     """A value that its column cannot hold. The arguments are the ledger's reason and the cause."""
 
 
-def type_of(values: list[Any]) -> pa.DataType:
-    """The type that holds these values. Where objects, lists and scalars mix, the commonest kind wins.
+class Shape:
+    """How often each kind of value stands at one place in the rows. The shapes of any parts add up to the whole's.
 
-    >>> [str(type_of(values)) for values in ([1, None], [1, 1.5], [1, "a"], [[{"a": True}], []])]
+    >>> [str(Shape().add(values).type()) for values in ([1, None], [1, 1.5], [1, "a"], [[{"a": True}], []])]
     ['int64', 'double', 'string', 'list<item: struct<a: bool>>']
     """
-    objects = [value for value in values if type(value) is dict]
-    lists = [value for value in values if type(value) is list]
-    scalars = [value for value in values if value is not None and type(value) not in (dict, list)]
-    if any(objects) and len(objects) >= max(len(lists), len(scalars)):
-        groups = by_key(objects)
-        if len(groups) > MAX_KEYS:  # A mapping, not a record. It is a bad row only if its column is wanted.
-            return pa.string()
-        return pa.struct([(key, type_of(group)) for key, group in groups.items()])
-    if len(lists) > len(scalars):
-        return pa.list_(type_of([item for items in lists for item in items]))
-    kinds = set(map(type, scalars))
-    if kinds == {bool}:
-        return pa.bool_()
-    if kinds and kinds <= {int, float}:
-        largest = max((abs(value) for value in scalars if type(value) is int), default=0)
-        if largest < (2**53 if float in kinds else 2**63):
-            return pa.float64() if float in kinds else pa.int64()
-    return pa.string()
+
+    def __init__(self) -> None:
+        self.kinds: Counter[str] = Counter()
+        self.inside: defaultdict[str | None, Shape] = defaultdict(Shape)  # By key. None is a list's items.
+
+    @property
+    def keys(self) -> list[str]:
+        # A key with half a surrogate pair cannot name a column.
+        return [key for key in self.inside if key is not None and key.encode(errors="ignore").decode() == key]
+
+    def add(self, values: list[Any]) -> Shape:
+        groups: defaultdict[str | None, list[Any]] = defaultdict(list)
+        self.kinds.update(type(value).__name__ for value in values if value is not None)
+        for value in values:
+            if type(value) is dict:
+                for key, member in value.items():
+                    groups[key].append(member)
+            elif type(value) is list:
+                groups[None] += value
+            elif type(value) is int and abs(value) >= _EXACT:
+                self.kinds["long" if abs(value) < 2**63 else "str"] += 1
+        for name, group in groups.items():
+            self._at(name).add(group)
+        return self
+
+    def add_array(self, values: pa.Array) -> Shape:
+        """As `add`. Raises OverflowError for numbers that Arrow may have rounded."""
+        kind = _KINDS.get(values.type, "list" if pa.types.is_list(values.type) else "dict")
+        if values.null_count == len(values):
+            return self
+        self.kinds[kind] += len(values) - values.null_count
+        if kind == "list":
+            self._at(None).add_array(values.flatten())
+        elif kind == "dict":
+            for field, member in zip(values.type, values.flatten(), strict=True):
+                self._at(field.name).add_array(member)
+        elif kind in ("int", "float") and (largest := pc.max(pc.abs(values)).as_py()) >= _EXACT:
+            if kind == "float":
+                raise OverflowError(largest)
+            self.kinds["long"] += 1
+        return self
+
+    def merge(self, other: Shape) -> Shape:
+        self.kinds += other.kinds
+        for key, shape in other.inside.items():
+            self._at(key).merge(shape)
+        return self
+
+    def type(self, keyless: pa.DataType = pa.string()) -> pa.DataType:  # noqa: B008
+        """The type that holds the values. Where objects, lists and scalars mix, the commonest kind wins."""
+        objects, lists = self.kinds["dict"], self.kinds["list"]
+        scalars = sum(self.kinds[kind] for kind in _KINDS.values())
+        if objects and objects >= max(lists, scalars) and (self.keys or not lists + scalars):
+            if len(self.inside) > MAX_KEYS:  # A mapping, not a record. It is a bad row only if it is wanted.
+                return pa.string()
+            members = [(key, self.inside[key].type(keyless)) for key in self.keys]
+            return pa.struct(members) if members else keyless
+        if lists > scalars:
+            return pa.list_(self.inside[None].type(keyless))
+        kinds = self.kinds.keys() - {"dict", "list"}
+        if kinds == {"bool"}:
+            return pa.bool_()
+        if kinds and kinds <= {"int", "long"}:
+            return pa.int64()
+        return pa.float64() if kinds and kinds <= {"int", "float"} else pa.string()
+
+    def _at(self, key: str | None) -> Shape:
+        is_full = len(self.inside) > MAX_KEYS and key is not None
+        return Shape() if is_full else self.inside[key]
 
 
-def widened(type_: pa.DataType, value: Any) -> pa.DataType | None:
-    """A type that holds this value too, if there is one.
-
-    >>> spelled(pa.field("a b", widened(type_of([[{"n": 1}]]), [{"n": 1.5, "by": "me"}])))
-    '`a b` array<struct<n double, by string>>'
-    """
-    if value is None:
+def pruned(type_: pa.DataType, paths: Sequence[FieldPath]) -> pa.DataType:
+    """A struct with only the fields that these paths lead to. With no paths, it is whole."""
+    if not paths or not all(paths):
         return type_
-    if pa.types.is_struct(type_) and type(value) is dict:
-        members = {field.name: widened(field.type, value.get(field.name)) for field in type_}
-        members |= {key: type_of([each]) for key, each in value.items() if key not in members}
-        return None if any(each is None for each in members.values()) else pa.struct(members)
-    if pa.types.is_list(type_) and type(value) is list:
-        item = type_.value_type
-        for each in value:
-            if (item := widened(item, each)) is None:
-                return None
-        return pa.list_(item)
-    if pa.types.is_nested(type_) or type(value) in (dict, list):
-        return None
-    kinds = {type_, type_of([value])}
-    return type_ if len(kinds) == 1 else pa.float64() if kinds == {pa.int64(), pa.float64()} else pa.string()
-
-
-def spelled(field: pa.Field) -> str:
-    """A name and its type, as the option 'schema' takes them."""
-    name = (
-        field.name
-        if re.fullmatch(r"[A-Za-z_]\w*", field.name, re.ASCII)
-        else f"`{field.name.replace('`', '``')}`"
-    )
-    return f"{name} {_spelled_type(field.type)}"
-
-
-def _spelled_type(type_: pa.DataType) -> str:
-    if pa.types.is_struct(type_):
-        return f"struct<{', '.join(map(spelled, type_))}>"
-    if pa.types.is_list(type_):
-        return f"array<{_spelled_type(type_.value_type)}>"
-    return {"int64": "bigint", "bool": "boolean"}.get(str(type_), str(type_))
-
-
-def by_key(objects: list[dict[str, Any]]) -> dict[str, list[Any]]:
-    groups: dict[str, list[Any]] = {}
-    for each in objects:
-        for key, value in each.items():
-            groups.setdefault(key, []).append(value)
-    # A key with half a surrogate pair cannot name a column.
-    return {key: group for key, group in groups.items() if key.encode(errors="ignore").decode() == key}
+    inside = {field: [path[1:] for path in paths if path[0] == field.name] for field in type_}
+    return pa.struct([(field.name, pruned(field.type, own)) for field, own in inside.items() if own])
 
 
 def as_text(value: Any) -> str | None:
@@ -112,19 +124,15 @@ def as_text(value: Any) -> str | None:
     return text
 
 
-def fitter(
-    type_: pa.DataType, verbatim: bool = False, only: Sequence[FieldPath] = ()
-) -> Callable[[Any], Any]:
+def fitter(type_: pa.DataType, verbatim: bool = False) -> Callable[[Any], Any]:
     """A function that gives a value in this type, or raises `Misfit`. `verbatim` strings take any JSON.
-
-    If `only` some fields of an object are wanted, the others are null, whatever they hold.
 
     >>> [fitter(pa.int64())(value) for value in (1, 1.0, "1", None)]
     [1, 1, 1, None]
     """
     if verbatim and type_ == pa.string():
         return as_text
-    members = _member_fitters(type_, only) if pa.types.is_struct(type_) else None
+    members = {field.name: fitter(field.type) for field in type_} if pa.types.is_struct(type_) else None
     item = fitter(type_.value_type, verbatim) if pa.types.is_list(type_) else None
     is_text, is_whole, is_real = type_ == pa.string(), type_ == pa.int64(), type_ == pa.float64()
 
@@ -137,11 +145,6 @@ def fitter(
         if item and kind is list:
             return [item(each) for each in value]
         if members is not None and kind is dict:
-            for key in () if only else value.keys() - members.keys():
-                if value[key] is not None:
-                    raise Misfit(
-                        "unknown_key", f"holds the key {shorten(key)}, which the first rows do not have"
-                    )
             return {key: member(value.get(key)) for key, member in members.items()}
         number = json.loads(value) if kind is str and _NUMBER.fullmatch(value.strip(" ")) else value
         if type(number) in (int, float):
@@ -150,15 +153,6 @@ def fitter(
             if is_real and (type(number) is float or abs(number) < 2**1023):
                 return float(number)
         shown = shorten(json.dumps(value))[1:-1]
-        raise Misfit("wrong_type", f"holds {shown} where the first rows hold {type_}")
+        raise Misfit("wrong_type", f"holds {shown} where the other rows hold {type_}")
 
     return fit
-
-
-def _member_fitters(struct: pa.StructType, only: Sequence[FieldPath]) -> dict[str, Callable[[Any], Any]]:
-    members = {}
-    for field in struct:
-        inside = [path[1:] for path in only if path[0] == field.name]
-        if inside or not only:
-            members[field.name] = fitter(field.type, only=inside if all(inside) else ())
-    return members

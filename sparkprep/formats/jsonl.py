@@ -1,13 +1,14 @@
-"""JSON objects as rows. The first rows fix the columns; a later value that does not fit is a bad row."""
+"""JSON objects as rows. A `Survey` of all the rows gives the columns, and a value that does not fit is a bad row."""
 
 from __future__ import annotations
 
 import json
+import pickle
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import reduce
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ import pyarrow.json
 
 from sparkprep.columnar.ragged import Ints, to_numpy, whole
 from sparkprep.errors import InputError, shorten
-from sparkprep.formats.files.column_names import distinct
+from sparkprep.formats.files.column_names import distinct, listed
 from sparkprep.formats.files.parsing import (
     LF,
     LONG_LINE,
@@ -31,16 +32,7 @@ from sparkprep.formats.files.parsing import (
     undecodable,
 )
 from sparkprep.formats.files.text_file import TextFile, is_too_large
-from sparkprep.formats.json_types import (
-    MAX_KEYS,
-    FieldPath,
-    Misfit,
-    by_key,
-    fitter,
-    spelled,
-    type_of,
-    widened,
-)
+from sparkprep.formats.json_types import MAX_KEYS, Misfit, Shape, fitter
 
 SAMPLE_BYTES, SAMPLE_FILES = 2 << 20, 16
 _VERBATIM = (pa.string(), pa.list_(pa.string()))
@@ -51,120 +43,126 @@ _NOT_OBJECT = Fault("broken_json", "not a JSON object")
 class JsonLines:
     schema: pa.Schema
     keys: dict[str, str]  # Each column's key in the file.
-    verbatim: frozenset[str] = frozenset()  # Keys declared as strings: they take any value, as JSON text.
-    closed: bool = True  # Whether all columns are wanted, so that a new key would be lost.
-    untyped: frozenset[str] = frozenset()  # Keys that are null in all the first rows.
-    fields: Sequence[FieldPath] = ()  # For columns of which only some nested fields are wanted, those fields.
+    declared: Mapping[str, pa.DataType]  # A key declared as a string takes any value, as JSON text.
+    under: str | None = None  # The key that holds the rows, in files that are one object each.
+    renamed: Mapping[str, str] = field(
+        default_factory=dict
+    )  # For a column, the file that has another instead.
 
     @classmethod
-    def of(cls, files: Sequence[TextFile], declared: Mapping[str, pa.DataType] | None = None) -> JsonLines:
-        declared = declared or {}
-        objects, complaint = _sample(files)
-        groups = by_key(objects)
-        if len(groups) > MAX_KEYS:
-            raise InputError(
-                f"{files[0]} has more than the limit of {MAX_KEYS:,} keys. Save each row as its own object."
-            )
-        types = {key: type_of(values) for key, values in groups.items()} | dict(declared)
-        if not types:
+    def of(
+        cls,
+        files: Sequence[TextFile],
+        declared: Mapping[str, pa.DataType] | None = None,
+        under: str | None = None,
+    ) -> JsonLines:
+        """With the columns of the first rows."""
+        shapes, complaint = _sample(files, under)
+        parser = cls(pa.schema([]), {}, declared or {}, under).fitting(shapes)
+        if not parser.keys:
             raise InputError(complaint or f"{files[0]} is empty: it has no JSON object with a key.")
+        return parser
+
+    def fitting(self, shapes: Mapping[str, Shape]) -> JsonLines:
+        """With the columns that hold these files' rows."""
+        rows = Shape()
+        for name, shape in shapes.items():
+            if len(rows.merge(shape).inside) > MAX_KEYS:
+                raise InputError(
+                    f"{name} has more than the limit of {MAX_KEYS:,} keys. Save each row as its own object."
+                )
+        types = {key: rows.inside[key].type() for key in rows.keys} | dict(self.declared)
         keys = dict(zip(distinct(types), types, strict=True))
-        verbatim = frozenset(key for key, type_ in declared.items() if type_ in _VERBATIM)
-        untyped = frozenset(key for key, values in groups.items() if values.count(None) == len(values))
+        filled = {
+            frozenset(k for k in shape.keys if shape.inside[k].kinds): name for name, shape in shapes.items()
+        }
+        renamed = {}
+        for column, key in keys.items():
+            beside = set().union(*(own for own in filled if key in own))
+            for own, name in filled.items():
+                if beside and key not in own and key not in self.declared and own - beside:
+                    renamed[column] = f"{name} has {listed(sorted(own - beside))}"
         schema = pa.schema([(name, types[key]) for name, key in keys.items()])
-        return cls(schema, keys, verbatim, untyped=untyped)
+        return replace(self, schema=schema, keys=keys, renamed=renamed)
 
     def parse(
         self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
     ) -> Iterator[ParsedRows]:
         wanted = pa.schema([(self.keys[name], self.schema.field(name).type) for name in names])
-        for found in records(file, start, stop):
-            columns = self._at_once(found, wanted) or self._one_by_one(found, wanted)
+        for found in records(file, start, stop, self.under):
+            table = found.at_once(wanted, "ignore")
+            columns = map(whole, table.columns) if table else self._one_by_one(found, wanted)
             yield ParsedRows(dict(zip(names, columns, strict=True)), found.offsets, found.faults)
 
-    def _only(self, key: str) -> list[FieldPath]:
-        return [path[1:] for path in self.fields if self.keys[path[0]] == key]
-
-    def _at_once(self, found: Records, wanted: pa.Schema) -> list[pa.Array] | None:
-        """Arrow's parser, for a block in which every line is one object that fits as it is."""
-        data = np.frombuffer(found.block, np.uint8)
-        if found.faults or (data[found.starts] != ord("{")).any() or (data[found.ends - 1] != ord("}")).any():
-            return None
-        # Arrow treats a new key alike at every depth, and one inside a wanted column must be noticed.
-        nested = any(
-            "struct<" in str(reduce(lambda type_, name: type_.field(name).type, path, key.type))
-            for key in wanted
-            for path in self._only(key.name) or [()]
-        )
-        new_keys = "error" if self.closed else "infer" if nested else "ignore"
-        try:
-            table = pa.json.read_json(
-                pa.BufferReader(found.block),
-                pa.json.ReadOptions(use_threads=False, block_size=len(found.block) + 1),
-                pa.json.ParseOptions(explicit_schema=wanted, unexpected_field_behavior=new_keys),
-            )
-            table.validate(full=True)
-        except (pa.ArrowException, UnicodeError):
-            return None
-        columns = [whole(table.column(key)) for key in wanted.names]
-        fits = [column.type for column in columns] == wanted.types and table.num_rows == len(found.starts)
-        return columns if fits else None
-
     def _one_by_one(self, found: Records, wanted: pa.Schema) -> list[pa.Array]:
-        fitters = {
-            key.name: fitter(key.type, key.name in self.verbatim, self._only(key.name)) for key in wanted
-        }
+        fitters = {key.name: fitter(key.type, self.declared.get(key.name) in _VERBATIM) for key in wanted}
         columns: dict[str, list[Any]] = {key: [None] * len(found.starts) for key in fitters}
-        known = set(self.keys.values())
-        for row, record in found.values():
-            if type(record) is not dict:
-                found.faults[row] = _NOT_OBJECT
-                continue
+        for row, record in found.objects():
             try:
                 for key, fit in fitters.items():
                     columns[key][row] = fit(record.get(key))
-                for key in sorted(record.keys() - known) if self.closed else ():
-                    if record[key] is not None:
-                        raise Misfit("unknown_key", "is a key that the first rows do not have")
             except Misfit as misfit:
                 reason, cause = misfit.args
-                remedy = "Mend it" if reason == "invalid_utf8" else self._declaring(key, record[key], wanted)
+                as_text = (
+                    f"Read the column as JSON text with --option {shlex.quote(f'schema=`{key}` string')}"
+                )
+                remedy = as_text if reason == "wrong_type" and key.isprintable() else "Mend it"
                 found.faults[row] = Fault(reason, f"{shorten(key)} {cause}", remedy)
         return [pa.array(columns[key.name], key.type) for key in wanted]
 
-    def _declaring(self, key: str, value: Any, wanted: pa.Schema) -> str:
-        """Advice that names a schema under which both this value and the first rows fit."""
-        known = key in wanted.names and key not in self.untyped
-        try:
-            type_ = widened(wanted.field(key).type, value) if known else type_of([value])
-            column = "" if type_ is None else spelled(pa.field(key, type_))
-        except UnicodeEncodeError:  # Half of a surrogate pair in a key.
-            column = ""
-        if not (0 < len(column) < 500 and column.isprintable()):
-            return "Mend it"
-        return f"Declare the column with --option {shlex.quote('schema=' + column)}"
+
+class Survey:
+    """A parser whose one row for each range is the pickled `Shape` of that range's objects."""
+
+    schema = pa.schema({"shape": pa.binary()})
+
+    def __init__(self, under: str | None) -> None:
+        self.under, self.seen, self._last = under, Shape(), ""
+
+    def parse(
+        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
+    ) -> Iterator[ParsedRows]:
+        if file.name < self._last:  # Keys stand in the order of their first rows, whichever task sees them.
+            self.seen = Shape()
+        shape, self._last = Shape(), file.name
+        for found in records(file, start, stop, self.under):
+            shape.merge(self.shape_of(found))
+        yield ParsedRows({"shape": pa.array([pickle.dumps(shape)])}, np.array([start]))
+
+    def shape_of(self, found: Records) -> Shape:
+        """Arrow parses a block that holds nothing new. Its own inference has no bound on the number of keys."""
+        known = self.seen.type(keyless=pa.struct([]))
+        if (
+            self.seen.keys
+            and pa.types.is_struct(known)
+            and (table := found.at_once(pa.schema(known), "error"))
+        ):
+            with suppress(OverflowError):
+                return Shape().add_array(whole(table.to_struct_array()))
+        shape = Shape().add([record for _, record in found.objects()])
+        self.seen.merge(shape)
+        return shape
 
 
-def _sample(files: Sequence[TextFile]) -> tuple[list[dict[str, Any]], str | None]:
-    """The first objects, and what is wrong with the first record that is not one."""
-    objects, complaint, size = [], None, 0
+def _sample(files: Sequence[TextFile], under: str | None) -> tuple[dict[str, Shape], str | None]:
+    """The shapes of the first files' first objects, and what is wrong with the first record that is not one."""
+    shapes: dict[str, Shape] = {}
+    survey, complaint, size = Survey(under), None, 0
     for number, file in enumerate(files):
-        for found in records(file):
-            for row, value in found.values():
-                if type(value) is dict:
-                    objects.append(value)
-                else:
-                    found.faults[row] = _NOT_OBJECT
-            if found.faults and not complaint and not objects:
+        for found in records(file, under=under):
+            shapes.setdefault(str(file), Shape()).merge(survey.shape_of(found))
+            if found.faults and not complaint:
                 row, fault = min(found.faults.items())
                 place = file.place(fault.at[1] if fault.at else int(found.offsets[row]))
                 complaint = fault.message(place, "check --format")
             size += len(found.block)
-            if size >= SAMPLE_BYTES or (objects and found.block is LONG_LINE):  # Its end may be far off.
-                return objects, complaint
-        if objects and number + 1 >= SAMPLE_FILES:
+            if size >= SAMPLE_BYTES or (
+                survey.seen.kinds and found.block is LONG_LINE
+            ):  # Its end may be far off.
+                return shapes, complaint
+        if survey.seen.kinds and number + 1 >= SAMPLE_FILES:
             break
-    return objects, complaint
+    return shapes, complaint
 
 
 # The NDJSON of TensorFlow.js's intent classifier: `[[{"token": ..., "tag": ...}, ...], intent]`
@@ -210,7 +208,7 @@ def _parts(value: Any) -> tuple[Any, Any, Any]:
 # Where the records of a file lie: one a line, in one array, or indented one after another
 
 MAX_DEPTH = 50
-_SCAN_BYTES = 1 << 20
+_SCAN_BYTES, _KEY_BYTES = 1 << 20, 1 << 10
 _TOO_DEEP = Fault(
     "json_too_deep", f"JSON is nested deeper than the limit of {MAX_DEPTH} levels", "Flatten it"
 )
@@ -239,18 +237,43 @@ class Records:
                     at = self.file, int(self.offsets[row]) + len(before.encode())
                     self.faults[row] = Fault("broken_json", f"not valid JSON ({detail})", at=at)
 
+    def objects(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        for row, value in self.values():
+            if type(value) is dict:
+                yield row, value
+            else:
+                self.faults[row] = _NOT_OBJECT
+
+    def at_once(self, schema: pa.Schema, new_keys: str) -> pa.Table | None:
+        """Arrow's parser, for a block in which every line is one object that fits as it is."""
+        data = np.frombuffer(self.block, np.uint8)
+        if self.faults or (data[self.starts] != ord("{")).any() or (data[self.ends - 1] != ord("}")).any():
+            return None
+        try:
+            table = pa.json.read_json(
+                pa.BufferReader(self.block),
+                pa.json.ReadOptions(use_threads=False, block_size=len(self.block) + 1),
+                pa.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior=new_keys),
+            )
+            table.validate(full=True)
+        except (pa.ArrowException, UnicodeError):
+            return None
+        return table if table.schema == schema and table.num_rows == len(self.starts) else None
+
 
 def is_json_lines(file: TextFile) -> bool:
     head = file.head()
     return not (_ARRAY.match(head) or _INDENTED.match(head))
 
 
-def records(file: TextFile, start: int = 0, stop: int | None = None) -> Iterator[Records]:
-    by_line = is_json_lines(file)
+def records(
+    file: TextFile, start: int = 0, stop: int | None = None, under: str | None = None
+) -> Iterator[Records]:
+    by_line = under is None and is_json_lines(file)
     if start and not by_line:
         return
     for offset, block in (
-        blocks(file, start, stop, file.newline(), long_lines=True) if by_line else _as_lines(file)
+        blocks(file, start, stop, file.newline(), long_lines=True) if by_line else _as_lines(file, under)
     ):
         starts, ends = spans(block)
         data = np.frombuffer(block, np.uint8)
@@ -319,13 +342,39 @@ class _Brackets:
         return None
 
 
-def _as_lines(file: TextFile) -> Iterator[tuple[int, bytes]]:
+def _array_under(file: TextFile, key: str) -> Iterator[tuple[int, bytes]]:
+    """The chunks of the array that the file's one object has under this key."""
+    name = re.compile(re.escape(json.dumps(key, ensure_ascii=False).encode()) + rb"\s*:\s*\[\Z")
+    brackets, before, objects = _Brackets(), b"", 0
+    edges: list[int] = []  # Where the array starts, and where it ends.
+    for offset, chunk in file.chunks():
+        text = before + chunk
+        for at, depths in brackets.scan(chunk):
+            objects += int((depths == 0).sum())
+            for place in [] if edges else at[depths == 2].tolist():
+                end = len(before) + place + 1
+                if not edges and name.search(text, max(0, end - _KEY_BYTES), end):
+                    edges.append(offset + place)
+            if len(edges) == 1:
+                edges += (at[(depths == 1) & (at + offset > edges[0])][:1] + offset + 1).tolist()
+        if edges and (
+            part := chunk[max(0, edges[0] - offset) : max(0, edges[1] - offset) if edges[1:] else None]
+        ):
+            yield max(offset, edges[0]), part
+        before = text[-_KEY_BYTES:]
+    if not edges or objects != 1:
+        raise InputError(
+            f"{file} is not one whole object with a list under {shorten(key)}. Check --option field."
+        )
+
+
+def _as_lines(file: TextFile, under: str | None) -> Iterator[tuple[int, bytes]]:
     """Stream an array, or indented objects, as JSON Lines in which each record keeps its offset."""
-    is_array = bool(_ARRAY.match(file.head()))
+    is_array = under is not None or bool(_ARRAY.match(file.head()))
     held: list[bytes] = []
     begin, waiting = None, 0
     long: _Brackets | None = None  # Follows a record that outgrows its blocks, which are joined at its end.
-    chunks = file.chunks()
+    chunks = file.chunks() if under is None else _array_under(file, under)
     for offset, chunk in chunks:
         if begin is None:
             skipped = chunk.index(b"[") + 1 if is_array else 0

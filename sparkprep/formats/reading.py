@@ -14,6 +14,7 @@ from sparkprep.formats.files.column_names import FILE, OFFSET, SKIPPED
 from sparkprep.formats.files.parsing import Fault, ParsedRows, Parser
 from sparkprep.formats.files.selection import partition_values
 from sparkprep.formats.files.text_file import BLOCK_BYTES, TextFile
+from sparkprep.formats.json_types import pruned
 from sparkprep.formats.jsonl import JsonLines
 
 OWN_FIELDS = [pa.field(FILE, pa.string()), pa.field(OFFSET, pa.int64()), pa.field(SKIPPED, pa.string())]
@@ -35,14 +36,15 @@ class FileReading:
         return pa.schema([*fields, *OWN_FIELDS])
 
     def select(self, names: Sequence[str]) -> FileReading:
-        parser = replace(self.parser, closed=False) if isinstance(self.parser, JsonLines) else self.parser
-        return replace(self, parser=parser, names=list(names))
+        return replace(self, names=list(names))
 
     def only(self, fields: Sequence[tuple[str, ...]]) -> FileReading:
         """For columns of which just these nested fields are wanted. Nothing in their other fields can fail."""
         if not isinstance(self.parser, JsonLines):
             return self
-        return replace(self, parser=replace(self.parser, fields=fields))
+        whole = [(name,) for name in self.names if name not in {path[0] for path in fields}]
+        schema = pa.schema(pruned(pa.struct(self.parser.schema), [*fields, *whole]))
+        return replace(self, parser=replace(self.parser, schema=schema))
 
     def batches(self, ranges: Iterable[tuple[TextFile, int, int | None]]) -> Iterator[pa.RecordBatch]:
         schema = self.schema

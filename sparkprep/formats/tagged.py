@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -24,18 +25,20 @@ from sparkprep.formats.files.parsing import (
     ParsedRows,
     blocks,
     cut,
+    sections,
     spans,
     too_large,
     undecodable,
 )
-from sparkprep.formats.files.text_file import TextFile, is_too_large, size_limit
+from sparkprep.formats.files.text_file import TextFile, size_limit
 from sparkprep.formats.reading import reasons, without
 
 _WORDS = pa.list_(pa.string())
 _CONLLU = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
-_END = 1 << 62  # Past any offset.
-_BLANK = re.compile(rb"^[ \t\r]*\n", re.MULTILINE)
-_TO_LAST_BLANK = re.compile(rb".*^[ \t\r]*\n", re.MULTILINE | re.DOTALL)
+_BLANK = rb"[ \t\r]*"
+_NO_WORD = r"^\d+[-.]\d+\t"  # A range (3-4) or an empty node (8.1).
+_SPAN_TAG = re.compile(rb"[Oo_-]|([BIESLU]-.+|[BI])")
+_UPOS = set(b"ADJ ADP ADV AUX CCONJ CONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X".split())
 # As a spreadsheet or pandas saves it.
 _HEADER = re.compile(
     rb"(?i)(?:[^\t]+\t)?(?:token|word|form)s?(?:\t[^\t]+)*\t(?:\w+_)?(?:tags?|labels?|ner|u?pos|bio|iob|entity)"
@@ -44,26 +47,52 @@ _HEADER = re.compile(
 
 @dataclass(frozen=True)
 class Conll:
-    """Fields are separated by tabs, or by spaces in a line that has no tab. `#` is a word like any other."""
+    """Fields are separated by tabs, or by spaces in a line that has no tab. `#` may be a word."""
 
     width: int
     tabs: bool
+    numbered: bool = False  # Whether the first column counts the words of each sentence.
+    spans: Sequence[int] = ()  # The columns of tags such as B-LOC.
+    has_upos: bool = False  # Whether the fourth column is that of CoNLL-U.
 
     @classmethod
     def of(cls, files: Sequence[TextFile]) -> Conll:
         for file in files:
             for _, block in blocks(file, newline=file.newline(), long_lines=True):
-                if block is LONG_LINE:
-                    continue
-                lines = [line.strip() for line in block[: 1 << 16].split(b"\n")]
-                lines = [line for line in lines if line and not line.startswith(b"-DOCSTART-")]
-                lines = [line for line in lines if not line.startswith(b"# ")] or lines
+                lines = [] if block is LONG_LINE else block[: 1 << 16].split(b"\n")[:-1] or [block[: 1 << 16]]
+                lines = [
+                    line.strip() for line in lines if line.strip() and not line.startswith(b"-DOCSTART-")
+                ]
+                lines = [line for line in lines if not re.match(rb"#\s", line)] or lines
                 if lines:
-                    shapes = Counter(
-                        len(re.split(rb"\t\s*" if b"\t" in each else rb" +", each)) for each in lines
-                    )
-                    return cls(shapes.most_common(1)[0][0], any(b"\t" in line for line in lines))
+                    return cls._of_lines(lines[1:] if lines[1:] and _HEADER.fullmatch(lines[0]) else lines)
         raise InputError(f"{files[0]} is empty: it has no sentence within {size_limit()}.")
+
+    @classmethod
+    def _of_lines(cls, lines: list[bytes]) -> Conll:
+        rows = [re.split(rb" *\t\s*" if b"\t" in line else rb" +", line) for line in lines]
+        width = Counter(map(len, rows)).most_common(1)[0][0]
+        rows = [row for row in rows if len(row) == width and not re.match(rb"#|\d+[-.]\d+$", row[0])]
+        numbers = [int(row[0]) if re.fullmatch(rb"\d{1,9}", row[0]) else -1 for row in rows]
+        counting = sum(this in (0, 1) or this == last + 1 > 0 for last, this in pairwise([-1, *numbers]))
+        numbered = width > 1 and counting > 0.9 * len(rows) and len(set(numbers)) > 1
+        columns = [set(column) for column in zip(*rows, strict=True)]
+        tags = [[_SPAN_TAG.fullmatch(value) for value in column] for column in columns]
+        spans = [
+            at for at, own in enumerate(tags) if at > numbered and all(own) and any(m and m[1] for m in own)
+        ]
+        has_upos = numbered and width > 3 and columns[3] - {b"_"} <= _UPOS and bool(columns[3] & _UPOS)
+        return cls(width, any(b"\t" in line for line in lines), numbered, spans, has_upos)
+
+    @property
+    def tag_columns(self) -> list[str]:
+        """Those that may hold the tags. It is the last, unless the layout speaks against that."""
+        places = [*range(1 + self.numbered, self.width)]
+        if self.numbered:
+            places = [*self.spans] or places
+        elif not self.spans or self.width - 1 in self.spans:
+            places = places[-1:]
+        return [f"_c{place}" for place in places]
 
     @property
     def schema(self) -> pa.Schema:
@@ -72,10 +101,11 @@ class Conll:
     def parse(
         self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
     ) -> Iterator[ParsedRows]:
-        for text in _paragraphs(file, start, stop):
-            if isinstance(text, int):
-                yield _too_large(text, self.schema)
+        for offset, block in sections(file, start, stop, _BLANK):
+            if block is LONG_LINE:
+                yield _too_large(offset, self.schema)
                 continue
+            text = _Paragraphs(file, offset, block)
             lines = text.lines
             has_tab = to_numpy(pc.match_substring(lines, "\t"))
             if b" " in text.block:
@@ -90,36 +120,41 @@ class Conll:
             ):
                 breaks[0] = True
             # Some corpora put comments above a sentence. Their number of fields distinguishes them from the word "#".
-            remark = _begins(text.lines, "# ") & ((fields.lengths != self.width) | (self.tabs & ~has_tab))
+            remark = _begins(lines, "#\t") | _begins(lines, "# ")
+            remark &= (fields.lengths != self.width) | (self.tabs & ~has_tab)
             words = np.cumsum(~remark & ~breaks)
             remark &= words == np.maximum.accumulate(np.where(breaks, words, 0))
+            if self.numbered:
+                remark = to_numpy(pc.match_substring_regex(lines, f"^#|{_NO_WORD}"))
             positions = {name: self.schema.names.index(name) for name in names}
             yield text.rows(fields, ~breaks & ~remark, breaks, self.width, positions)
 
 
-def is_conllu(file: TextFile) -> bool:
-    return bool(re.match(rb"(#.*\n|\r?\n)*1(-\d+)?(\t[^\t\n]*){9}\n", file.head()))
-
-
+@dataclass(frozen=True)
 class ConllU:
     """Ranges (3-4) and empty nodes (8.1) are not words. `sent_id` and `text` come from the comments."""
 
-    schema = pa.schema(
-        [*((name, _WORDS) for name in _CONLLU), ("sent_id", pa.string()), ("text", pa.string())]
-    )
+    width: int = len(_CONLLU)  # Some corpora leave out the last columns.
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema(
+            dict.fromkeys(_CONLLU[: self.width], _WORDS) | {"sent_id": pa.string(), "text": pa.string()}
+        )
 
     def parse(
         self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
     ) -> Iterator[ParsedRows]:
-        for text in _paragraphs(file, start, stop):
-            if isinstance(text, int):
-                yield _too_large(text, self.schema)
+        for offset, block in sections(file, start, stop, _BLANK):
+            if block is LONG_LINE:
+                yield _too_large(offset, self.schema)
                 continue
+            text = _Paragraphs(file, offset, block)
             lines, comments = text.lines, _begins(text.lines, "#")
-            words = ~text.blank & ~comments & ~to_numpy(pc.match_substring_regex(lines, r"^\d+[-.]\d+\t"))
+            words = ~text.blank & ~comments & ~to_numpy(pc.match_substring_regex(lines, _NO_WORD))
             positions = {name: _CONLLU.index(name) for name in names if name in _CONLLU}
             rows = text.rows(
-                Ragged.of(pc.split_pattern(lines, "\t")), words, text.blank, len(_CONLLU), positions
+                Ragged.of(pc.split_pattern(lines, "\t")), words, text.blank, self.width, positions
             )
             if "upos" in names:
                 rows.columns["upos"] = _null_if_unspecified(rows.columns["upos"])
@@ -167,44 +202,9 @@ class _Paragraphs:
         return ParsedRows(columns, self.offsets[lines[firsts]], faults)
 
 
-def _paragraphs(file: TextFile, start: int, stop: int | None) -> Iterator[_Paragraphs | int]:
-    """Blocks of whole sentences. One past the size limit is never held whole: only its offset is given."""
-    start = _blank_after(file, start) if start else 0
-    if start == _END:
-        return
-    stop = None if stop is None else _blank_after(file, stop)
-    if stop is not None and start >= stop:
-        return
-    pending: list[bytes] = []
-    passing = False  # Whether the rest of such a sentence is still to come.
-    for offset, block in blocks(file, start, stop, file.newline(), long_lines=True):
-        start = start if pending else offset
-        end = blank.start() if (blank := _BLANK.search(block)) else len(block)
-        if not passing and (block is LONG_LINE or is_too_large(offset + end - start)):
-            pending, passing = [], True
-            yield start
-        if passing:
-            start = offset = offset + end
-            block, passing = block[end:], not blank
-        if whole := _TO_LAST_BLANK.match(block):
-            yield _Paragraphs(file, start, b"".join([*pending, whole[0]]))
-            start, pending, block = offset + whole.end(), [], block[whole.end() :]
-        if block:
-            pending.append(block)
-    if pending:
-        yield _Paragraphs(file, start, b"".join(pending))
-
-
 def _too_large(offset: int, schema: pa.Schema) -> ParsedRows:
     columns = {field.name: pa.nulls(1, field.type) for field in schema}
     return ParsedRows(columns, np.array([offset]), {0: too_large("Put a blank line between sentences")})
-
-
-def _blank_after(file: TextFile, position: int) -> int:
-    for offset, block in blocks(file, position, newline=file.newline(), long_lines=True):
-        if blank := _BLANK.search(block):
-            return offset + blank.start()
-    return _END
 
 
 def _begins(lines: pa.Array, prefix: str) -> Bools:

@@ -21,6 +21,7 @@ from sparkprep.formats.files.parsing import (
     ParsedRows,
     blocks,
     cut,
+    sections,
     spans,
     strings_schema,
     too_large,
@@ -34,24 +35,43 @@ from sparkprep.formats.reading import without
 class PlainLines:
     schema = strings_schema(["text"])
 
-    def __init__(self, newline: bytes = b"\n") -> None:
-        self.newline = newline
+    def __init__(self, any_newline: bool = False) -> None:
+        self.any_newline = any_newline  # Whether the lines of a file may end in CR alone.
 
     def parse(
         self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
     ) -> Iterator[ParsedRows]:
-        for offset, block in blocks(file, start, stop, self.newline, long_lines=True):
+        newline = file.newline() if self.any_newline else b"\n"
+        for offset, block in blocks(file, start, stop, newline, long_lines=True):
             starts, ends = spans(block)
             faults = {0: too_large()} if block is LONG_LINE else undecodable(file, block, starts, ends)
             yield ParsedRows({"text": cut(block, starts, ends)}, starts + offset, faults)
 
 
-def line_end_warnings(file: TextFile) -> tuple[str, ...]:
-    if file.newline() == b"\n":
-        return ()
-    return (
-        f"{file} has CR alone between lines, so it is not split into rows there. Save it with LF or CRLF.",
-    )
+END_OF_TEXT = rb"[ \t]*(?i:<\|(?:endoftext|end_of_text|eos|eod)\|>|</s>|<eo[sd]>|\[eos\])[ \t\r]*"
+
+
+class Separated:
+    """Documents between lines that hold only an end-of-text marker, without the blank lines around them."""
+
+    schema = strings_schema(["text"])
+
+    def parse(
+        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
+    ) -> Iterator[ParsedRows]:
+        for offset, block in sections(file, start, stop, END_OF_TEXT):
+            lines, ends = spans(block)
+            texts = cut(block, lines, ends).view(pa.binary())
+            markers = to_numpy(pc.match_substring_regex(texts, f"^{END_OF_TEXT.decode()}$"))
+            filled = np.flatnonzero(~markers & to_numpy(pc.match_substring_regex(texts, r"\S")))
+            documents = np.cumsum(markers)[filled]
+            starts = lines[filled[np.diff(documents, prepend=-1) > 0]]
+            ends = ends[filled[np.diff(documents, append=len(lines)) > 0]]
+            faults = (
+                {0: too_large()} if block is LONG_LINE else undecodable(file, block, starts, ends, offset)
+            )
+            text = pc.replace_substring(cut(block, starts, ends), "\r\n", "\n")
+            yield ParsedRows({"text": text}, starts + offset, faults)
 
 
 class Documents:
@@ -120,7 +140,7 @@ class FastText:
     def parse(
         self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
     ) -> Iterator[ParsedRows]:
-        for rows in PlainLines(file.newline()).parse(file, start, stop, names):
+        for rows in PlainLines(any_newline=True).parse(file, start, stop, names):
             (lines,) = without([rows.columns["text"]], rows.faults)
             words = Ragged.of(pc.utf8_split_whitespace(lines))
             marked = to_numpy(pc.starts_with(words.values, MARK))

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from sparkprep.errors import ParameterError, SparkPrepError, shorten
-from sparkprep.finding import serious
+from sparkprep.finding import note, serious
 from sparkprep.formats.files import lakes
 from sparkprep.formats.files.column_names import OWN, fold
 from sparkprep.formats.files.listing import Listed, Listing, list_path
@@ -17,11 +17,12 @@ from sparkprep.formats.files.parsing import Parser
 from sparkprep.formats.files.selection import ChosenFiles, choose, format_of, partition_types
 from sparkprep.formats.files.text_file import TextFile, changed
 from sparkprep.formats.head import heads_of
+from sparkprep.formats.jsonl import JsonLines
 from sparkprep.formats.reading import FileReading
 from sparkprep.formats.tables.arrow import TableFile, cut_stream_warnings
-from sparkprep.formats.text import PlainLines, line_end_warnings
 from sparkprep.reading import binary_files, spark_sources
-from sparkprep.reading.ranges import range_source
+from sparkprep.reading.parsers import OPTIONS
+from sparkprep.reading.ranges import range_source, surveyed
 from sparkprep.reading.request import Reader, Request
 from sparkprep.reading.source import RowSource
 from sparkprep.storage import Location
@@ -141,28 +142,28 @@ def _table_format(
 
 def _parsed(reader: Reader, request: Request, inputs: ChosenFiles, parser_for: ParserFor) -> RowSource:
     files, fetched = inputs.files, is_fetched(inputs.files)
-    if options := [name for name in request.options if (name, inputs.format) != ("schema", "jsonl")]:
+    if options := [name for name in request.options if name not in OPTIONS.get(inputs.format, ())]:
         own = spark_sources.OWN_PARSERS.get(inputs.format)
         way = f"Leave it out, or pass --format {own} to read with Spark's parser" if own else "Leave it out"
         raise ParameterError(f"The option {shorten(options[0])} is for Spark's own readers. {way}.")
     if inputs.format in ("arrow", "parquet"):
         files = [TableFile(**vars(file)) for file in files]
-    needs_heads = (
-        bool(request.labels) if inputs.format == "text" else inputs.format not in ("folders", "conllu")
-    )
+    needs_heads = bool(request.labels) if inputs.format == "text" else inputs.format != "folders"
     heads = binary_files.heads(reader, files) if fetched and needs_heads else files
     parser = parser_for(inputs.format, heads)
+    source_of = partial(binary_files.fetched_source if fetched else range_source, reader, request, files)
+    if isinstance(parser, JsonLines):
+        parser = surveyed(reader, parser, files, source_of)
     names = [*parser.schema.names, "label"] if inputs.format == "folders" else parser.schema.names
     taken = {*map(fold, names), *OWN}
     from_paths = {key: type_ for key, type_ in partition_types(files).items() if fold(key) not in taken}
     types = from_paths if inputs.format == "parquet" else {}  # In a file of text, every value is text.
     reading = FileReading(parser, [*names, *from_paths], request.skip, types)
-    source = (binary_files.fetched_source if fetched else range_source)(reader, request, files, reading)
+    source = source_of(reading)
     findings = list(source.findings)
     if title := getattr(parser, "title", None):
-        findings.append(serious("unread_type" if isinstance(files[0], TableFile) else "title_row", title))
-    if isinstance(parser, PlainLines) and not fetched:
-        findings += [serious("line_endings", each) for each in line_end_warnings(files[0])]
+        is_table = isinstance(files[0], TableFile)
+        findings.append(serious("unread_type", title) if is_table else note("title_row", title))
     if inputs.format == "arrow":
         findings += [serious("cut_stream", each) for each in cut_stream_warnings(heads)]
     return replace(source, heads=heads_of(heads, parser, parser.schema.names), findings=tuple(findings))

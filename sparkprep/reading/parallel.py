@@ -14,22 +14,12 @@ import pyarrow as pa
 from sparkprep.errors import InputError
 from sparkprep.executors.base import Batches, Rows
 from sparkprep.executors.spark import on_spark
-from sparkprep.finding import serious
-from sparkprep.formats.files.byte_ranges import plan, task_count, weight
+from sparkprep.formats.files.byte_ranges import plan, task_count
 from sparkprep.formats.files.selection import choose
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.head import Head
 from sparkprep.formats.reading import FileReading
-from sparkprep.formats.text import (
-    LineCount,
-    Pair,
-    Parallel,
-    PlainLines,
-    aligned,
-    count_lines,
-    line_end_warnings,
-    pair_up,
-)
+from sparkprep.formats.text import LineCount, Pair, Parallel, PlainLines, aligned, count_lines, pair_up
 from sparkprep.reading import binary_files
 from sparkprep.reading.opening import is_fetched, list_paths
 from sparkprep.reading.ranges import Ranges, own_ranges, range_tasks, task_source, unsplit_findings
@@ -39,7 +29,6 @@ from sparkprep.reading.source import RowSource
 _COUNTS = pa.schema(
     {"name": pa.string(), "start": pa.int64(), "ours": pa.list_(pa.int64()), "theirs": pa.list_(pa.int64())}
 )
-DRIVER_COUNTS_BYTES = 128 << 20  # Up to here, counting local files takes less than starting a job.
 
 
 def read_parallel_source(
@@ -85,15 +74,13 @@ def _by_range(
     reader: Reader, request: Request, sources: list[TextFile], targets: list[TextFile], reading: FileReading
 ) -> RowSource:
     both, executor = [*sources, *targets], reader.executor
+    if sources[0].newline() == b"\r" and b"\n" not in sources[0].head():
+        raise InputError(f"{sources[0]} has CR alone between its lines. Save parallel files with LF or CRLF.")
     pairs, tasks = pair_up(
         sources, targets, plan(sources, request.partitions or task_count(both, executor.cores))
     )
-    if sum(map(weight, both)) <= DRIVER_COUNTS_BYTES and all(file.location.is_local for file in both):
-        counts = [count_lines(pairs[index], start, stop) for task in tasks for index, start, stop in task]
-    else:
-        counts = _counted(range_tasks(executor, pairs, tasks), own_ranges)
-    endings = tuple(serious("line_endings", each) for each in line_end_warnings(sources[0]))
-    return task_source(executor, aligned(pairs, counts), tasks, reading, unsplit_findings(both) + endings)
+    counts = _counted(range_tasks(executor, pairs, tasks), own_ranges)
+    return task_source(executor, aligned(pairs, counts), tasks, reading, unsplit_findings(both))
 
 
 def _fetched(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 import posixpath
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,9 +20,11 @@ from sparkprep.formats.files.byte_ranges import (
     task_count,
     weight,
 )
+from sparkprep.formats.files.column_names import FILE, OFFSET
 from sparkprep.formats.files.listing import parent
 from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.jsonl import JsonLines, is_json_lines
+from sparkprep.formats.json_types import Shape
+from sparkprep.formats.jsonl import SAMPLE_BYTES, SAMPLE_FILES, JsonLines, Survey, is_json_lines
 from sparkprep.formats.reading import FileReading
 from sparkprep.formats.tables.arrow import TableFile, Tables
 from sparkprep.formats.text import Documents
@@ -56,7 +59,8 @@ class FileSource(RowSource):
     def only(self, fields: Sequence[tuple[str, ...]]) -> RowSource:
         if not isinstance(self.read, Scan):
             return self
-        return replace(self, read=replace(self.read, reading=self.read.reading.only(fields)))
+        reading = self.read.reading.only(fields)
+        return replace(self, read=replace(self.read, reading=reading), schema=spark_schema(reading))
 
 
 def spark_schema(reading: FileReading) -> StructType:
@@ -73,6 +77,26 @@ def range_source(
     is_json = isinstance(reading.parser, JsonLines)
     findings = unsplit_findings(files, is_json, streams, cores) if divisible else ()
     return task_source(reader.executor, files, tasks, reading, findings)
+
+
+def surveyed(
+    reader: Reader,
+    parser: JsonLines,
+    files: Sequence[TextFile],
+    source_of: Callable[[FileReading], RowSource],
+) -> JsonLines:
+    """The parser with the columns of all the rows. That takes a pass, unless the driver has seen them all."""
+    is_small = len(files) <= SAMPLE_FILES and sum(file.size for file in files) < SAMPLE_BYTES // 4
+    if reader.previews or (is_small and not any(file.compression for file in files)):
+        return parser
+    key = (parser.under, *((str(file), file.size, file.modified) for file in files))
+    if key not in reader.shapes:
+        found = source_of(FileReading(Survey(parser.under), ["shape"])).rows().collect()
+        shapes = {file.name: Shape() for file in files}
+        for row in found.sort_by(OFFSET).to_pylist():
+            shapes[row[FILE]].merge(pickle.loads(row["shape"]))
+        reader.shapes[key] = {str(file): shapes[file.name] for file in files}
+    return parser.fitting(reader.shapes[key])
 
 
 def task_source(

@@ -7,7 +7,7 @@ import inspect
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Concatenate, NamedTuple, ParamSpec
 
 from pyspark.sql import DataFrame, SparkSession
@@ -49,6 +49,11 @@ class Reader:
     executor: Executor
     earlier: Callable[[InputFile], InputFile | None] | None = None
     for_sql: bool = False  # Whether the rows go on to a query. Spark's own reader of Parquet can then prune.
+    previews: bool = False  # Whether only the first rows are wanted.
+    asks: bool = False  # Whether to stop at a file that has two likely readings: nobody sees a task's rows.
+    shapes: dict[Any, Any] = field(
+        default_factory=dict
+    )  # Of the JSON inputs, since a task may open one twice.
 
     def admitted(self, *sides: ChosenFiles) -> Admitted:
         """The inputs without the files to skip. A pair of aligned files is read if either of them is new.

@@ -24,11 +24,11 @@ def read_source(
     *,
     format: str | None = None,
     columns: Sequence[str | int] | None = None,
-    header: bool = True,
+    header: bool | None = True,
     separator: str | None = None,
     encoding: str = "utf-8",
     on_bad_row: str = "error",
-    unit: str = "line",
+    unit: str | None = "line",
     where: str | None = None,
     io: str = "arrow",
     partitions: int | None = None,
@@ -52,12 +52,14 @@ def read_source(
         encoding: The text encoding. A byte-order mark in a file overrides it.
         on_bad_row: "error" stops at a row that cannot be read, and names its file and line. "skip" leaves the
             row out and counts it in the ledger.
-        unit: For plain text, whether each "line" or each whole "file" is one row.
+        unit: For plain text, whether each "line" or each whole "file" is one row. Unless it is "line",
+            lines that hold only an end-of-text marker separate the rows.
         where: A SQL condition that rows must meet. It may use columns that are not kept.
         io: "arrow" opens the files with pyarrow. "spark" opens a URL with Hadoop's file systems and credentials.
         partitions: The number of partitions to read in. By default, enough to use all cores.
         options: Options for the Spark data source. For JSON, "schema" declares the types of columns, as in
-            "label string, score double".
+            "label string, score double", and "field" names the key that holds the rows. For CSV, "escape" is
+            the character that escapes a quote.
         labels: For fastText files, whether a line has "one" label or "several". "auto" decides from the first
             lines. If this is set, a text file whose lines contain `__label__` is read as fastText.
         split: For a dataset that sparkprep wrote, the split to read. The default, "*", reads all splits and,
@@ -65,7 +67,7 @@ def read_source(
             vocabularies.
     """
     request = Request.of(path, format, encoding, on_bad_row, io, partitions, options)
-    check_choice("unit", unit, ("line", "file"))
+    check_choice("unit", unit or "line", ("line", "file"))
     if labels is not None:
         check_choice("labels", labels, ("auto", "one", "several"))
         request = replace(request, labels=labels)
@@ -82,7 +84,9 @@ def read_source(
             f"split={shorten(split)} is for a dataset's folder, and {request} is not read as one."
         )
     else:
-        parsers = partial(parser_for, request, header=header, separator=_byte(separator), unit=unit)
+        parsers = partial(
+            parser_for, request, header=header, separator=_byte(separator), unit=unit, asks=reader.asks
+        )
         source = open_source(reader, request, parsers)
     if columns is None:
         return filtered(source, where, request)

@@ -21,8 +21,8 @@ from sparkprep.formats.files.column_names import (
 )
 from sparkprep.formats.files.parsing import Parser
 from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.jsonl import is_tfjs
-from sparkprep.formats.tagged import Sentences, is_conllu
+from sparkprep.formats.jsonl import Tfjs, is_tfjs
+from sparkprep.formats.tagged import Conll, Sentences
 from sparkprep.reading.fields import nested_types, picked, roots
 from sparkprep.reading.opening import open_source
 from sparkprep.reading.parsers import parser_for
@@ -57,10 +57,10 @@ def read_tagged_source(
     Args:
         format: conll, conllu or tfjs. It may also be jsonl, parquet or any Spark data source, if the tokens
             and tags are stored as lists.
-        token_col: The column of tokens. The default is the first column in CoNLL, FORM in CoNLL-U, and
+        token_col: The column of tokens. The default is the column of words in CoNLL, FORM in CoNLL-U, and
             otherwise `tokens` or `words`.
-        tag_col: The column of tags. The default is the last column in CoNLL, UPOS in CoNLL-U, and otherwise
-            `tags`, `ner_tags` or `labels`.
+        tag_col: The column of tags. The default is the last column or the one of B- and I- tags in CoNLL,
+            UPOS in CoNLL-U, and otherwise `tags`, `ner_tags` or `labels`.
         label_col: A column with one label for the whole sentence, which is returned as `label`. For tfjs, the
             default is the intent.
         keep: Other columns to include.
@@ -68,31 +68,34 @@ def read_tagged_source(
     The other arguments are those of `read`. `where` uses the input's own column names.
     """
     request = Request.of(path, format, encoding, on_bad_row, io, partitions, options)
-    parsed = []
 
     def tagged_parser(found: str, files: Sequence[TextFile]) -> Parser:
         first = next((file for file in files if file.size), files[0])
         if found == "jsonl" and is_tfjs(first):
             found = "tfjs"
-        if found == "conll" and not request.format and is_conllu(first):
-            found = "conllu"
-        parsed.append(found)
-        return parser_for(request, found, files)
+        return parser_for(request, found, files, asks=reader.asks)
 
     source = open_source(reader, request, tagged_parser, guesses={"text": "conll", "tsv": "conll"})
     names = [name for name in source.schema.names if name not in OWN]
     lists = [name for name in names if isinstance(source.schema[name].dataType, ArrayType)]
-    tokens = _list_column(source, token_col, _TOKEN_NAMES, "token_col", request)
+    parser = next((head.parser for head in source.heads.values()), None)
+    token_names: Sequence[str] = _TOKEN_NAMES
+    usual: Sequence[str] = _TAG_NAMES
+    if isinstance(parser, Conll) and parser.numbered:
+        lists, token_names = lists[1:], ["_c1"]
+    tokens = _list_column(source, token_col, token_names, "token_col", request)
     others = [name for name in lists if name != tokens]
     nested = list(nested_types(source.schema))
     kept = [
         resolve_column(names, each, request, nested) for each in ([keep] if isinstance(keep, str) else keep)
     ]
     tags = None
-    usual = others[-1:] if parsed == ["conll"] else _TAG_NAMES
+    if isinstance(parser, Conll):
+        likely = [name for name in parser.tag_columns if name in others] or others[-1:]
+        usual = likely if len(likely) == 1 else ()
     if tag_col is not None or any(name not in kept or fold(name) in usual for name in others):
         tags = _list_column(source, tag_col, usual, "tag_col", request)
-    label_col = "label" if label_col is None and parsed == ["tfjs"] else label_col
+    label_col = "label" if label_col is None and isinstance(parser, Tfjs) else label_col
     carried = {} if label_col is None else {"label": resolve_column(names, label_col, request, nested)}
     for name in dict.fromkeys(kept):
         if fold(name) in ("tokens", "tags", *carried):

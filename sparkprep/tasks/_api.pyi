@@ -27,6 +27,7 @@ class _ClassifyKeywords(TypedDict, total=False):
     min_count: int | None
     max_words: int | None
     unknown: Literal['unk', 'drop', 'error'] | None
+    markers: Literal['special', 'text'] | None
     tokenizer: str | PathLike | None
     token_pattern: str | None
     whole_token: Sequence[str] | None
@@ -95,6 +96,7 @@ class _LmKeywords(TypedDict, total=False):
     min_count: int | None
     max_words: int | None
     unknown: Literal['unk', 'drop', 'error'] | None
+    markers: Literal['special', 'text'] | None
     tokenizer: str | PathLike | None
     token_pattern: str | None
     whole_token: Sequence[str] | None
@@ -210,6 +212,7 @@ class _SkipGramKeywords(TypedDict, total=False):
     min_count: int | None
     max_words: int | None
     unknown: Literal['unk', 'drop', 'error'] | None
+    markers: Literal['special', 'text'] | None
     tokenizer: str | None
     token_pattern: str | None
     whole_token: Sequence[str] | None
@@ -272,6 +275,7 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     min_count: int | None
     max_words: int | None
     unknown: Literal['unk', 'drop', 'error'] | None
+    markers: Literal['special', 'text'] | None
     tokenizer: str | PathLike | None
     token_pattern: str | None
     whole_token: Sequence[str] | None
@@ -341,6 +345,7 @@ class _TagKeywords(TypedDict, total=False):
     min_count: int | None
     max_words: int | None
     unknown: Literal['unk', 'drop', 'error'] | None
+    markers: Literal['special', 'text'] | None
     vectors: str | PathLike | None
     pad_vector: Literal['zeros', 'ones'] | None
     length: int | Literal['auto'] | None
@@ -392,7 +397,7 @@ def tag(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **optio
 @overload
 def tag(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_TagKeywords]) -> Dataset | Preview: ...
 
-class _ChatKeywords(TypedDict, total=False):
+class _ChatTaskKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]
     master: str | None
     messages_col: str | int | None
@@ -443,13 +448,13 @@ class _ChatKeywords(TypedDict, total=False):
     io: Literal['arrow', 'spark'] | None
 
 @overload
-def chat(data: _Data, output: PathLike | None = ..., *, preview: Literal[True], **options: Unpack[_ChatKeywords]) -> Preview: ...
+def chat(data: _Data, output: PathLike | None = ..., *, preview: Literal[True], **options: Unpack[_ChatTaskKeywords]) -> Preview: ...
 @overload
-def chat(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **options: Unpack[_ChatKeywords]) -> Dataset: ...
+def chat(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **options: Unpack[_ChatTaskKeywords]) -> Dataset: ...
 @overload
-def chat(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_ChatKeywords]) -> Dataset | Preview: ...
+def chat(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_ChatTaskKeywords]) -> Dataset | Preview: ...
 
-class _PreferenceKeywords(TypedDict, total=False):
+class _PreferenceTaskKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]
     master: str | None
     prompt_col: str | int | None
@@ -497,11 +502,11 @@ class _PreferenceKeywords(TypedDict, total=False):
     io: Literal['arrow', 'spark'] | None
 
 @overload
-def preference(data: _Data, output: PathLike | None = ..., *, preview: Literal[True], **options: Unpack[_PreferenceKeywords]) -> Preview: ...
+def preference(data: _Data, output: PathLike | None = ..., *, preview: Literal[True], **options: Unpack[_PreferenceTaskKeywords]) -> Preview: ...
 @overload
-def preference(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **options: Unpack[_PreferenceKeywords]) -> Dataset: ...
+def preference(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **options: Unpack[_PreferenceTaskKeywords]) -> Dataset: ...
 @overload
-def preference(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_PreferenceKeywords]) -> Dataset | Preview: ...
+def preference(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_PreferenceTaskKeywords]) -> Dataset | Preview: ...
 
 class _RetrievalKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]

@@ -15,7 +15,7 @@ from sparkprep.finding import Finding, note, serious
 from sparkprep.formats.files.column_names import FILE, listed
 from sparkprep.tasks.assignment import Assignment
 from sparkprep.tasks.inputs import Sources
-from sparkprep.tasks.notices import text_findings, unused_note
+from sparkprep.tasks.notices import unused_note
 from sparkprep.tasks.stages import Ready
 
 
@@ -31,7 +31,6 @@ def described(manifest: Manifest, task: Assignment, sources: Sources, fitted: Re
         *sources.findings,
         *manifest.reported,
         *_empty_splits(manifest),
-        *text_findings(sources.heads, recipe, manifest),
         *_unmasked(manifest, sources, fitted),
         *([unused_note(sources.unused)] if sources.unused else []),
     ]

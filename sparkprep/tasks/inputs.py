@@ -25,7 +25,6 @@ from sparkprep.executors.columns import arrow_schema, columns_of, schema_of
 from sparkprep.executors.spark import column, on_spark
 from sparkprep.finding import Finding, serious
 from sparkprep.formats.files.column_names import ADDRESS, FILE, OFFSET, OWN, SKIPPED
-from sparkprep.formats.head import Head
 from sparkprep.reading.fields import nested_types, picked, with_numbers_as_text
 from sparkprep.reading.request import NothingNew, Reader
 from sparkprep.reading.source import RowSource
@@ -33,7 +32,7 @@ from sparkprep.reading.spark_sources import filtered
 from sparkprep.redaction import redacted
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.named_splits import Division, divided
-from sparkprep.tasks.notices import assumed_header, unused
+from sparkprep.tasks.notices import check_reading, unused
 from sparkprep.tasks.recipe import GROUP, Recipe
 from sparkprep.tasks.refresh import Original
 
@@ -50,7 +49,6 @@ class Sources:
     kept: list[str]
     chosen: dict[str, Any]
     unused: list[str]  # The columns that nothing reads.
-    heads: list[tuple[str, Head]]  # Of the columns of text.
     findings: list[Finding]
     passed: dict[str, str]  # For each file that an append skips, the path from which an earlier run read it.
 
@@ -72,7 +70,7 @@ def open_sources(
     The names come from the first input, or from the `original` whose pipeline is used. A task may also read
     columns that the stages in `before` make. If the reader admits no file, this raises `NothingNew`.
     """
-    reader = replace(reader, for_sql=bool(recipe.where))
+    reader = replace(reader, for_sql=bool(recipe.where), previews=recipe.preview, asks=True)
     named = _by_split(recipe, data)
     division = divided(recipe, reader, data) if is_path(data) else Division(recipe, {})
     opened, passed = [], dict[str, str]()
@@ -94,7 +92,7 @@ def open_sources(
     keeping = recipe.kept_columns(first.header, first.found)
     kept = [_kept(first.header, first.source, name) for name in keeping]
     _check_kept(recipe, inputs, kept)
-    parts, not_read, heads, findings = [], list[str](), [], list(division.findings)
+    parts, not_read, findings = [], list[str](), list(division.findings)
     for split, source, early, header, found in opened:
         own = [_kept(header, source, name) for name in keeping]
         origins = _with_kept(_origins(header, found, inputs), kept, own, source)
@@ -103,17 +101,14 @@ def open_sources(
         needed = early.needs(origins)
         used = [*early.made, *(origin for origin in needed.values() if isinstance(origin, str))]
         not_read += unused([*header.types, *source.unread], [*used, *not_read], recipe.where)
-        heads += [(n, source.heads[n]) for n in found.text if n in source.heads and n not in early.made]
-        findings += assumed_header(source, header)
+        check_reading(recipe, source, header, found, is_new=original is None and not before)
         if None in found.labels:
             findings.append(serious("no_labels", f"{header.source} has no labels, so its rows have none."))
         texts = [*inputs.text, *(inputs.labels if recipe.labels_are_text else [])]
         source = with_numbers_as_text(_arranged(source, needed), texts)
         source = replace(source, lenient=recipe.on_bad_row == "skip")
         parts.append(Part(_previewed(source) if recipe.preview else source, split, split == "train"))
-    return Sources(
-        inputs, parts, [*dict.fromkeys(kept)], first.header.chosen, not_read, heads, findings, passed
-    )
+    return Sources(inputs, parts, [*dict.fromkeys(kept)], first.header.chosen, not_read, findings, passed)
 
 
 class _Input(NamedTuple):

@@ -1,51 +1,55 @@
-"""Findings on what a job left unused or assumed, judged from the start of a few files."""
+"""What a job leaves unused, and the questions that it asks before any work, judged from the start of a few files."""
 
 from __future__ import annotations
 
-import csv
-import json
 import re
 import shlex
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 
-from sparkprep.columnar.ragged import is_list
-from sparkprep.dataset.manifest import Manifest
-from sparkprep.errors import shorten
-from sparkprep.finding import Finding, note, serious
-from sparkprep.formats.csv import Delimited
+from sparkprep.errors import InputError, ParameterError, shorten
+from sparkprep.finding import Finding, note
+from sparkprep.formats.csv import USUAL_NAME, Delimited
 from sparkprep.formats.files.column_names import listed
-from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.head import Head
+from sparkprep.formats.jsonl import JsonLines
+from sparkprep.formats.text import PlainLines
 from sparkprep.reading.source import RowSource
-from sparkprep.tasks.column_inference import Header
-from sparkprep.tasks.recipe import Recipe
+from sparkprep.tasks.column_inference import Header, Inputs
+from sparkprep.tasks.recipe import Recipe, WordTask
 
-Sample = Sequence[tuple[TextFile, list[str]]]
-_SEPARATORS = {"\t": "tsv", ",": "csv", ";": "csv", "|": "csv"}
 _WRAPPED = 0.25  # The share of lines that fill the width and stop in mid-sentence.
+_MARKED = 0.02  # A marker that is in fewer of the texts is only mentioned there.
 # Only these names, since HTML tags and [sic] are text.
 _NAMES = "unk|oov|pad|bos|eos|sos|eod|eol|sep|cls|mask"
 _MARKER = re.compile(rf"(?i:<(?:{_NAMES}|/?s)>)|\[(?:{_NAMES.upper()})\]|<\|\w{{1,40}}\|>")
 _BRACKETED = re.compile(r"<[^<>\s]{1,40}>|\[[^\[\]\s]{1,40}\]")
+_NUMBER = re.compile(r"-?[\d.]+")
 
 
-def text_findings(heads: Sequence[tuple[str, Head]], recipe: Recipe, manifest: Manifest) -> Iterator[Finding]:
-    """`heads` are those of the task's columns of text, each with the column's name."""
-    texts: list[str] = []
-    lines = []
-    for name, head in heads:
-        sample = list(head.sample())
-        texts += (text for _, own in sample for text in own)
-        if head.is_plain and name == head.column:  # The sides of parallel files are text by definition.
-            lines += [(file, own, head.has_lines) for file, own in sample]
-    if not recipe.format:
-        yield from records_as_text([(file, own) for file, own, _ in lines])
-    if recipe.shuffles_lines:
-        yield from shuffled_prose([(file, own) for file, own, by_line in lines if by_line])
-    lists = {field.name for field in manifest.inputs if is_list(field.type)}
-    ready = all(name in lists for name, _ in heads)
-    yield from misread_markers(texts, recipe, manifest, ready)
+def check_reading(recipe: Recipe, source: RowSource, header: Header, found: Inputs, is_new: bool) -> None:
+    """Stop if the input has another likely reading. Unless the pipeline `is_new`, it has settled what text means."""
+    head = next(iter(source.heads.values()), None)
+    parser = head.parser if head else None
+    if isinstance(parser, Delimited) and recipe.header is None and not header.by_name:
+        _check_header([*source.heads.values()], header, bool(parser.title))
+    for name in filter(None, [*found.text, *found.labels]):
+        if isinstance(parser, JsonLines) and name in parser.renamed:
+            raise InputError(
+                f"{parser.renamed[name]} where other files have {shorten(name)}. Give the column one name, or pass "
+                f"--option {shlex.quote(f'schema=`{name}` string')} if that file's rows have none."
+            )
+    if head and isinstance(parser, PlainLines) and recipe.shuffles_lines:
+        for file, lines in head.sample():
+            if is_wrapped(lines):
+                raise ParameterError(
+                    f"{file} looks like hard-wrapped prose, which --pack would shuffle line by line. Pass --unit "
+                    "document to keep each file's text in order, --unit sentence, or --unit line."
+                )
+    if is_new and isinstance(recipe, WordTask):
+        heads = [source.heads[name] for name in found.text if name in source.heads]
+        ready = all(found.types.get(name, "").startswith("array") for name in found.text)
+        _check_markers([text for head in heads for _, own in head.sample() for text in own], recipe, ready)
 
 
 def unused(columns: Collection[str], used: Collection[str], where: str | None) -> list[str]:
@@ -70,66 +74,19 @@ def unused_note(names: list[str]) -> Finding:
     )
 
 
-def assumed_header(source: RowSource, header: Header) -> Iterator[Finding]:
-    """Nothing shows that the first row holds names, unless a column was found by one."""
-    head = next(iter(source.heads.values()), None)
-    if head and isinstance(head.parser, Delimited) and head.parser.header and not header.by_name:
-        row = ", ".join(shorten(name) for name in head.parser.schema.names[:8])
-        yield serious(
-            "assumed_header",
-            f"{header.source}: no column was found by name, and this row was taken for the header: {row}. "
-            "If it is data, pass --no-header. If not, choose a column by its name.",
-        )
-
-
-def records_as_text(sample: Sample) -> Iterator[Finding]:
-    for file, lines in sample:
-        if format := record_format(lines):
-            kind = "JSON" if format == "jsonl" else "rows of a table"
-            yield serious(
-                "records_as_text",
-                f"The first lines of {file} all look like {kind}, but were read as plain text. Pass --format "
-                f"{format} to read their fields, or --format text if they are text.",
-            )
+def _check_header(heads: list[Head], header: Header, has_title: bool) -> None:
+    """A row holds names if one is a usual name, or stands above numbers."""
+    for head in heads[:20]:
+        values = [value for _, own in head.sample() for value in own]
+        is_number = [bool(_NUMBER.fullmatch(value)) for value in (head.column, *values)]
+        is_named = USUAL_NAME.fullmatch(head.column) and head.column not in values
+        if is_named or (len(values) > 1 and all(is_number[1:]) and not is_number[0]):
             return
-
-
-def shuffled_prose(sample: Sample) -> Iterator[Finding]:
-    if file := next((file for file, lines in sample if is_wrapped(lines)), None):
-        yield serious(
-            "shuffled_prose",
-            f"{file} looks like hard-wrapped prose, and --pack shuffles it line by line. Pass --unit document "
-            "to keep each file's text in order.",
-        )
-
-
-def record_format(lines: Sequence[str]) -> str | None:
-    """
-    >>> record_format(['{"a": 1}']), record_format(["a,1", "b,2", "c,3"]), record_format(["Yes, sir"] * 3)
-    ('jsonl', 'csv', None)
-    """
-    lines = [line for line in lines if line.strip()]
-    if lines and all(map(_is_json, lines)):
-        return "jsonl"
-    return next((format for mark, format in _SEPARATORS.items() if _is_table(lines, mark)), None)
-
-
-def _is_json(line: str) -> bool:
-    try:
-        return isinstance(json.loads(line), dict | list)
-    except (ValueError, RecursionError):
-        return False
-
-
-def _is_table(lines: Sequence[str], separator: str) -> bool:
-    quote = None if separator == "\t" else '"'
-    try:
-        rows = list(csv.reader((line.lstrip() for line in lines), delimiter=separator, quotechar=quote))
-    except csv.Error:
-        return False
-    # In prose, a space follows the mark.
-    spaced = sum(field.startswith(" ") for row in rows for field in row[1:])
-    return len(rows) > 2 and {len(row) for row in rows} == {len(rows[0])} != {1} and spaced < len(rows) / 2
+    row = listed([head.column for head in heads], 8)
+    other = " If the line above it names the only column, pass --separator tab." if has_title else ""
+    raise ParameterError(
+        f"{header.source}: this row may hold names or data: {row}. Pass --header or --no-header.{other}"
+    )
 
 
 def is_wrapped(lines: Sequence[str]) -> bool:
@@ -143,25 +100,29 @@ def is_wrapped(lines: Sequence[str]) -> bool:
     return broken > _WRAPPED * len(lengths)
 
 
-def misread_markers(
-    texts: Iterable[str], recipe: Recipe, manifest: Manifest, ready: bool = False
-) -> Iterator[Finding]:
-    vocabularies = (c.vocabulary for c in manifest.columns.values() if c.role == "ids")
-    if (vocabulary := next((each for each in vocabularies if each is not None), None)) is None:
+def _check_markers(texts: list[str], recipe: WordTask, ready: bool) -> None:
+    has_model = getattr(recipe, "has_model", False)
+    if recipe.markers == "special" or (recipe.markers and has_model):
         return
-    text, specials = "\n".join(texts), set(vocabulary.special_tokens)
+    text, specials = "\n".join(texts), recipe.special_tokens
     markers = {*_MARKER.findall(text), *specials.intersection(_BRACKETED.findall(text))}
-    tokens = {marker: recipe.tokens_of(marker, vocabulary, ready) for marker in sorted(markers)}
-    if cut := [marker for marker, pieces in tokens.items() if len(pieces) > 1]:
-        yield serious(
-            "markers_cut",
-            f"The text holds {listed(cut, 5)}, which the tokenizer cuts up into pieces such as "
-            f"{listed(tokens[cut[0]], 8)}. Use the raw text, or remove such markers. With a word tokenizer, "
-            f"--whole-token {shlex.quote(cut[0])} keeps one whole.",
-        )
-    if own := [marker for marker, pieces in tokens.items() if len(pieces) == 1 and pieces[0] in specials]:
-        yield serious(
-            "markers_special",
-            f"The text holds {listed(own, 5)}, which the tokenizer takes for its own special "
-            f"token{'s' * (len(own) > 1)}. If that is not intended, remove or change such markers.",
-        )
+    for marker in sorted(markers - set(getattr(recipe, "whole_token", ()))):
+        pieces = recipe.tokens_of(marker, ready)
+        if len(pieces) == 1 and pieces[0] in specials:
+            other = "--markers text if it is text" if has_model else "change it in the input"
+            raise ParameterError(
+                f"The text holds {shorten(marker)}, which the tokenizer takes for its own special token. Pass "
+                f"--markers special if that is meant, or {other}."
+            )
+        if (
+            len(pieces) > 1
+            and not recipe.markers
+            and sum(marker in each for each in texts) >= _MARKED * len(texts)
+        ):
+            other = (
+                "use the raw text" if has_model else f"--whole-token {shlex.quote(marker)} to keep it whole"
+            )
+            raise ParameterError(
+                f"The text holds {shorten(marker)}, which the tokenizer cuts up into {listed(pieces, 8)}. Pass "
+                f"--markers text if it is text, or {other}."
+            )

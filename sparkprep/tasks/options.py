@@ -148,11 +148,10 @@ class Options:
     encoding: str = setting(
         INPUT, "Text encoding of the input. A byte-order mark in a file overrides it.", "utf-8", "NAME"
     )
-    header: bool = setting(
+    header: bool | None = setting(
         INPUT,
         "Whether CSV and TSV files have a header row. With --no-header, refer to columns by position: 0, 1, "
-        "...",
-        True,
+        "... By default, the job asks if the first row may be data.",
     )
     separator: str | None = setting(
         INPUT, "Separator between CSV fields. By default, it is detected from the first lines.", None, "CHAR"
@@ -167,7 +166,10 @@ class Options:
         INPUT, 'Use only the rows that meet this SQL condition, such as "year >= 2020".', None, "SQL"
     )
     option: Sequence[str] = setting(
-        INPUT, "Pass an option to the Spark data source. Can be repeated.", (), "KEY=VALUE"
+        INPUT,
+        "Pass an option to the reader or the Spark data source. Can be repeated.",
+        (),
+        "KEY=VALUE",
     )
 
     seed: int = setting(PIPELINE, "Random seed for splitting, shuffling and sampling.", 0)

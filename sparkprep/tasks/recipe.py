@@ -105,10 +105,6 @@ class Recipe(Options):
         """Whether lines of plain text are joined in another order than their file's."""
         return False
 
-    def tokens_of(self, text: str, vocabulary: Any, ready: bool) -> list[str]:
-        """The tokens that a short text becomes, or with `ready` a token of a list. Empty if the task cannot tell."""
-        return []
-
     def batch_columns(self, inputs: Inputs) -> list[str]:
         """The names that a kept column cannot have."""
         return [*self.stored(inputs), *_FROM_THE_LOADER]
@@ -194,6 +190,10 @@ class WordTask(Recipe):
         "an error.",
         "unk",
     )
+    markers: Literal["special", "text"] | None = setting(
+        PIPELINE,
+        "Whether a marker in the text, such as [SEP], is the tokenizer's special token or ordinary text.",
+    )
 
     @classmethod
     def checked(cls, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -205,7 +205,13 @@ class WordTask(Recipe):
         """How text is split into words, unless it comes as words."""
         return None
 
-    def tokens_of(self, text: str, vocabulary: Any, ready: bool) -> list[str]:
+    @property
+    def special_tokens(self) -> set[str]:
+        """Those that a text should not spell by accident."""
+        return {"<PAD>", "<BOS>", "<STR>", "<EOS>"}
+
+    def tokens_of(self, text: str, ready: bool) -> list[str]:
+        """The tokens that a short text becomes, or with `ready` a token of a list."""
         import pyarrow as pa
 
         from sparkprep.kernels.text.tokenize import split
@@ -278,11 +284,11 @@ class Text(WordTask):
     def word_mode(self) -> str | None:
         return "regex" if self.token_pattern else self.tokenizer
 
-    def tokens_of(self, text: str, vocabulary: Any, ready: bool) -> list[str]:
+    def tokens_of(self, text: str, ready: bool) -> list[str]:
         import pyarrow as pa
 
         if ready or self.word_mode is None:
-            return super().tokens_of(text, vocabulary, ready)
+            return super().tokens_of(text, ready)
         return list(self.splitter("text", "words").step().tokens(pa.array([text])).to_arrow()[0].as_py())
 
     def word_stages(self, inputs: Inputs, column: str, words: str) -> tuple[list[Any], str]:

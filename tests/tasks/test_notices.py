@@ -13,7 +13,8 @@ from sparkprep.cli.arguments import overruled
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.head import Head
 from sparkprep.formats.text import PlainLines
-from sparkprep.tasks.notices import is_wrapped, record_format
+from sparkprep.reading.parsers import record_format
+from sparkprep.tasks.notices import is_wrapped
 from sparkprep.tasks.recipes import RECIPES
 
 PROSE = "It was late when the boat came in, and nobody on the quay could say where it had been. " * 20
@@ -56,16 +57,18 @@ def test_a_repeated_key_and_opposite_flags_are_overruled_values(file):
     assert secret.startswith("--option password was given") and "one" not in secret and "two" not in secret
 
 
-@pytest.mark.slow
-def test_a_row_taken_for_the_header_is_shown(file):
+def test_a_first_row_that_may_be_data_is_asked_about(file):
     file("a.tsv", "Good morning\tGuten Morgen", "Thanks\tDanke")
-    assert "header: 'Good morning', 'Guten Morgen'. If it is data, pass --no-header" in warnings(
-        sp.tasks.seq2seq("a.tsv", preview=True)
-    )
-    assert "--no-header" in warnings(sp.tasks.classify("a.tsv", text_col=1, label_col=0, preview=True))
-    assert not warnings(sp.tasks.seq2seq("a.tsv", source_col="good morning", preview=True))
-    data = sp.tasks.seq2seq("a.tsv", "out", header=False)
-    assert len(data) == 2 and not warnings(data)
+    for columns in ({}, {"source_col": 1, "target_col": 0}):
+        with pytest.raises(sp.ParameterError, match="'Guten Morgen'. Pass --header or --no-header"):
+            sp.tasks.seq2seq("a.tsv", "out", **columns)
+    assert len(sp.tasks.seq2seq("a.tsv", "named", source_col="good morning")) == 1
+    run("seq2seq", "a.tsv", "one", "--header")
+    run("seq2seq", "a.tsv", "two", "--no-header")
+    assert (len(sp.load("one")), len(sp.load("two"))) == (1, 2)
+    assert len(sp.tasks.seq2seq(file("b.csv", "en,de", "Thanks,Danke"), "usual")) == 1
+    file("c.csv", "words,stars", "a,1", "b,2")
+    assert len(sp.tasks.classify("c.csv", "numbers", text_col=0, label_col=1)) == 2
 
 
 @pytest.mark.parametrize(
@@ -83,18 +86,22 @@ def test_lines_that_are_records_are_known(lines, format):
     assert record_format(lines) == format
 
 
-def test_json_read_as_text_gets_a_warning_whose_way_out_works(file, words):
+def test_json_in_a_text_file_is_asked_about(file):
     file("a.txt", '{"text": "a"}')
-    assert "--format jsonl" in warnings(sp.tasks.lm("a.txt", preview=True))
+    with pytest.raises(sp.ParameterError, match=r"--format jsonl.*--format text"):
+        sp.tasks.lm("a.txt", "out")
+    assert "{" in sp.tasks.lm("a.txt", "text", format="text").vocabularies["input_ids"].tokens
     data = sp.tasks.lm("a.txt", "out", format="jsonl")
     assert list(data.vocabularies["input_ids"])[4:] == ["a"] and not warnings(data)
 
 
-@pytest.mark.slow
 def test_packing_wrapped_prose_names_the_unit(file):
     file("a.txt", *textwrap.wrap(PROSE, 72))
-    assert "--unit document" in warnings(sp.tasks.lm("a.txt", pack="concat", preview=True))
-    assert not warnings(sp.tasks.lm("a.txt", pack="concat", unit="document", preview=True))
+    with pytest.raises(sp.ParameterError, match="--unit document"):
+        sp.tasks.lm("a.txt", "out", pack="concat")
+    for unit, texts in ("document", 1), ("sentence", 20), ("line", len(textwrap.wrap(PROSE, 72))):
+        data = sp.tasks.lm("a.txt", unit, pack="documents", unit=unit)
+        assert len(data) == texts
     assert not is_wrapped(PROSE.split(". "))
 
 
@@ -115,13 +122,17 @@ def test_books_are_wrapped_and_news_sentences_are_not(corpora, name):
     assert is_wrapped(lines) == name.startswith("books") and not record_format(lines)
 
 
-@pytest.mark.slow
-def test_markers_that_are_cut_up_or_taken_for_special_tokens_are_named(file):
-    pq.write_table(pa.table({"text": ["a <unk> <br> [sic]"]}), "a.parquet")
-    assert "holds '<unk>', which the tokenizer cuts up" in warnings(sp.tasks.lm("a.parquet", preview=True))
+def test_markers_that_are_cut_up_or_taken_for_special_tokens_are_asked_about(file, words):
+    pq.write_table(pa.table({"text": ["a <unk>"]}), "a.parquet")
+    with pytest.raises(sp.ParameterError, match="holds '<unk>', which the tokenizer cuts up"):
+        sp.tasks.lm("a.parquet", "out")
+    assert "unk" in words(sp.tasks.lm("a.parquet", "cut", markers="text"), "input_ids")[0]
+    assert "<unk>" in words(sp.tasks.lm("a.parquet", "whole", whole_token="<unk>"), "input_ids")[0]
+    assert len(sp.tasks.lm(file("rare.txt", "what <unk> means", *["a <br> [sic]"] * 99), "rare")) == 100
     file("a.txt", "a <unk> <EOS>")
-    (warning,) = sp.tasks.lm("a.txt", tokenizer="whitespace", preview=True).manifest.warnings
-    assert "holds '<EOS>', which the tokenizer takes for its own" in warning
+    with pytest.raises(sp.ParameterError, match="holds '<EOS>', which the tokenizer takes for its own"):
+        sp.tasks.lm("a.txt", "out", tokenizer="whitespace")
+    assert len(sp.tasks.lm("a.txt", "out", tokenizer="whitespace", markers="special")) == 1
 
 
 def test_markers_are_judged_by_a_subword_tokenizer_too(file):
@@ -140,9 +151,13 @@ def test_markers_are_judged_by_a_subword_tokenizer_too(file):
         "model": model,
     }
     file("tokenizer.json", json.dumps(definition))
-    file("a.csv", "text,label", "<unk> [SEP],x")
-    cut, own = sp.tasks.classify("a.csv", tokenizer="tokenizer.json", preview=True).manifest.warnings
-    assert "'<', 'unk', '>'" in cut and "'[SEP]', which the tokenizer takes for its own" in own
+    file("a.csv", "text,label", "[SEP],x")
+    with pytest.raises(sp.ParameterError, match=r"--markers special.*--markers text"):
+        sp.tasks.classify("a.csv", "out", tokenizer="tokenizer.json")
+    for markers, ids in ("special", [1]), ("text", [0, 0, 0]):
+        data = sp.tasks.classify("a.csv", markers, tokenizer="tokenizer.json", markers=markers)
+        (row,) = data.to_arrow().to_pylist()
+        assert row["input_ids"][: row["length"]] == ids
 
 
 def test_a_kept_column_still_serves_the_task(file):

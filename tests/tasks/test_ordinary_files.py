@@ -52,24 +52,22 @@ def test_classify_finds_fasttext_labels_and_names_the_way_to_class_folders(file,
     assert data.vocabularies["label"].tokens == ["neg", "pos"]
 
 
-def test_the_schema_that_a_refusal_spells_out_reads_the_file(reader, file, monkeypatch):
-    monkeypatch.setattr("sparkprep.formats.jsonl.SAMPLE_FILES", 1)
-    paths = [file("a.jsonl", '{"a b": [{"n": 1}]}'), file("b.jsonl", '{"a b": [{"n": 1.5, "by": "me"}]}')]
-    source = read_source(reader, paths, split=None)
-    with pytest.raises(sp.InputError, match="--option") as refusal:
-        source.rows().collect()
+def test_the_schema_that_a_refusal_spells_out_reads_the_file(reader, file):
+    path = file("a.jsonl", '{"a b": "x"}', '{"a b": [1]}')
+    with pytest.raises(sp.InputError, match=r"line 2.*--option") as refusal:
+        read_source(reader, path, split=None).rows().collect()
     option = shlex.split(str(refusal.value).partition("--option ")[2].partition(", or pass")[0])[0]
-    rows = read_source(reader, paths, split=None, options=dict([option.split("=", 1)])).rows().collect()
-    assert rows["a b"].to_pylist() == [[{"n": 1.0, "by": None}], [{"n": 1.5, "by": "me"}]]
+    rows = read_source(reader, path, split=None, options=dict([option.split("=", 1)])).rows().collect()
+    assert rows["a b"].to_pylist() == ["x", "[1]"]
 
 
-def test_only_the_wanted_fields_of_an_object_can_make_a_bad_row(spark, file, monkeypatch):
-    monkeypatch.setattr("sparkprep.formats.jsonl.SAMPLE_BYTES", 1)
+def test_only_the_wanted_fields_of_an_object_can_make_a_bad_row(reader, file):
     first = {"en": "a", "n": 1, "m": {"x": 1}}
-    for number, pair in enumerate([first, first | {"fr": "b"}, first | {"n": [], "m": {"y": 1}}]):
+    for number, pair in enumerate([first, first | {"fr": "b"}, first | {"n": [1], "m": {"y": 1}}]):
         file(f"d/{number}.jsonl", json.dumps({"t": pair, "id": number}))
-    for columns, count in (["t.en"], 3), (["t.en", "t.m.x"], 3), (["t.m"], 2), (["t", "t.en"], 1):
-        assert sp.read(spark, "d", columns=columns, on_bad_row="skip").count() == count
+    for columns, count in (["t.en"], 3), (["t.en", "t.m.x"], 3), (["t.m"], 3), (["t", "t.en"], 2):
+        rows = read_source(reader, "d", columns=columns, on_bad_row="skip", split=None).rows().collect()
+        assert rows["_skipped"].null_count == count
     assert len(sp.tasks.lm("d", "out", text_col="t.en", length=2)) == 3
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -109,6 +110,40 @@ def blocks(
     if begin is not None and any(pending):
         block, pending = b"".join([*pending, b"\n"]), []
         yield begin, block
+
+
+def sections(file: TextFile, start: int, stop: int | None, line: bytes) -> Iterator[tuple[int, bytes]]:
+    """As `blocks`, of whole sections between lines that match `line`. One past the size limit is LONG_LINE."""
+    divider = re.compile(rb"(?m)^%s\n" % line)
+    to_last = re.compile(rb"(?ms).*^%s\n" % line)
+
+    def divider_after(position: int) -> int | None:
+        for offset, block in blocks(file, position, newline=file.newline(), long_lines=True):
+            if found := divider.search(block):
+                return offset + found.start()
+        return None
+
+    first, stop = divider_after(start) if start else 0, None if stop is None else divider_after(stop)
+    if first is None or (stop is not None and first >= stop):
+        return
+    pending: list[bytes] = []
+    passing = False  # Whether the rest of a section that is too large is still to come.
+    for offset, block in blocks(file, first, stop, file.newline(), long_lines=True):
+        start = start if pending else offset
+        end = found.start() if (found := divider.search(block)) else len(block)
+        if not passing and (block is LONG_LINE or is_too_large(offset + end - start)):
+            pending, passing = [], True
+            yield start, LONG_LINE
+        if passing:
+            start = offset = offset + end
+            block, passing = block[end:], not found
+        if whole := to_last.match(block):
+            yield start, b"".join([*pending, whole[0]])
+            start, pending, block = offset + whole.end(), [], block[whole.end() :]
+        if block:
+            pending.append(block)
+    if pending:
+        yield start, b"".join(pending)
 
 
 def find(block: bytes, byte: int) -> Ints:

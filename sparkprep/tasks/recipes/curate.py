@@ -26,10 +26,10 @@ class Curate(Recipe):
         (),
         "NAME",
     )
-    unit: str = setting(
+    unit: str | None = setting(
         PIPELINE,
-        "For plain text files, whether each line or each whole file is one row.",
-        "line",
+        "For plain text files, whether each line or each whole file is one row. By default it is a line, "
+        "or a document between end-of-text markers.",
         one_of=("line", "document"),
     )
 
@@ -38,7 +38,7 @@ class Curate(Recipe):
         return "fields" if self.text_col[1:] else "text"
 
     def reading(self) -> dict[str, Any]:
-        return super().reading() | {"unit": "line" if self.unit == "line" else "file"}
+        return super().reading() | {"unit": "file" if self.unit == "document" else self.unit}
 
     def inputs(self, header: Header) -> Inputs:
         return header.inputs(header.texts(self.text_col))

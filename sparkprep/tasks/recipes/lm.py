@@ -28,11 +28,10 @@ class Lm(Subwords, OneText):
     example = "sparkprep lm books/ out --unit sentence --lowercase --max-words 20000 --length 64"
 
     too_long: TooLong = changed(Shaped, "too_long", "window")
-    unit: str = setting(
+    unit: str | None = setting(
         PIPELINE,
         "What counts as one text, between BOS and EOS: a line (or a table's row), a sentence, or a whole "
-        "text file.",
-        "line",
+        "text file. By default it is a line, or a document between end-of-text markers.",
         one_of=("line", "sentence", "document"),
     )
 
@@ -73,7 +72,7 @@ class Lm(Subwords, OneText):
 
     @property
     def shuffles_lines(self) -> bool:
-        return self.packs and self.unit == "line"
+        return bool(self.pack) and self.unit is None
 
     def assumptions(self) -> list[Finding]:
         if self.has_model and self.model.mask_id is not None and self.model.frame().ids[1]:
@@ -85,7 +84,7 @@ class Lm(Subwords, OneText):
         return []
 
     def reading(self) -> dict[str, Any]:
-        return super().reading() | {"unit": "line" if self.unit == "line" else "file"}
+        return super().reading() | {"unit": self.unit if self.unit in (None, "line") else "file"}
 
     def inputs(self, header: Header) -> Inputs:
         return header.inputs(self.texts(header))

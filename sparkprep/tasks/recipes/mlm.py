@@ -32,10 +32,10 @@ class Mlm(Shaped):
         PIPELINE, "Hugging Face model whose tokenizer to use, by name or folder. Required.", None, "MODEL"
     )
     too_long: TooLong = changed(Shaped, "too_long", "window")
-    unit: str = setting(
+    unit: str | None = setting(
         PIPELINE,
-        "For plain text files, whether each line or each whole file is one row.",
-        "line",
+        "For plain text files, whether each line or each whole file is one row. By default it is a line, "
+        "or a document between end-of-text markers.",
         one_of=("line", "document"),
     )
 
@@ -56,7 +56,7 @@ class Mlm(Shaped):
             )
 
     def reading(self) -> dict[str, Any]:
-        return super().reading() | {"unit": "line" if self.unit == "line" else "file"}
+        return super().reading() | {"unit": "file" if self.unit == "document" else self.unit}
 
     def inputs(self, header: Header) -> Inputs:
         return header.inputs(header.texts(self.text_col))

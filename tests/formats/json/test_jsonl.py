@@ -1,11 +1,13 @@
 import json
+import pickle
 from random import Random
 
 import pyarrow as pa
 import pytest
 
 from sparkprep.errors import InputError
-from sparkprep.formats.jsonl import JsonLines, Tfjs
+from sparkprep.formats.json_types import Shape
+from sparkprep.formats.jsonl import JsonLines, Survey, Tfjs
 from tests.formats.text_support import parse, random_cuts, save, use_blocks_of, values
 
 
@@ -92,11 +94,9 @@ def test_an_integer_past_64_bits_keeps_its_digits(read_late):
 @pytest.mark.parametrize(
     ("line", "reason", "message"),
     [
-        ('{"n": 1.5}', "wrong_type", "'n' holds 1.5 where the first rows hold int64"),
+        ('{"n": 1.5}', "wrong_type", "'n' holds 1.5 where the other rows hold int64"),
         ('{"n": "007"}', "wrong_type", "'n' holds"),
         ('{"text": ["a"]}', "wrong_type", "'text' holds"),
-        ('{"late": 1}', "unknown_key", "'late' is a key that the first rows do not have"),
-        ('{"turns": [{"tool": 1}]}', "unknown_key", "'turns' holds the key 'tool'"),
         ('{"text": "cut', "broken_json", "not valid JSON"),
         ('{"n": 1} {"n": 2}', "broken_json", "not valid JSON"),
         ("[1]", "broken_json", "not a JSON object"),
@@ -147,9 +147,51 @@ def test_a_value_in_an_array_that_is_no_object_costs_only_its_own_row(read_late)
     assert read_late('{"a": 1}', '[{"a": 1}, null,{"a": 2}]', skip=True) == [(1,), "broken_json", (2,)]
 
 
-def test_a_new_key_inside_a_wanted_column_is_noticed_when_others_are_left_out(read_late):
-    head, late = '{"id": 1, "turns": [{"role": "a"}]}', '{"id": 1, "turns": [{"role": "a", "tool": 1}]}'
-    assert read_late(head, late, names=["turns"], skip=True) == ["unknown_key"]
+def test_a_survey_gives_the_types_of_a_plain_loop_under_any_cuts(tmp_path, monkeypatch):
+    random = Random(2)
+    pool = [
+        None,
+        1,
+        1.5,
+        2**60,
+        2**70,
+        "a",
+        "2024-01-01",
+        True,
+        [],
+        [1],
+        [0.5],
+        {},
+        {"x": 1},
+        {"y": [{"z": "a"}]},
+    ]
+    for _ in range(60):
+        usual = {key: random.choices(pool, k=2) for key in "abc"}
+        rows = [
+            {key: random.choices(usual[key], [9, 1])[0] for key in random.sample("abc", 2)} for _ in range(30)
+        ]
+        file = save(tmp_path / "a.jsonl", "\n".join(map(json.dumps, rows)))
+        use_blocks_of(monkeypatch, 100)
+        shape = Shape()
+        for row in parse(Survey(None), file, random_cuts(random, file)):
+            shape.merge(pickle.loads(row["shape"]))
+        assert shape.type() == Shape().add(rows).type()
+
+
+@pytest.mark.parametrize("size", [5, 40, 1 << 20])
+def test_rows_under_a_key_keep_their_offsets(tmp_path, monkeypatch, size):
+    rows = [{"text": "a]", "data": [1]}, {"text": "b", "data": []}]
+    text = json.dumps(
+        {"meta": {"data": [{"text": "no"}]}, "x": [{}], "data": rows, "y": [{"text": "no"}]}, indent=1
+    )
+    file = save(tmp_path / "a.json", text)
+    use_blocks_of(monkeypatch, size)
+    found = parse(JsonLines.of([file], under="data"), file, [9])
+    assert values(found) == [("a]", [1]), ("b", [])]
+    assert {text[row["_offset"]] for row in found} == {"{"}
+    for content in (text + text, text[:-9], '{"rows": []}'):
+        with pytest.raises(InputError, match="not one whole object"):
+            JsonLines.of([save(tmp_path / "b.json", content)], under="data")
 
 
 def test_more_keys_than_the_limit_are_refused(tmp_path):

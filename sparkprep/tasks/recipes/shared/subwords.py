@@ -10,7 +10,7 @@ from typing import Any
 import sparkprep
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.tasks.options import PIPELINE, setting
-from sparkprep.tasks.recipe import MODES, Shaped
+from sparkprep.tasks.recipe import MODES, Shaped, WordTask
 
 _FOR_WORDS = (
     *("lowercase", "min_count", "max_words", "unknown"),
@@ -20,7 +20,7 @@ _FOR_WORDS = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class Subwords(Shaped):
+class Subwords(Shaped, WordTask):
     """A task that takes a model's tokenizer."""
 
     tokenizer: str = setting(
@@ -59,18 +59,20 @@ class Subwords(Shaped):
         if self.has_model:
             _ = self.model
 
-    def tokens_of(self, text: str, vocabulary: Any, ready: bool) -> list[str]:
+    @property
+    def special_tokens(self) -> set[str]:
+        return set(self.model.special_tokens) if self.has_model else super().special_tokens
+
+    def tokens_of(self, text: str, ready: bool) -> list[str]:
         import pyarrow as pa
 
         if not self.has_model:
-            return super().tokens_of(text, vocabulary, ready)
-        return list(vocabulary.decode(vocabulary.encode(pa.array([text])).to_arrow()[0].as_py()))
+            return super().tokens_of(text, ready)
+        return list(self.model.decode(self.model.encode(pa.array([text])).to_arrow()[0].as_py()))
 
     def pieces(self, text: str, ids: str) -> Any:
         """The stage that gives bare pieces, for later stages to frame."""
-        return sparkprep.SubwordTokenizer(
-            tokenizer=self.model, inputCol=text, outputCol=ids, addSpecialTokens=False
-        )
+        return self._encoder(inputCol=text, outputCol=ids, addSpecialTokens=False)
 
     def framed(self, text: str, **options: Any) -> Any:
         """The stage that gives input_ids and length, with the model's special tokens."""
@@ -80,9 +82,11 @@ class Subwords(Shaped):
             "stride": self.stride,
             "lengthCol": "length",
         }
-        return sparkprep.SubwordTokenizer(
-            tokenizer=self.model, inputCol=text, outputCol="input_ids", **shape, **options
-        )
+        return self._encoder(inputCol=text, outputCol="input_ids", **shape, **options)
+
+    def _encoder(self, **options: Any) -> Any:
+        as_text = self.markers == "text"
+        return sparkprep.SubwordTokenizer(tokenizer=self.model, splitSpecialTokens=as_text, **options)
 
     def marks(self, ended: bool) -> tuple[int | None, int | None]:
         """The ids that the model puts before and after a text. One that a decoder learns is always `ended`."""
