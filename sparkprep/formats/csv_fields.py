@@ -86,7 +86,7 @@ class Fields:
         if not quoted.any():
             return values
         if backslashes:
-            values = pc.if_else(pa.array(quoted), pc.replace_substring(values, "\\\\", "\\"), values)
+            values = pc.if_else(quoted, pc.replace_substring(values, "\\\\", "\\"), values)
         doubled = np.flatnonzero(quoted & _holds(self._every_quote, starts, ends))
         return replaced(values, doubled, pc.replace_substring(values.take(from_numpy(doubled)), '""', '"'))
 

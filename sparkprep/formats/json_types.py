@@ -25,23 +25,25 @@ class Misfit(Exception):
     """A value that its column cannot hold. The arguments are the ledger's reason and the cause."""
 
 
-class Shape:
+class JsonShape:
     """How often each kind of value stands at one place in the rows. The shapes of any parts add up to the whole's.
 
-    >>> [str(Shape().add(values).type()) for values in ([1, None], [1, 1.5], [1, "a"], [[{"a": True}], []])]
+    >>> [str(JsonShape().add(values).type()) for values in ([1, None], [1, 1.5], [1, "a"], [[{"a": True}], []])]
     ['int64', 'double', 'string', 'list<item: struct<a: bool>>']
     """
 
     def __init__(self) -> None:
         self.kinds: Counter[str] = Counter()
-        self.inside: defaultdict[str | None, Shape] = defaultdict(Shape)  # By key. None is a list's items.
+        self.inside: defaultdict[str | None, JsonShape] = defaultdict(
+            JsonShape
+        )  # By key. None is a list's items.
 
     @property
     def keys(self) -> list[str]:
         # A key with half a surrogate pair cannot name a column.
         return [key for key in self.inside if key is not None and key.encode(errors="ignore").decode() == key]
 
-    def add(self, values: list[Any]) -> Shape:
+    def add(self, values: list[Any]) -> JsonShape:
         groups: defaultdict[str | None, list[Any]] = defaultdict(list)
         self.kinds.update(type(value).__name__ for value in values if value is not None)
         for value in values:
@@ -56,7 +58,7 @@ class Shape:
             self._at(name).add(group)
         return self
 
-    def add_array(self, values: pa.Array) -> Shape:
+    def add_array(self, values: pa.Array) -> JsonShape:
         """As `add`. Raises OverflowError for numbers that Arrow may have rounded."""
         kind = _KINDS.get(values.type, "list" if pa.types.is_list(values.type) else "dict")
         if values.null_count == len(values):
@@ -73,7 +75,7 @@ class Shape:
             self.kinds["long"] += 1
         return self
 
-    def merge(self, other: Shape) -> Shape:
+    def merge(self, other: JsonShape) -> JsonShape:
         self.kinds += other.kinds
         for key, shape in other.inside.items():
             self._at(key).merge(shape)
@@ -97,9 +99,9 @@ class Shape:
             return pa.int64()
         return pa.float64() if kinds and kinds <= {"int", "float"} else pa.string()
 
-    def _at(self, key: str | None) -> Shape:
+    def _at(self, key: str | None) -> JsonShape:
         is_full = len(self.inside) > MAX_KEYS and key is not None
-        return Shape() if is_full else self.inside[key]
+        return JsonShape() if is_full else self.inside[key]
 
 
 def pruned(type_: pa.DataType, paths: Sequence[FieldPath]) -> pa.DataType:

@@ -1,4 +1,4 @@
-"""JSON objects as rows. A `Survey` of all the rows gives the columns, and a value that does not fit is a bad row."""
+"""JSON objects as rows. A `JsonSurvey` of all the rows gives the columns, and a value that does not fit is a bad row."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ from sparkprep.formats.files.parsing import (
     undecodable,
 )
 from sparkprep.formats.files.text_file import TextFile, is_too_large
-from sparkprep.formats.json_types import MAX_KEYS, Misfit, Shape, fitter
+from sparkprep.formats.json_types import MAX_KEYS, JsonShape, Misfit, fitter
 
 SAMPLE_BYTES, SAMPLE_FILES = 2 << 20, 16
 _VERBATIM = (pa.string(), pa.list_(pa.string()))
@@ -63,9 +63,9 @@ class JsonLines:
             raise InputError(complaint or f"{files[0]} is empty: it has no JSON object with a key.")
         return parser
 
-    def fitting(self, shapes: Mapping[str, Shape]) -> JsonLines:
+    def fitting(self, shapes: Mapping[str, JsonShape]) -> JsonLines:
         """With the columns that hold these files' rows."""
-        rows = Shape()
+        rows = JsonShape()
         for name, shape in shapes.items():
             if len(rows.merge(shape).inside) > MAX_KEYS:
                 raise InputError(
@@ -111,25 +111,27 @@ class JsonLines:
         return [pa.array(columns[key.name], key.type) for key in wanted]
 
 
-class Survey:
-    """A parser whose one row for each range is the pickled `Shape` of that range's objects."""
+class JsonSurvey:
+    """A parser whose one row for each range is the pickled `JsonShape` of that range's objects."""
 
     schema = pa.schema({"shape": pa.binary()})
 
     def __init__(self, under: str | None) -> None:
-        self.under, self.seen, self._last = under, Shape(), ""
+        self.under, self.seen, self._last = under, JsonShape(), ""
 
     def parse(
         self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
     ) -> Iterator[ParsedRows]:
         if file.name < self._last:  # Keys stand in the order of their first rows, whichever task sees them.
-            self.seen = Shape()
-        shape, self._last = Shape(), file.name
+            self.seen = JsonShape()
+        shape, self._last = JsonShape(), file.name
         for found in records(file, start, stop, self.under):
             shape.merge(self.shape_of(found))
-        yield ParsedRows({"shape": pa.array([pickle.dumps(shape)])}, np.array([start]))
+        data = pickle.dumps(shape)
+        column = cut(data, np.array([0]), np.array([len(data)])).view(pa.binary())
+        yield ParsedRows({"shape": column}, np.array([start]))
 
-    def shape_of(self, found: Records) -> Shape:
+    def shape_of(self, found: Records) -> JsonShape:
         """Arrow parses a block that holds nothing new. Its own inference has no bound on the number of keys."""
         known = self.seen.type(keyless=pa.struct([]))
         if (
@@ -138,19 +140,19 @@ class Survey:
             and (table := found.at_once(pa.schema(known), "error"))
         ):
             with suppress(OverflowError):
-                return Shape().add_array(whole(table.to_struct_array()))
-        shape = Shape().add([record for _, record in found.objects()])
+                return JsonShape().add_array(whole(table.to_struct_array()))
+        shape = JsonShape().add([record for _, record in found.objects()])
         self.seen.merge(shape)
         return shape
 
 
-def _sample(files: Sequence[TextFile], under: str | None) -> tuple[dict[str, Shape], str | None]:
+def _sample(files: Sequence[TextFile], under: str | None) -> tuple[dict[str, JsonShape], str | None]:
     """The shapes of the first files' first objects, and what is wrong with the first record that is not one."""
-    shapes: dict[str, Shape] = {}
-    survey, complaint, size = Survey(under), None, 0
+    shapes: dict[str, JsonShape] = {}
+    survey, complaint, size = JsonSurvey(under), None, 0
     for number, file in enumerate(files):
         for found in records(file, under=under):
-            shapes.setdefault(str(file), Shape()).merge(survey.shape_of(found))
+            shapes.setdefault(str(file), JsonShape()).merge(survey.shape_of(found))
             if found.faults and not complaint:
                 row, fault = min(found.faults.items())
                 place = file.place(fault.at[1] if fault.at else int(found.offsets[row]))

@@ -75,7 +75,7 @@ class Conll:
         rows = [row for row in rows if len(row) == width and not re.match(rb"#|\d+[-.]\d+$", row[0])]
         numbers = [int(row[0]) if re.fullmatch(rb"\d{1,9}", row[0]) else -1 for row in rows]
         counting = sum(this in (0, 1) or this == last + 1 > 0 for last, this in pairwise([-1, *numbers]))
-        numbered = width > 1 and counting > 0.9 * len(rows) and len(set(numbers)) > 1
+        numbered = width > 1 and counting > 0.9 * len(rows) and (width > 2 or len(set(numbers)) > 1)
         columns = [set(column) for column in zip(*rows, strict=True)]
         tags = [[_SPAN_TAG.fullmatch(value) for value in column] for column in columns]
         spans = [

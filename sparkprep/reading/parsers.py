@@ -119,7 +119,7 @@ def _is_table(lines: Sequence[str], separator: str, quote: str | None) -> bool:
     return (
         width > 1
         and count > (1 if separator == "\t" else 2)
-        and count >= 0.9 * len(rows)
+        and count >= 0.7 * len(rows)
         and spaced < count / 2
     )
 

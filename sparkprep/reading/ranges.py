@@ -23,8 +23,8 @@ from sparkprep.formats.files.byte_ranges import (
 from sparkprep.formats.files.column_names import FILE, OFFSET
 from sparkprep.formats.files.listing import parent
 from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.json_types import Shape
-from sparkprep.formats.jsonl import SAMPLE_BYTES, SAMPLE_FILES, JsonLines, Survey, is_json_lines
+from sparkprep.formats.json_types import JsonShape
+from sparkprep.formats.jsonl import SAMPLE_BYTES, SAMPLE_FILES, JsonLines, JsonSurvey, is_json_lines
 from sparkprep.formats.reading import FileReading
 from sparkprep.formats.tables.arrow import TableFile, Tables
 from sparkprep.formats.text import Documents
@@ -91,8 +91,8 @@ def surveyed(
         return parser
     key = (parser.under, *((str(file), file.size, file.modified) for file in files))
     if key not in reader.shapes:
-        found = source_of(FileReading(Survey(parser.under), ["shape"])).rows().collect()
-        shapes = {file.name: Shape() for file in files}
+        found = source_of(FileReading(JsonSurvey(parser.under), ["shape"])).rows().collect()
+        shapes = {file.name: JsonShape() for file in files}
         for row in found.sort_by(OFFSET).to_pylist():
             shapes[row[FILE]].merge(pickle.loads(row["shape"]))
         reader.shapes[key] = {str(file): shapes[file.name] for file in files}

@@ -28,6 +28,7 @@ TEXT, ROWS = b"one\ntwo three\n", [("one",), ("two three",)]
 TABLE = pa.table(
     {"text": pa.array(map(str, range(50)), pa.large_string()), "n": pa.array(range(50), pa.uint8())}
 )
+LATE_TAB, EARLY_ROWS = b"a\tb\n" + b"f\tg\n" * 20_000 + b'"c\td"\te\n', [("f", "g")] * 20_000
 LONG = "x" * 300
 PARSERS = {
     "text": lambda files: PlainLines(),
@@ -69,13 +70,7 @@ def long_window(data):
         (lzma.compress(TEXT), {"name": "a.gz"}, r"End its name in \.xz", {"name": "a.xz"}, ROWS),
         (long_window(TEXT), {"name": "a.xz"}, r"End its name in \.zst", {"name": "a.zstd"}, ROWS),
         (TEXT, {"name": "a.gz"}, r"Take \.gz off", {"name": "a"}, ROWS),
-        (
-            b"a\tb\n" + b"f\tg\n" * 20_000 + b'"c\td"\te\n',
-            {"format": "tsv"},
-            "--format csv",
-            {"format": "csv"},
-            [("f", "g")] * 20_000 + [("c\td", "e")],
-        ),
+        (LATE_TAB, {"format": "tsv"}, "--format csv", {"format": "csv"}, [*EARLY_ROWS, ("c\td", "e")]),
         (TEXT, {"format": "json"}, "check --format", {"format": "text"}, ROWS),
         (TEXT, {"format": "arrow"}, "its actual format with --format", {"format": "text"}, ROWS),
         (stored(pa.ipc.new_stream, TABLE[:1]), {}, "--format arrow", {"format": "arrow"}, [("0", 0)]),

@@ -10,7 +10,7 @@ DATA = ROOT / "examples/data"
 RUNS = {
     "classify": ("classify", "tickets.csv", {"length": 8, "validation": 0.2}),
     "lm": ("lm", "story.txt", {"length": 8}),
-    "packed": ("lm", "story.txt", {"length": 48, "pack": "best-fit"}),
+    "packed": ("lm", "story.txt", {"length": 48, "pack": "best-fit", "unit": "line"}),
     "skipgram": ("skipgram", "story.txt", {"min_count": 2, "negatives": 2}),
     "seq2seq": ("seq2seq", "pairs.en", {"target": DATA / "pairs.de", "length": 7}),
     "tag": ("tag", "entities.conll", {}),

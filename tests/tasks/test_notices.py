@@ -60,7 +60,7 @@ def test_a_repeated_key_and_opposite_flags_are_overruled_values(file):
 def test_a_first_row_that_may_be_data_is_asked_about(file):
     file("a.tsv", "Good morning\tGuten Morgen", "Thanks\tDanke")
     for columns in ({}, {"source_col": 1, "target_col": 0}):
-        with pytest.raises(sp.ParameterError, match="'Guten Morgen'. Pass --header or --no-header"):
+        with pytest.raises(sp.ParameterError, match=r"'Guten Morgen'\. Pass --header or --no-header"):
             sp.tasks.seq2seq("a.tsv", "out", **columns)
     assert len(sp.tasks.seq2seq("a.tsv", "named", source_col="good morning")) == 1
     run("seq2seq", "a.tsv", "one", "--header")

@@ -17,7 +17,7 @@ DATA = Path(__file__).parents[2] / "examples" / "data"
     [
         ("classify", "tickets.csv", {"dedupe": True}),
         ("lm", "story.txt", {"min_count": 2}),
-        ("lm", "story.txt", {"pack": "concat"}),
+        ("lm", "story.txt", {"pack": "concat", "unit": "line"}),
         ("skipgram", "story.txt", {"min_count": 1}),
         ("seq2seq", "pairs.en", {"target": str(DATA / "pairs.de")}),
         ("tag", "entities.conll", {}),

@@ -107,7 +107,6 @@ def test_backslashes_in_sparks_csv_are_asked_about(file, written, escape, text):
         ("a.iob2", ["# text = Rain in Oslo", "1\tRain\tO\t-\t-", "2\tOslo\tB-LOC\t-\tann"], ["O", "B-LOC"]),
         ("a.tsv", ["#\tnews\t2031", "0\tRain\tO", "1\tOslo\tB-LOC"], ["O", "B-LOC"]),
         ("a.tsv", ["#\tnews\t2031", "Rain\tO", "Oslo\tB-LOC"], ["O", "B-LOC"]),
-        ("a.conll", ["Rain O ann", "Oslo B-LOC ann"], ["O", "B-LOC"]),
         ("a.conll", ["Rain B-NP O", "Oslo I-NP B-LOC"], ["O", "B-LOC"]),
         (
             "a.conllu",
@@ -122,7 +121,9 @@ def test_words_and_tags_are_found_among_the_columns(reader, file, name, lines, t
     assert (rows["tokens"], rows["tags"]) == ([["Rain", "Oslo"]] * 2, [tags] * 2)
 
 
-def test_two_columns_of_tags_after_numbered_words_are_asked_about(reader, file):
+def test_two_likely_columns_of_tags_are_asked_about(reader, file):
+    with pytest.raises(sp.ParameterError, match="--tag-col"):
+        read_tagged_source(reader, file("a.conll", "Rain O NN", "Oslo B-LOC NNP"))
     file("a.tsv", "1\tOslo\tB-ORG\tB-LOC", "2\tFerries\tI-ORG\tO")
     with pytest.raises(sp.ParameterError, match="--tag-col"):
         read_tagged_source(reader, "a.tsv")

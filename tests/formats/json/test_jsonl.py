@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 from sparkprep.errors import InputError
-from sparkprep.formats.json_types import Shape
-from sparkprep.formats.jsonl import JsonLines, Survey, Tfjs
+from sparkprep.formats.json_types import JsonShape
+from sparkprep.formats.jsonl import JsonLines, JsonSurvey, Tfjs
 from tests.formats.text_support import parse, random_cuts, save, use_blocks_of, values
 
 
@@ -172,10 +172,10 @@ def test_a_survey_gives_the_types_of_a_plain_loop_under_any_cuts(tmp_path, monke
         ]
         file = save(tmp_path / "a.jsonl", "\n".join(map(json.dumps, rows)))
         use_blocks_of(monkeypatch, 100)
-        shape = Shape()
-        for row in parse(Survey(None), file, random_cuts(random, file)):
+        shape = JsonShape()
+        for row in parse(JsonSurvey(None), file, random_cuts(random, file)):
             shape.merge(pickle.loads(row["shape"]))
-        assert shape.type() == Shape().add(rows).type()
+        assert shape.type() == JsonShape().add(rows).type()
 
 
 @pytest.mark.parametrize("size", [5, 40, 1 << 20])

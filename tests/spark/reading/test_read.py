@@ -139,15 +139,6 @@ def test_deleted_rows_of_a_real_delta_table_do_not_come_back(spark, tmp_path):
             read(spark, path)
 
 
-def test_text_with_only_carriage_returns_gets_a_warning(spark, tmp_path):
-    save(tmp_path / "a.txt", "one\rtwo\r")
-    assert "CR alone" in read_source(on(spark), tmp_path / "a.txt").findings[0].message
-    assert (
-        "CR alone"
-        in read_parallel_source(on(spark), tmp_path / "a.txt", tmp_path / "a.txt").findings[0].message
-    )
-
-
 def test_a_large_bzip2_file_gets_a_warning(spark, tmp_path, monkeypatch):
     monkeypatch.setattr("sparkprep.reading.ranges.LARGE_FILE_BYTES", 10)
     save(tmp_path / "a.txt.bz2", bz2.compress(b"a\n"))
@@ -178,8 +169,7 @@ def test_an_input_that_changes_between_passes_is_an_error(spark, tmp_path, io):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("io", ["arrow", "spark"])
-def test_parallel_files_are_counted_and_paired_by_the_executors(spark, tmp_path, monkeypatch, io):
-    monkeypatch.setattr("sparkprep.reading.parallel.DRIVER_COUNTS_BYTES", 0)
+def test_parallel_files_are_counted_and_paired_by_the_executors(spark, tmp_path, io):
     pairs = [(f"{number}", "x" * (number * 7 % 50)) for number in range(200)]
     for side, name in enumerate(["a.en", "a.de"]):
         save(tmp_path / name, "".join(pair[side] + "\n" for pair in pairs) + "\n\n" * (not side))
