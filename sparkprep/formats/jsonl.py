@@ -1,4 +1,4 @@
-"""JSON objects as rows. A `JsonSurvey` of all the rows gives the columns, and a value that does not fit is a bad row."""
+"""JSON objects as rows. A survey of all the rows gives the columns, and a value that does not fit is a bad row."""
 
 from __future__ import annotations
 

@@ -64,13 +64,12 @@ def test_options_that_cannot_work_are_refused(file, options, message):
         first_sample(file, "classify", **options)
 
 
-@pytest.mark.parametrize(
-    ("options", "warns"), [({}, True), ({"whole_token": "<unk>"}, False), ({"text_col": "tokens"}, False)]
-)
-def test_a_marker_gets_a_warning_only_if_it_is_split(file, options, warns):
+def test_a_marker_is_asked_about_only_if_it_is_split(file):
     rows = file("rows.jsonl", json.dumps(ROW | {"tokens": ["<unk>"]}))
-    preview = Task(RECIPES["lm"], rows, None, options | {"preview": True}).run()
-    assert any("--whole-token '<unk>'" in each for each in preview.manifest.warnings) == warns
+    with pytest.raises(ParameterError, match="--whole-token '<unk>'"):
+        Task(RECIPES["lm"], rows, None, {"preview": True}).run()
+    for options in ({"whole_token": "<unk>"}, {"text_col": "tokens"}):
+        assert len(Task(RECIPES["lm"], rows, None, options | {"preview": True}).run().samples) == 1
 
 
 def test_a_misspelled_language_gets_a_warning():

@@ -30,11 +30,11 @@ class Tag(Labelled, Subwords, Embedded):
     keeps_empty_text = True
 
     token_col: str | None = setting(
-        COLUMNS, "Column of tokens. In CoNLL files, the default is the first column.", None, "NAME"
+        COLUMNS, "Column of tokens. In CoNLL files, the default is the column of words.", None, "NAME"
     )
     tag_col: str | None = setting(
         COLUMNS,
-        "Column of tags. The default is the last column in CoNLL files, and UPOS in CoNLL-U files.",
+        "Column of tags. The default is the last column or that of B- and I- tags in CoNLL, and UPOS in CoNLL-U.",
         None,
         "NAME",
     )
