@@ -27,6 +27,7 @@ class _ClassifyKeywords(TypedDict, total=False):
     min_count: int | None
     max_words: int | None
     unknown: Literal['unk', 'drop', 'error'] | None
+    markers: Literal['special', 'text'] | None
     tokenizer: str | PathLike | None
     token_pattern: str | None
     whole_token: Sequence[str] | None
@@ -95,6 +96,7 @@ class _LmKeywords(TypedDict, total=False):
     min_count: int | None
     max_words: int | None
     unknown: Literal['unk', 'drop', 'error'] | None
+    markers: Literal['special', 'text'] | None
     tokenizer: str | PathLike | None
     token_pattern: str | None
     whole_token: Sequence[str] | None
@@ -210,6 +212,7 @@ class _SkipGramKeywords(TypedDict, total=False):
     min_count: int | None
     max_words: int | None
     unknown: Literal['unk', 'drop', 'error'] | None
+    markers: Literal['special', 'text'] | None
     tokenizer: str | None
     token_pattern: str | None
     whole_token: Sequence[str] | None
@@ -272,6 +275,7 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     min_count: int | None
     max_words: int | None
     unknown: Literal['unk', 'drop', 'error'] | None
+    markers: Literal['special', 'text'] | None
     tokenizer: str | PathLike | None
     token_pattern: str | None
     whole_token: Sequence[str] | None
@@ -341,6 +345,7 @@ class _TagKeywords(TypedDict, total=False):
     min_count: int | None
     max_words: int | None
     unknown: Literal['unk', 'drop', 'error'] | None
+    markers: Literal['special', 'text'] | None
     vectors: str | PathLike | None
     pad_vector: Literal['zeros', 'ones'] | None
     length: int | Literal['auto'] | None

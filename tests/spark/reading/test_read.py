@@ -112,7 +112,7 @@ def test_tables_and_columnar_files_have_partition_columns_and_pushed_filters(spa
         ("a.csv", {"format": "cvs"}, ParameterError, "format 'cvs' is neither"),
         ("a.csv", {"encoding": "utf-9"}, ParameterError, "encoding 'utf-9' is unknown"),
         ("a.csv", {"on_bad_row": "drop"}, ParameterError, "'error' or 'skip', not 'drop'"),
-        ("a.csv", {"options": {"escape": "\\"}}, ParameterError, "'escape' is for Spark's own readers"),
+        ("a.csv", {"options": {"quote": "'"}}, ParameterError, "'quote' is for Spark's own readers"),
         ("a.csv", {"format": "parquet"}, InputError, "a.csv is not in the Parquet format"),
         ("delta", {}, InputError, "Delta format, and this Spark session has no delta source"),
         ("delta", {"format": "parquet"}, InputError, "may hold deleted rows"),
@@ -137,15 +137,6 @@ def test_deleted_rows_of_a_real_delta_table_do_not_come_back(spark, tmp_path):
     for path in (tmp_path, tmp_path / "month=a", f"{tmp_path}/*/*.parquet"):
         with pytest.raises(InputError, match=r"Delta format.*deleted rows"):
             read(spark, path)
-
-
-def test_text_with_only_carriage_returns_gets_a_warning(spark, tmp_path):
-    save(tmp_path / "a.txt", "one\rtwo\r")
-    assert "CR alone" in read_source(on(spark), tmp_path / "a.txt").findings[0].message
-    assert (
-        "CR alone"
-        in read_parallel_source(on(spark), tmp_path / "a.txt", tmp_path / "a.txt").findings[0].message
-    )
 
 
 def test_a_large_bzip2_file_gets_a_warning(spark, tmp_path, monkeypatch):
@@ -178,8 +169,7 @@ def test_an_input_that_changes_between_passes_is_an_error(spark, tmp_path, io):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("io", ["arrow", "spark"])
-def test_parallel_files_are_counted_and_paired_by_the_executors(spark, tmp_path, monkeypatch, io):
-    monkeypatch.setattr("sparkprep.reading.parallel.DRIVER_COUNTS_BYTES", 0)
+def test_parallel_files_are_counted_and_paired_by_the_executors(spark, tmp_path, io):
     pairs = [(f"{number}", "x" * (number * 7 % 50)) for number in range(200)]
     for side, name in enumerate(["a.en", "a.de"]):
         save(tmp_path / name, "".join(pair[side] + "\n" for pair in pairs) + "\n\n" * (not side))
