@@ -60,6 +60,7 @@ _EXPORTS = {
     "spark.stages.ngram_generator": ["NGramGenerator"],
     "spark.stages.number_parser": ["NumberParser"],
     "spark.stages.overlap_check": ["OverlapCheck"],
+    "spark.stages.passage_reader": ["PassageReader"],
     "spark.stages.pii_masker": ["PiiMasker"],
     "spark.stages.preference_formatter": ["PreferenceFormatter"],
     "spark.stages.quality_filter": ["QualityFilter"],

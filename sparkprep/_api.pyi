@@ -79,6 +79,7 @@ from sparkprep.spark.stages.negative_sampler import NegativeSamplerModel as _Neg
 from sparkprep.spark.stages.ngram_generator import NGramGenerator as _NGramGenerator
 from sparkprep.spark.stages.number_parser import NumberParser as _NumberParser
 from sparkprep.spark.stages.overlap_check import OverlapCheck as _OverlapCheck
+from sparkprep.spark.stages.passage_reader import PassageReader as _PassageReader
 from sparkprep.spark.stages.pii_masker import PiiMasker as _PiiMasker
 from sparkprep.spark.stages.preference_formatter import PreferenceFormatter as _PreferenceFormatter
 from sparkprep.spark.stages.quality_filter import QualityFilter as _QualityFilter
@@ -169,6 +170,7 @@ __all__ = [
     "NGramGenerator",
     "NumberParser",
     "OverlapCheck",
+    "PassageReader",
     "PiiMasker",
     "PreferenceFormatter",
     "QualityFilter",
@@ -1044,6 +1046,31 @@ class OverlapCheck(_OverlapCheck):
     def getOptionalCols(self) -> list[str]: ...
     def setOptionalCols(self, value: Iterable[str]) -> Self: ...
 
+class _PassageReaderKeywords(TypedDict, total=False):
+    inputCol: str
+    outputCol: str
+    explode: bool
+    optionalCols: Iterable[str]
+
+class PassageReader(_PassageReader):
+    __getattr__: None
+    inputCol: Option[str]
+    outputCol: Option[str]
+    explode: Option[bool]
+    optionalCols: Option[list[str]]
+    def __init__(self, **values: Unpack[_PassageReaderKeywords]) -> None: ...
+    def setParams(self, **values: Unpack[_PassageReaderKeywords]) -> Self: ...
+    @classmethod
+    def load(cls, path: str) -> Self: ...
+    def getInputCol(self) -> str: ...
+    def setInputCol(self, value: str) -> Self: ...
+    def getOutputCol(self) -> str: ...
+    def setOutputCol(self, value: str) -> Self: ...
+    def getExplode(self) -> bool: ...
+    def setExplode(self, value: bool) -> Self: ...
+    def getOptionalCols(self) -> list[str]: ...
+    def setOptionalCols(self, value: Iterable[str]) -> Self: ...
+
 class _PiiMaskerKeywords(TypedDict, total=False):
     inputCol: str
     outputCol: str
@@ -1095,6 +1122,8 @@ class _PreferenceFormatterKeywords(TypedDict, total=False):
     rejectedCol: str | None
     systemCol: str | None
     toolsCol: str | None
+    contextCol: str | None
+    historyCol: str | None
     asTurns: bool
     length: int
     tooLong: Literal['drop', 'keep-head', 'error']
@@ -1109,6 +1138,8 @@ class PreferenceFormatter(_PreferenceFormatter):
     rejectedCol: Option[str | None]
     systemCol: Option[str | None]
     toolsCol: Option[str | None]
+    contextCol: Option[str | None]
+    historyCol: Option[str | None]
     asTurns: Option[bool]
     length: Option[int]
     tooLong: Option[Literal['drop', 'keep-head', 'error']]
@@ -1127,6 +1158,10 @@ class PreferenceFormatter(_PreferenceFormatter):
     def setSystemCol(self, value: str | None) -> Self: ...
     def getToolsCol(self) -> str | None: ...
     def setToolsCol(self, value: str | None) -> Self: ...
+    def getContextCol(self) -> str | None: ...
+    def setContextCol(self, value: str | None) -> Self: ...
+    def getHistoryCol(self) -> str | None: ...
+    def setHistoryCol(self, value: str | None) -> Self: ...
     def getAsTurns(self) -> bool: ...
     def setAsTurns(self, value: bool) -> Self: ...
     def getLength(self) -> int: ...

@@ -12,19 +12,6 @@ from sparkprep.finding import Finding
 # Each code is also the name of a kernel's note. Beside each finding is what that note counts.
 _CHAT_NOTES = {
     Finding(
-        "texts_like_messages",
-        "serious",
-        "{} in the prompts or replies spelled a list of messages, but each was read as the plain text of "
-        "one turn.",
-        "If they are messages, store them as lists in JSON or Parquet, and give them no `schema`.",
-    ): "text",
-    Finding(
-        "prompts_with_replies",
-        "serious",
-        "The assistant's turns within {} count towards the loss, as the completions do.",
-        "{last} computes the loss on the completion only.",
-    ): "prompt",
-    Finding(
         "last_reasoning_left_out",
         "serious",
         "The chat template left out the reasoning of the last reply in {}, so it is not learnt.",

@@ -229,7 +229,8 @@ _MENDS = {
     "no_pairs": "A lower `--min-count`, or a higher `--subsample`, leaves more words in a row.",
 }
 
-_ASKED_FOR = ("duplicate", "length_ratio", "no_pairs", "no_output")  # Losing some this way is the point.
+# Losing some rows this way is the point.
+_ASKED_FOR = ("duplicate", "length_ratio", "no_pairs", "no_output", "marked_bad")
 
 _CURATING = {
     "LanguageFilter": "Check `--language`.",

@@ -27,10 +27,6 @@ from sparkprep.finding import Finding, serious_if
 
 MANY_UNKNOWN = 0.05
 IMBALANCE = 20
-USUAL_NO_LABELS = (-1, -100)
-
-_FLAGS = ({"0", "1"}, {"false", "true"})
-_LIST = re.compile(r"""\[\s*(['"\d]|np\.|\]).*(?<=\])|\[['"].*""", re.DOTALL)
 
 
 def of_labels(manifest: Manifest, balance: Balance) -> Iterator[Finding]:
@@ -55,7 +51,7 @@ def of_labels(manifest: Manifest, balance: Balance) -> Iterator[Finding]:
             "If they mean the same, spell them the same way.",
             len(alike),
         )
-    yield from _of_reading(manifest, balance)
+    yield from _of_ids(manifest, balance)
     if not train:
         return
     (most, top), (least, bottom) = train.most_common()[0], train.most_common()[-1]
@@ -80,51 +76,11 @@ def of_labels(manifest: Manifest, balance: Balance) -> Iterator[Finding]:
         )
 
 
-def _of_reading(manifest: Manifest, balance: Balance) -> Iterator[Finding]:
-    """Where the column may mean something other than what it was taken for."""
+def _of_ids(manifest: Manifest, balance: Balance) -> Iterator[Finding]:
     noun, numbered, options = balance.noun, balance.numbered, manifest.options
-    several = manifest.columns[balance.column].role == "multilabel"
-
-    def read_as(label_type: str, kind: str) -> str:
-        return setting(manifest, *(("label_type", label_type) if manifest.task else ("kind", kind)))
-
-    columns, label_type = options.get("label_col"), options.get("label_type")
-    if isinstance(columns, list) and label_type not in ("multi", "flags"):
-        yield Finding(
-            "label_columns_unused",
-            "serious",
-            f"Of the label columns {some(columns)}, only the last was used.",
-            "If each is a class, with 0 or 1 in every row, pass `--label-type multi`.",
-        )
-    if noun == "label" and (lists := [name for name in balance.names if _LIST.fullmatch(name)]):
-        yield Finding(
-            "labels_like_lists",
-            "serious",
-            f"Labels such as {quoted(lists[0])} look like lists, but each was read as a single class.",
-            "Write each list as complete JSON."
-            if several
-            else f"To give a row several classes, pass {read_as('multi', 'multilabel')}.",
-            len(lists),
-        )
-    if several and label_type != "flags" and {name.lower() for name in balance.names} in _FLAGS:
-        yield Finding(
-            "labels_like_flags",
-            "serious",
-            f"The lists hold only {some(sorted(balance.names))}, which were read as the names of two "
-            "classes.",
-            f"If a list has a flag for each class, pass {read_as('flags', 'flags')}.",
-        )
     moved = [(value, id_) for value, id_ in numbered.items() if value != id_]
     named = len(balance.vocabulary) - len(numbered) - (noun == "tag" and bool(options.get("pad_tag")))
-    if none := next((value for value in USUAL_NO_LABELS if value in numbered), None):
-        differ = " The ids differ from the values." if len(moved) > 1 else ""
-        yield Finding(
-            "label_means_none",
-            "serious",
-            f"{none} was taken for a {noun} like any other, and has the id {numbered[none]}.{differ}",
-            f"If it stands for no {noun}, pass {setting(manifest, 'no_label', none)}.",
-        )
-    elif moved and named <= 0 and not (noun == "tag" and options.get("tags")):
+    if moved and named <= 0 and not (noun == "tag" and options.get("tags")):
         yield Finding(
             "label_ids_differ",
             "serious",

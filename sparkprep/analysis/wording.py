@@ -30,6 +30,7 @@ REASONS = {
     "language": "in another language",
     "length_mismatch": "the numbers of tags and tokens differ",
     "length_ratio": "one side is much longer than the other",
+    "marked_bad": "its label says that it is no good example",
     "near_duplicate": "nearly the same as a row that was kept",
     "new_label": "a label that the pipeline does not know",
     "no_assistant_turn": "the conversation has no assistant's turn",
@@ -102,7 +103,6 @@ _NOTES = {
     "padding": "positions of padding",
     "rows_cut": "rows truncated",
     "rows_split": "rows split into several parts",
-    "texts_like_messages": "texts that look like lists of messages",
     "undecided": "rows kept without a full comparison",
     "words_without_pieces": "words that gave no token",
 }

@@ -16,13 +16,24 @@ from sparkprep.cli.bundle import bundle
 from sparkprep.cli.interrupts import Interrupted
 from sparkprep.cli.tasks import task_command
 from sparkprep.cli.tokenizer import tokenizer
-from sparkprep.errors import ExecutorError, SparkPrepError
+from sparkprep.errors import ExecutorError, ParameterError, SparkPrepError
 from sparkprep.tasks.recipes import RECIPES
 
 
 class _Group(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        """Refuses an option that is given twice. Click alone would keep the last value."""
+        name, command, rest = super().resolve_command(ctx, args)
+        if command:
+            own = click.Context(command, ctx, resilient_parsing=True)  # Other faults are reported later.
+            *_, given = command.make_parser(own).parse_args(list(rest))
+            if twice := [param for param in given if given.count(param) > 1 and not param.multiple]:
+                names = " or ".join([*twice[0].opts, *twice[0].secondary_opts])
+                raise ParameterError(f"{names} is given more than once. Give it one value.")
+        return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # A log in cp1252 cannot hold every user's text.

@@ -11,7 +11,6 @@ from click.core import ParameterSource
 
 from sparkprep.options import Setting
 
-_VALUES = "sparkprep.values"
 MASTER_HELP = (
     "Run on Spark, with this master URL or at sc://host:port for Spark Connect. By default, a job that does "
     "not need Spark runs on this machine's cores, without Java."
@@ -33,25 +32,11 @@ def click_option(setting: Setting) -> click.Option:
             [setting.flag],
             type=_number if int in kinds or float in kinds else str,
             metavar=setting.value or "|".join(setting.rule.one_of) or number,
-            multiple=True,
-            callback=None if setting.repeats else keep_last,
+            multiple=setting.repeats,
             help=setting.help + (f" [default: {default}]" if default not in (None, (), "") else ""),
         )
     option.group = setting.group  # type: ignore[attr-defined]
     return option
-
-
-def keep_last(ctx: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
-    """If an option that takes one value is repeated, the last wins. The others are recorded for a warning."""
-    if not values:
-        return None
-    ctx.meta.setdefault(_VALUES, {})[option.name] = values
-    return values[-1]
-
-
-def recorded_values() -> dict[str, tuple[Any, ...]]:
-    """Every value that `keep_last` saw, by option."""
-    return dict(click.get_current_context().meta.get(_VALUES, {}))
 
 
 def given_options(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,19 +8,12 @@ from typing import Any
 
 import click
 
-from sparkprep.cli.options import MASTER_HELP, click_option, given_options, keep_last, recorded_values
+from sparkprep.cli.options import MASTER_HELP, click_option, given_options
 from sparkprep.tasks.options import GROUPS, RUN
 from sparkprep.tasks.recipe import Recipe
 
 
 class _Command(click.Command):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        for param in self.params:
-            if param.secondary_opts:  # Of --header and --no-header, click keeps only the last.
-                switches = [each for each in args if each in param.opts + param.secondary_opts]
-                keep_last(ctx, param, tuple(each in param.opts for each in switches))
-        return super().parse_args(ctx, args)
-
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for group in GROUPS:
             options = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
@@ -39,17 +32,9 @@ def task_command(recipe: type[Recipe]) -> click.Command:
         click.Option(
             ["--config"],
             metavar="FILE",
-            multiple=True,
-            callback=keep_last,
             help="Read options from a TOML or JSON file. Or name a dataset, to reuse the options that made it.",
         ),
-        click.Option(
-            ["--master"],
-            metavar="URL",
-            multiple=True,
-            callback=keep_last,
-            help=MASTER_HELP,
-        ),
+        click.Option(["--master"], metavar="URL", help=MASTER_HELP),
     ]
     about = (
         "INPUT is one or more files, folders or globs, or one table, as table:db.name. "
@@ -65,7 +50,7 @@ def task_command(recipe: type[Recipe]) -> click.Command:
 def _run(recipe: type[Recipe], paths: tuple[str, ...], given: dict[str, Any]) -> None:
     started = time.monotonic()
     from sparkprep import report
-    from sparkprep.cli.arguments import inputs_and_output, overruled
+    from sparkprep.cli.arguments import inputs_and_output
     from sparkprep.cli.config import read_config
     from sparkprep.cli.running import running
     from sparkprep.tasks import job
@@ -74,8 +59,7 @@ def _run(recipe: type[Recipe], paths: tuple[str, ...], given: dict[str, Any]) ->
     master, config = given.pop("master", None), given.pop("config", None)
     options = read_config(config, recipe, given) if config else given
     inputs, output = inputs_and_output(paths, bool(options.get("preview")))
-    findings = overruled(recorded_values(), given.get("option", ()))
-    task = Assignment(recipe, inputs if inputs[1:] else inputs[0], output, options, findings=findings)
+    task = Assignment(recipe, inputs if inputs[1:] else inputs[0], output, options)
     with running(master, inputs, brief=task.root is None) as launcher:
         result = job.write(task, launcher) if task.root else job.preview(task, launcher)
     if isinstance(result, job.Preview):

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from sparkprep.cli.options import MASTER_HELP, click_option, given_options, recorded_values
+from sparkprep.cli.options import MASTER_HELP, click_option, given_options
 from sparkprep.errors import ParameterError
 from sparkprep.options import REQUIRED
 from sparkprep.tasks.tokenizer_training.options import reading_settings, training_settings
@@ -31,13 +31,10 @@ def tokenizer(inputs: tuple[str, ...], output: str, master: str | None, **option
     given = given_options(options)
     if "vocab_size" not in given:
         raise ParameterError("There is no --vocab-size. Give the number of tokens, such as 32000.")
-    from sparkprep.cli.arguments import overruled
     from sparkprep.cli.running import running
     from sparkprep.tasks.tokenizer_training.job import TokenizerJob
 
     job = TokenizerJob(list(inputs) if inputs[1:] else inputs[0], output, given)
-    for finding in overruled(recorded_values(), given.get("option", ())):
-        click.echo(f"Warning: {finding.message}", err=True)
     with running(master, inputs) as launcher:
         trained = job.run(launcher)
     click.echo(trained)

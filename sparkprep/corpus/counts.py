@@ -155,10 +155,6 @@ def _partial(branch: Branch, wanted: Sequence[Count]) -> Rows | None:
 
     def used(training: bool) -> list[int]:
         steps = {n: s for n, s in enumerate(plan.steps) if not isinstance(s, Tally) or s.training == training}
-        if not trains:  # A new tag in a file of its own means another scheme of tags, which is an error.
-            steps = {
-                n: s for n, s in steps.items() if not isinstance(s, Tally) or s.count.label_kind != "tags"
-            }
         last = max((number for number, step in steps.items() if isinstance(step, Tally)), default=-1)
         return plan.used([number for number in steps if number <= last])
 

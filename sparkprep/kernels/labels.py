@@ -109,6 +109,24 @@ def canonical(labels: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(text, ""), None, text).take(encoded.indices)
 
 
+def label_type_of(labels: pa.Array, no_label: NoLabel = None) -> str | None:
+    """Whether these labels are lists of "flags", or lists of classes written as text ("multi").
+
+    >>> [label_type_of(pa.array(each)) for each in ([[0, 1], [1, 1]], ["[1]", "[0, 1]"], [[1], [0, 1]], ["1"])]
+    ['flags', 'multi', None, None]
+    """
+    as_text = is_string(labels.type) and pc.any(pc.match_substring_regex(labels, _LIST)).as_py()
+    if not (as_text or list_of(_is_label)(labels.type)):
+        return None
+    rows = Reading("multilabel", parse_lists=True).rows(labels)
+    widths = set(rows.lengths.tolist()) - {0}
+    values = set(pc.ascii_lower(rows.values).unique().to_pylist()) - {"-1", "-100", str(no_label).lower()}
+    # A list of three that has only two values repeats one, so it names no classes.
+    if values <= {"0", "1", "true", "false"} and (widths == {2} or max(widths, default=0) > 2):
+        return "flags"
+    return "multi" if as_text else None
+
+
 def is_no_label(values: pa.Array, no_label: NoLabel) -> Bools:
     """Which of these canonical labels stand for none."""
     if no_label is None:

@@ -105,6 +105,7 @@ class _LmKeywords(TypedDict, total=False):
     unit: Literal['line', 'sentence', 'document'] | None
     prefix: str | None
     pack: Literal['best-fit', 'concat', 'documents'] | None
+    causal: bool | None
     seed: int | None
     clean: bool | None
     language: Sequence[str] | None
@@ -392,14 +393,15 @@ def tag(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **optio
 @overload
 def tag(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_TagKeywords]) -> Dataset | Preview: ...
 
-class _ChatKeywords(TypedDict, total=False):
+class _ChatTaskKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]
     master: str | None
+    context_col: str | int | None
+    history_col: str | int | None
+    system_col: str | int | None
     messages_col: str | int | None
     prompt_col: str | int | None
-    context_col: str | int | None
     completion_col: str | int | None
-    history_col: str | int | None
     keep_col: str | int | Sequence[str | int] | None
     length: int | Literal['auto'] | None
     tokenizer: str | PathLike | None
@@ -443,15 +445,18 @@ class _ChatKeywords(TypedDict, total=False):
     io: Literal['arrow', 'spark'] | None
 
 @overload
-def chat(data: _Data, output: PathLike | None = ..., *, preview: Literal[True], **options: Unpack[_ChatKeywords]) -> Preview: ...
+def chat(data: _Data, output: PathLike | None = ..., *, preview: Literal[True], **options: Unpack[_ChatTaskKeywords]) -> Preview: ...
 @overload
-def chat(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **options: Unpack[_ChatKeywords]) -> Dataset: ...
+def chat(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **options: Unpack[_ChatTaskKeywords]) -> Dataset: ...
 @overload
-def chat(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_ChatKeywords]) -> Dataset | Preview: ...
+def chat(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_ChatTaskKeywords]) -> Dataset | Preview: ...
 
-class _PreferenceKeywords(TypedDict, total=False):
+class _PreferenceTaskKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]
     master: str | None
+    context_col: str | int | None
+    history_col: str | int | None
+    system_col: str | int | None
     prompt_col: str | int | None
     chosen_col: str | int | None
     rejected_col: str | int | None
@@ -497,11 +502,11 @@ class _PreferenceKeywords(TypedDict, total=False):
     io: Literal['arrow', 'spark'] | None
 
 @overload
-def preference(data: _Data, output: PathLike | None = ..., *, preview: Literal[True], **options: Unpack[_PreferenceKeywords]) -> Preview: ...
+def preference(data: _Data, output: PathLike | None = ..., *, preview: Literal[True], **options: Unpack[_PreferenceTaskKeywords]) -> Preview: ...
 @overload
-def preference(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **options: Unpack[_PreferenceKeywords]) -> Dataset: ...
+def preference(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **options: Unpack[_PreferenceTaskKeywords]) -> Dataset: ...
 @overload
-def preference(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_PreferenceKeywords]) -> Dataset | Preview: ...
+def preference(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_PreferenceTaskKeywords]) -> Dataset | Preview: ...
 
 class _RetrievalKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]

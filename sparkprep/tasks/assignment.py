@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from sparkprep import redaction
 from sparkprep.corpus.segments import flattened
 from sparkprep.dataset.commit import check_output, manifest_mark, output_location
 from sparkprep.errors import ParameterError
-from sparkprep.finding import Finding
 from sparkprep.storage import Location
 from sparkprep.tasks.continuing.appending import Appending
 from sparkprep.tasks.curation import check_curation
@@ -20,19 +19,11 @@ from sparkprep.tasks.refresh import Original
 
 
 class Assignment:
-    """`findings` are the caller's own, on how the arguments were given."""
-
     def __init__(
-        self,
-        kind: type[Recipe],
-        data: Any,
-        output: Any,
-        options: Mapping[str, Any],
-        before: Any = (),
-        findings: Sequence[Finding] = (),
+        self, kind: type[Recipe], data: Any, output: Any, options: Mapping[str, Any], before: Any = ()
     ) -> None:
         given, self.data = kind.checked(options), data
-        self.before, self.findings = list(flattened(before or ())), list(findings)
+        self.before = list(flattened(before or ()))
         self.root = None if output is None or given.get("preview") else output_location(output)
         self.original = _original(self.root, given)  # The dataset whose pipeline the job uses, if any.
         if self.original:
@@ -40,7 +31,6 @@ class Assignment:
         else:
             self.recipe = kind(**given)
             self.recipe.fetch()
-            self.findings += self.recipe.assumptions()
         recipe = self.recipe
         check_curation(recipe)
         if not recipe.preview:

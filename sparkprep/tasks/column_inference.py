@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.options import flag
@@ -32,6 +33,7 @@ class Inputs:
     labels: list[str | None] = field(default_factory=list)
     other: list[str] = field(default_factory=list)
     types: dict[str, str] = field(default_factory=dict)  # As Spark spells them.
+    label_type: str | None = None  # What the labels' values show, if no option says.
 
     @property
     def names(self) -> list[str | None]:
@@ -45,10 +47,30 @@ class Header:
     source: str
     types: dict[str, str]
     from_reader: bool
-    needs_labels: bool
+    first: Callable[[str], Any]  # From a column's name to its first values, as an Arrow array.
+    original: Inputs | None = None  # What the pipeline reads, if it is an earlier dataset's.
     chosen: dict[str, str] = field(default_factory=dict)
     nested: dict[str, str] = field(default_factory=dict)  # The types of fields, by their dotted names.
     by_name: bool = False  # Whether any column was found by its name, and not by position or elimination.
+
+    def share(self, name: str, pattern: str) -> float:
+        """How many of a column's first values match, in any case. Empty ones do not count."""
+        import pyarrow.compute as pc
+
+        from sparkprep.kernels.labels import KINDS, canonical
+
+        values = self.first(name)
+        if not KINDS["class"].accepts(values.type):
+            return float(not pattern and any(values.to_pylist()))
+        return pc.mean(pc.match_substring_regex(canonical(values), pattern, ignore_case=True)).as_py() or 0
+
+    def optional(self, wanted: str | None, usual: Sequence[str]) -> list[str]:
+        """The column named, or else the first with a usual name, unless an earlier pipeline does without."""
+        if wanted:
+            return [self.named(wanted)]
+        if self.original and not any(str(name).lower() in usual for name in self.original.names):
+            return []
+        return [name for each in usual for name in self.types if name.lower() == each][:1]
 
     def named(self, wanted: str) -> str:
         from sparkprep.formats.files.column_names import fold, resolve_column
@@ -86,9 +108,9 @@ class Header:
     ) -> str | None:
         """Like `find`, but rows that are only to be predicted may have none."""
         try:
-            return self.find(option, wanted, usual, rest if self.needs_labels else ())
+            return self.find(option, wanted, usual, () if self.original else rest)
         except ParameterError:
-            if self.needs_labels:
+            if not self.original:
                 raise
             return None
 

@@ -27,7 +27,6 @@ def described(manifest: Manifest, task: Assignment, sources: Sources, fitted: Re
         facts["unused"] = sources.unused
     facts = facts | manifest.findings if task.appending else manifest.findings | facts
     findings = [
-        *task.findings,
         *sources.findings,
         *manifest.reported,
         *_empty_splits(manifest),

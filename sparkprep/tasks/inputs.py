@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, StringType, StructField, StructType
 
 from sparkprep.accounting.ledger import FILTERED
+from sparkprep.columnar.ragged import whole
 from sparkprep.corpus.branches import Part, parts_of
 from sparkprep.corpus.fit import check
 from sparkprep.corpus.protocol import is_ours
@@ -23,8 +25,8 @@ from sparkprep.errors import ParameterError
 from sparkprep.executors.base import Batches, Rows, work_of
 from sparkprep.executors.columns import arrow_schema, columns_of, schema_of
 from sparkprep.executors.spark import column, on_spark
-from sparkprep.finding import Finding, serious
-from sparkprep.formats.files.column_names import ADDRESS, FILE, OFFSET, OWN, SKIPPED
+from sparkprep.finding import Finding
+from sparkprep.formats.files.column_names import ADDRESS, FILE, OFFSET, OWN, SKIPPED, listed
 from sparkprep.formats.head import Head
 from sparkprep.reading.fields import nested_types, picked, with_numbers_as_text
 from sparkprep.reading.request import NothingNew, Reader
@@ -32,6 +34,7 @@ from sparkprep.reading.source import RowSource
 from sparkprep.reading.spark_sources import filtered
 from sparkprep.redaction import redacted
 from sparkprep.tasks.column_inference import Header, Inputs
+from sparkprep.tasks.layouts import MARK, mark_among, without_bad_rows
 from sparkprep.tasks.named_splits import Division, divided
 from sparkprep.tasks.notices import assumed_header, unused
 from sparkprep.tasks.recipe import GROUP, Recipe
@@ -84,7 +87,8 @@ def open_sources(
             continue
         passed |= source.passed
         early = _EarlyStages(before, source)
-        header = Header(shown, early.types, from_reader=is_path(given), needs_labels=original is None)
+        values = cache(partial(_first_values, source))
+        header = Header(shown, early.types, is_path(given), values, original.inputs if original else None)
         header.nested = {name: type_.simpleString() for name, type_ in nested_types(source.schema).items()}
         opened.append(_Input(split, source, early, header, recipe.inputs(header)))
     if not opened:
@@ -102,18 +106,40 @@ def open_sources(
             origins[GROUP] = header.named(group)
         needed = early.needs(origins)
         used = [*early.made, *(origin for origin in needed.values() if isinstance(origin, str))]
-        not_read += unused([*header.types, *source.unread], [*used, *not_read], recipe.where)
+        unread = unused([*header.types, *source.unread], used, recipe.where)
+        if mark := mark_among(unread, recipe, header, found):
+            needed[MARK] = mark
+            unread.remove(mark)
+        not_read += [name for name in unread if name not in not_read]
         heads += [(n, source.heads[n]) for n in found.text if n in source.heads and n not in early.made]
         findings += assumed_header(source, header)
-        if None in found.labels:
-            findings.append(serious("no_labels", f"{header.source} has no labels, so its rows have none."))
+        if original and None in found.labels:
+            _check_unlabelled(header, unread, original)
         texts = [*inputs.text, *(inputs.labels if recipe.labels_are_text else [])]
         source = with_numbers_as_text(_arranged(source, needed), texts)
+        source = without_bad_rows(source) if mark else source
         source = replace(source, lenient=recipe.on_bad_row == "skip")
         parts.append(Part(_previewed(source) if recipe.preview else source, split, split == "train"))
     return Sources(
         inputs, parts, [*dict.fromkeys(kept)], first.header.chosen, not_read, heads, findings, passed
     )
+
+
+def _first_values(source: RowSource, name: str) -> pa.Array:
+    """A column that one of the user's stages makes has none yet."""
+    if name not in (*source.schema.names, *nested_types(source.schema)):
+        return pa.nulls(0, pa.string())
+    return whole(picked(source, [name]).without_address().rows().head(PREVIEW_ROWS)[name])
+
+
+def _check_unlabelled(header: Header, unread: list[str], original: Original) -> None:
+    """Rows without labels are for prediction, unless a new column may be the labels under another name."""
+    known = ["id", *original.manifest.findings.get("unused", ()), *original.manifest.columns]
+    if new := [name for name in unread if name not in known]:
+        raise ParameterError(
+            f"{header.source} lacks the labels of {original.shown}, but has {listed(new)}. If they are there, "
+            f"name their column, as with --label-col in classify. For rows to predict, pass --keep-col {new[0]}."
+        )
 
 
 class _Input(NamedTuple):

@@ -13,7 +13,7 @@ from sparkprep.accounting.ledger import FILTERED, Ledger
 from sparkprep.corpus.corpus import Corpus
 from sparkprep.corpus.progress import Progress
 from sparkprep.dataset.commit import Output
-from sparkprep.dataset.manifest import MANIFEST, Manifest
+from sparkprep.dataset.manifest import Manifest
 from sparkprep.errors import InputError
 from sparkprep.finding import Finding, note, serious
 from sparkprep.kernels.base import Kernel
@@ -116,7 +116,7 @@ def write(task: Assignment, launcher: Launcher) -> Written:
                     _check_read(manifest)
                 remarks.append(appending.remark(sources.passed, sources, manifest))
                 manifest = appending.joined(manifest)
-            _check_rows(manifest, root)
+            _check_rows(manifest)
             manifest = described(manifest, task, sources, fitted)
 
             # Commit, and only then draw the report.
@@ -159,11 +159,9 @@ def _check_read(manifest: Manifest) -> Ledger:
     return ledger
 
 
-def _check_rows(manifest: Manifest, root: Location) -> None:
-    """An empty dataset is written to show where the rows went, but it replaces no other."""
+def _check_rows(manifest: Manifest) -> None:
     ledger = _check_read(manifest)
-    if not ledger.rows_kept and (root / MANIFEST).exists():
+    if not any(split.rows for split in manifest.splits.values()):
         lost = ", ".join(f"{rows:,} as {reason}" for reason, rows in ledger.rows_dropped.items())
-        raise InputError(
-            f"Every row was dropped ({lost}), so {root} stays as it was. See why with --preview."
-        )
+        cause = f"Every row was dropped ({lost})" if lost else "The rows gave no samples"
+        raise InputError(f"{cause}, so nothing was written. See why with --preview.")

@@ -262,6 +262,10 @@ class Options:
             raise ParameterError("--extend needs --pipeline, the dataset whose ids to keep.")
         if wrong := [pair for pair in self.option if "=" not in pair]:
             raise ParameterError(f"--option must be KEY=VALUE, not {shorten(wrong[0])}.")
+        for name in ("option", "threshold"):
+            keys = [pair.partition("=")[0] for pair in dict.fromkeys(getattr(self, name))]
+            if twice := [key for key in keys if keys.count(key) > 1]:
+                raise ParameterError(f"{flag(name)} {twice[0]} is given more than once. Give it one value.")
 
 
 @cache

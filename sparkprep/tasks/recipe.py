@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast, get_args
 import sparkprep
 from sparkprep.choices import SplitMode, TooLong, UnknownWord, WholeKind
 from sparkprep.errors import ParameterError, shorten
-from sparkprep.finding import Finding
 from sparkprep.options import flag
 from sparkprep.tasks.auto_length import TRIAL_LENGTH, WHOLE, length_keeping
 from sparkprep.tasks.column_inference import Header, Inputs
@@ -42,10 +41,6 @@ class Recipe(Options):
 
     def fetch(self) -> None:
         """Load what the stages need, so that a wrong name shows before any work."""
-
-    def assumptions(self) -> list[Finding]:
-        """What the stages take for granted, since no option says."""
-        return []
 
     def read(self, reader: Reader, path: Any, split: str) -> RowSource:
         from sparkprep.reading.rows import read_source
@@ -137,6 +132,10 @@ class Recipe(Options):
     def chosen_from(self, profile: Profile) -> dict[str, Any]:
         return {}
 
+    def settled_by(self, fitted: list[Any]) -> dict[str, Any]:
+        """Options that the fitted stages show to be needed. The stages are then fitted again."""
+        return {}
+
     def keeping(self, stages: list[Any], kept: list[str]) -> list[Any]:
         """The stages, set to carry the kept columns."""
         return stages
@@ -194,11 +193,6 @@ class WordTask(Recipe):
         "an error.",
         "unk",
     )
-
-    @classmethod
-    def checked(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        values = super().checked(given)
-        return values | ({"min_count": 1} if values.get("min_count") == 0 else {})
 
     @property
     def word_mode(self) -> str | None:

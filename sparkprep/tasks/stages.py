@@ -80,6 +80,9 @@ class Stages:
             recipe = replace(recipe, **chosen)
             stages = replace(stages, own=_own(task, recipe, inputs))
         stages = replace(stages, own=recipe.keeping(stages.own, sources.kept))._fit(corpus)
+        if not task.original and (settled := recipe.settled_by(stages.own)):
+            recipe, chosen = replace(recipe, **settled), chosen | settled
+            stages = replace(stages, own=recipe.keeping(recipe.stages(inputs), sources.kept))._fit(corpus)
         columns = list(dict.fromkeys(recipe.stored(inputs) + sources.kept))
         writing = Writing.of(
             [*stages.before, *stages.selecting, *recipe.for_this_run(stages.own)],

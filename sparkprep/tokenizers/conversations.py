@@ -19,6 +19,7 @@ _ROLES = {
     **dict.fromkeys(("observation", "function", "function_response"), "tool"),
 }
 _SHAREGPT = {"from": "role", "value": "content"}
+_LEARNT = ("weight", "loss", "loss_scale", "train", "training")  # Each trainer has its own key for it.
 REASONING = ("reasoning_content", "thinking", "reasoning")  # Each template reads one of these names.
 
 
@@ -102,6 +103,8 @@ def _message(given: Any) -> Message:
     role = message["role"] = _ROLES.get(named)
     if role is None:
         raise Malformed("unknown_role", f"the role is {named!r}" if given.keys() & {"role", "from"} else None)
+    if any(str(message.get(key)).lower() in ("false", "0", "0.0") for key in _LEARNT):
+        message["weight"] = 0
     if named == "function_call":  # ShareGPT's turn, whose text is the call.
         message["tool_calls"] = _calls(message.pop("content", None))
     elif "function_call" in message and not message.get("tool_calls"):  # OpenAI's older key.

@@ -21,7 +21,7 @@ class Family(NamedTuple):
     spelling: str  # Of its codes, as a regular expression.
     source: str  # The order of a side's parts.
     target: str
-    usual: str  # The source's language, where nothing names it.
+    usual: str  # The code of English, as an example.
     wraps: bool = False  # Whether the decoder starts with the target's last token, whatever the config says.
 
 

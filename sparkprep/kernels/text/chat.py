@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sparkprep.choices import LossOn, PadSide, TooLongChat
 from sparkprep.columnar.ragged import (
@@ -45,10 +44,9 @@ def _is_message(type_: pa.DataType) -> bool:
 
 MESSAGES = Kind(
     "text or lists of messages, each with role and content (or from and value)",
-    lambda type_: TEXT.accepts(type_) or list_of(_is_message, TEXT.accepts)(type_),
+    lambda type_: TEXT.accepts(type_) or _is_message(type_) or list_of(_is_message, TEXT.accepts)(type_),
 )
-_HISTORY = Kind("lists of pairs or of messages, or their JSON", lambda t: TEXT.accepts(t) or is_list(t))
-_LIKE_MESSAGES = r"""^\s*\[\s*\{\s*['"](role|from|content)['"]\s*:"""
+HISTORY = Kind("lists of pairs or of messages, or their JSON", lambda t: TEXT.accepts(t) or is_list(t))
 TOOLS = Kind("lists of tools, or their JSON", lambda t: TEXT.accepts(t) or list_of(pa.types.is_struct)(t))
 
 
@@ -125,7 +123,7 @@ class Chat(Kernel):
         return self.inputs
 
     def describe(self, columns: Schema) -> dict[str, Column]:
-        for field, kind in zip(self.reads, (MESSAGES, MESSAGES, TEXT, TEXT, TOOLS, _HISTORY), strict=True):
+        for field, kind in zip(self.reads, (MESSAGES, MESSAGES, TEXT, TEXT, TOOLS, HISTORY), strict=True):
             if name := getattr(self, field):
                 self.expect(columns, name, kind)
         if self.context_col and not (self.prompts and TEXT.accepts(columns[self.input_col].type)):
@@ -194,9 +192,6 @@ class Chat(Kernel):
         if self._joins:
             notes["rows_without_template"] = len(kept)
         result.notes |= {note: count for note, count in notes.items() if count}
-        texts = [batch[name] for name in (self.input_col, self.completion_col) if name]
-        if self.prompts and (misread := like_messages(texts)):
-            result.notes["texts_like_messages"] = misread
         return result
 
     def _render(self, batch: Batch) -> tuple[dict[int, Rendered], Bools, Any, dict[int, str]]:
@@ -221,8 +216,6 @@ class Chat(Kernel):
                 if self.loss_on == "last":
                     messages = _only_last(messages, completion)
                 rendered[row] = template.render(messages, listed(tools) or None, bool(asking[row]))
-                if completion and self.loss_on == "replies" and _holds_reply(given):
-                    rendered[row].notes["prompts_with_replies"] += 1
             except Malformed as error:
                 reasons[row] = error.reason
                 if error.detail:
@@ -255,12 +248,6 @@ def encode_rendered(
     return Ragged(from_numpy(every), offsets), replies
 
 
-def like_messages(columns: list[pa.Array]) -> int:
-    """How many texts spell a list of messages. They stay text, or a user's prompt could forge turns."""
-    found = [pc.match_substring_regex(text, _LIKE_MESSAGES) for text in columns if TEXT.accepts(text.type)]
-    return sum(pc.sum(each).as_py() or 0 for each in found)
-
-
 def _only_last(messages: list[Message], completion: Any) -> list[Message]:
     """With no weight on the replies before the completion, or else before the last reply."""
     replies = [number for number, message in enumerate(messages) if message["role"] == "assistant"]
@@ -272,13 +259,8 @@ def _only_last(messages: list[Message], completion: Any) -> list[Message]:
     return [each | {"weight": 0} if number < first else each for number, each in enumerate(messages)]
 
 
-def _holds_reply(prompt: Any) -> bool:
-    messages = conversation(prompt) if isinstance(prompt, list) and len(prompt) > 1 else []
-    return any(message["role"] == "assistant" and message.get("weight") != 0 for message in messages)
-
-
 def turns_of(value: Any) -> list[Any] | None:
-    return listed(value) if isinstance(value, str) else items(value)
+    return listed(value) if isinstance(value, str) else items([value] if isinstance(value, dict) else value)
 
 
 def values_of(column: pa.Array) -> list[Any]:

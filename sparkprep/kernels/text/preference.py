@@ -31,7 +31,7 @@ from sparkprep.kernels.base import TEXT, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.curation.filters import is_blank
-from sparkprep.kernels.text.chat import MESSAGES, TOOLS, encode_rendered, like_messages, turns_of, values_of
+from sparkprep.kernels.text.chat import HISTORY, MESSAGES, TOOLS, encode_rendered, turns_of, values_of
 from sparkprep.kernels.windows import MAX_LENGTH, Windows
 from sparkprep.options import setting
 from sparkprep.tokenizers.chat_template import Rendered
@@ -51,7 +51,15 @@ SIDES = ("chosen", "rejected")
 @dataclass(frozen=True, kw_only=True)
 class Preference(Kernel):
     name = "PreferenceFormatter"
-    reads = ("prompt_col", "chosen_col", "rejected_col", "system_col", "tools_col")
+    reads = (
+        "prompt_col",
+        "chosen_col",
+        "rejected_col",
+        "system_col",
+        "tools_col",
+        "context_col",
+        "history_col",
+    )
     changes_rows = True
 
     prompt_col: str | None = setting(
@@ -64,6 +72,12 @@ class Preference(Kernel):
         "Column of system messages, used for conversations that have none.", None
     )
     tools_col: str | None = setting("Column of the tools that the model may call, as lists or as JSON.", None)
+    context_col: str | None = setting(
+        "Column of text to append to the prompt, such as Alpaca's `input`.", None
+    )
+    history_col: str | None = setting(
+        "Column of earlier turns, as [prompt, reply] pairs or as messages.", None
+    )
     as_turns: bool = setting(
         "Whether to apply the chat template to plain text too. It is always applied to messages.", False
     )
@@ -95,9 +109,8 @@ class Preference(Kernel):
     def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
         """A request to serve may have one reply, to score, or none, to generate."""
         is_text = [TEXT.accepts(columns[name].type) for name in self.inputs if name in columns]
-        step = replace(
-            self, as_turns=self.as_turns or bool(self.system_col or self.tools_col) or not all(is_text)
-        )
+        extras = any(getattr(self, field) for field in self.reads[3:])
+        step = replace(self, as_turns=self.as_turns or extras or not all(is_text))
         if unlabelled:
             step = replace(step, optional_cols=self.inputs)
         if self.inputs and self.inputs[0] not in columns and self.inputs[0] in step.optional_cols:
@@ -107,9 +120,15 @@ class Preference(Kernel):
     def describe(self, columns: Schema) -> dict[str, Column]:
         if not self.chosen_col and (self.rejected_col or not self.prompt_col):
             self.refuse("there is no column of chosen replies. Give one, even to score a single reply.")
-        for field, kind in zip(self.reads, (MESSAGES, MESSAGES, MESSAGES, TEXT, TOOLS), strict=True):
+        for field, kind in zip(
+            self.reads, (MESSAGES, MESSAGES, MESSAGES, TEXT, TOOLS, TEXT, HISTORY), strict=True
+        ):
             if name := getattr(self, field):
                 self.expect(columns, name, kind)
+        if self.context_col and not (self.prompt_col and TEXT.accepts(columns[self.prompt_col].type)):
+            self.refuse(
+                "contextCol goes after a prompt's text, and there is none. Leave it out (--context-col)."
+            )
         if self.as_turns:
             if not self.prompt_col and any(TEXT.accepts(columns[name].type) for name in self._replies):
                 self.refuse(
@@ -169,8 +188,6 @@ class Preference(Kernel):
         result.notes["rows_cut"] = int((long & keep).sum())
         if not self.as_turns and self.tokenizer.facts["chat_template"]:
             result.notes["pairs_without_template"] = len(kept)
-        named = [name for name in (self.prompt_col, *self._replies) if name]
-        result.notes["texts_like_messages"] = like_messages([batch[name] for name in named])
         result.flows = flows
         return result
 
@@ -203,13 +220,21 @@ class Preference(Kernel):
         """The same for messages. The prompt ends by opening the assistant's turn."""
         template, notes = self.tokenizer.chat, Counter[str]()
         rendered: list[dict[int, Rendered]] = [{} for _ in range(1 + len(self._replies))]
-        names = [self.prompt_col, self.system_col, self.tools_col, *self._replies]
+        names = [
+            self.prompt_col,
+            self.system_col,
+            self.tools_col,
+            self.context_col,
+            self.history_col,
+            *self._replies,
+        ]
         columns = [values_of(batch[name]) if name else [None] * batch.size for name in names]
-        for row, (prompt, system, tools, *replies) in enumerate(zip(*columns, strict=True)):
+        for row, (prompt, system, tools, context, history, *replies) in enumerate(zip(*columns, strict=True)):
             if reasons[row]:
                 continue
             try:
-                opening, *sides = _conversations(prompt, replies, system)
+                prompt = "\n\n".join(filter(None, [prompt, context])) if context else prompt
+                opening, *sides = _conversations(prompt, replies, system, turns_of(history))
                 tools = listed(tools) or None
                 texts = [
                     template.render(opening, tools, True),
@@ -233,18 +258,22 @@ class Preference(Kernel):
         return [prompts, *(encoded or [prompts])]
 
 
-def _conversations(prompt: Any, replies: list[Any], system: str | None) -> list[list[Message]]:
+def _conversations(prompt: Any, replies: list[Any], system: str | None, history: Any) -> list[list[Message]]:
     """The prompt's messages, and then each side's whole conversation."""
     prompt, *replies = (each if isinstance(each, str) else turns_of(each) for each in (prompt, *replies))
     if not all(replies):
         raise Malformed("empty_reply")
+    if prompt and prompt == replies[0] and not isinstance(prompt, str):  # A copy, kept for fine-tuning.
+        prompt = None
     if prompt is None:
         sides, repeated = [conversation(reply, system=system) for reply in replies], True
     else:
-        opening = conversation(prompt, system=system)
+        opening = conversation(prompt, system=system, history=history)
         wholes = [_whole(prompt, reply) for reply in replies]
         sides = [
-            conversation(reply, system=system) if whole else conversation(prompt, reply, system=system)
+            conversation(reply, system=system)
+            if whole
+            else conversation(prompt, reply, None, system, history)
             for reply, whole in zip(replies, wholes, strict=True)
         ]
         repeated = any(wholes)

@@ -21,7 +21,7 @@ PROMPTS = ("prompt", "instruction", "question")
 COMPLETIONS = ("completion", "output", "response", "answer")
 CONTEXTS = ("input", "context")
 HISTORY = "history"
-EXTRAS = ("system", "tools")
+_LIKE_MESSAGES = r"""^\[?\s*\{\s*['"](role|from|content)['"]\s*:"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +30,13 @@ class Conversations(Sized):
 
     labels_are_text = True
 
+    context_col: str | None = setting(
+        COLUMNS, "Column of text to append to the prompt, such as Alpaca's input.", None, "NAME"
+    )
+    history_col: str | None = setting(
+        COLUMNS, "Column of the earlier turns, which come before the prompt.", None, "NAME"
+    )
+    system_col: str | None = setting(COLUMNS, "Column of system messages.", None, "NAME")
     tokenizer: str | None = setting(
         PIPELINE, "Hugging Face model whose tokenizer to use, by name or folder. Required.", None, "MODEL"
     )
@@ -47,6 +54,29 @@ class Conversations(Sized):
     def json_columns(self) -> dict[str, str]:
         """The types to read lists of messages as. They vary in shape, and a struct would hold only the first."""
         raise NotImplementedError
+
+    def prompted(self, header: Header, prompt: str, replies: list[str | None]) -> Inputs:
+        """A prompt with the columns that go with it. Like a reply, a history is optional in each input."""
+        alpaca = prompt.lower() == "instruction"
+        context = header.optional(self.context_col, [n for n in CONTEXTS if alpaca and n not in replies])
+        has_turns = alpaca and header.types.get(HISTORY, "array").startswith("array")
+        history = header.optional(self.history_col, [HISTORY] if has_turns else [])
+        for name in filter(None, [prompt, *replies]):
+            is_open = not header.original and not getattr(self, "prompt_col", None)
+            if is_open and header.types.get(name) == "string" and header.share(name, _LIKE_MESSAGES) >= 0.5:
+                raise ParameterError(
+                    f"{header.source}: the texts in {name!r} spell messages. If they are messages, store them "
+                    f"as lists in JSON Lines or Parquet. If each is one turn's text, pass --prompt-col {prompt}."
+                )
+        return self.with_extras(header, [prompt, *context], [*replies, *history])
+
+    def with_extras(self, header: Header, text: list[str], labels: list[str | None]) -> Inputs:
+        extras = [*header.optional(self.system_col, ["system"]), *header.optional(None, ["tools"])]
+        return header.inputs(text, labels, [name for name in extras if name not in (*text, *labels)])
+
+    def extra_columns(self, inputs: Inputs) -> dict[str, Any]:
+        """As a formatter's parameters."""
+        return {"toolsCol" if name.lower() == "tools" else "systemCol": name for name in inputs.other}
 
     def deduplicator(self, inputs: Inputs) -> Any:
         """Replies and a history are text, not labels."""
@@ -77,7 +107,7 @@ class Conversations(Sized):
         return "messages"
 
     def text_columns(self, inputs: Inputs) -> list[str]:
-        system = [name for name in inputs.other if name.lower() == "system"]
+        system = [name for name in inputs.other if name.lower() != "tools"]
         return [*inputs.text, *filter(None, inputs.labels), *system]
 
     @cached_property
@@ -104,16 +134,7 @@ class ChatTask(Conversations):
         COLUMNS, "Column of conversations, each a list of messages.", None, "NAME"
     )
     prompt_col: str | None = setting(COLUMNS, "Column of prompts or instructions.", None, "NAME")
-    context_col: str | None = setting(
-        COLUMNS, "Column of text to append to the prompt, such as Alpaca's input.", None, "NAME"
-    )
     completion_col: str | None = setting(COLUMNS, "Column of replies to the prompts.", None, "NAME")
-    history_col: str | None = setting(
-        COLUMNS,
-        "Column of the earlier turns of the conversation, which come before the prompt.",
-        None,
-        "NAME",
-    )
     length: int | str = changed(Sized, "length", 2048)
     too_long: TooLongChat = setting(
         PIPELINE,
@@ -121,11 +142,10 @@ class ChatTask(Conversations):
         "turns that fit, drop it, or stop with an error.",
         "keep-head",
     )
-    loss_on: LossOn = setting(
+    loss_on: LossOn | None = setting(
         PIPELINE,
         "Which tokens the loss is computed on: every assistant reply, only the last reply (or the "
-        "completion), or all tokens.",
-        "replies",
+        "completion), or all tokens. By default, last if the prompts are lists of messages, and otherwise replies.",
     )
     pack: bool = setting(
         PIPELINE,
@@ -155,26 +175,14 @@ class ChatTask(Conversations):
         return wanted | dict.fromkeys([*MESSAGES, "tools", *filter(None, [self.messages_col])], "string")
 
     def inputs(self, header: Header) -> Inputs:
-        def found(usual: tuple[str, ...]) -> list[str]:
-            return [name for wanted in usual for name in header.types if name.lower() == wanted]
-
+        names = {name.lower() for name in header.types}
         prompted = self.prompt_col or self.completion_col or self.context_col or self.history_col
-        if self.messages_col or not (prompted or (found(PROMPTS) and not found(MESSAGES))):
-            text, labels = [header.find("messages_col", self.messages_col, MESSAGES)], []
-        else:
-            text = [header.find("prompt_col", self.prompt_col, PROMPTS)]
-            labels = [header.label("completion_col", self.completion_col, COMPLETIONS)]
-            alpaca = text[0].lower() == "instruction"
-            # Like a reply, a history is optional in each input.
-            if self.history_col:
-                labels.append(header.named(self.history_col))
-            elif alpaca:
-                labels += [name for name in found((HISTORY,)) if header.types[name].startswith("array")][:1]
-            if self.context_col:
-                text.append(header.named(self.context_col))
-            elif alpaca:
-                text += [name for name in found(CONTEXTS) if name not in labels][:1]
-        return header.inputs(text, labels, [name for name in found(EXTRAS) if name not in text + labels])
+        if self.messages_col or not (prompted or (names & {*PROMPTS} and not names & {*MESSAGES})):
+            return self.with_extras(header, [header.find("messages_col", self.messages_col, MESSAGES)], [])
+        prompt = header.find("prompt_col", self.prompt_col, PROMPTS)
+        return self.prompted(
+            header, prompt, [header.label("completion_col", self.completion_col, COMPLETIONS)]
+        )
 
     def stages(self, inputs: Inputs) -> list[Any]:
         if not self.pack:
@@ -191,7 +199,9 @@ class ChatTask(Conversations):
 
     def formatter(self, inputs: Inputs, **options: Any) -> Any:
         columns: dict[str, Any] = dict(zip(("inputCol", "contextCol"), inputs.text, strict=False))
-        columns |= {f"{name.lower()}Col": name for name in inputs.other}
+        columns |= self.extra_columns(inputs)
         columns |= dict(zip(("completionCol", "historyCol"), inputs.labels, strict=False))
-        shape: dict[str, Any] = {"length": self.length, "tooLong": self.too_long, "lossOn": self.loss_on}
+        holds_turns = len(inputs.labels) == 1 and inputs.types[inputs.text[0]] != "string"
+        loss_on = self.loss_on or ("last" if holds_turns else "replies")
+        shape: dict[str, Any] = {"length": self.length, "tooLong": self.too_long, "lossOn": loss_on}
         return sparkprep.ChatFormatter(tokenizer=self._model, **columns, **shape, **options)

@@ -26,8 +26,7 @@ class Classify(Labelled, Subwords, Embedded, WithNGrams, StopWords, OneText):
 
     label_col: str | Sequence[str] | None = setting(
         COLUMNS,
-        "Column of labels. If each class has its own column of 0 or 1, repeat the option and pass "
-        "--label-type multi.",
+        "Column of labels. If each class has its own column of 0 or 1, repeat the option.",
         None,
         "NAME",
     )
@@ -37,8 +36,8 @@ class Classify(Labelled, Subwords, Embedded, WithNGrams, StopWords, OneText):
     label_type: str | None = setting(
         PIPELINE,
         "What a row's label is: one class (class), several classes (multi), a list with 0 or 1 for each "
-        "class (flags), or a number for regression (number). By default, multi for a column of lists and "
-        "otherwise class.",
+        "class (flags), or a number for regression (number). By default, the labels show which of the "
+        "first three it is.",
         one_of=("class", "multi", "flags", "number"),
     )
     label_separator: str = setting(
@@ -80,9 +79,9 @@ class Classify(Labelled, Subwords, Embedded, WithNGrams, StopWords, OneText):
         names = list(dict.fromkeys(reversed(values.pop("label_col", ()))))[::-1]
         return values | ({"label_col": names if len(names) > 1 else names[0]} if names else {})
 
-    @property
-    def _several(self) -> bool:
-        return self.label_type in ("multi", "flags")
+    def _separator(self, inputs: Inputs) -> str | None:
+        """Between the labels of a row, if it may have several."""
+        return self.label_separator if (self.label_type or inputs.label_type) in ("multi", "flags") else None
 
     def read(self, reader: Any, path: Any, split: str) -> Any:
         from sparkprep.reading.rows import read_source
@@ -103,13 +102,18 @@ class Classify(Labelled, Subwords, Embedded, WithNGrams, StopWords, OneText):
         return "fields" if self.pair_col else super().content
 
     def inputs(self, header: Header) -> Inputs:
-        if header.from_reader and header.needs_labels and list(header.types) == ["text"]:
+        if header.from_reader and not header.original and list(header.types) == ["text"]:
             raise ParameterError(
                 f"{header.source} has text but no labels. If it has a folder for each class, pass --format folders, "
                 "and to take only some, name those folders as the inputs. For a table, pass --format csv or tsv."
             )
         named = [self.label_col] if isinstance(self.label_col, str) else list(self.label_col or ())
-        named = named if self._several else named[-1:]
+        if header.original:
+            named = named[-len(header.original.labels) :]
+        elif named[1:] and self.label_type in ("class", "number"):
+            raise ParameterError(
+                f"--label-type {self.label_type} takes one --label-col. Leave the others out."
+            )
         labels = [name for name in header.types if name.lower() in (*LABEL_NAMES, *map(str.lower, named))]
         pair = [header.named(self.pair_col)] if self.pair_col else []
         text = self.texts(header, besides=labels + pair) + pair
@@ -128,7 +132,19 @@ class Classify(Labelled, Subwords, Embedded, WithNGrams, StopWords, OneText):
                     f"Column {label!r} holds lists, but --label-type {self.label_type} takes one value a row. "
                     "Pass --label-type multi, or flags for lists of 0 and 1."
                 )
-        return header.inputs(text, found)
+        return replace(header.inputs(text, found), label_type=self._shown_type(header, found))
+
+    def _shown_type(self, header: Header, labels: list[str | None]) -> str | None:
+        from sparkprep.kernels.labels import label_type_of
+
+        if self.label_type or header.original or not labels[0]:
+            return None
+        shown = "multi" if labels[1:] else label_type_of(header.first(labels[0]), self.no_label)
+        if shown is None and self.label_separator != ",":
+            shown = "multi"
+        if shown:
+            header.chosen["label_type"] = shown
+        return shown
 
     def stages(self, inputs: Inputs) -> list[Any]:
         pair = {"pairCol": inputs.text[-1], "typeIdsCol": "token_type_ids"} if self.pair_col else {}
@@ -146,15 +162,14 @@ class Classify(Labelled, Subwords, Embedded, WithNGrams, StopWords, OneText):
         ]
 
     def deduplicator(self, inputs: Inputs) -> Any:
-        separator = self.label_separator if self._several else None
-        return super().deduplicator(inputs).setLabelSeparator(separator)
+        return super().deduplicator(inputs).setLabelSeparator(self._separator(inputs))
 
     def stratifier(self, inputs: Inputs) -> Any:
         if not self.stratify:
             return None
         if not (labels := [name for name in inputs.labels if name]):
             raise ParameterError("--stratify needs labels, and the input has none. Leave it out.")
-        separator = self.label_separator if self._several else None
+        separator = self._separator(inputs)
         return sparkprep.StratifiedSplitter(labelCols=labels, labelSeparator=separator, noLabel=self.no_label)
 
     def stored(self, inputs: Inputs) -> list[str]:
@@ -173,8 +188,14 @@ class Classify(Labelled, Subwords, Embedded, WithNGrams, StopWords, OneText):
                     inputCol="_classes", outputCol="label", kind="multilabel", vocabulary=classes
                 ),
             ]
-        several = self._several or inputs.types[column].startswith("array")
-        kind: Any = "flags" if self.label_type == "flags" else "multilabel" if several else "class"
+        several = self._separator(inputs) or inputs.types[column].startswith("array")
+        kind: Any = (
+            "flags"
+            if "flags" in (self.label_type, inputs.label_type)
+            else "multilabel"
+            if several
+            else "class"
+        )
         return [
             sparkprep.LabelIndexer(
                 inputCol=column, outputCol="label", kind=kind, separator=self.label_separator, **none

@@ -6,7 +6,6 @@ from typing import Any, Literal
 import sparkprep
 from sparkprep.choices import PackStrategy, TooLong
 from sparkprep.errors import ParameterError
-from sparkprep.finding import Finding, serious
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import PIPELINE, changed, setting
 from sparkprep.tasks.recipe import OneText, Shaped, prefixed
@@ -45,6 +44,7 @@ class Lm(Subwords, OneText):
         "than a block; concat cuts wherever a block ends. documents makes no blocks: it stores each text "
         "whole, for sparkprep export.",
     )
+    causal: bool = setting(PIPELINE, "Accept the tokenizer of a masked language model, such as BERT.", False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -75,14 +75,18 @@ class Lm(Subwords, OneText):
     def shuffles_lines(self) -> bool:
         return self.packs and self.unit == "line"
 
-    def assumptions(self) -> list[Finding]:
-        if self.has_model and self.model.mask_id is not None and self.model.frame().ids[1]:
-            message = (
-                f"{self.tokenizer} has a mask token, so its model fills in blanks and does not predict the next "
-                "word. For such a model, use sparkprep mlm."
+    def fetch(self) -> None:
+        super().fetch()
+        if (
+            self.has_model
+            and self.model.mask_id is not None
+            and self.model.frame().ids[1]
+            and not self.causal
+        ):
+            raise ParameterError(
+                f"{self.tokenizer} has a mask token, so its model fills in blanks. For such a model, use "
+                "sparkprep mlm. If yours predicts the next token, pass --causal."
             )
-            return [serious("masked_model", message)]
-        return []
 
     def reading(self) -> dict[str, Any]:
         return super().reading() | {"unit": "line" if self.unit == "line" else "file"}

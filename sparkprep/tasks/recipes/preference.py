@@ -7,11 +7,11 @@ import sparkprep
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
 from sparkprep.tasks.recipe import Sized
-from sparkprep.tasks.recipes.chat import EXTRAS, PROMPTS, Conversations
+from sparkprep.tasks.recipes.chat import HISTORY, MESSAGES, PROMPTS, Conversations
 
 CHOSEN = ("chosen", "chosen_response", "response_chosen")
 REJECTED = ("rejected", "rejected_response", "response_rejected")
-_PROMPTS = (*PROMPTS, "input", "conversations", "query")
+_PROMPTS = (*PROMPTS, "conversations", "query")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,28 +50,32 @@ class PreferenceTask(Conversations):
             _ = self._model.chat
 
     def json_columns(self) -> dict[str, str]:
-        named = filter(None, (self.prompt_col, self.chosen_col, self.rejected_col))
-        return dict.fromkeys([*_PROMPTS, *CHOSEN, *REJECTED, *named], "array<string>") | {"tools": "string"}
+        named = filter(None, (self.prompt_col, self.chosen_col, self.rejected_col, self.history_col))
+        usual = [*_PROMPTS, *MESSAGES, "input", HISTORY, *CHOSEN, *REJECTED]
+        return dict.fromkeys([*usual, *named], "array<string>") | {"tools": "string"}
 
     def inputs(self, header: Header) -> Inputs:
         """The prompt alone is the text, so that all its pairs fall in one split."""
-        names = [
-            header.find("chosen_col", self.chosen_col, CHOSEN),
-            header.find("rejected_col", self.rejected_col, REJECTED),
-        ]
-        if self.prompt_col or any(name.lower() in _PROMPTS for name in header.types):
-            names.insert(0, header.find("prompt_col", self.prompt_col, _PROMPTS))
-        extras = [name for extra in EXTRAS for name in header.types if name.lower() == extra]
-        return header.inputs(names[:1], names[1:], [name for name in extras if name not in names])
+        chosen = header.find("chosen_col", self.chosen_col, CHOSEN)
+        rejected = header.find("rejected_col", self.rejected_col, REJECTED)
+        has_usual = any(name.lower() in _PROMPTS for name in header.types)
+        usual = (
+            _PROMPTS if has_usual else [name.lower() for name in header.optional(None, ["input", *MESSAGES])]
+        )
+        if not (self.prompt_col or usual):
+            return self.with_extras(header, [chosen], [rejected])
+        return self.prompted(header, header.find("prompt_col", self.prompt_col, usual), [chosen, rejected])
 
     def stages(self, inputs: Inputs) -> list[Any]:
-        names = [*inputs.text, *inputs.labels]
-        columns: dict[str, Any] = dict(
-            zip(("rejectedCol", "chosenCol", "promptCol"), names[::-1], strict=False)
-        )
-        columns |= {f"{name.lower()}Col": name for name in inputs.other}
+        columns = self.extra_columns(inputs)
+        if len(inputs.labels) == 1:
+            columns |= {"chosenCol": inputs.text[0], "rejectedCol": inputs.labels[0]}
+        else:
+            columns |= dict(zip(("promptCol", "contextCol"), inputs.text, strict=False))
+            columns |= dict(zip(("chosenCol", "rejectedCol", "historyCol"), inputs.labels, strict=False))
         # This is saved, since a request to serve may lack the columns that show it.
-        turns = self.as_turns or any(type_.startswith("array") for type_ in inputs.types.values())
+        alpaca = inputs.text[0].lower() == "instruction" and bool(self._model.facts["chat_template"])
+        turns = self.as_turns or alpaca or any("<" in type_ for type_ in inputs.types.values())
         shape: dict[str, Any] = {"length": self.length, "tooLong": self.too_long}
         return [sparkprep.PreferenceFormatter(tokenizer=self._model, asTurns=turns, **columns, **shape)]
 

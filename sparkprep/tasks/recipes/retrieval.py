@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import sparkprep
-from sparkprep.errors import ParameterError, shorten
+from sparkprep.errors import ParameterError
 from sparkprep.tasks.auto_length import WHOLE, length_keeping
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 QUERIES = ("query", "anchor", "question")
 POSITIVES = ("positive", "pos", "document", "passage", "answer")
-_NEGATIVES = re.compile(r"(hard_)?neg(atives?)?(_?\d+)?", re.IGNORECASE)
+_LISTS = ("positives", "positive_passages", "positive_ctxs")  # As Tevatron and DPR name them.
+_NEGATIVES = re.compile(r"(hard_)?neg(atives?)?(_?\d+|_passages|_ctxs)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +38,7 @@ class Retrieval(Sized):
 
     query_col: str | None = setting(COLUMNS, "Column of queries.", None, "NAME")
     positive_col: str | None = setting(
-        COLUMNS, "Column of the document that matches each query.", None, "NAME"
+        COLUMNS, "Column of documents that match the query, one or a list in each row.", None, "NAME"
     )
     negative_col: Sequence[str] = setting(
         COLUMNS,
@@ -97,23 +98,24 @@ class Retrieval(Sized):
     def inputs(self, header: Header) -> Inputs:
         """The query alone is the text, so that all its rows fall in one split."""
         query = header.find("query_col", self.query_col, QUERIES)
-        positive = header.find("positive_col", self.positive_col, POSITIVES)
+        has_lists = header.optional(None, _LISTS)
+        positive = header.find("positive_col", self.positive_col, _LISTS if has_lists else POSITIVES)
         negatives = [header.named(name) for name in self.negative_col] or [
             name for name in header.types if _NEGATIVES.fullmatch(name) and name not in (query, positive)
         ]
-        inputs = header.inputs([query], [positive, *negatives])
-        for name in (query, positive):
-            if inputs.types[name].startswith("array"):
-                raise ParameterError(
-                    f"{header.source}: column {shorten(name)} holds lists, but a row has one query and one "
-                    "positive. Put each item in a row of its own, as Spark's explode does."
-                )
-        return inputs
+        return header.inputs([query], [positive, *negatives])
 
     def stages(self, inputs: Inputs) -> list[Any]:
         query, positive, *negatives = self.text_columns(inputs)
         shared: dict[str, Any] = {"tokenizer": self._model, "tooLong": self.too_long}
         stages: list[Any] = []
+        if inputs.types[positive].startswith(("array", "struct")):
+            stages.append(sparkprep.PassageReader(inputCol=positive, outputCol="_passage", explode=True))
+            positive = "_passage"
+        for place, name in enumerate(negatives):
+            if "struct<" in inputs.types[name]:
+                negatives[place] = f"_negative_{place}"
+                stages.append(sparkprep.PassageReader(inputCol=name, outputCol=negatives[place]))
         for name, text, prefix, length in (
             ("query", query, self.query_prefix, self.query_length),
             ("positive", positive, self.document_prefix, self.length),
@@ -140,7 +142,8 @@ class Retrieval(Sized):
     def for_this_run(self, stages: list[Any]) -> list[Any]:
         """A blank positive makes no training row, though serving encodes any text."""
         reader = next(stage for stage in stages if stage.getOutputCol() in ("_positive", "positive_ids"))
-        return [sparkprep.BlankRowFilter(inputCols=[reader.getInputCol()]), *stages]
+        place = sum(isinstance(stage, sparkprep.PassageReader) for stage in stages)
+        return [*stages[:place], sparkprep.BlankRowFilter(inputCols=[reader.getInputCol()]), *stages[place:]]
 
     def stored(self, inputs: Inputs) -> list[str]:
         negatives = ["negative_ids", "negative_lengths"] if inputs.labels[1:] else []

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import sparkprep
 from sparkprep.choices import TooLongNoWindow
 from sparkprep.errors import ParameterError, shorten
-from sparkprep.finding import Finding, serious
 from sparkprep.options import flag
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, INPUT, PIPELINE, SPLITS, changed, setting
@@ -97,20 +96,6 @@ class Seq2Seq(Subwords, Text):
                     f"--{side}-lang has no use with --tokenizer {shorten(self.tokenizer)}, which takes no "
                     "language codes. Leave it out. If the model wants a prefix, pass --source-prefix."
                 )
-
-    def assumptions(self) -> list[Finding]:
-        if not (languages := self._languages):
-            return []
-        return [
-            serious(
-                "assumed_language",
-                f"The tokenizer does not name the {side}'s language, so every {side} is marked as "
-                f"{self._language(languages, side)}. Unless that is right, the model learns the wrong code: pass "
-                f"--{side}-lang.",
-            )
-            for side in SIDES
-            if getattr(self, f"{side}_lang") is None and not languages.saved[side]
-        ]
 
     def read(self, reader: Reader, path: Any, split: str) -> RowSource:
         from sparkprep.reading.parallel import read_parallel_source
@@ -208,17 +193,15 @@ class Seq2Seq(Subwords, Text):
 
         return read_languages(self.tokenizer, self.model) if self.has_model else None
 
-    def _language(self, languages: Languages, side: str) -> str:
-        """As in transformers, a target whose language nothing names has the source's."""
-        if (given := getattr(self, f"{side}_lang")) is not None:
-            return str(given)
-        otherwise = languages.family.usual if side == "source" else self._language(languages, "source")
-        return str(languages.saved[side] or otherwise)
-
     def _code(self, languages: Languages, side: str) -> int:
-        given = getattr(self, f"{side}_lang") is not None
-        option = f"--{side}-lang" if given else f"Pass --{side}-lang, since its default"
-        return languages.code(self._language(languages, side), option)
+        given = getattr(self, f"{side}_lang")
+        if given is None and not languages.saved[side]:
+            raise ParameterError(
+                f"{shorten(self.tokenizer)} marks each {side} with its language, and does not name one. Pass "
+                f"--{side}-lang, with a code such as {languages.family.usual}."
+            )
+        option = f"Pass --{side}-lang, since its default" if given is None else f"--{side}-lang"
+        return languages.code(str(languages.saved[side] if given is None else given), option)
 
     def _coded_side(self, languages: Languages, side: str) -> Any:
         code = self._code(languages, side)

@@ -12,7 +12,6 @@ from typing import Any
 import sparkprep
 from sparkprep.choices import MAX_NGRAM
 from sparkprep.errors import ParameterError, shorten
-from sparkprep.finding import Finding, serious
 from sparkprep.tasks.column_inference import Inputs
 from sparkprep.tasks.options import PIPELINE, setting
 from sparkprep.tasks.recipe import Text
@@ -39,23 +38,14 @@ class StopWords(Text):
 
     def fetch(self) -> None:
         super().fetch()
-        if self.stop_words:
-            _ = self._stop_words
+        if self.stop_words and self._stop_words == [self.stop_words[0]] == list(self.stop_words):
+            from sparkprep.formats.stop_words import languages
 
-    def assumptions(self) -> list[Finding]:
-        if len(self.stop_words) != 1 or self._stop_words != list(self.stop_words):
-            return super().assumptions()
-        from sparkprep.formats.stop_words import languages
-
-        known = ", ".join(sorted(languages())) or "none, since Spark's jars were not found"
-        return [
-            *super().assumptions(),
-            serious(
-                "one_stop_word",
-                f"--stop-words {shorten(self.stop_words[0])} is not a file or a language, so only that word is "
-                f"removed. The languages are: {known}.",
-            ),
-        ]
+            known = ", ".join(sorted(languages())) or "none, since Spark's jars were not found"
+            raise ParameterError(
+                f"--stop-words {shorten(self.stop_words[0])} is not a file or a language. To remove only that "
+                f"word, put a comma after it. The languages are: {known}."
+            )
 
     def word_stages(self, inputs: Inputs, column: str, words: str) -> tuple[list[Any], str]:
         stages, words = super().word_stages(inputs, column, words)
