@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain
@@ -21,7 +22,7 @@ from sparkprep.corpus.branches import Part, parts_of
 from sparkprep.corpus.fit import check
 from sparkprep.corpus.protocol import is_ours
 from sparkprep.dataset.progress.input_files import InputFile
-from sparkprep.errors import ParameterError
+from sparkprep.errors import InputError, ParameterError
 from sparkprep.executors.base import Batches, Rows, work_of
 from sparkprep.executors.columns import arrow_schema, columns_of, schema_of
 from sparkprep.executors.spark import column, on_spark
@@ -126,10 +127,14 @@ def open_sources(
 
 
 def _first_values(source: RowSource, name: str) -> pa.Array:
-    """A column that one of the user's stages makes has none yet."""
-    if name not in (*source.schema.names, *nested_types(source.schema)):
-        return pa.nulls(0, pa.string())
-    return whole(picked(source, [name]).without_address().rows().head(PREVIEW_ROWS)[name])
+    """A column that the user's stages make has none yet. Faults are left for the job to report."""
+    if name in (*source.schema.names, *nested_types(source.schema)):
+        with suppress(InputError):
+            rows = picked(source, [name]).without_address().rows().head(PREVIEW_ROWS)
+            return whole(
+                (rows.filter(rows[SKIPPED].is_null()) if SKIPPED in rows.column_names else rows)[name]
+            )
+    return pa.nulls(0, pa.string())
 
 
 def _check_unlabelled(header: Header, unread: list[str], original: Original) -> None:

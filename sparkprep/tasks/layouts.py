@@ -42,8 +42,8 @@ _GRADED = (
     'may say which rows are good examples. To use only those, pass a condition such as --where "{0} = 1"'
 )
 _SECOND = (
-    "is a second text beside {text!r}. For a pair, pass --text-col {text} --pair-col {0} with a --tokenizer "
-    "MODEL. To join them, pass --text-col {text} --text-col {0}"
+    "is a second text beside {text!r}. For a pair, pass --text-col {1} --pair-col {2} with a --tokenizer "
+    "MODEL. To join them, pass --text-col {1} --text-col {2}"
 )
 _CONTEXT = "may be part of the prompt. If it is text to put after {text!r}, pass --context-col {0}"
 _CHATS, _TEXT, _PROMPT = ("chat", "preference"), ("text_col", "tokens_col", "pair_col"), ("prompt_col",)
@@ -68,26 +68,30 @@ LAYOUTS = (
 
 def mark_among(unread: Sequence[str], recipe: Recipe, header: Header, inputs: Inputs) -> str | None:
     """The unread column that marks bad rows, if any. Raises a question if one may mean something else."""
-    marks = []
+    mark = None
     for name in unread:
         layout = next((each for each in LAYOUTS if _fits(each, name, recipe, header)), None)
-        if layout and not layout.question and not marks:
-            marks.append(name)
+        if layout and not layout.question and not mark:
+            mark = name
         elif layout and not header.original:  # An earlier dataset has settled which columns are read.
-            question = (layout.question or _GRADED).format(name, text=inputs.text[0])
+            in_order = [each for each in header.types | header.nested if each in (name, inputs.text[0])]
+            question = (layout.question or _GRADED).format(name, *in_order, text=inputs.text[0])
             raise ParameterError(
-                f"{header.source}: the column {name!r} {question}. To leave it out of the samples' text and "
-                f"labels, pass --keep-col {name}."
+                f"{header.source}: the column {name!r} {question}. If it has no bearing on the samples, "
+                f"pass --keep-col {name}."
             )
-    return marks[0] if marks else None
+    return mark
 
 
 def _fits(layout: Layout, name: str, recipe: Recipe, header: Header) -> bool:
     if recipe.name not in layout.tasks or any(getattr(recipe, option, None) for option in layout.unless):
         return False
-    if not re.fullmatch(layout.name, name, re.IGNORECASE):
+    if layout.question == _SECOND and header.types.get(name) != "string":
         return False
-    return header.share(name, layout.values) >= layout.share
+    return (
+        bool(re.fullmatch(layout.name, name, re.IGNORECASE))
+        and header.share(name, layout.values) >= layout.share
+    )
 
 
 def without_bad_rows(source: RowSource) -> RowSource:
