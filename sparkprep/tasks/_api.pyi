@@ -153,10 +153,10 @@ class _MlmKeywords(TypedDict, total=False):
     master: str | None
     text_col: str | int | Sequence[str | int] | None
     keep_col: str | int | Sequence[str | int] | None
+    tokenizer: str | PathLike | None
     length: int | Literal['auto'] | None
     too_long: Literal['keep-head', 'keep-tail', 'drop', 'window', 'error'] | None
     stride: int | None
-    tokenizer: str | PathLike | None
     unit: Literal['line', 'document'] | None
     seed: int | None
     clean: bool | None
@@ -403,8 +403,8 @@ class _ChatTaskKeywords(TypedDict, total=False):
     prompt_col: str | int | None
     completion_col: str | int | None
     keep_col: str | int | Sequence[str | int] | None
-    length: int | Literal['auto'] | None
     tokenizer: str | PathLike | None
+    length: int | Literal['auto'] | None
     chat_template: str | PathLike | None
     too_long: Literal['keep-head', 'keep-tail', 'keep-turns', 'drop', 'error'] | None
     loss_on: Literal['replies', 'last', 'all'] | None
@@ -461,8 +461,8 @@ class _PreferenceTaskKeywords(TypedDict, total=False):
     chosen_col: str | int | None
     rejected_col: str | int | None
     keep_col: str | int | Sequence[str | int] | None
-    length: int | Literal['auto'] | None
     tokenizer: str | PathLike | None
+    length: int | Literal['auto'] | None
     chat_template: str | PathLike | None
     as_turns: bool | None
     too_long: Literal['drop', 'keep-head', 'error'] | None
@@ -515,8 +515,8 @@ class _RetrievalKeywords(TypedDict, total=False):
     positive_col: str | int | None
     negative_col: str | int | Sequence[str | int] | None
     keep_col: str | int | Sequence[str | int] | None
-    length: int | Literal['auto'] | None
     tokenizer: str | PathLike | None
+    length: int | Literal['auto'] | None
     query_prefix: str | None
     document_prefix: str | None
     query_length: int | None

@@ -29,7 +29,6 @@ def described(manifest: Manifest, task: Assignment, sources: Sources, fitted: Re
     findings = [
         *sources.findings,
         *manifest.reported,
-        *_empty_splits(manifest),
         *text_findings(sources.heads, recipe, manifest),
         *_unmasked(manifest, sources, fitted),
         *([unused_note(sources.unused)] if sources.unused else []),
@@ -45,17 +44,6 @@ def described(manifest: Manifest, task: Assignment, sources: Sources, fitted: Re
     }
     options = manifest.options if task.appending else task.options(recipe)
     return replace(manifest, task=recipe.name, options=options, findings=facts, reported=[*reported.values()])
-
-
-def _empty_splits(manifest: Manifest) -> Iterator[Finding]:
-    for name, split in manifest.splits.items():
-        if not split.rows:
-            message = f"Split {name} has no samples."
-            if not split.ledger.rows_read:
-                message += (
-                    " Hold out a larger fraction, or use smaller rows, such as lines instead of whole files."
-                )
-            yield serious("empty_split", message)
 
 
 def _unmasked(manifest: Manifest, sources: Sources, fitted: Ready) -> Iterator[Finding]:

@@ -84,7 +84,7 @@ def mark_among(unread: Sequence[str], recipe: Recipe, header: Header, inputs: In
 
 
 def _fits(layout: Layout, name: str, recipe: Recipe, header: Header) -> bool:
-    if recipe.name not in layout.tasks or any(getattr(recipe, option, None) for option in layout.unless):
+    if recipe.name not in layout.tasks or any(map(recipe.has, layout.unless)):
         return False
     if layout.question == _SECOND and header.types.get(name) != "string":
         return False

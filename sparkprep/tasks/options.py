@@ -27,7 +27,19 @@ _NEEDS = {
     "decontaminate_ngram": "decontaminate",
     "threshold": "quality",
     "quality_stop_words": "quality",
+    "extend": "pipeline",
 }
+# An option, those that it cannot be given with, and why.
+_EXCLUDES = (
+    ("split_col", "split_by validation test", "the column gives every split"),
+    ("append", "overwrite", "one keeps the dataset, and the other replaces it"),
+    ("append", "preview", "to try the new files, pass --pipeline OUTPUT with --preview"),
+    ("tokens_col", "text_col prefix", "the column is already split into tokens"),
+    ("token_pattern", "tokenizer", "both say how to split"),
+    ("vectors", "ngrams", "the vectors' words are the vocabulary"),
+    ("shared_vocab", "source_vocab target_vocab", "to share a file, give it for both sides"),
+    ("messages_col", "prompt_col context_col completion_col history_col", "it names whole conversations"),
+)
 
 
 def setting(group: str, help: str, default: Any = None, value: str | None = None, **limits: Any) -> Any:
@@ -235,31 +247,28 @@ class Options:
                 values[name] = _plain(settings[name], value)
         return values
 
+    def has(self, name: str) -> bool:
+        """Whether the task has this option, with another value than its default."""
+        return name in self.settings() and getattr(self, name) not in (self.settings()[name].default, [], "")
+
     def __post_init__(self) -> None:
         fractions = [share for share in (self.validation, self.test) if isinstance(share, float)]
         if sum(fractions) >= 1:
             raise ParameterError(
                 f"--validation and --test take {sum(fractions):g} of the rows. Leave some to train on."
             )
-        if self.split_col and (self.split_by or self.validation is not None or self.test is not None):
-            raise ParameterError(
-                "--split-col gives every split. Leave out --split-by, --validation and --test."
-            )
         if self.split_by and not fractions:
             raise ParameterError("--split-by needs a fraction to hold out, such as --validation 0.1.")
         for name, needed in _NEEDS.items():
-            if getattr(self, name) not in (self.settings()[name].default, []) and not getattr(self, needed):
+            if self.has(name) and not self.has(needed):
                 raise ParameterError(
                     f"{flag(name)} has no use without {flag(needed)}. Add that, or leave it out."
                 )
-        if self.append and (self.overwrite or self.preview):
-            raise ParameterError(
-                "--append keeps the dataset, and --overwrite replaces it. Leave one of them out."
-                if self.overwrite
-                else "--append has no preview. To try the new files, pass --pipeline OUTPUT with --preview."
-            )
-        if self.extend and not self.pipeline:
-            raise ParameterError("--extend needs --pipeline, the dataset whose ids to keep.")
+        for name, others, why in _EXCLUDES:
+            if self.has(name) and (other := next(filter(self.has, others.split()), None)):
+                raise ParameterError(
+                    f"{flag(other)} has no use with {flag(name)}: {why}. Leave one of them out."
+                )
         if wrong := [pair for pair in self.option if "=" not in pair]:
             raise ParameterError(f"--option must be KEY=VALUE, not {shorten(wrong[0])}.")
         for name in ("option", "threshold"):
@@ -286,7 +295,7 @@ def _plain(setting: Setting, value: Any) -> Any:
         value = [f"{key}={each}" for key, each in value.items()]
     if setting.repeats and isinstance(value, str | int):
         value = [value]
-    if setting.name == "decontaminate" and isinstance(value, list | tuple):
+    if setting.repeats and isinstance(value, list | tuple):
         value = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in value]
     if setting.name in ("language", "quality", "quality_stop_words") and isinstance(value, list | tuple):
         value = [part.strip() for each in value for part in str(each).split(",")]

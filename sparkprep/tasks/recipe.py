@@ -258,8 +258,6 @@ class Text(WordTask):
         super().__post_init__()
         if not self.token_pattern:
             return
-        if self.tokenizer != self.settings()["tokenizer"].default:
-            raise ParameterError("--token-pattern and --tokenizer both say how to split. Leave one out.")
         try:
             re.compile(self.token_pattern)
         except re.error as error:
@@ -330,8 +328,6 @@ class OneText(Text):
         """The columns of text, or the one of ready tokens."""
         if not self.tokens_col:
             return header.texts(self.text_col, besides)
-        if self.text_col:
-            raise ParameterError("--tokens-col and --text-col both name the input. Leave one out.")
         name = header.named(self.tokens_col)
         if not (type_ := (header.nested | header.types)[name]).startswith("array"):
             raise ParameterError(

@@ -51,23 +51,23 @@ def test_every_shape_gives_the_sample_of_its_messages(file, spark):
     frame = spark.createDataFrame([ALPACA | history])
     assert sp.tasks.chat(frame, "frame", tokenizer=SMOL, length=64, dedupe=True).fingerprint == expected
     parts = {"prompt": [*MESSAGES[:3], IN_PARTS], "completion": MESSAGES[4:]}
-    assert chat(file, "parts", parts).fingerprint == expected
+    assert chat(file, "parts", parts, loss_on="replies").fingerprint == expected
     named = {"prompt": [MESSAGES[0], IN_PARTS], "completion": "Lima.", "earlier": MESSAGES[1:3]}
     assert chat(file, "named", named, history_col="earlier").fingerprint == expected
 
 
-def test_a_prompt_that_spells_messages_stays_text_with_a_warning(file):
-    data = chat(file, "text", {"prompt": json.dumps(MESSAGES[1:2]), "completion": "Lima."})
+def test_a_prompt_that_spells_messages_is_text_once_its_column_is_named(file):
+    data = chat(
+        file, "text", {"prompt": json.dumps(MESSAGES[1:2]), "completion": "Lima."}, prompt_col="prompt"
+    )
     assert '"role"' in data.vocabularies["input_ids"].text(data.to_arrow()["input_ids"][0].as_py())
-    assert any("spelled a list of messages" in each.message for each in findings(data.manifest))
 
 
-def test_replies_in_a_prompt_get_a_finding_and_loss_on_last_leaves_them_out(file):
+def test_replies_in_a_prompt_carry_no_loss_by_default(file):
     record = {"prompt": MESSAGES[:4], "completion": MESSAGES[4:]}
-    data = chat(file, "replies", record)
+    data = chat(file, "replies", record, loss_on="replies")
     assert learnt(data) == ["Santiago.<|im_end|>Lima.<|im_end|>"]
-    assert "`--loss-on last`" in said(data)
-    data = chat(file, "last", record, loss_on="last")
+    data = chat(file, "last", record)
     assert learnt(data) == ["Lima.<|im_end|>"]
     assert "--loss-on" not in said(data)
 

@@ -1,4 +1,4 @@
-"""Labels that can be read in two ways: the finding names an option, and the option gives the other reading."""
+"""Labels as people store them are read so. Where two readings are likely, the job asks."""
 
 import json
 from pathlib import Path
@@ -28,23 +28,27 @@ def records(**columns):
 @pytest.mark.slow
 def test_lists_of_flags(file):
     path = file("a.jsonl", *records(text=["a", "b", "c"], labels=[[0, 0, 1, 0], [1, 0, 0, 0], [0, 1, 1, 0]]))
-    assert "`--label-type flags`" in said(classify(path, preview=True))
     with pytest.raises(sp.ParameterError, match="Pass --label-type multi, or flags"):
         classify(path, "out", label_type="class")
-    data = classify(path, "out", label_type="flags")
+    data = classify(path, "out")
     assert labels(data) == [[0, 0, 1, 0], [0, 1, 1, 0], [1, 0, 0, 0]]
     assert data.vocabularies["label"].counts.tolist() == [1, 1, 2, 0]
-    assert "flags" not in said(data)
+    assert labels(classify(path, "again", pipeline="out")) == labels(data)
+    assert labels(classify(path, "names", label_type="multi")) == [[1, 1]] * 3
+    assert labels(classify(file("a.csv", "text,labels", "a,[0. 1. 1.]"), "text")) == [[0, 1, 1]]
+    ids = file("b.jsonl", *records(text=["a", "b"], labels=[[1], [0, 1]]))
+    assert labels(classify(ids, "ids")) == [[0, 1], [1, 1]]
 
 
 @pytest.mark.slow
 def test_a_column_for_each_class(file):
     path = file("a.csv", "text,spam,rude", "a,1,0", "b,0,1", "c,1,1", "c,1.0,1", "d,-1,-1")
     columns = {"label_col": ["spam", "rude"]}
-    assert "only the last was used" in said(classify(path, preview=True, **columns))
+    with pytest.raises(sp.ParameterError, match="takes one --label-col"):
+        classify(path, "out", label_type="class", **columns)
     with pytest.raises(sp.InputError, match=r"line 6.*column 'spam' holds '-1'.*--no-label"):
-        classify(path, "out", label_type="multi", **columns)
-    data = classify(path, "out", label_type="multi", no_label=-1, dedupe=True, **columns)
+        classify(path, "out", **columns)
+    data = classify(path, "out", no_label=-1, dedupe=True, **columns)
     assert data.vocabularies["label"].tokens == ["spam", "rude"]
     assert labels(data) == [[0, 0], [0, 1], [1, 0], [1, 1]]
     served = sp.load_pipeline("out")
@@ -58,8 +62,8 @@ def test_a_column_for_each_class(file):
 
 def test_lists_as_pandas_writes_them(file):
     path = file("a.csv", "text,labels", "a,\"['soup', 'salt']\"", "b,['salt']", "c,['salt' 'soup']", "d,[]")
-    assert "pass `--label-type multi`" in said(classify(path, preview=True))
-    data = classify(path, "out", label_type="multi", label_col="labels")
+    assert len(classify(path, "spellings", label_type="class").vocabularies["label"]) == 4
+    data = classify(path, "out", label_col="labels")
     assert data.vocabularies["label"].tokens == ["salt", "soup"]
     assert labels(data) == [[0, 0], [1, 0], [1, 1], [1, 1]]
     assert data.manifest.options["label_col"] == "labels"
@@ -67,7 +71,7 @@ def test_lists_as_pandas_writes_them(file):
 
 def test_minus_one_and_a_new_label(file):
     path = file("a.csv", "text,label", "a,0", "b,1", "c,-1")
-    assert "pass `--no-label -1`" in said(classify(path, preview=True))
+    assert labels(classify(path, "signed")) == [0, 1, 2]
     data = classify(path, "out", no_label=-1)
     assert labels(data) == [-100, 0, 1] and "ids differ" not in said(data)
     assert sp.load_pipeline("out").transform({"text": ["a"], "label": [-1]})["label"].tolist() == [-100]
@@ -78,13 +82,42 @@ def test_minus_one_and_a_new_label(file):
     assert labels(data) == [-100, 2] and "5 has the id 2" in said(data)
 
 
+def test_minus_one_is_no_label_if_only_held_out_and_else_a_question(file):
+    train = file("a.csv", "text,label", "a,0", "b,1")
+    data = classify(train, "out", test=file("b.csv", "text,label", "c,-1"))
+    assert data.vocabularies["label"].tokens == ["0", "1"] and labels(sp.load("out", "test")) == [-100]
+    path = file("c.csv", "text,label", "a,0", "b,1", "c,2", "d,-1")
+    with pytest.raises(sp.ParameterError, match=r"--no-label -1\..*--no-label ''"):
+        classify(path, "asked")
+    assert labels(classify(path, "none", no_label=-1)) == [-100, 0, 1, 2]
+    assert labels(classify(path, "class", no_label="")) == [0, 1, 2, 3]
+
+
+def test_lists_after_the_first_rows_are_a_question(file):
+    path = file("a.csv", "text,labels", *["a,salt"] * 2000, "b,\"['salt', 'soup']\"")
+    with pytest.raises(sp.ParameterError, match="looks like a list"):
+        classify(path, "out")
+    assert classify(path, "out", label_type="multi").vocabularies["label"].tokens == ["salt", "soup"]
+
+
+def test_labels_under_a_new_name_are_not_taken_for_none(file):
+    classify(file("a.csv", "text,label,day", "a,x,1"), "out")
+    assert labels(classify(file("b.csv", "text,day", "a,1"), "bare", pipeline="out")) == [-100]
+    path = file("c.csv", "text,kind", "a,x")
+    with pytest.raises(sp.ParameterError, match=r"--label-col.*--keep-col kind"):
+        classify(path, "new", pipeline="out")
+    assert labels(classify(path, "named", pipeline="out", label_col="kind")) == [0]
+    assert labels(classify(path, "kept", pipeline="out", keep_col="kind")) == [-100]
+
+
 def test_tags_with_gaps_and_without_labels(file):
     path = file("a.jsonl", *records(tokens=[["a", "b", "c"]], tags=[[0, -100, 2]]))
     options = {"length": 3, "no_label": -100}
     assert "2 has the id 1. To keep the values" in said(tag(path, preview=True, **options))
     test = file("b.jsonl", *records(tokens=[["d"]], tags=[[1]]))
+    assert tag(path, "late", test=test, **options).vocabularies["labels"].tokens == [0, 2, 1]
     with pytest.raises(sp.InputError, match=r"List every tag in the vocabulary \(--tags"):
-        tag(path, "out", test=test, **options)
+        tag(path, "out", test=test, tags="0,2", **options)
     assert labels(tag(path, "out", test=test, tags="0,1,2", **options), "labels") == [[0, -100, 2]]
 
 

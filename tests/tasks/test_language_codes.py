@@ -40,12 +40,14 @@ def saved(kind, **languages):
     return kind
 
 
-def warnings_of(**options):
-    return [each.message for each in Task(Seq2Seq, "pairs.tsv", "out", options).findings]
+def checked(**options):
+    return Task(Seq2Seq, "pairs.tsv", "out", options)
 
 
 def marks(**options):
-    source, target = (stage.step() for stage in Task(Seq2Seq, "pairs.tsv", "out", options).recipe._piece_shapers())
+    source, target = (
+        stage.step() for stage in Task(Seq2Seq, "pairs.tsv", "out", options).recipe._piece_shapers()
+    )
     return source, target
 
 
@@ -89,7 +91,6 @@ def test_the_files_give_the_languages_and_a_lone_definition_gives_the_order(kind
     given = {"source_lang": source, "target_lang": target}
     expected = marks(tokenizer=saved(kind), **given)
     assert marks(tokenizer=saved(kind, src_lang=source, tgt_lang=target)) == expected
-    assert not warnings_of(tokenizer=kind)
     Path(kind, "tokenizer.json").rename("lone.json")
     assert marks(tokenizer="lone.json", **given) == expected
 
@@ -99,12 +100,13 @@ def test_the_class_overrules_the_order_in_the_definition():
     config = Path(saved("legacy"), "tokenizer_config.json")
     config.write_text(json.dumps({"tokenizer_class": "NllbTokenizer", "src_lang": None}))
     assert marks(tokenizer="legacy", **given) == marks(tokenizer=saved("nllb"), **given)
-    assert "every source is marked as eng_Latn" in warnings_of(tokenizer="legacy")[0]
+    with pytest.raises(sp.ParameterError, match="Pass --source-lang, with a code such as eng_Latn"):
+        checked(tokenizer="legacy")
 
 
-def test_a_target_with_no_language_gets_a_warning():
-    (warning,) = warnings_of(tokenizer=saved("mbart50"), source_lang="fr_XX")
-    assert "every target is marked as fr_XX" in warning and "--target-lang" in warning
+def test_a_target_with_no_language_is_refused():
+    with pytest.raises(sp.ParameterError, match="Pass --target-lang"):
+        checked(tokenizer=saved("mbart50"), source_lang="fr_XX")
 
 
 @pytest.mark.parametrize(
@@ -118,13 +120,13 @@ def test_a_target_with_no_language_gets_a_warning():
 )
 def test_a_wrong_code_is_refused_with_the_nearest(kind, code, nearest):
     with pytest.raises(sp.ParameterError, match=f"--target-lang '{code}' is not .* nearest are {nearest},"):
-        warnings_of(tokenizer=saved(kind), target_lang=code)
+        checked(tokenizer=saved(kind), source_lang=MODELS[kind][1], target_lang=code)
 
 
 def test_a_model_with_no_codes_refuses_the_options():
     pieces = [(piece, -1.0) for piece in ("<pad>", "</s>", "<unk>", *PIECES[4:], "en_XX")]
     transformers.T5Tokenizer(vocab=pieces, extra_ids=0).save_pretrained("t5")
     for tokenizer in ("t5", "whitespace"):
-        assert not warnings_of(tokenizer=tokenizer)
+        checked(tokenizer=tokenizer)
         with pytest.raises(sp.ParameterError, match="--source-lang has no use"):
-            warnings_of(tokenizer=tokenizer, source_lang="en_XX")
+            checked(tokenizer=tokenizer, source_lang="en_XX")

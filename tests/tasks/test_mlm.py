@@ -88,5 +88,6 @@ def test_serving_hides_nothing_and_the_trainer_gets_new_masks(data):
 def test_lm_and_mlm_point_to_each_other():
     with pytest.raises(sp.ParameterError, match=r"no mask token.* sparkprep lm"):
         sp.tasks.mlm("missing", "out", tokenizer="openai-community/gpt2")
-    preview = sp.tasks.lm(DATA / "story.txt", tokenizer=BERT, preview=True)
-    assert "use sparkprep mlm" in preview.manifest.warnings[0]
+    with pytest.raises(sp.ParameterError, match=r"use sparkprep mlm.*--causal"):
+        sp.tasks.lm(DATA / "story.txt", tokenizer=BERT, preview=True)
+    assert sp.tasks.lm(DATA / "story.txt", tokenizer=BERT, causal=True, preview=True).samples

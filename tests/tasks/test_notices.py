@@ -9,7 +9,6 @@ from click.testing import CliRunner
 
 import sparkprep as sp
 from sparkprep.cli import main
-from sparkprep.cli.arguments import overruled
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.head import Head
 from sparkprep.formats.text import PlainLines
@@ -30,30 +29,17 @@ def warnings(data):
 
 
 @pytest.mark.slow
-def test_unused_columns_and_overruled_values_reach_every_view(file):
+def test_unused_columns_reach_every_view(file):
     file("a.csv", "id,text,label,month,note", "1,a,x,1,n", "2,b,y,1,n")
-    options = ("--length", "4", "--length", "2", "--keep-col", "id", "--where", "month = 1")
+    options = ("--length", "2", "--keep-col", "id", "--where", "month = 1")
     summary = run("classify", "a.csv", "out", *options)
     for text in (
         summary,
         run("classify", "a.csv", "--preview", *options),
         Path("out/report.html").read_text(),
     ):
-        assert "This column was not read" in text and "The last value, 2, was used, and not 4" in text
+        assert "This column was not read" in text
     assert sp.load("out").manifest.findings["unused"] == ["note"]
-
-
-def test_a_repeated_key_and_opposite_flags_are_overruled_values(file):
-    file("a.jsonl", '{"text": "a", "label": 1}')
-    pairs = ("--option", "schema=label bigint", "--option", "schema=label string")
-    run("classify", "a.jsonl", "out", "--no-header", "--header", *pairs)
-    said = warnings(sp.load("out"))
-    assert "The last value, --header, was used, and not --no-header" in said
-    assert "'schema=label string', was used, and not 'schema=label bigint'" in said
-    (secret,) = (
-        each.message for each in overruled({}, ["password=one", "user=me", "password=two", "user=me"])
-    )
-    assert secret.startswith("--option password was given") and "one" not in secret and "two" not in secret
 
 
 @pytest.mark.slow

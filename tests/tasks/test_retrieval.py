@@ -47,5 +47,3 @@ def test_negatives_may_be_in_several_columns_or_in_none(file):
 def test_refusals_name_the_way_out(file):
     with pytest.raises(sp.ParameterError, match="--query-length 3 leaves no room"):
         sp.tasks.retrieval("a.jsonl", "out", query_length=3, **PREFIXES)
-    with pytest.raises(sp.ParameterError, match="'pos' holds lists"):
-        sp.tasks.retrieval(file("a.jsonl", '{"query": "a", "pos": ["b"]}'), "out", **PREFIXES)

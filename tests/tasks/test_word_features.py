@@ -73,9 +73,11 @@ def test_a_marker_gets_a_warning_only_if_it_is_split(file, options, warns):
     assert any("--whole-token '<unk>'" in each for each in preview.manifest.warnings) == warns
 
 
-def test_a_misspelled_language_gets_a_warning():
-    job = Task(RECIPES["skipgram"], "rows.txt", None, {"preview": True, "stop_words": "englsh"})
-    assert "only that word is removed" in job.findings[0].message and "english" in job.findings[0].message
+def test_a_misspelled_language_is_refused():
+    with pytest.raises(sp.ParameterError, match=r"put a comma after it.*english"):
+        Task(RECIPES["skipgram"], "rows.txt", None, {"preview": True, "stop_words": "englsh"})
+    job = Task(RECIPES["skipgram"], "rows.txt", None, {"preview": True, "stop_words": "englsh,"})
+    assert job.recipe._stop_words == ["englsh"]
 
 
 def test_the_pipeline_holds_the_stop_words_for_serving_and_for_a_refresh(file, tmp_path):

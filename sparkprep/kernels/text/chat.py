@@ -51,19 +51,12 @@ TOOLS = Kind("lists of tools, or their JSON", lambda t: TEXT.accepts(t) or list_
 
 
 @dataclass(frozen=True, kw_only=True)
-class Chat(Kernel):
-    name = "ChatFormatter"
-    reads = ("input_col", "completion_col", "context_col", "system_col", "tools_col", "history_col")
+class Formatter(Kernel):
+    """A kernel that renders conversations."""
+
     changes_rows = True
 
-    input_col: str = setting(
-        "Column of conversations, as lists of messages or as JSON. With completionCol, it holds prompts."
-    )
     tokenizer: PretrainedTokenizer
-    output_col: str = setting("Output column of token ids.", "input_ids")
-    label_output_col: str = setting("Output column with a label for each token.", "labels")
-    length_col: str | None = setting("Output column of each row's length before padding.", None)
-    completion_col: str | None = setting("Column of replies, as text or as messages.", None)
     context_col: str | None = setting(
         "Column of text to append to the prompt, such as Alpaca's `input`.", None
     )
@@ -74,6 +67,24 @@ class Chat(Kernel):
     history_col: str | None = setting(
         "Column of earlier turns, as [prompt, reply] pairs or as messages.", None
     )
+
+    @property
+    def texts(self) -> list[str]:
+        return self.inputs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chat(Formatter):
+    name = "ChatFormatter"
+    reads = ("input_col", "completion_col", "context_col", "system_col", "tools_col", "history_col")
+
+    input_col: str = setting(
+        "Column of conversations, as lists of messages or as JSON. With completionCol, it holds prompts."
+    )
+    output_col: str = setting("Output column of token ids.", "input_ids")
+    label_output_col: str = setting("Output column with a label for each token.", "labels")
+    length_col: str | None = setting("Output column of each row's length before padding.", None)
+    completion_col: str | None = setting("Column of replies, as text or as messages.", None)
     length: int = setting("Length of every output row, in tokens.", 2048, at_least=2, at_most=MAX_LENGTH)
     too_long: TooLongChat = setting(
         "What to do with a longer conversation: keep its start, keep its end, keep the whole turns that fit, "
@@ -117,10 +128,6 @@ class Chat(Kernel):
             others = [name for field in self.reads[1:] if (name := getattr(self, field))]
             step = replace(step, add_generation_prompt=True, optional_cols=[*self.optional_cols, *others])
         return Kernel.bind(step, columns, unlabelled)
-
-    @property
-    def texts(self) -> list[str]:
-        return self.inputs
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         for field, kind in zip(self.reads, (MESSAGES, MESSAGES, TEXT, TEXT, TOOLS, HISTORY), strict=True):

@@ -31,7 +31,15 @@ from sparkprep.kernels.base import TEXT, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.curation.filters import is_blank
-from sparkprep.kernels.text.chat import HISTORY, MESSAGES, TOOLS, encode_rendered, turns_of, values_of
+from sparkprep.kernels.text.chat import (
+    HISTORY,
+    MESSAGES,
+    TOOLS,
+    Formatter,
+    encode_rendered,
+    turns_of,
+    values_of,
+)
 from sparkprep.kernels.windows import MAX_LENGTH, Windows
 from sparkprep.options import setting
 from sparkprep.tokenizers.chat_template import Rendered
@@ -40,7 +48,6 @@ from sparkprep.tokenizers.pretrained import (
     BYTES_PER_BYTE,
     MAX_TEXT_BYTES,
     TOO_BIG,
-    PretrainedTokenizer,
     check_text,
     encode_texts,
 )
@@ -49,7 +56,7 @@ SIDES = ("chosen", "rejected")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Preference(Kernel):
+class Preference(Formatter):
     name = "PreferenceFormatter"
     reads = (
         "prompt_col",
@@ -60,24 +67,12 @@ class Preference(Kernel):
         "context_col",
         "history_col",
     )
-    changes_rows = True
 
     prompt_col: str | None = setting(
         "Column of prompts. If unset, the prompt is the start that chosen and rejected have in common.", None
     )
     chosen_col: str | None = setting("Column of preferred replies, as text or as messages.", "chosen")
     rejected_col: str | None = setting("Column of rejected replies, as text or as messages.", "rejected")
-    tokenizer: PretrainedTokenizer
-    system_col: str | None = setting(
-        "Column of system messages, used for conversations that have none.", None
-    )
-    tools_col: str | None = setting("Column of the tools that the model may call, as lists or as JSON.", None)
-    context_col: str | None = setting(
-        "Column of text to append to the prompt, such as Alpaca's `input`.", None
-    )
-    history_col: str | None = setting(
-        "Column of earlier turns, as [prompt, reply] pairs or as messages.", None
-    )
     as_turns: bool = setting(
         "Whether to apply the chat template to plain text too. It is always applied to messages.", False
     )
@@ -89,10 +84,6 @@ class Preference(Kernel):
         "drop",
         one_of=("drop", "keep-head", "error"),
     )
-
-    @property
-    def texts(self) -> list[str]:
-        return self.inputs
 
     @property
     def _replies(self) -> list[str]:

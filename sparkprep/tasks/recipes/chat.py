@@ -11,6 +11,7 @@ from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
 from sparkprep.tasks.recipe import Content, Recipe, Sized
+from sparkprep.tasks.recipes.shared.subwords import NeedsModel
 
 if TYPE_CHECKING:
     from sparkprep.reading.request import Reader
@@ -25,7 +26,7 @@ _LIKE_MESSAGES = r"""^\[?\s*\{\s*['"](role|from|content)['"]\s*:"""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Conversations(Sized):
+class Conversations(Sized, NeedsModel):
     """A task that reads messages, and renders them with a model's chat template."""
 
     labels_are_text = True
@@ -37,19 +38,9 @@ class Conversations(Sized):
         COLUMNS, "Column of the earlier turns, which come before the prompt.", None, "NAME"
     )
     system_col: str | None = setting(COLUMNS, "Column of system messages.", None, "NAME")
-    tokenizer: str | None = setting(
-        PIPELINE, "Hugging Face model whose tokenizer to use, by name or folder. Required.", None, "MODEL"
-    )
     chat_template: str | None = setting(
         PIPELINE, "Jinja chat template to use instead of the model's own.", None, "FILE"
     )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.tokenizer:
-            raise ParameterError(
-                f"{self.name} needs --tokenizer MODEL, such as HuggingFaceTB/SmolLM2-135M-Instruct."
-            )
 
     def json_columns(self) -> dict[str, str]:
         """The types to read lists of messages as. They vary in shape, and a struct would hold only the first."""
@@ -62,7 +53,7 @@ class Conversations(Sized):
         has_turns = alpaca and header.types.get(HISTORY, "array").startswith("array")
         history = header.optional(self.history_col, [HISTORY] if has_turns else [])
         for name in filter(None, [prompt, *replies]):
-            is_open = not header.original and not getattr(self, "prompt_col", None)
+            is_open = not header.original and not self.has("prompt_col")
             if is_open and header.types.get(name) == "string" and header.share(name, _LIKE_MESSAGES) >= 0.5:
                 raise ParameterError(
                     f"{header.source}: the texts in {name!r} spell messages. If they are messages, store them "
@@ -152,13 +143,6 @@ class ChatTask(Conversations):
         "Pack several conversations into each block of --length tokens. No conversation is split.",
         False,
     )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.messages_col and (
-            self.prompt_col or self.context_col or self.completion_col or self.history_col
-        ):
-            raise ParameterError("--messages-col names whole conversations. Leave out the other columns.")
 
     @property
     def packs(self) -> bool:

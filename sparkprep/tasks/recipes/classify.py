@@ -62,14 +62,6 @@ class Classify(Labelled, Subwords, Embedded, WithNGrams, StopWords, OneText):
                 f"--too-long {self.too_long} would part the n-grams from their words, which come first in a row. "
                 "Choose keep-head or drop."
             )
-        if self.ngrams and self.vectors:
-            raise ParameterError(
-                "--ngrams has no use with --vectors, whose words are the vocabulary. Leave one out."
-            )
-        if self.prefix and self.tokens_col:
-            raise ParameterError(
-                "--prefix goes before text, and --tokens-col is already split. Leave one out."
-            )
         if self.pair_col and not self.has_model:
             raise ParameterError("--pair-col needs --tokenizer MODEL. To join two fields, repeat --text-col.")
 
@@ -83,19 +75,8 @@ class Classify(Labelled, Subwords, Embedded, WithNGrams, StopWords, OneText):
         """Between the labels of a row, if it may have several."""
         return self.label_separator if (self.label_type or inputs.label_type) in ("multi", "flags") else None
 
-    def read(self, reader: Any, path: Any, split: str) -> Any:
-        from sparkprep.reading.rows import read_source
-
-        labels = "several" if self.label_type == "multi" else "auto"
-        return read_source(
-            reader,
-            path,
-            header=self.header,
-            separator=self.separator,
-            labels=labels,
-            split=None,
-            **self.reading(),
-        )
+    def reading(self) -> dict[str, Any]:
+        return super().reading() | {"labels": "several" if self.label_type == "multi" else "auto"}
 
     @property
     def content(self) -> Content:

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import sparkprep
@@ -11,25 +10,21 @@ from sparkprep.errors import ParameterError, shorten
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
 from sparkprep.tasks.recipe import Content, Shaped
-
-_EXAMPLE = "google-bert/bert-base-uncased"
+from sparkprep.tasks.recipes.shared.subwords import NeedsModel
 
 
 @dataclass(frozen=True, kw_only=True)
-class Mlm(Shaped):
+class Mlm(Shaped, NeedsModel):
     """Prepare text for a masked language model, such as BERT.
 
     Each sample has input_ids and length. The loader chooses the tokens to mask.
     """
 
     name = "mlm"
-    example = f"sparkprep mlm articles.jsonl out --tokenizer {_EXAMPLE} --length 128"
+    example = "sparkprep mlm articles.jsonl out --tokenizer google-bert/bert-base-uncased --length 128"
 
     text_col: Sequence[str] = setting(
         COLUMNS, "Column of text. Repeat the option to join several columns.", (), "NAME"
-    )
-    tokenizer: str | None = setting(
-        PIPELINE, "Hugging Face model whose tokenizer to use, by name or folder. Required.", None, "MODEL"
     )
     too_long: TooLong = changed(Shaped, "too_long", "window")
     unit: str = setting(
@@ -38,11 +33,6 @@ class Mlm(Shaped):
         "line",
         one_of=("line", "document"),
     )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.tokenizer:
-            raise ParameterError(f"mlm needs --tokenizer MODEL, such as {_EXAMPLE}.")
 
     @property
     def content(self) -> Content:
@@ -80,8 +70,3 @@ class Mlm(Shaped):
 
     def batch_columns(self, inputs: Inputs) -> list[str]:
         return [*super().batch_columns(inputs), "labels"]
-
-    @cached_property
-    def _model(self) -> Any:
-        assert self.tokenizer
-        return sparkprep.read_tokenizer(self.tokenizer)

@@ -3,7 +3,6 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import sparkprep
@@ -12,6 +11,7 @@ from sparkprep.tasks.auto_length import WHOLE, length_keeping
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
 from sparkprep.tasks.recipe import Content, Sized
+from sparkprep.tasks.recipes.shared.subwords import NeedsModel
 
 if TYPE_CHECKING:
     from sparkprep.accounting.profile import Profile
@@ -23,7 +23,7 @@ _NEGATIVES = re.compile(r"(hard_)?neg(atives?)?(_?\d+|_passages|_ctxs)?", re.IGN
 
 
 @dataclass(frozen=True, kw_only=True)
-class Retrieval(Sized):
+class Retrieval(Sized, NeedsModel):
     """Prepare queries and documents for training an embedding model.
 
     Each sample has query_ids, positive_ids and, if the input has negatives, negative_ids.
@@ -46,9 +46,6 @@ class Retrieval(Sized):
         (),
         "NAME",
     )
-    tokenizer: str | None = setting(
-        PIPELINE, "Hugging Face model whose tokenizer to use, by name or folder. Required.", None, "MODEL"
-    )
     query_prefix: str = setting(PIPELINE, 'Text to put before each query, such as "query: ".', "", "TEXT")
     document_prefix: str = setting(
         PIPELINE, 'Text to put before each positive and negative document, such as "passage: ".', "", "TEXT"
@@ -65,11 +62,6 @@ class Retrieval(Sized):
         one_of=("keep-head", "drop", "error"),
     )
     max_negatives: int | None = setting(PIPELINE, "Keep only the first N negatives of each row.", at_least=1)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.tokenizer:
-            raise ParameterError("retrieval needs --tokenizer MODEL, such as intfloat/e5-small-v2.")
 
     def fetch(self) -> None:
         import pyarrow as pa
@@ -157,8 +149,3 @@ class Retrieval(Sized):
             tally for name, tally in profile.tallies.get("lengths", {}).items() if name != "query_ids"
         ]
         return {"length": length_keeping(documents, WHOLE)}
-
-    @cached_property
-    def _model(self) -> Any:
-        assert self.tokenizer
-        return sparkprep.read_tokenizer(self.tokenizer)

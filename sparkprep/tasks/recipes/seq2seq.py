@@ -140,8 +140,6 @@ class Seq2Seq(Subwords, Text):
         )
 
     def stages(self, inputs: Inputs) -> list[Any]:
-        if self.shared_vocab and (self.source_vocab or self.target_vocab):
-            raise ParameterError("--shared-vocab fits a vocabulary. To share a file, give it for both sides.")
         stages, source = prefixed([], inputs.text[0], self.source_prefix)
         for side, text in zip(SIDES, (source, inputs.text[1]), strict=True):
             stages += self._tokenizers(inputs, text, f"_{side}_tokens")

@@ -31,15 +31,13 @@ def test_last_puts_loss_on_the_last_reply_or_on_the_whole_completion():
     chat = turns("q", "A", "q", "B", "q", "C")
     out, _ = run(step(loss_on="last"), messages=[chat, chat[:5]])
     assert list(map(learnt, out["labels"])) == [["C<|im_end|>"], ["B<|im_end|>"]]
-    out, ledger = run(step(loss_on="last", completion_col="out"), messages=[chat[:3]], out=[chat[3:]])
+    out, _ = run(step(loss_on="last", completion_col="out"), messages=[chat[:3]], out=[chat[3:]])
     assert learnt(out["labels"][0]) == ["B<|im_end|>", "C<|im_end|>"]
-    assert not ledger.noted("prompts_with_replies")
 
 
-def test_replies_within_a_prompt_carry_loss_by_default_and_are_counted():
-    out, ledger = run(step(completion_col="out"), messages=[turns("q", "A", "q"), turns("q")], out=["B", "B"])
+def test_replies_within_a_prompt_carry_loss_by_default():
+    out, _ = run(step(completion_col="out"), messages=[turns("q", "A", "q"), turns("q")], out=["B", "B"])
     assert list(map(learnt, out["labels"])) == [["A<|im_end|>", "B<|im_end|>"], ["B<|im_end|>"]]
-    assert ledger.noted("prompts_with_replies") == 1
 
 
 def test_all_puts_loss_on_every_token_but_the_first_and_the_padding():

@@ -34,12 +34,12 @@ class Labelled(Recipe):
 
     def settled_by(self, fitted: list[Any]) -> dict[str, Any]:
         """Only all the labels together show whether -1 is a class."""
-        if getattr(self, "tags", None):
+        if self.has("tags"):
             return {}
         for stage in (each for each in fitted if isinstance(each, sparkprep.LabelIndexerModel)):
             counts = dict(zip(map(str, stage.vocabulary.tokens), stage.vocabulary.counts, strict=True))
             odd = next(filter(_LIST.fullmatch, counts), None)
-            if odd and self.name == "classify" and not getattr(self, "label_type", None):
+            if odd and self.name == "classify" and not self.has("label_type"):
                 raise ParameterError(
                     f"The label {shorten(odd)} looks like a list. If a row may have several classes, write each "
                     "list as JSON and pass --label-type multi. If it is one class, pass --label-type class."

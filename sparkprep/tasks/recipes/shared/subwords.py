@@ -9,14 +9,33 @@ from typing import Any
 
 import sparkprep
 from sparkprep.errors import ParameterError, shorten
-from sparkprep.tasks.options import PIPELINE, setting
-from sparkprep.tasks.recipe import MODES, Shaped
+from sparkprep.tasks.options import PIPELINE, flag, setting
+from sparkprep.tasks.recipe import MODES, Recipe, Shaped
 
 _FOR_WORDS = (
     *("lowercase", "min_count", "max_words", "unknown"),
     *("token_pattern", "whole_token", "whole_kind", "stop_words", "ngrams"),
     *("vectors", "pad_vector", "source_vocab", "target_vocab", "shared_vocab"),
 )
+
+
+@dataclass(frozen=True, kw_only=True)
+class NeedsModel(Recipe):
+    """A task that works only with a model's tokenizer."""
+
+    tokenizer: str | None = setting(
+        PIPELINE, "Hugging Face model whose tokenizer to use, by name or folder. Required.", None, "MODEL"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.tokenizer:
+            raise ParameterError(f"{self.name} needs --tokenizer MODEL, as in: {self.example}")
+
+    @cached_property
+    def _model(self) -> Any:
+        assert self.tokenizer
+        return sparkprep.read_tokenizer(self.tokenizer)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,12 +66,11 @@ class Subwords(Shaped):
             raise ParameterError(
                 f"--tokenizer {shorten(self.tokenizer)} is unknown. Did you mean {close[0]}?"
             )
-        for name, each in self.settings().items():
-            if name in _FOR_WORDS and getattr(self, name) not in (each.default, []):
-                raise ParameterError(
-                    f"{each.flag} has no use with --tokenizer {shorten(self.tokenizer)}, whose ids are the "
-                    "model's. Leave it out."
-                )
+        if name := next(filter(self.has, _FOR_WORDS), None):
+            raise ParameterError(
+                f"{flag(name)} has no use with --tokenizer {shorten(self.tokenizer)}, whose ids are the "
+                "model's. Leave it out."
+            )
 
     def fetch(self) -> None:
         super().fetch()

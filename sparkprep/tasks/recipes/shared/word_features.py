@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -26,15 +25,6 @@ class StopWords(Text):
         (),
         "LANGUAGE|FILE|WORD,WORD",
     )
-
-    @classmethod
-    def checked(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        if isinstance(words := given.get("stop_words"), list | tuple):
-            given = {
-                **given,
-                "stop_words": [os.fspath(w) if isinstance(w, os.PathLike) else w for w in words],
-            }
-        return super().checked(given)
 
     def fetch(self) -> None:
         super().fetch()
