@@ -51,7 +51,19 @@ def of_labels(manifest: Manifest, balance: Balance) -> Iterator[Finding]:
             "If they mean the same, spell them the same way.",
             len(alike),
         )
-    yield from _of_ids(manifest, balance)
+    numbered, options = balance.numbered, manifest.options
+    moved = [(value, id_) for value, id_ in numbered.items() if value != id_]
+    named = len(balance.vocabulary) - len(numbered) - (noun == "tag" and bool(options.get("pad_tag")))
+    if moved and named <= 0 and not (noun == "tag" and options.get("tags")):
+        yield Finding(
+            "label_ids_differ",
+            "serious",
+            f"The {noun}s are whole numbers, but their ids differ from them: {moved[0][0]} has the id {moved[0][1]}.",
+            "To keep the values as ids, list every number from 0 in `--tags`."
+            if noun == "tag" and manifest.task
+            else "Decode a model's predictions with the dataset's vocabulary.",
+            len(moved),
+        )
     if not train:
         return
     (most, top), (least, bottom) = train.most_common()[0], train.most_common()[-1]
@@ -73,22 +85,6 @@ def of_labels(manifest: Manifest, balance: Balance) -> Iterator[Finding]:
             "note",
             f"The labels are uneven: {quoted(most)} has {top:,} training rows, and {quoted(least)} has {bottom:,}.",
             "Weight the loss, and evaluate each class separately.",
-        )
-
-
-def _of_ids(manifest: Manifest, balance: Balance) -> Iterator[Finding]:
-    noun, numbered, options = balance.noun, balance.numbered, manifest.options
-    moved = [(value, id_) for value, id_ in numbered.items() if value != id_]
-    named = len(balance.vocabulary) - len(numbered) - (noun == "tag" and bool(options.get("pad_tag")))
-    if moved and named <= 0 and not (noun == "tag" and options.get("tags")):
-        yield Finding(
-            "label_ids_differ",
-            "serious",
-            f"The {noun}s are whole numbers, but their ids differ from them: {moved[0][0]} has the id {moved[0][1]}.",
-            "To keep the values as ids, list every number from 0 in `--tags`."
-            if noun == "tag" and manifest.task
-            else "Decode a model's predictions with the dataset's vocabulary.",
-            len(moved),
         )
 
 

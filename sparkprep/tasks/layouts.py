@@ -22,7 +22,7 @@ MARK = "_mark"  # The column that says whether a row is a good example.
 _BAD = ("false", "no", "0", "-1")
 
 
-class Layout(NamedTuple):
+class ColumnRule(NamedTuple):
     """An unread column fits if its name matches, and at least `share` of its first values do."""
 
     tasks: Sequence[str]
@@ -50,17 +50,19 @@ _CHATS, _TEXT, _PROMPT = ("chat", "preference"), ("text_col", "tokens_col", "pai
 
 # The first that fits a column counts.
 LAYOUTS = (
-    Layout(["chat"], _VERDICT, "^(true|false)$", None),
-    Layout(["chat"], _VERDICT, "^(-?1|0|yes|no)$", _GRADED),
-    Layout(["retrieval"], f"{_VERDICT}|score", "^(true|false|yes|no|-?1|0)$", None),
-    Layout(["retrieval"], _VERDICT, _ANY, _GRADED),
-    Layout(["retrieval"], "score|similarity", _NUMBER, _GRADED, ["positive_col"]),
-    Layout(["classify"], f"{_HALF}|passage|context", r"\pL", _SECOND, _TEXT, 0.5),
-    Layout(["classify"], "(?!label|categor|class|intent).*", _PROSE, _SECOND, _TEXT, 0.5),
-    Layout(_CHATS, _PASSAGE, _ANY, _CONTEXT, [*_PROMPT, "context_col", "messages_col"]),
-    Layout(_CHATS, "history", _ANY, "may hold earlier turns. If so, pass --history-col {0}", _PROMPT),
-    Layout(_CHATS, "system_(prompt|message)", _ANY, "may hold system messages. If so, pass --system-col {0}"),
-    Layout(
+    ColumnRule(["chat"], _VERDICT, "^(true|false)$", None),
+    ColumnRule(["chat"], _VERDICT, "^(-?1|0|yes|no)$", _GRADED),
+    ColumnRule(["retrieval"], f"{_VERDICT}|score", "^(true|false|yes|no|-?1|0)$", None),
+    ColumnRule(["retrieval"], _VERDICT, _ANY, _GRADED),
+    ColumnRule(["retrieval"], "score|similarity", _NUMBER, _GRADED, ["positive_col"]),
+    ColumnRule(["classify"], f"{_HALF}|passage|context", r"\pL", _SECOND, _TEXT, 0.5),
+    ColumnRule(["classify"], "(?!label|categor|class|intent).*", _PROSE, _SECOND, _TEXT, 0.5),
+    ColumnRule(_CHATS, _PASSAGE, _ANY, _CONTEXT, [*_PROMPT, "context_col", "messages_col"]),
+    ColumnRule(_CHATS, "history", _ANY, "may hold earlier turns. If so, pass --history-col {0}", _PROMPT),
+    ColumnRule(
+        _CHATS, "system_(prompt|message)", _ANY, "may hold system messages. If so, pass --system-col {0}"
+    ),
+    ColumnRule(
         ["seq2seq"], _PASSAGE, _ANY, "may be part of the source. If so, join it to {text!r}", ["source_col"]
     ),
 )
@@ -83,7 +85,7 @@ def mark_among(unread: Sequence[str], recipe: Recipe, header: Header, inputs: In
     return mark
 
 
-def _fits(layout: Layout, name: str, recipe: Recipe, header: Header) -> bool:
+def _fits(layout: ColumnRule, name: str, recipe: Recipe, header: Header) -> bool:
     if recipe.name not in layout.tasks or any(map(recipe.has, layout.unless)):
         return False
     if layout.question == _SECOND and header.types.get(name) != "string":

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
+from numbers import Real
 from typing import Any, ClassVar, TypeVar
 
 from sparkprep import options
@@ -297,6 +298,10 @@ def _plain(setting: Setting, value: Any) -> Any:
         value = [value]
     if setting.repeats and isinstance(value, list | tuple):
         value = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in value]
+    if setting.name == "tags" and isinstance(value, list | tuple):
+        value = ",".join(value)
+    if setting.name == "no_label" and isinstance(value, Real):
+        value = str(value)
     if setting.name in ("language", "quality", "quality_stop_words") and isinstance(value, list | tuple):
         value = [part.strip() for each in value for part in str(each).split(",")]
     if setting.group == COLUMNS or setting.name in ("split_by", "split_col"):  # A position is a name too.

@@ -6,6 +6,7 @@ Recipes reach Spark only through `sparkprep`'s lazy names, so that `--help` is q
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +16,6 @@ import sparkprep
 from sparkprep.choices import SplitMode, TooLong, UnknownWord, WholeKind
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.options import flag
-from sparkprep.tasks.auto_length import TRIAL_LENGTH, WHOLE, length_keeping
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, Options, setting
 
@@ -28,6 +28,7 @@ Content = Literal["text", "fields", "translations", "messages", "words"]
 MODES = get_args(SplitMode)
 KEY = "_key"
 GROUP = "_group"  # The column that --split-by or --split-col names.
+TRIAL_LENGTH = 8  # Lengths are tallied before rows are cut, so a short cut measures them cheaply.
 _FROM_THE_LOADER = ("attention_mask", "position_ids", "decoder_input_ids", "source_mask", "target_mask")
 
 
@@ -167,6 +168,19 @@ def prefixed(stages: list[Any], column: str, prefix: str | None) -> tuple[list[A
         *stages,
         sparkprep.TextPrefixer(inputCol=column, outputCol="_prefixed", prefix=prefix),
     ], "_prefixed"
+
+
+def length_keeping(tallies: Sequence[Counter[int]], share: float = 0.99) -> int:
+    """With several columns, a row may be long in any of them, so their long rows are added up.
+
+    >>> length_keeping([Counter({3: 98, 10: 1, 50: 1})])
+    10
+    """
+    spare = (1 - share) * max((tally.total() for tally in tallies), default=0) + 1e-9
+    for length, rows in sorted(sum(tallies, Counter()).items(), reverse=True):
+        if (spare := spare - rows) < 0:
+            return max(length, 1)
+    return 1
 
 
 def estimator_of(model: Any, kind: Any, **changes: Any) -> Any:
@@ -368,7 +382,7 @@ class Sized(Recipe):
         return replace(self, **self.lenient() | short)
 
     def chosen_from(self, profile: Profile) -> dict[str, Any]:
-        return {"length": length_keeping(list(profile.tallies.get("lengths", {}).values()), WHOLE)}
+        return {"length": length_keeping(list(profile.tallies.get("lengths", {}).values()))}
 
     def batch_columns(self, inputs: Inputs) -> list[str]:
         return super().batch_columns(inputs) + ["labels"] * self.packs

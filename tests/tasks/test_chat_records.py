@@ -88,8 +88,8 @@ def test_tool_calls_are_learnt_or_dropped_with_the_cause(file):
     assert "the role is 'narrator'" in said(data)
     assert "does not print the tools on offer in 2 conversations" in said(data)
 
-    data = chat(file, "unprinted", *records[:2])
-    assert (len(data), data.ledger.rows_dropped) == (0, {"template_mismatch": 2})
+    data = chat(file, "unprinted", *records[:2], preview=True)
+    assert data.manifest.splits["train"].ledger.rows_dropped == {"template_mismatch": 2}
     assert "the template leaves out the tool call of message 2 (assistant)" in said(data)
 
 

@@ -115,7 +115,7 @@ def test_tags_with_gaps_and_without_labels(file):
     options = {"length": 3, "no_label": -100}
     assert "2 has the id 1. To keep the values" in said(tag(path, preview=True, **options))
     test = file("b.jsonl", *records(tokens=[["d"]], tags=[[1]]))
-    assert tag(path, "late", test=test, **options).vocabularies["labels"].tokens == [0, 2, 1]
+    assert tag(path, "late", test=test, **options).vocabularies["labels"].tokens == ["0", "2", "1"]
     with pytest.raises(sp.InputError, match=r"List every tag in the vocabulary \(--tags"):
         tag(path, "out", test=test, tags="0,2", **options)
     assert labels(tag(path, "out", test=test, tags="0,1,2", **options), "labels") == [[0, -100, 2]]

@@ -74,7 +74,7 @@ def test_a_marker_gets_a_warning_only_if_it_is_split(file, options, warns):
 
 
 def test_a_misspelled_language_is_refused():
-    with pytest.raises(sp.ParameterError, match=r"put a comma after it.*english"):
+    with pytest.raises(ParameterError, match=r"put a comma after it.*english"):
         Task(RECIPES["skipgram"], "rows.txt", None, {"preview": True, "stop_words": "englsh"})
     job = Task(RECIPES["skipgram"], "rows.txt", None, {"preview": True, "stop_words": "englsh,"})
     assert job.recipe._stop_words == ["englsh"]

@@ -254,7 +254,7 @@ def _conversations(prompt: Any, replies: list[Any], system: str | None, history:
     prompt, *replies = (each if isinstance(each, str) else turns_of(each) for each in (prompt, *replies))
     if not all(replies):
         raise Malformed("empty_reply")
-    if prompt and prompt == replies[0] and not isinstance(prompt, str):  # A copy, kept for fine-tuning.
+    if isinstance(prompt, list) and prompt in replies[:1]:  # A copy, kept for fine-tuning.
         prompt = None
     if prompt is None:
         sides, repeated = [conversation(reply, system=system) for reply in replies], True

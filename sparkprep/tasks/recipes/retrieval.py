@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import sparkprep
 from sparkprep.errors import ParameterError
-from sparkprep.tasks.auto_length import WHOLE, length_keeping
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
-from sparkprep.tasks.recipe import Content, Sized
+from sparkprep.tasks.recipe import Content, Sized, length_keeping
 from sparkprep.tasks.recipes.shared.subwords import NeedsModel
 
 if TYPE_CHECKING:
@@ -148,4 +147,4 @@ class Retrieval(Sized, NeedsModel):
         documents = [
             tally for name, tally in profile.tallies.get("lengths", {}).items() if name != "query_ids"
         ]
-        return {"length": length_keeping(documents, WHOLE)}
+        return {"length": length_keeping(documents)}

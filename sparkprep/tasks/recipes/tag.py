@@ -60,11 +60,6 @@ class Tag(Labelled, Subwords, Embedded):
                 "tag takes the words as they are. Give --tokenizer a model, or leave it out."
             )
 
-    @classmethod
-    def checked(cls, given: Any) -> dict[str, Any]:
-        tags = given.get("tags")
-        return super().checked({**given, "tags": ",".join(tags) if isinstance(tags, list | tuple) else tags})
-
     def read(self, reader: Reader, path: Any, split: str) -> RowSource:
         from sparkprep.formats.files.column_names import OWN
         from sparkprep.reading.tagged import read_tagged_source

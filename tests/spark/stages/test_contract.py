@@ -58,7 +58,7 @@ CASES = {
     ),
     "FrequentWordSubsampler": ({"inputCol": "words", "threshold": 0.05, "keyCol": "key", **IO}, "words"),
     "LabelIndexer": ({"inputCol": "title", **IO}, "title"),
-    "PassageReader": ({"inputCol": "text", **IO}, "text"),
+    "PassageReader": ({"inputCol": "text", "outputCol": "out"}, "text"),
     "LabelJoiner": ({"inputCols": ["flag"], "noLabel": -1, **IO}, "flag"),
     "LabeledSentenceToSample": (
         {"dataCol": "ids", "labelCol": "next", "vocabLength": 4, "fixDataLength": 6, "fixLabelLength": 6},

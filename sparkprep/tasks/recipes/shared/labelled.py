@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import sparkprep
@@ -26,11 +24,6 @@ class Labelled(Recipe):
         None,
         "VALUE",
     )
-
-    @classmethod
-    def checked(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        value = given.get("no_label")
-        return super().checked({**given, "no_label": str(value) if isinstance(value, Real) else value})
 
     def settled_by(self, fitted: list[Any]) -> dict[str, Any]:
         """Only all the labels together show whether -1 is a class."""
