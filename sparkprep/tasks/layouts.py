@@ -57,7 +57,7 @@ LAYOUTS = (
     ColumnRule(["retrieval"], "score|similarity", _NUMBER, _GRADED, ["positive_col"]),
     ColumnRule(["classify"], f"{_HALF}|passage|context", r"\pL", _SECOND, _TEXT, 0.5),
     ColumnRule(["classify"], "(?!label|categor|class|intent).*", _PROSE, _SECOND, _TEXT, 0.5),
-    ColumnRule(_CHATS, _PASSAGE, _ANY, _CONTEXT, [*_PROMPT, "context_col", "messages_col"]),
+    ColumnRule(_CHATS, _PASSAGE, _ANY, _CONTEXT, [*_PROMPT, "context_col"]),
     ColumnRule(_CHATS, "history", _ANY, "may hold earlier turns. If so, pass --history-col {0}", _PROMPT),
     ColumnRule(
         _CHATS, "system_(prompt|message)", _ANY, "may hold system messages. If so, pass --system-col {0}"
@@ -72,7 +72,7 @@ def mark_among(unread: Sequence[str], recipe: Recipe, header: Header, inputs: In
     """The unread column that marks bad rows, if any. Raises a question if one may mean something else."""
     mark = None
     for name in unread:
-        layout = next((each for each in LAYOUTS if _fits(each, name, recipe, header)), None)
+        layout = next((each for each in LAYOUTS if _fits(each, name, recipe, header, inputs)), None)
         if layout and not layout.question and not mark:
             mark = name
         elif layout and not header.original:  # An earlier dataset has settled which columns are read.
@@ -85,8 +85,13 @@ def mark_among(unread: Sequence[str], recipe: Recipe, header: Header, inputs: In
     return mark
 
 
-def _fits(layout: ColumnRule, name: str, recipe: Recipe, header: Header) -> bool:
+def _fits(layout: ColumnRule, name: str, recipe: Recipe, header: Header, inputs: Inputs) -> bool:
     if recipe.name not in layout.tasks or any(map(recipe.has, layout.unless)):
+        return False
+    has_prompt = (
+        len(inputs.labels) > (recipe.name == "preference") and inputs.types[inputs.text[0]] == "string"
+    )
+    if "prompt_col" in layout.unless and not has_prompt:  # Messages hold their own passages and history.
         return False
     if layout.question == _SECOND and header.types.get(name) != "string":
         return False

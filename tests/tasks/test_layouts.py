@@ -93,6 +93,9 @@ def test_columns_that_change_no_sample_raise_no_question(rows):
     assert len(sp.tasks.classify(rows({"text": "a", "label": 1} | extras), "out")) == 1
     record = {"prompt": "Who?", "completion": "Ann.", "label": "people", "context": ""}
     assert len(sp.tasks.chat(rows(record), "chat", tokenizer=SMOL)) == 1
+    assert (
+        len(sp.tasks.chat(rows({"messages": [ASKED, GOOD], "input": "Fruit?"}), "whole", tokenizer=SMOL)) == 1
+    )
 
 
 def test_preference_reads_the_layouts_of_chat(rows):

@@ -41,6 +41,6 @@ def test_the_intent_is_kept_and_untagged_input_is_prepared(file):
 
 def test_wrong_tags_are_named_with_their_row(file):
     with pytest.raises(sp.InputError, match=r"b\.conll, line 1: .*the tag 'NEW'"):
-        tag(file("a.conll", "a O"), "out", test=file("b.conll", "a NEW"))
+        tag(file("a.conll", "a O"), "out", tags="O", test=file("b.conll", "a NEW"))
     with pytest.raises(sp.InputError, match=r"c\.jsonl, line 1"):
         tag(file("c.jsonl", '{"tokens": ["a", "b"], "tags": ["O"]}'), "out")
