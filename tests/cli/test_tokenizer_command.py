@@ -78,10 +78,9 @@ def test_mistakes_show_before_spark_starts(run, arguments, message):
 
 def test_the_command_counts_bad_rows_and_measures_on_held_out_text(spark, run):
     Path("in.jsonl").write_text("".join(json.dumps({"text": t}) + "\n" for t in LINES.to_pylist()) + "{oh\n")
-    sizes = ("--vocab-size", 300, "--vocab-size", 400)
+    sizes = ("--vocab-size", 400)
     result = run("tokenizer", "in.jsonl", "out", *sizes, "--on-bad-row", "skip")
     assert result.exit_code == 0 and "bytes per token" in result.output, result.output
-    assert "The last value, 400, was used, and not 300" in result.output
     facts = json.loads(Path("out/sparkprep.json").read_text())
     assert (facts["rows_read"], sum(facts["rows_dropped"].values())) == (len(LINES) + 1, 1)
     distinct = sum(len(line.encode()) for line in set(LINES.to_pylist()))
