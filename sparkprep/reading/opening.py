@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from sparkprep.errors import ParameterError, SparkPrepError, shorten
-from sparkprep.finding import note, serious
+from sparkprep.finding import note
 from sparkprep.formats.files import lakes
 from sparkprep.formats.files.column_names import OWN, fold
 from sparkprep.formats.files.listing import Listed, Listing, list_path

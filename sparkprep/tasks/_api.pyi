@@ -107,6 +107,7 @@ class _LmKeywords(TypedDict, total=False):
     unit: Literal['line', 'sentence', 'document'] | None
     prefix: str | None
     pack: Literal['best-fit', 'concat', 'documents'] | None
+    causal: bool | None
     seed: int | None
     clean: bool | None
     language: Sequence[str] | None
@@ -154,10 +155,10 @@ class _MlmKeywords(TypedDict, total=False):
     master: str | None
     text_col: str | int | Sequence[str | int] | None
     keep_col: str | int | Sequence[str | int] | None
+    tokenizer: str | PathLike | None
     length: int | Literal['auto'] | None
     too_long: Literal['keep-head', 'keep-tail', 'drop', 'window', 'error'] | None
     stride: int | None
-    tokenizer: str | PathLike | None
     unit: Literal['line', 'document'] | None
     seed: int | None
     clean: bool | None
@@ -400,14 +401,15 @@ def tag(data: _Data, output: PathLike | None = ..., *, preview: bool, **options:
 class _ChatTaskKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]
     master: str | None
+    context_col: str | int | None
+    history_col: str | int | None
+    system_col: str | int | None
     messages_col: str | int | None
     prompt_col: str | int | None
-    context_col: str | int | None
     completion_col: str | int | None
-    history_col: str | int | None
     keep_col: str | int | Sequence[str | int] | None
-    length: int | Literal['auto'] | None
     tokenizer: str | PathLike | None
+    length: int | Literal['auto'] | None
     chat_template: str | PathLike | None
     too_long: Literal['keep-head', 'keep-tail', 'keep-turns', 'drop', 'error'] | None
     loss_on: Literal['replies', 'last', 'all'] | None
@@ -457,12 +459,15 @@ def chat(data: _Data, output: PathLike | None = ..., *, preview: bool, **options
 class _PreferenceTaskKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]
     master: str | None
+    context_col: str | int | None
+    history_col: str | int | None
+    system_col: str | int | None
     prompt_col: str | int | None
     chosen_col: str | int | None
     rejected_col: str | int | None
     keep_col: str | int | Sequence[str | int] | None
-    length: int | Literal['auto'] | None
     tokenizer: str | PathLike | None
+    length: int | Literal['auto'] | None
     chat_template: str | PathLike | None
     as_turns: bool | None
     too_long: Literal['drop', 'keep-head', 'error'] | None
@@ -515,8 +520,8 @@ class _RetrievalKeywords(TypedDict, total=False):
     positive_col: str | int | None
     negative_col: str | int | Sequence[str | int] | None
     keep_col: str | int | Sequence[str | int] | None
-    length: int | Literal['auto'] | None
     tokenizer: str | PathLike | None
+    length: int | Literal['auto'] | None
     query_prefix: str | None
     document_prefix: str | None
     query_length: int | None

@@ -6,6 +6,7 @@ Recipes reach Spark only through `sparkprep`'s lazy names, so that `--help` is q
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,9 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast, get_args
 import sparkprep
 from sparkprep.choices import SplitMode, TooLong, UnknownWord, WholeKind
 from sparkprep.errors import ParameterError, shorten
-from sparkprep.finding import Finding
 from sparkprep.options import flag
-from sparkprep.tasks.auto_length import TRIAL_LENGTH, WHOLE, length_keeping
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, Options, setting
 
@@ -29,6 +28,7 @@ Content = Literal["text", "fields", "translations", "messages", "words"]
 MODES = get_args(SplitMode)
 KEY = "_key"
 GROUP = "_group"  # The column that --split-by or --split-col names.
+TRIAL_LENGTH = 8  # Lengths are tallied before rows are cut, so a short cut measures them cheaply.
 _FROM_THE_LOADER = ("attention_mask", "position_ids", "decoder_input_ids", "source_mask", "target_mask")
 
 
@@ -42,10 +42,6 @@ class Recipe(Options):
 
     def fetch(self) -> None:
         """Load what the stages need, so that a wrong name shows before any work."""
-
-    def assumptions(self) -> list[Finding]:
-        """What the stages take for granted, since no option says."""
-        return []
 
     def read(self, reader: Reader, path: Any, split: str) -> RowSource:
         from sparkprep.reading.rows import read_source
@@ -133,6 +129,10 @@ class Recipe(Options):
     def chosen_from(self, profile: Profile) -> dict[str, Any]:
         return {}
 
+    def settled_by(self, fitted: list[Any]) -> dict[str, Any]:
+        """Options that the fitted stages show to be needed. The stages are then fitted again."""
+        return {}
+
     def keeping(self, stages: list[Any], kept: list[str]) -> list[Any]:
         """The stages, set to carry the kept columns."""
         return stages
@@ -166,6 +166,19 @@ def prefixed(stages: list[Any], column: str, prefix: str | None) -> tuple[list[A
     ], "_prefixed"
 
 
+def length_keeping(tallies: Sequence[Counter[int]], share: float = 0.99) -> int:
+    """With several columns, a row may be long in any of them, so their long rows are added up.
+
+    >>> length_keeping([Counter({3: 98, 10: 1, 50: 1})])
+    10
+    """
+    spare = (1 - share) * max((tally.total() for tally in tallies), default=0) + 1e-9
+    for length, rows in sorted(sum(tallies, Counter()).items(), reverse=True):
+        if (spare := spare - rows) < 0:
+            return max(length, 1)
+    return 1
+
+
 def estimator_of(model: Any, kind: Any, **changes: Any) -> Any:
     return kind(**{name: model.getOrDefault(name) for name in model.options()} | changes)
 
@@ -194,11 +207,6 @@ class WordTask(Recipe):
         PIPELINE,
         "Whether a marker in the text, such as [SEP], is the tokenizer's special token or ordinary text.",
     )
-
-    @classmethod
-    def checked(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        values = super().checked(given)
-        return values | ({"min_count": 1} if values.get("min_count") == 0 else {})
 
     @property
     def word_mode(self) -> str | None:
@@ -270,8 +278,6 @@ class Text(WordTask):
         super().__post_init__()
         if not self.token_pattern:
             return
-        if self.tokenizer != self.settings()["tokenizer"].default:
-            raise ParameterError("--token-pattern and --tokenizer both say how to split. Leave one out.")
         try:
             re.compile(self.token_pattern)
         except re.error as error:
@@ -342,8 +348,6 @@ class OneText(Text):
         """The columns of text, or the one of ready tokens."""
         if not self.tokens_col:
             return header.texts(self.text_col, besides)
-        if self.text_col:
-            raise ParameterError("--tokens-col and --text-col both name the input. Leave one out.")
         name = header.named(self.tokens_col)
         if not (type_ := (header.nested | header.types)[name]).startswith("array"):
             raise ParameterError(
@@ -384,7 +388,7 @@ class Sized(Recipe):
         return replace(self, **self.lenient() | short)
 
     def chosen_from(self, profile: Profile) -> dict[str, Any]:
-        return {"length": length_keeping(list(profile.tallies.get("lengths", {}).values()), WHOLE)}
+        return {"length": length_keeping(list(profile.tallies.get("lengths", {}).values()))}
 
     def batch_columns(self, inputs: Inputs) -> list[str]:
         return super().batch_columns(inputs) + ["labels"] * self.packs

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sparkprep.choices import LossOn, PadSide, TooLongChat
 from sparkprep.columnar.ragged import (
@@ -45,29 +44,21 @@ def _is_message(type_: pa.DataType) -> bool:
 
 MESSAGES = Kind(
     "text or lists of messages, each with role and content (or from and value)",
-    lambda type_: TEXT.accepts(type_) or list_of(_is_message, TEXT.accepts)(type_),
+    lambda type_: TEXT.accepts(type_) or _is_message(type_) or list_of(_is_message, TEXT.accepts)(type_),
 )
-_HISTORY = Kind("lists of pairs or of messages, or their JSON", lambda t: TEXT.accepts(t) or is_list(t))
-_LIKE_MESSAGES = r"""^\s*\[\s*\{\s*['"](role|from|content)['"]\s*:"""
+HISTORY = Kind("lists of pairs or of messages, or their JSON", lambda t: TEXT.accepts(t) or is_list(t))
 TOOLS = Kind(
     "lists of tools, or their JSON", lambda t: TEXT.accepts(t) or list_of(pa.types.is_struct, TEXT.accepts)(t)
 )
 
 
 @dataclass(frozen=True, kw_only=True)
-class Chat(Kernel):
-    name = "ChatFormatter"
-    reads = ("input_col", "completion_col", "context_col", "system_col", "tools_col", "history_col")
+class Formatter(Kernel):
+    """A kernel that renders conversations."""
+
     changes_rows = True
 
-    input_col: str = setting(
-        "Column of conversations, as lists of messages or as JSON. With completionCol, it holds prompts."
-    )
     tokenizer: PretrainedTokenizer
-    output_col: str = setting("Output column of token ids.", "input_ids")
-    label_output_col: str = setting("Output column with a label for each token.", "labels")
-    length_col: str | None = setting("Output column of each row's length before padding.", None)
-    completion_col: str | None = setting("Column of replies, as text or as messages.", None)
     context_col: str | None = setting(
         "Column of text to append to the prompt, such as Alpaca's `input`.", None
     )
@@ -78,6 +69,24 @@ class Chat(Kernel):
     history_col: str | None = setting(
         "Column of earlier turns, as [prompt, reply] pairs or as messages.", None
     )
+
+    @property
+    def texts(self) -> list[str]:
+        return self.inputs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chat(Formatter):
+    name = "ChatFormatter"
+    reads = ("input_col", "completion_col", "context_col", "system_col", "tools_col", "history_col")
+
+    input_col: str = setting(
+        "Column of conversations, as lists of messages or as JSON. With completionCol, it holds prompts."
+    )
+    output_col: str = setting("Output column of token ids.", "input_ids")
+    label_output_col: str = setting("Output column with a label for each token.", "labels")
+    length_col: str | None = setting("Output column of each row's length before padding.", None)
+    completion_col: str | None = setting("Column of replies, as text or as messages.", None)
     length: int = setting("Length of every output row, in tokens.", 2048, at_least=2, at_most=MAX_LENGTH)
     too_long: TooLongChat = setting(
         "What to do with a longer conversation: keep its start, keep its end, keep the whole turns that fit, "
@@ -122,12 +131,8 @@ class Chat(Kernel):
             step = replace(step, add_generation_prompt=True, optional_cols=[*self.optional_cols, *others])
         return Kernel.bind(step, columns, unlabelled)
 
-    @property
-    def texts(self) -> list[str]:
-        return self.inputs
-
     def describe(self, columns: Schema) -> dict[str, Column]:
-        for field, kind in zip(self.reads, (MESSAGES, MESSAGES, TEXT, TEXT, TOOLS, _HISTORY), strict=True):
+        for field, kind in zip(self.reads, (MESSAGES, MESSAGES, TEXT, TEXT, TOOLS, HISTORY), strict=True):
             if name := getattr(self, field):
                 self.expect(columns, name, kind)
         if self.context_col and not (self.prompts and TEXT.accepts(columns[self.input_col].type)):
@@ -196,9 +201,6 @@ class Chat(Kernel):
         if self._joins:
             notes["rows_without_template"] = len(kept)
         result.notes |= {note: count for note, count in notes.items() if count}
-        texts = [batch[name] for name in (self.input_col, self.completion_col) if name]
-        if self.prompts and (misread := like_messages(texts)):
-            result.notes["texts_like_messages"] = misread
         return result
 
     def _render(self, batch: Batch) -> tuple[dict[int, Rendered], Bools, Any, dict[int, str]]:
@@ -223,8 +225,6 @@ class Chat(Kernel):
                 if self.loss_on == "last":
                     messages = _only_last(messages, completion)
                 rendered[row] = template.render(messages, turns_of(tools) or None, bool(asking[row]))
-                if completion and self.loss_on == "replies" and _holds_reply(given):
-                    rendered[row].notes["prompts_with_replies"] += 1
             except Malformed as error:
                 reasons[row] = error.reason
                 if error.detail:
@@ -257,12 +257,6 @@ def encode_rendered(
     return Ragged(from_numpy(every), offsets), replies
 
 
-def like_messages(columns: list[pa.Array]) -> int:
-    """How many texts spell a list of messages. They stay text, or a user's prompt could forge turns."""
-    found = [pc.match_substring_regex(text, _LIKE_MESSAGES) for text in columns if TEXT.accepts(text.type)]
-    return sum(pc.sum(each).as_py() or 0 for each in found)
-
-
 def _only_last(messages: list[Message], completion: Any) -> list[Message]:
     """With no weight on the replies before the completion, or else before the last reply."""
     replies = [number for number, message in enumerate(messages) if message["role"] == "assistant"]
@@ -274,13 +268,8 @@ def _only_last(messages: list[Message], completion: Any) -> list[Message]:
     return [each | {"weight": 0} if number < first else each for number, each in enumerate(messages)]
 
 
-def _holds_reply(prompt: Any) -> bool:
-    messages = conversation(prompt) if isinstance(prompt, list) and len(prompt) > 1 else []
-    return any(message["role"] == "assistant" and message.get("weight") != 0 for message in messages)
-
-
 def turns_of(value: Any) -> list[Any] | None:
-    return listed(value) if isinstance(value, str) else items(value)
+    return listed(value) if isinstance(value, str) else items([value] if isinstance(value, dict) else value)
 
 
 def values_of(column: pa.Array) -> list[Any]:
