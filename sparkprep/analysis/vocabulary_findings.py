@@ -27,10 +27,6 @@ from sparkprep.finding import Finding, serious_if
 
 MANY_UNKNOWN = 0.05
 IMBALANCE = 20
-USUAL_NO_LABELS = (-1, -100)
-
-_FLAGS = ({"0", "1"}, {"false", "true"})
-_LIST = re.compile(r"""\[\s*(['"\d]|np\.|\]).*(?<=\])|\[['"].*""", re.DOTALL)
 
 
 def of_labels(manifest: Manifest, balance: Balance) -> Iterator[Finding]:
@@ -55,7 +51,19 @@ def of_labels(manifest: Manifest, balance: Balance) -> Iterator[Finding]:
             "If they mean the same, spell them the same way.",
             len(alike),
         )
-    yield from _of_reading(manifest, balance)
+    numbered, options = balance.numbered, manifest.options
+    moved = [(value, id_) for value, id_ in numbered.items() if value != id_]
+    named = len(balance.vocabulary) - len(numbered) - (noun == "tag" and bool(options.get("pad_tag")))
+    if moved and named <= 0 and not (noun == "tag" and options.get("tags")):
+        yield Finding(
+            "label_ids_differ",
+            "serious",
+            f"The {noun}s are whole numbers, but their ids differ from them: {moved[0][0]} has the id {moved[0][1]}.",
+            "To keep the values as ids, list every number from 0 in `--tags`."
+            if noun == "tag" and manifest.task
+            else "Decode a model's predictions with the dataset's vocabulary.",
+            len(moved),
+        )
     if not train:
         return
     (most, top), (least, bottom) = train.most_common()[0], train.most_common()[-1]
@@ -77,62 +85,6 @@ def of_labels(manifest: Manifest, balance: Balance) -> Iterator[Finding]:
             "note",
             f"The labels are uneven: {quoted(most)} has {top:,} training rows, and {quoted(least)} has {bottom:,}.",
             "Weight the loss, and evaluate each class separately.",
-        )
-
-
-def _of_reading(manifest: Manifest, balance: Balance) -> Iterator[Finding]:
-    """Where the column may mean something other than what it was taken for."""
-    noun, numbered, options = balance.noun, balance.numbered, manifest.options
-    several = manifest.columns[balance.column].role == "multilabel"
-
-    def read_as(label_type: str, kind: str) -> str:
-        return setting(manifest, *(("label_type", label_type) if manifest.task else ("kind", kind)))
-
-    columns, label_type = options.get("label_col"), options.get("label_type")
-    if isinstance(columns, list) and label_type not in ("multi", "flags"):
-        yield Finding(
-            "label_columns_unused",
-            "serious",
-            f"Of the label columns {some(columns)}, only the last was used.",
-            "If each is a class, with 0 or 1 in every row, pass `--label-type multi`.",
-        )
-    if noun == "label" and (lists := [name for name in balance.names if _LIST.fullmatch(name)]):
-        yield Finding(
-            "labels_like_lists",
-            "serious",
-            f"Labels such as {quoted(lists[0])} look like lists, but each was read as a single class.",
-            "Write each list as complete JSON."
-            if several
-            else f"To give a row several classes, pass {read_as('multi', 'multilabel')}.",
-            len(lists),
-        )
-    if several and label_type != "flags" and {name.lower() for name in balance.names} in _FLAGS:
-        yield Finding(
-            "labels_like_flags",
-            "serious",
-            f"The lists hold only {some(sorted(balance.names))}, which were read as the names of two "
-            "classes.",
-            f"If a list has a flag for each class, pass {read_as('flags', 'flags')}.",
-        )
-    moved = [(value, id_) for value, id_ in numbered.items() if value != id_]
-    named = len(balance.vocabulary) - len(numbered) - (noun == "tag" and bool(options.get("pad_tag")))
-    if none := next((value for value in USUAL_NO_LABELS if value in numbered), None):
-        differ = " The ids differ from the values." if len(moved) > 1 else ""
-        yield Finding(
-            "label_means_none",
-            "serious",
-            f"{none} was taken for a {noun} like any other, and has the id {numbered[none]}.{differ}",
-            f"If it stands for no {noun}, pass {setting(manifest, 'no_label', none)}.",
-        )
-    elif moved and named <= 0 and not (noun == "tag" and options.get("tags")):
-        yield Finding(
-            "label_ids_differ",
-            "serious",
-            f"The {noun}s are whole numbers, but their ids differ from them: {moved[0][0]} has the id {moved[0][1]}.",
-            "To keep the values as ids, list every number from 0 in `--tags`."
-            if noun == "tag" and manifest.task
-            else "Decode a model's predictions with the dataset's vocabulary.",
-            len(moved),
         )
 
 

@@ -27,6 +27,7 @@ class _ClassifyKeywords(TypedDict, total=False):
     min_count: int | None
     max_words: int | None
     unknown: Literal['unk', 'drop', 'error'] | None
+    markers: Literal['special', 'text'] | None
     tokenizer: str | PathLike | None
     token_pattern: str | None
     whole_token: Sequence[str] | None
@@ -95,6 +96,7 @@ class _LmKeywords(TypedDict, total=False):
     min_count: int | None
     max_words: int | None
     unknown: Literal['unk', 'drop', 'error'] | None
+    markers: Literal['special', 'text'] | None
     tokenizer: str | PathLike | None
     token_pattern: str | None
     whole_token: Sequence[str] | None
@@ -105,6 +107,7 @@ class _LmKeywords(TypedDict, total=False):
     unit: Literal['line', 'sentence', 'document'] | None
     prefix: str | None
     pack: Literal['best-fit', 'concat', 'documents'] | None
+    causal: bool | None
     seed: int | None
     clean: bool | None
     language: Sequence[str] | None
@@ -152,10 +155,10 @@ class _MlmKeywords(TypedDict, total=False):
     master: str | None
     text_col: str | int | Sequence[str | int] | None
     keep_col: str | int | Sequence[str | int] | None
+    tokenizer: str | PathLike | None
     length: int | Literal['auto'] | None
     too_long: Literal['keep-head', 'keep-tail', 'drop', 'window', 'error'] | None
     stride: int | None
-    tokenizer: str | PathLike | None
     unit: Literal['line', 'document'] | None
     seed: int | None
     clean: bool | None
@@ -210,6 +213,7 @@ class _SkipGramKeywords(TypedDict, total=False):
     min_count: int | None
     max_words: int | None
     unknown: Literal['unk', 'drop', 'error'] | None
+    markers: Literal['special', 'text'] | None
     tokenizer: str | None
     token_pattern: str | None
     whole_token: Sequence[str] | None
@@ -272,6 +276,7 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     min_count: int | None
     max_words: int | None
     unknown: Literal['unk', 'drop', 'error'] | None
+    markers: Literal['special', 'text'] | None
     tokenizer: str | PathLike | None
     token_pattern: str | None
     whole_token: Sequence[str] | None
@@ -341,6 +346,7 @@ class _TagKeywords(TypedDict, total=False):
     min_count: int | None
     max_words: int | None
     unknown: Literal['unk', 'drop', 'error'] | None
+    markers: Literal['special', 'text'] | None
     vectors: str | PathLike | None
     pad_vector: Literal['zeros', 'ones'] | None
     length: int | Literal['auto'] | None
@@ -395,14 +401,15 @@ def tag(data: _Data, output: PathLike | None = ..., *, preview: bool, **options:
 class _ChatTaskKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]
     master: str | None
+    context_col: str | int | None
+    history_col: str | int | None
+    system_col: str | int | None
     messages_col: str | int | None
     prompt_col: str | int | None
-    context_col: str | int | None
     completion_col: str | int | None
-    history_col: str | int | None
     keep_col: str | int | Sequence[str | int] | None
-    length: int | Literal['auto'] | None
     tokenizer: str | PathLike | None
+    length: int | Literal['auto'] | None
     chat_template: str | PathLike | None
     too_long: Literal['keep-head', 'keep-tail', 'keep-turns', 'drop', 'error'] | None
     loss_on: Literal['replies', 'last', 'all'] | None
@@ -452,12 +459,15 @@ def chat(data: _Data, output: PathLike | None = ..., *, preview: bool, **options
 class _PreferenceTaskKeywords(TypedDict, total=False):
     before: Sequence[Transformer | Estimator[Any]]
     master: str | None
+    context_col: str | int | None
+    history_col: str | int | None
+    system_col: str | int | None
     prompt_col: str | int | None
     chosen_col: str | int | None
     rejected_col: str | int | None
     keep_col: str | int | Sequence[str | int] | None
-    length: int | Literal['auto'] | None
     tokenizer: str | PathLike | None
+    length: int | Literal['auto'] | None
     chat_template: str | PathLike | None
     as_turns: bool | None
     too_long: Literal['drop', 'keep-head', 'error'] | None
@@ -510,8 +520,8 @@ class _RetrievalKeywords(TypedDict, total=False):
     positive_col: str | int | None
     negative_col: str | int | Sequence[str | int] | None
     keep_col: str | int | Sequence[str | int] | None
-    length: int | Literal['auto'] | None
     tokenizer: str | PathLike | None
+    length: int | Literal['auto'] | None
     query_prefix: str | None
     document_prefix: str | None
     query_length: int | None

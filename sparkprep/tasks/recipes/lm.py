@@ -6,7 +6,6 @@ from typing import Any, Literal
 import sparkprep
 from sparkprep.choices import PackStrategy, TooLong
 from sparkprep.errors import ParameterError
-from sparkprep.finding import Finding, serious
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import PIPELINE, changed, setting
 from sparkprep.tasks.recipe import OneText, Shaped, prefixed
@@ -28,11 +27,10 @@ class Lm(Subwords, OneText):
     example = "sparkprep lm books/ out --unit sentence --lowercase --max-words 20000 --length 64"
 
     too_long: TooLong = changed(Shaped, "too_long", "window")
-    unit: str = setting(
+    unit: str | None = setting(
         PIPELINE,
         "What counts as one text, between BOS and EOS: a line (or a table's row), a sentence, or a whole "
-        "text file.",
-        "line",
+        "text file. By default it is a line, or a document between end-of-text markers.",
         one_of=("line", "sentence", "document"),
     )
 
@@ -45,6 +43,7 @@ class Lm(Subwords, OneText):
         "than a block; concat cuts wherever a block ends. documents makes no blocks: it stores each text "
         "whole, for sparkprep export.",
     )
+    causal: bool = setting(PIPELINE, "Accept the tokenizer of a masked language model, such as BERT.", False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -73,19 +72,23 @@ class Lm(Subwords, OneText):
 
     @property
     def shuffles_lines(self) -> bool:
-        return self.packs and self.unit == "line"
+        return bool(self.pack) and self.unit is None
 
-    def assumptions(self) -> list[Finding]:
-        if self.has_model and self.model.mask_id is not None and self.model.frame().ids[1]:
-            message = (
-                f"{self.tokenizer} has a mask token, so its model fills in blanks and does not predict the next "
-                "word. For such a model, use sparkprep mlm."
+    def fetch(self) -> None:
+        super().fetch()
+        if (
+            self.has_model
+            and self.model.mask_id is not None
+            and self.model.frame().ids[1]
+            and not self.causal
+        ):
+            raise ParameterError(
+                f"{self.tokenizer} has a mask token, so its model fills in blanks. For such a model, use "
+                "sparkprep mlm. If yours predicts the next token, pass --causal."
             )
-            return [serious("masked_model", message)]
-        return []
 
     def reading(self) -> dict[str, Any]:
-        return super().reading() | {"unit": "line" if self.unit == "line" else "file"}
+        return super().reading() | {"unit": self.unit if self.unit in (None, "line") else "file"}
 
     def inputs(self, header: Header) -> Inputs:
         return header.inputs(self.texts(header))

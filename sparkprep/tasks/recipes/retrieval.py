@@ -3,26 +3,26 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import sparkprep
-from sparkprep.errors import ParameterError, shorten
-from sparkprep.tasks.auto_length import WHOLE, length_keeping
+from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
-from sparkprep.tasks.recipe import Content, Sized
+from sparkprep.tasks.recipe import Content, Sized, length_keeping
+from sparkprep.tasks.recipes.shared.subwords import NeedsModel
 
 if TYPE_CHECKING:
     from sparkprep.accounting.profile import Profile
 
 QUERIES = ("query", "anchor", "question")
 POSITIVES = ("positive", "pos", "document", "passage", "answer")
-_NEGATIVES = re.compile(r"(hard_)?neg(atives?)?(_?\d+)?", re.IGNORECASE)
+_LISTS = ("positives", "positive_passages", "positive_ctxs")  # As Tevatron and DPR name them.
+_NEGATIVES = re.compile(r"(hard_)?neg(atives?)?(_?\d+|_passages|_ctxs)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Retrieval(Sized):
+class Retrieval(Sized, NeedsModel):
     """Prepare queries and documents for training an embedding model.
 
     Each sample has query_ids, positive_ids and, if the input has negatives, negative_ids.
@@ -37,16 +37,13 @@ class Retrieval(Sized):
 
     query_col: str | None = setting(COLUMNS, "Column of queries.", None, "NAME")
     positive_col: str | None = setting(
-        COLUMNS, "Column of the document that matches each query.", None, "NAME"
+        COLUMNS, "Column of documents that match the query, one or a list in each row.", None, "NAME"
     )
     negative_col: Sequence[str] = setting(
         COLUMNS,
         "Column of documents that do not match the query, one or a list in each row. Can be repeated.",
         (),
         "NAME",
-    )
-    tokenizer: str | None = setting(
-        PIPELINE, "Hugging Face model whose tokenizer to use, by name or folder. Required.", None, "MODEL"
     )
     query_prefix: str = setting(PIPELINE, 'Text to put before each query, such as "query: ".', "", "TEXT")
     document_prefix: str = setting(
@@ -64,11 +61,6 @@ class Retrieval(Sized):
         one_of=("keep-head", "drop", "error"),
     )
     max_negatives: int | None = setting(PIPELINE, "Keep only the first N negatives of each row.", at_least=1)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.tokenizer:
-            raise ParameterError("retrieval needs --tokenizer MODEL, such as intfloat/e5-small-v2.")
 
     def fetch(self) -> None:
         import pyarrow as pa
@@ -97,23 +89,24 @@ class Retrieval(Sized):
     def inputs(self, header: Header) -> Inputs:
         """The query alone is the text, so that all its rows fall in one split."""
         query = header.find("query_col", self.query_col, QUERIES)
-        positive = header.find("positive_col", self.positive_col, POSITIVES)
+        has_lists = header.optional(None, _LISTS)
+        positive = header.find("positive_col", self.positive_col, _LISTS if has_lists else POSITIVES)
         negatives = [header.named(name) for name in self.negative_col] or [
             name for name in header.types if _NEGATIVES.fullmatch(name) and name not in (query, positive)
         ]
-        inputs = header.inputs([query], [positive, *negatives])
-        for name in (query, positive):
-            if inputs.types[name].startswith("array"):
-                raise ParameterError(
-                    f"{header.source}: column {shorten(name)} holds lists, but a row has one query and one "
-                    "positive. Put each item in a row of its own, as Spark's explode does."
-                )
-        return inputs
+        return header.inputs([query], [positive, *negatives])
 
     def stages(self, inputs: Inputs) -> list[Any]:
         query, positive, *negatives = self.text_columns(inputs)
         shared: dict[str, Any] = {"tokenizer": self._model, "tooLong": self.too_long}
         stages: list[Any] = []
+        if inputs.types[positive].startswith(("array", "struct")):
+            stages.append(sparkprep.PassageReader(inputCol=positive, outputCol="_passage", explode=True))
+            positive = "_passage"
+        for place, name in enumerate(negatives):
+            if "struct<" in inputs.types[name]:
+                negatives[place] = f"_negative_{place}"
+                stages.append(sparkprep.PassageReader(inputCol=name, outputCol=negatives[place]))
         for name, text, prefix, length in (
             ("query", query, self.query_prefix, self.query_length),
             ("positive", positive, self.document_prefix, self.length),
@@ -140,7 +133,8 @@ class Retrieval(Sized):
     def for_this_run(self, stages: list[Any]) -> list[Any]:
         """A blank positive makes no training row, though serving encodes any text."""
         reader = next(stage for stage in stages if stage.getOutputCol() in ("_positive", "positive_ids"))
-        return [sparkprep.BlankRowFilter(inputCols=[reader.getInputCol()]), *stages]
+        place = sum(isinstance(stage, sparkprep.PassageReader) for stage in stages)
+        return [*stages[:place], sparkprep.BlankRowFilter(inputCols=[reader.getInputCol()]), *stages[place:]]
 
     def stored(self, inputs: Inputs) -> list[str]:
         negatives = ["negative_ids", "negative_lengths"] if inputs.labels[1:] else []
@@ -153,9 +147,4 @@ class Retrieval(Sized):
         documents = [
             tally for name, tally in profile.tallies.get("lengths", {}).items() if name != "query_ids"
         ]
-        return {"length": length_keeping(documents, WHOLE)}
-
-    @cached_property
-    def _model(self) -> Any:
-        assert self.tokenizer
-        return sparkprep.read_tokenizer(self.tokenizer)
+        return {"length": length_keeping(documents)}

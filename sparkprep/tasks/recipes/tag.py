@@ -30,11 +30,11 @@ class Tag(Labelled, Subwords, Embedded):
     keeps_empty_text = True
 
     token_col: str | None = setting(
-        COLUMNS, "Column of tokens. In CoNLL files, the default is the first column.", None, "NAME"
+        COLUMNS, "Column of tokens. In CoNLL files, the default is the column of words.", None, "NAME"
     )
     tag_col: str | None = setting(
         COLUMNS,
-        "Column of tags. The default is the last column in CoNLL files, and UPOS in CoNLL-U files.",
+        "Column of tags. The default is the last column or that of B- and I- tags in CoNLL, and UPOS in CoNLL-U.",
         None,
         "NAME",
     )
@@ -59,11 +59,6 @@ class Tag(Labelled, Subwords, Embedded):
             raise ParameterError(
                 "tag takes the words as they are. Give --tokenizer a model, or leave it out."
             )
-
-    @classmethod
-    def checked(cls, given: Any) -> dict[str, Any]:
-        tags = given.get("tags")
-        return super().checked({**given, "tags": ",".join(tags) if isinstance(tags, list | tuple) else tags})
 
     def read(self, reader: Reader, path: Any, split: str) -> RowSource:
         from sparkprep.formats.files.column_names import OWN

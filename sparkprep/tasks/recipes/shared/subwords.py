@@ -9,8 +9,8 @@ from typing import Any
 
 import sparkprep
 from sparkprep.errors import ParameterError, shorten
-from sparkprep.tasks.options import PIPELINE, setting
-from sparkprep.tasks.recipe import MODES, Shaped
+from sparkprep.tasks.options import PIPELINE, flag, setting
+from sparkprep.tasks.recipe import MODES, Recipe, Shaped, WordTask
 
 _FOR_WORDS = (
     *("lowercase", "min_count", "max_words", "unknown"),
@@ -20,7 +20,26 @@ _FOR_WORDS = (
 
 
 @dataclass(frozen=True, kw_only=True)
-class Subwords(Shaped):
+class NeedsModel(Recipe):
+    """A task that works only with a model's tokenizer."""
+
+    tokenizer: str | None = setting(
+        PIPELINE, "Hugging Face model whose tokenizer to use, by name or folder. Required.", None, "MODEL"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.tokenizer:
+            raise ParameterError(f"{self.name} needs --tokenizer MODEL, as in: {self.example}")
+
+    @cached_property
+    def _model(self) -> Any:
+        assert self.tokenizer
+        return sparkprep.read_tokenizer(self.tokenizer)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subwords(Shaped, WordTask):
     """A task that takes a model's tokenizer."""
 
     tokenizer: str = setting(
@@ -47,30 +66,31 @@ class Subwords(Shaped):
             raise ParameterError(
                 f"--tokenizer {shorten(self.tokenizer)} is unknown. Did you mean {close[0]}?"
             )
-        for name, each in self.settings().items():
-            if name in _FOR_WORDS and getattr(self, name) not in (each.default, []):
-                raise ParameterError(
-                    f"{each.flag} has no use with --tokenizer {shorten(self.tokenizer)}, whose ids are the "
-                    "model's. Leave it out."
-                )
+        if name := next(filter(self.has, _FOR_WORDS), None):
+            raise ParameterError(
+                f"{flag(name)} has no use with --tokenizer {shorten(self.tokenizer)}, whose ids are the "
+                "model's. Leave it out."
+            )
 
     def fetch(self) -> None:
         super().fetch()
         if self.has_model:
             _ = self.model
 
-    def tokens_of(self, text: str, vocabulary: Any, ready: bool) -> list[str]:
+    @property
+    def special_tokens(self) -> set[str]:
+        return set(self.model.special_tokens) if self.has_model else super().special_tokens
+
+    def tokens_of(self, text: str, ready: bool) -> list[str]:
         import pyarrow as pa
 
         if not self.has_model:
-            return super().tokens_of(text, vocabulary, ready)
-        return list(vocabulary.decode(vocabulary.encode(pa.array([text])).to_arrow()[0].as_py()))
+            return super().tokens_of(text, ready)
+        return list(self.model.decode(self.model.encode(pa.array([text])).to_arrow()[0].as_py()))
 
     def pieces(self, text: str, ids: str) -> Any:
         """The stage that gives bare pieces, for later stages to frame."""
-        return sparkprep.SubwordTokenizer(
-            tokenizer=self.model, inputCol=text, outputCol=ids, addSpecialTokens=False
-        )
+        return self._encoder(inputCol=text, outputCol=ids, addSpecialTokens=False)
 
     def framed(self, text: str, **options: Any) -> Any:
         """The stage that gives input_ids and length, with the model's special tokens."""
@@ -80,9 +100,11 @@ class Subwords(Shaped):
             "stride": self.stride,
             "lengthCol": "length",
         }
-        return sparkprep.SubwordTokenizer(
-            tokenizer=self.model, inputCol=text, outputCol="input_ids", **shape, **options
-        )
+        return self._encoder(inputCol=text, outputCol="input_ids", **shape, **options)
+
+    def _encoder(self, **options: Any) -> Any:
+        as_text = self.markers == "text"
+        return sparkprep.SubwordTokenizer(tokenizer=self.model, splitSpecialTokens=as_text, **options)
 
     def marks(self, ended: bool) -> tuple[int | None, int | None]:
         """The ids that the model puts before and after a text. One that a decoder learns is always `ended`."""
