@@ -96,6 +96,7 @@ def plan_meaning(root: Location, plan: str) -> list[dict[str, Any]]:
 
 def plan_assets(root: Location, plan: str) -> list[str]:
     """The names of the assets that a plan uses, once its own file is found to be whole."""
+    _register_kernels()  # And with them, the kinds of their assets.
     return list(dict.fromkeys(name for step in _read(root, plan) for name in step["assets"].values()))
 
 

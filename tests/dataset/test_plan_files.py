@@ -90,3 +90,15 @@ def test_an_option_that_this_release_does_not_know_is_refused_without_importing_
     command = [sys.executable, "-c", script, JANUARY, refresh(JANUARY)]
     done = subprocess.run(command, capture_output=True, text=True, cwd=FIXTURES.parents[1])
     assert "their pipelines differ" in done.stderr.splitlines()[-1]
+
+
+def test_a_new_process_verifies_a_dataset_with_document_frequencies(tmp_path):
+    (tmp_path / "in.txt").write_text("a b\nb c\n")
+    stages = [
+        sp.WordTokenizer(inputCol="text", outputCol="words"),
+        sp.WordIndexer(inputCol="words", outputCol="ids"),
+        sp.BagOfWords(inputCol="ids", weighting="tfidf"),
+    ]
+    sp.tasks.lm(tmp_path / "in.txt", tmp_path / "out", before=stages, text_col="text", keep_col=["features"])
+    program = "import sparkprep; problems = sparkprep.loader.verify('out'); assert not problems, problems"
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=tmp_path)
