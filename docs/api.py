@@ -39,7 +39,7 @@ SECTIONS = {
 }
 # Public names that `sparkprep` does not export itself: the name to import, and the module that defines it.
 OTHERS = {
-    "Tasks": {"sparkprep.tasks.job.Preview": "tasks.job", "sparkprep.cli.run_task": "cli.main"},
+    "Tasks": {"sparkprep.tasks.job.Preview": "tasks.job", "sparkprep.cli.run_task": "cli"},
     "Loading a dataset": {
         "sparkprep.loader.Batches": "loader.batches",
         "sparkprep.loader.verify": "loader.verification",

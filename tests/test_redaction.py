@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from sparkprep.cli.config import read_config
+from sparkprep.cli.arguments import read_config
 from sparkprep.errors import ParameterError
 from sparkprep.redaction import is_masked, recorded, redacted
 from sparkprep.storage import Location

@@ -1,4 +1,4 @@
-"""The commands that look at a finished dataset. They need no Spark, and import nothing heavy until they run."""
+"""The commands that run no job. They need no Spark, and import nothing heavy until they run."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from sparkprep.cli.interrupts import interruptible
+from sparkprep.errors import DatasetError, ParameterError
 
 
 @click.command(epilog="Example: sparkprep export out tokens --to megatron")
@@ -69,7 +70,6 @@ def inspect(
 @click.argument("dataset")
 def verify(dataset: str) -> None:
     """Check a dataset's files against the checksums in its manifest."""
-    from sparkprep.errors import DatasetError
     from sparkprep.loader import verification
 
     if problems := verification.verify(dataset):
@@ -96,3 +96,22 @@ def report(dataset: str) -> None:
     except OSError as error:
         raise storage_error(root / REPORT, error) from None
     click.echo(f"Wrote {root / REPORT}")
+
+
+@click.command(epilog="Example: sparkprep bundle sparkprep.zip")
+@click.argument("file", default="sparkprep.zip")
+def bundle(file: str) -> None:
+    """Write the zip file that spark-submit --py-files needs.
+
+    It contains sparkprep and the libraries of its command line. The cluster must have numpy, pandas and pyarrow,
+    and also ftfy for --clean, pycld2 for --language and tokenizers for a model's tokenizer.
+    """
+    from sparkprep.executors.shipping import DRIVER_PACKAGES, write_bundle
+
+    if not file.endswith(".zip"):
+        raise ParameterError(f"{file}: Spark imports only from a name that ends in .zip.")
+    try:
+        write_bundle(file, DRIVER_PACKAGES)
+    except OSError as error:
+        raise ParameterError(f"{file} cannot be written ({error.strerror}).") from None
+    click.echo(f"Wrote {file}")

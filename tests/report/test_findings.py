@@ -9,7 +9,7 @@ from sparkprep import Finding
 from sparkprep.analysis.findings import findings
 from sparkprep.analysis.measures import lengths, unknown_words
 from sparkprep.analysis.wording import REASONS
-from sparkprep.cli.main import main
+from sparkprep.cli import main
 from sparkprep.tasks.recipes import RECIPES
 from tests.report.support import classified
 

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from sparkprep import report
 from sparkprep.analysis.measures import block_length, lengths, packing_fill
-from sparkprep.cli.main import main
+from sparkprep.cli import main
 
 
 def test_the_report_is_drawn_again_as_the_job_drew_it(dataset):

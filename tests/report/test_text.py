@@ -13,7 +13,7 @@ import sparkprep
 from sparkprep import Vocabulary, report
 from sparkprep.accounting.ledger import Ledger, StepLedger
 from sparkprep.analysis.measures import lengths
-from sparkprep.cli.main import main
+from sparkprep.cli import main
 from sparkprep.dataset.manifest import unclassified
 from sparkprep.report.html import histogram
 from tests.report.support import CONTROLS, HOSTILE, classified, hostile
