@@ -37,8 +37,11 @@ class Lookup:
                 ids[start : start + len(part)] = self(part)
                 start += len(part)
             return ids
-        worth = compiled.WORTH_BYTES if len(self._keys) > _MANY_WORDS else 0
-        if is_string(self._keys.type) and is_string(values.type) and (loops := compiled.loops(worth)):
+        if not is_string(self._keys.type):
+            return self._integers(values)
+        # A word is about four bytes of text. Words that were never split count towards loading the loops too.
+        worth = compiled.WORTH_BYTES if len(self._keys) > _MANY_WORDS else 4 * len(values)
+        if is_string(values.type) and (loops := compiled.loops(worth)):
             if self._compiled is None:
                 vars(self).pop("_known", None)
                 table = WordTable(loops)
@@ -51,6 +54,19 @@ class Lookup:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Lookup, (self._keys, self._ids)
+
+    def _integers(self, values: pa.Array) -> Ints:
+        keys, ids = self._sorted
+        coded = values.dictionary_encode("encode")
+        distinct = to_numpy(coded.dictionary).astype(np.int64)
+        places = np.searchsorted(keys[:-1], distinct)
+        return np.where(keys[places] == distinct, ids[places], np.int32(MISSING))[to_numpy(coded.indices)]
+
+    @cached_property
+    def _sorted(self) -> tuple[Ints, Ints]:
+        """The integer keys in rising order, and their ids. One more item stands for all that is larger."""
+        order = np.argsort(keys := to_numpy(self._keys).astype(np.int64))
+        return np.append(keys[order], 0), np.append(self._ids[order], MISSING).astype(np.int32)
 
     @cached_property
     def _known(self) -> dict[Any, int]:
