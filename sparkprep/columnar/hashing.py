@@ -19,7 +19,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from sparkprep.columnar import compiled
 from sparkprep.columnar.ragged import (
     Ints,
     Ragged,
@@ -48,11 +47,7 @@ def hash_rows(columns: Sequence[pa.Array | pa.ChunkedArray], salt: int = 0) -> H
     """
     total = np.full(len(columns[0]), GOLDEN + np.uint64(salt))
     for column, weight in zip(columns, _weights(len(columns), salt), strict=True):
-        digest = _digest(whole(column), salt)
-        if digest.dtype == np.int32 and (loops := compiled.loops()):
-            loops.add_weighted(total, digest, weight)
-        else:
-            total += np.multiply(digest, weight, dtype=np.uint64, casting="unsafe")
+        total += np.multiply(_digest(whole(column), salt), weight, dtype=np.uint64, casting="unsafe")
     return mix(total)
 
 
@@ -66,9 +61,6 @@ def fingerprint(columns: Sequence[pa.Array]) -> int:
 
 def mix(values: Hashes) -> Hashes:
     """Scramble each value, in place."""
-    if values.flags.c_contiguous and (loops := compiled.loops()):
-        loops.mix(values.reshape(-1))
-        return values
     values ^= values >> np.uint64(30)
     values *= np.uint64(0xBF58476D1CE4E5B9)
     values ^= values >> np.uint64(27)

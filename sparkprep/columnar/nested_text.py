@@ -16,12 +16,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkprep.columnar.ragged import Bools, Ints, Ragged, is_list, is_string, ranges, to_numpy
+from sparkprep.columnar.ragged import Bools, Ints, Ragged, is_list, is_string, offsets_of, ranges, to_numpy
 
 Edit = Callable[[pa.Array], pa.Array]  # From strings to as many strings.
 
 _NOT_TEXT = ("role", "from", "type")  # Fields of a message that are metadata.
 _NO_NAME = "@|[0-9][^0-9]*[0-9]"  # A "from" may also hold an address or a number, which an edit must reach.
+_SYSTEM = "(?i)^(system|developer)$"
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _CUT = b"\xff"  # No UTF-8 holds this byte.
 
@@ -38,6 +39,38 @@ def whole_text(columns: Sequence[pa.Array], in_json: bool = False) -> pa.Array:
     if others:
         first = pc.binary_join_element_wise(*(text.fill_null("") for text in texts), "\n")
     return first.fill_null("") if first.null_count else first
+
+
+def system_apart(column: pa.Array, in_json: bool = False) -> tuple[pa.Array, pa.Array]:
+    """Each row's text without its system messages, and the text of those.
+
+    >>> chats = pa.array(['[{"content": "Be kind", "role": "system"}, {"role": "user", "content": "Hi"}]'])
+    >>> [each[0].as_py() for each in system_apart(chats, in_json=True)]
+    ['Hi', 'Be kind']
+    """
+    if is_list(column.type) and pa.types.is_struct(column.type.value_type):
+        rows = Ragged.of(column)
+        is_system = np.zeros(len(rows.values), bool)
+        for field, values in zip(rows.values.type, rows.values.flatten(), strict=True):
+            if _is_name(field):
+                is_system |= _has(values, _SYSTEM)
+        parts = [_only(rows, wanted).to_arrow() for wanted in (~is_system, is_system)]
+        return whole_text(parts[:1], in_json), whole_text(parts[1:], in_json)
+    if is_list(column.type) and in_json:
+        rows = Ragged.of(column)
+        rest, system = map(rows.with_values, system_apart(rows.values, True))
+        return _joined(rest, "\n").fill_null(""), _joined(system, "").fill_null("")
+    none = pa.repeat("", len(column))
+    if not (in_json and is_string(column.type) and (found := _Json.among(column.cast(pa.string())))):
+        return whole_text([column], in_json), none
+    texts, is_system = found.values.with_values(_text(found.values.values, True)), found.in_system_messages()
+    rest, system = (_joined(_only(texts, wanted), "\n") for wanted in (~is_system, is_system))
+    rest = pc.replace_with_mask(column.cast(pa.string()), found.mask, rest).fill_null("")
+    return rest, pc.replace_with_mask(none, found.mask, system)
+
+
+def _only(rows: Ragged, wanted: Bools) -> Ragged:
+    return Ragged(rows.values.filter(pa.array(wanted)), offsets_of(wanted)[rows.offsets])
 
 
 def edited(column: pa.Array, edit: Edit, in_json: bool = False) -> pa.Array:
@@ -150,6 +183,7 @@ class _Json:
         is_name_key = is_key & to_numpy(pc.is_in(parts.take(places), pa.array(map(json.dumps, _NOT_TEXT))))
         names = np.flatnonzero(is_name_key)
         names = names[_has(parts.take(places[names] + 1), r"^\s*:\s*$")] + 1
+        self._roles = places[names]
         if editing:
             names = names[~_has(_unquoted(parts.take(places[names])), _NO_NAME)]
         is_text = ~is_key
@@ -164,6 +198,14 @@ class _Json:
         likely = texts.filter(pa.array(mask)).cast(pa.large_binary())
         mask[mask] = list(map(_is_json, likely.to_pylist()))
         return cls(texts, pa.array(mask), editing) if mask.any() else None
+
+    def in_system_messages(self) -> Bools:
+        """Which of `values` are in an outermost object whose role is that of a system prompt."""
+        parts, is_between = self._parts.values, ranges(0, self._parts.lengths) % 2 == 0
+        opened, closed = (to_numpy(pc.count_substring(parts, brace)) * is_between for brace in "{}")
+        objects = np.cumsum((opened > 0) & (np.cumsum(opened - closed) <= opened))
+        roles = self._roles[_has(_unquoted(parts.take(self._roles)), _SYSTEM)]
+        return np.isin(objects[self._places], objects[roles])
 
     def with_values(self, values: pa.Array) -> pa.Array:
         """The JSON rows with these strings in place of the old ones. Everything unchanged keeps its exact bytes."""

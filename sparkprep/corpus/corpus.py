@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial, reduce
+from functools import reduce
 from operator import itemgetter
 from typing import Any
 
@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame
 
 from sparkprep.corpus.addresses import RANK, ROW, addressed_to, ranked, row_ids, with_content_address
 from sparkprep.corpus.branches import Branch, BranchWork, Part
-from sparkprep.corpus.history import DECISIONS, KEYS, History, on_new_rows
+from sparkprep.corpus.history import KEYS, History, on_new_rows, to_record
 from sparkprep.corpus.progress import Progress, data_files, digest
 from sparkprep.corpus.protocol import Deciding, Decision, Fusable, Keys
 from sparkprep.dataset.manifest import DataFile
@@ -35,16 +35,14 @@ class Verdict:
     facts: dict[str, Any]  # For the manifest's `findings`.
     findings: list[Finding]
     rows: Rows | None = None
-    record: list[DataFile] = field(
-        default_factory=list
-    )  # The files of its keys and decisions, for an append.
+    record: list[DataFile] = field(default_factory=list)  # The files of its keys, for an append.
     name: str = ""  # Under which the record has them.
 
 
 class Corpus:
     """Each stage decides once here, however many passes follow.
 
-    `history` is that of the dataset to which these rows are appended.
+    `history` is that of the dataset to which these rows are appended. One that `grows` records every stage's keys.
     """
 
     def __init__(
@@ -53,8 +51,9 @@ class Corpus:
         progress: Progress | None = None,
         history: History | None = None,
         drop_nulls: bool = True,
+        grows: bool = False,
     ) -> None:
-        self.parts, self.history, self.drop_nulls = list(parts), history, drop_nulls
+        self.parts, self.history, self.drop_nulls, self.grows = list(parts), history, drop_nulls, grows
         self.executor: Executor = parts[0].source.executor
         self.progress = progress or Progress(self.executor)
         self._questions: list[tuple[Any, ...]] = []
@@ -96,16 +95,13 @@ class Corpus:
                 continue
             assert isinstance(stage, Deciding)
             if keying := _keying(step, self.branches(stages[:place])):
-                key = ["check", [branch.plan.steps for branch in keying.values()]]
-                found.append(_verdict(self.progress.kept(key, partial(self._checked, stage, keying))))
+                with plain_errors():
+                    found.append((self._recorded if self.progress.journal else self._decided)(stage, keying))
         return found
-
-    def _checked(self, stage: Deciding, keying: dict[int, Branch]) -> dict[str, Any]:
-        with plain_errors():
-            return _as_json(stage.decide(self._keys(union(self._key_rows(keying, addressed=False)), keying)))
 
     def _applying(self, stage: Deciding, step: CorpusKernel, branches: list[Branch]) -> list[Branch]:
         """The branches with a step that carries out this stage's decisions."""
+        step = self.history.comparable(step) if self.history else step
         for number in _keying(step, branches):
             if not (part := self.parts[number]).source.address:
                 self.parts[number] = replace(part, source=with_content_address(part.source))
@@ -134,44 +130,51 @@ class Corpus:
 
     def _decided(self, stage: Deciding, keying: dict[int, Branch]) -> Verdict:
         """Without a journal, the executor holds the keys and the decision."""
-        keys = union(self._key_rows(keying, addressed=True)).hold()
-        if keys.size == math.inf and self.executor.holds:
-            keys = keys.measured()
+        applies = _step_of(keying).applies
+        keys = union(self._key_rows(keying, addressed=applies))
+        if applies and self.executor.holds:
+            keys = keys.hold().measured() if keys.size == math.inf else keys.hold()
         decision = stage.decide(self._keys(keys, keying))
-        return replace(_verdict(_as_json(decision)), rows=self._rows_of(decision).hold())
+        return replace(_verdict(_as_json(decision)), rows=self._rows_of(decision).hold() if applies else None)
 
     def _recorded(self, stage: Deciding, keying: dict[int, Branch]) -> Verdict:
-        """With a journal, the keys and the decision go through files in the output, which become its record."""
-        step, progress, history = stage.step(), self.progress, self.history
+        """With a journal, the keys and the decision go through files in the output. Some keys become its record."""
+        step, progress, history = _step_of(keying), self.progress, self.history
         steps = [branch.plan.steps for branch in keying.values()]
-        name = f"{step.name}-{sum(isinstance(each, Apply) for each in steps[0])}-{digest(step)}"
-        if history:
+        name = f"{step.name}-{sum(isinstance(each, Apply) for each in steps[0])}-{digest(stage.step())}"
+        if history and step.applies:
             history.check(name, step.name)
-        key_rows = self._key_rows(keying, addressed=True)
-        key_files, schema = progress.stored(["keys", steps], key_rows), key_rows[0].schema
+        key_rows = self._key_rows(keying, addressed=step.applies)
+        new = progress.restored(progress.stored(["keys", steps], key_rows), key_rows[0].schema)
 
         def decide() -> dict[str, Any]:
-            keys = self._keys(progress.restored(key_files, schema), keying)
+            keys = self._keys(new, keying)
             if history:
                 own = [part.split for part in self.parts]
                 parts = history.with_parts(own)
                 keys = Keys(
-                    history.keys(progress, name, key_files, schema, own),
+                    history.keys(progress, step, name, new, own),
                     list(dict.fromkeys([*history.splits, *keys.splits])),
                     parts.index(SPLITS[0]) if parts[1:] else None,
                 )
             decision = stage.decide(keys)
+            if not step.applies:
+                return _as_json(decision) | {"files": []}
             rows = self._rows_of(decision)
             files = [*map(asdict, progress.stored(["decided", steps], [rows]))]
             return _as_json(decision) | {"files": files, "schema": rows.schema.serialize().to_pybytes().hex()}
 
         kept = progress.kept(["decision", steps], decide, itemgetter("files"))
-        verdict, files = _verdict(kept), data_files(kept["files"])
-        rows = progress.restored(files, pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(kept["schema"]))))
-        rows, late = on_new_rows(rows, step.name) if history else (rows, [])
-        record = [replace(file, holds=KEYS + name) for file in key_files]
-        record += [replace(file, holds=DECISIONS + name) for file in files]
-        return Verdict(verdict.facts, verdict.findings + late, rows, record, name)
+        verdict = _verdict(kept)
+        if step.applies:
+            schema = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(kept["schema"])))
+            rows = progress.restored(data_files(kept["files"]), schema)
+            rows, late = on_new_rows(rows, step.name) if history else (rows, [])
+            verdict = replace(verdict, findings=verdict.findings + late, rows=rows)
+        if not (step.always_recorded or self.grows):
+            return verdict
+        files = progress.stored(["record", steps], [to_record(new, verdict.rows, step, steps[0])])
+        return replace(verdict, record=[replace(file, holds=KEYS + name) for file in files], name=name)
 
     def _rows_of(self, decision: Decision) -> Rows:
         assert decision.rows is not None, "A stage decides on rows, unless its kernel sets applies = False."
@@ -208,6 +211,12 @@ def _as_json(decision: Decision) -> dict[str, Any]:
 
 def _verdict(data: dict[str, Any]) -> Verdict:
     return Verdict(data["facts"], [Finding(*each) for each in data["findings"]])
+
+
+def _step_of(keying: dict[int, Branch]) -> CorpusKernel:
+    making = next(iter(keying.values())).plan.steps[-1]
+    assert isinstance(making, MakeKeys) and isinstance(making.whole, CorpusKernel)
+    return making.whole
 
 
 def _keying(step: CorpusKernel, branches: Sequence[Branch]) -> dict[int, Branch]:

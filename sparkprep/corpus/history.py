@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -17,13 +18,18 @@ import pyarrow.compute as pc
 from sparkprep.columnar.hashing import hash_rows
 from sparkprep.columnar.ragged import Ints, from_numpy
 from sparkprep.corpus.addresses import ROW
+from sparkprep.corpus.first_release import NearDeduplicateAsRecorded
 from sparkprep.corpus.grouping import PAIRS, looked_up
 from sparkprep.corpus.progress import Progress
 from sparkprep.dataset.manifest import DataFile
 from sparkprep.dataset.progress.batch_files import read_batches
+from sparkprep.engine.plan import hidden
 from sparkprep.errors import ParameterError
 from sparkprep.executors.base import Batches, Rows, union
 from sparkprep.finding import Finding, serious
+from sparkprep.kernels.base import Kernel
+from sparkprep.kernels.corpus import CorpusKernel
+from sparkprep.kernels.similarity.near_duplicates import NearDeduplicate
 from sparkprep.storage import Location
 
 KEYS, DECISIONS = "keys of ", "decisions of "  # With a stage's name, what a file of the record holds.
@@ -36,12 +42,19 @@ class History:
     stages: Sequence[str]  # Those whose keys were recorded.
     splits: Sequence[str]
     files: Sequence[DataFile]
+    release: str  # Of the run that made the dataset.
+
+    def comparable(self, step: CorpusKernel) -> CorpusKernel:
+        """The step that gives keys like the recorded ones."""
+        if type(step) is NearDeduplicate and self.release.startswith("0.1."):
+            return NearDeduplicateAsRecorded(**vars(step))
+        return step
 
     def check(self, stage: str, shown: str) -> None:
         if stage not in self.stages:
             raise ParameterError(
                 f"--append: {shown} must compare the new rows with the keys of the old ones, and the dataset has "
-                "none. Run the task on all the files, with --overwrite."
+                "none. Run the task on all the files in a new folder, with --append, which makes it keep them."
             )
 
     def with_parts(self, new: Sequence[str]) -> list[str]:
@@ -49,16 +62,40 @@ class History:
         return list(dict.fromkeys([*new, *(split for run in self.parts for split in run)]))
 
     def keys(
-        self, progress: Progress, stage: str, new: Sequence[DataFile], schema: pa.Schema, parts: Sequence[str]
+        self, progress: Progress, step: CorpusKernel, stage: str, new: Rows, parts: Sequence[str]
     ) -> Rows:
-        """The keys of the old rows that this stage kept, and those in the `new` files."""
+        """The keys of the old rows that this stage kept, and the `new` ones."""
         numbers = {run: [*map(self.with_parts(parts).index, own)] for run, own in enumerate(self.parts)}
         keys, decisions = ([f for f in self.files if f.holds == kind + stage] for kind in (KEYS, DECISIONS))
-        old = progress.restored(keys, schema, partial(_old_keys, numbers))
-        if decisions:
-            gone = progress.restored(decisions, PAIRS, partial(_dropped, numbers))
-            old = looked_up(old, _identity, gone, "_gone", keep_all=True).map(_not_gone, schema)
-        return union([old, progress.restored(new, schema, _new_keys)])
+        old = progress.restored(keys, new.schema, partial(_old_keys, numbers))
+        if decisions:  # Release 0.1 recorded the keys of all rows, and which it dropped.
+            old = _without(old, progress.restored(decisions, PAIRS, partial(_dropped, numbers)))
+        if isinstance(step, NearDeduplicateAsRecorded):
+            old = old.map(lambda batches: chain.from_iterable(map(step.renewed, batches)))
+        return union([old, new.map(_new_keys)])
+
+
+def to_record(keys: Rows, decisions: Rows | None, step: CorpusKernel, earlier: Sequence[Kernel]) -> Rows:
+    """What an append needs: the keys and positions of the rows that stay. No text of a row is among them."""
+    if decisions and "reason" in decisions.schema.names:
+        keys = _without(keys, decisions.map(lambda batches: map(_identities, batches), PAIRS))
+    return keys.map(partial(_without_text, step.shown_keys, earlier))
+
+
+def _without_text(shown: Sequence[str], earlier: Sequence[Kernel], keys: Batches) -> Batches:
+    for batch in keys:
+        columns = [pa.nulls(len(batch), f.type) if f.name in shown else batch[f.name] for f in batch.schema]
+        batch = pa.record_batch(columns, batch.schema.names)
+        if "row" in batch.schema.names:
+            fields = _fields(batch)
+            files = fields["file"].dictionary_encode()
+            names = hidden(earlier, files.dictionary).take(files.indices)
+            batch = _with_row(batch, fields | {"file": names, "rank": pa.nulls(len(batch), pa.string())})
+        yield batch
+
+
+def _without(keys: Rows, gone: Rows) -> Rows:
+    return looked_up(keys, _identity, gone, "_gone", keep_all=True).map(_not_gone, keys.schema)
 
 
 def on_new_rows(decisions: Rows, stage: str) -> tuple[Rows, list[Finding]]:
@@ -119,20 +156,29 @@ def _aged(batch: pa.RecordBatch, numbers: Sequence[int], run: int) -> dict[str, 
     }
 
 
-def _new_keys(root: Location, file: DataFile) -> Batches:
-    for batch in read_batches(root, file):
-        fields = _fields(batch)
-        rank = pc.binary_join_element_wise("+", fields["rank"].fill_null(""), "")
-        yield _with_row(batch, fields | {"rank": rank})
+def _new_keys(keys: Batches) -> Batches:
+    for batch in keys:
+        if "row" in batch.schema.names:
+            fields = _fields(batch)
+            rank = pc.binary_join_element_wise("+", fields["rank"].fill_null(""), "")
+            batch = _with_row(batch, fields | {"rank": rank})
+        yield batch
 
 
 def _old_keys(numbers: Mapping[int, Sequence[int]], root: Location, file: DataFile) -> Batches:
-    return (_with_row(batch, _aged(batch, numbers[file.run], file.run)) for batch in read_batches(root, file))
+    for batch in read_batches(root, file):
+        has_rows = "row" in batch.schema.names  # A check's keys have none.
+        yield _with_row(batch, _aged(batch, numbers[file.run], file.run)) if has_rows else batch
 
 
 def _dropped(numbers: Mapping[int, Sequence[int]], root: Location, file: DataFile) -> Batches:
     for batch in read_batches(root, file):
         if "reason" in batch.schema.names:
-            batch = batch.filter(pc.and_(_is_new(batch), batch["reason"].is_valid()))
-            batch = _with_row(batch, _aged(batch, numbers[file.run], file.run))
-            yield pa.record_batch([from_numpy(_identity(batch, salt)) for salt in (0, 1)], schema=PAIRS)
+            batch = batch.filter(_is_new(batch))
+            yield _identities(_with_row(batch, _aged(batch, numbers[file.run], file.run)))
+
+
+def _identities(decisions: pa.RecordBatch) -> pa.RecordBatch:
+    """Of the rows that these decisions drop."""
+    dropped = decisions.filter(decisions["reason"].is_valid())
+    return pa.record_batch([from_numpy(_identity(dropped, salt)) for salt in (0, 1)], schema=PAIRS)

@@ -141,7 +141,7 @@ class Writing:
     ) -> tuple[Manifest, dict[str, list[DataFile]]]:
         """Stage the shards, shuffled if there is a seed.
 
-        It gives the manifest to commit, and the files of each corpus stage's keys and decisions, by its name.
+        It gives the manifest to commit, and the files of each corpus stage's recorded keys, by its name.
         """
         parts, last = self.segments[0].corpus.parts, self.segments[-1]
         if save_dropped and self.segments[1:]:

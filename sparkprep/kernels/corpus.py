@@ -32,6 +32,12 @@ class CorpusKernel(Kernel):
 
     training_only = True
     applies: ClassVar[bool] = True  # False for a check, which reports findings and changes no row.
+    shown_keys: ClassVar[
+        tuple[str, ...]
+    ] = ()  # Keys that hold text for findings. A dataset's record omits them.
+    always_recorded: ClassVar[bool] = (
+        True  # If not, a dataset has the keys only if it was made with --append.
+    )
 
     @property
     def changes_rows(self) -> bool:

@@ -14,7 +14,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from sparkprep.columnar import compiled
 from sparkprep.columnar.hashing import GOLDEN, Hashes, mix
 from sparkprep.columnar.ragged import (
     Bools,
@@ -108,7 +107,7 @@ class SkipGrams(Kernel):
         if not self.min_skips and not self.emit_self_as_target:
             alone = _unpaired(before, after)
             removed["no_pairs"] = np.flatnonzero(inside)[alone] if removed else alone
-        pieces = self._pairs(rows, keys, before, after, ends)
+        pieces = self._pairs(rows, keys, before, ends)
         flows = [Flow(self.input_col, None, removed)]
         return replace(next(pieces), flows=flows, dropped={"no_pairs": bare}, more=pieces)
 
@@ -128,9 +127,6 @@ class SkipGrams(Kernel):
 
     def _windows(self, lengths: Ints, keys: Hashes, place: Ints) -> Ints:
         """Each position's window. A row's draws come four to a block, from its block 0 on."""
-        if loops := compiled.loops():
-            seed, choices = np.uint64(self.seed % 2**64), self.max_skips - self.min_skips + 1
-            return loops.windows(seed, keys, lengths, len(place), self.min_skips, choices)
         counts = (lengths + 3) // 4
         blocks, block_keys = ranges(0, counts), np.repeat(keys, counts)
         draws, span = np.empty((len(blocks), 4), np.int32), np.uint32(self.max_skips - self.min_skips + 1)
@@ -140,20 +136,15 @@ class SkipGrams(Kernel):
             draws[at : at + _BLOCKS] = numbers - numbers // span * span + self.min_skips
         return draws.reshape(-1)[np.repeat(4 * offsets_of(counts)[:-1].astype(np.int32), lengths) + place]
 
-    def _pairs(self, rows: Ragged, keys: Hashes, before: Ints, after: Ints, ends: Ints) -> Iterator[Result]:
+    def _pairs(self, rows: Ragged, keys: Hashes, before: Ints, ends: Ints) -> Iterator[Result]:
         row_ends, own = ends[rows.offsets], self.emit_self_as_target
         strings = is_string(rows.values.type)
-        values = None if strings else to_numpy(rows.values)
         budget = (
             max(1, _PAIRS * 32 // max(32, rows.values.nbytes // max(1, len(before)))) if strings else _PAIRS
         )
         for first, last in cuts(ends, budget):
-            if values is not None and (loops := compiled.loops()):
-                found = loops.pairs(values, before, after, first, last, own, ends[last] - ends[first])
-                pairs = [*map(from_numpy, found)]
-            else:
-                counts = np.diff(ends[first : last + 1])
-                pairs = _paired(rows.values, np.arange(first, last), before[first:last], counts, own)
+            counts = np.diff(ends[first : last + 1])
+            pairs = _paired(rows.values, np.arange(first, last), before[first:last], counts, own)
             columns = dict(zip((self.token_col, self.context_col), pairs, strict=True))
             bounds = np.clip(row_ends, ends[first], ends[last])
             repeats = np.diff(bounds)

@@ -102,7 +102,7 @@ def write(task: Assignment, launcher: Launcher) -> Written:
             # Fit, and write to the staging folder.
             journal = resumption.journal(output, record, executor.cores) if record else None
             history = appending.history() if appending else None
-            corpus = Corpus(sources.parts, Progress(executor, journal), history)
+            corpus = Corpus(sources.parts, Progress(executor, journal), history, grows=recipe.append)
             fitted = stages.fitted(task, sources, corpus)
             if appending:
                 appending.check_columns(fitted.writing.schema)

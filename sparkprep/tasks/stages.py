@@ -52,7 +52,8 @@ class Stages:
     def of(cls, task: Assignment, sources: Sources, executor: Executor) -> Stages:
         recipe, inputs, columns = task.recipe, sources.inputs, sources.parts[0].source.schema.names
         decontaminator = curation.decontaminator(recipe, executor) if recipe.decontaminate else None
-        selecting = selection(recipe, inputs, len(sources.parts), columns, decontaminator)
+        given = {*sources.files, *(task.appending.records[0].files if task.appending else ())}
+        selecting = selection(recipe, inputs, len(given), columns, decontaminator)
         if task.original:
             task.original.check_curation(_saved(selecting))
         trial, facts = recipe.trial(), {}

@@ -15,12 +15,10 @@ from hypothesis import strategies as st
 import sparkprep as sp
 from sparkprep.columnar import compiled, word_table
 from sparkprep.columnar.counter import Counter
-from sparkprep.columnar.hashing import hash_rows
 from sparkprep.columnar.lookup import Lookup
 from sparkprep.columnar.ragged import whole
 from sparkprep.executors.shipping import EXECUTOR_PACKAGES, write_bundle
 from sparkprep.kernels.shaping import Shape
-from sparkprep.kernels.skip_grams import SkipGrams
 from sparkprep.kernels.text.tokenize import split
 from tests.kernels.support import layouts, run
 
@@ -101,20 +99,6 @@ def test_padding(rows, too_long, side, marked):
     step = Shape(input_col="ids", output_col="out", length=5, too_long=too_long, pad_side=side, **marks)
     for array in layouts(rows, pa.list_(pa.int32())):
         assert assert_alike(lambda ids=array: run(step, ids=ids)) == "numba"
-
-
-@given(IDS, st.integers(0, 2), st.integers(0, 3), st.booleans(), st.integers(-(2**63), 2**63 - 1))
-def test_pairs(rows, least, more, own, seed):
-    step = SkipGrams(
-        input_col="ids", min_skips=least, max_skips=least + more, emit_self_as_target=own, seed=seed
-    )
-    assert assert_alike(lambda: run(step, ids=pa.array(rows, pa.list_(pa.int32())))) == "numba"
-
-
-@given(st.lists(st.integers(-(2**31), 2**31 - 1), min_size=1))
-def test_hashes(values):
-    columns = [pa.array(values, pa.int32()), pa.array(map(str, values))]
-    assert assert_alike(lambda: hash_rows(columns).tolist()) == "numba"
 
 
 PROGRAM = """

@@ -146,7 +146,9 @@ def test_held_out_files_packing_and_pairs_append(file):
     rows = texts()
     file("in/train-1.txt", *rows[:50])
     file("in/test-1.txt", *rows[50:60])
-    old = tasks.lm("in", "out", near_dedupe=True, pack="concat", length=32, shuffle=True).manifest
+    old = tasks.lm(
+        "in", "out", append=True, near_dedupe=True, pack="concat", length=32, shuffle=True
+    ).manifest
     with pytest.raises(ParameterError, match="is named for test, but would go to train"):
         tasks.lm(file("in/test-2.txt", rows[0], rows[70]), "out", append=True)
     new = tasks.lm("in", "out", append=True).manifest

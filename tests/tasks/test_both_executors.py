@@ -114,9 +114,9 @@ def test_a_tokenizer_is_the_same(spark):
 def test_one_executor_resumes_and_appends_to_the_work_of_the_other(spark, file, first, then):
     file("in/1.txt", *texts()[:150])
     with on("local"):
-        tasks.lm("in", "alone", **CURATED)
+        tasks.lm("in", "alone", append=True, **CURATED)
     with on(first):
-        tasks.lm("in", "out", **CURATED)
+        tasks.lm("in", "out", append=True, **CURATED)
         with killed():
             tasks.lm("in", "resumed", **CURATED)
     with on(then):

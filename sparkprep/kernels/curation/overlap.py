@@ -32,6 +32,7 @@ class CompareTexts(CorpusKernel):
     reads = ("input_cols", "label_cols")
     takes_nulls = True
     applies = False
+    shown_keys = ("example",)
 
     input_cols: Sequence[str] = setting("Columns of text to compare, ignoring case and spacing.")
     label_cols: Sequence[str] = setting("Label columns. Equal texts with different labels are reported.", ())

@@ -29,6 +29,7 @@ from sparkprep.options import setting
 @dataclass(frozen=True, kw_only=True)
 class Stratify(HoldOut, CorpusKernel):
     name = "StratifiedSplitter"
+    always_recorded = False
     reads = ("input_cols", "label_cols", "group_col")
 
     label_cols: Sequence[str] = setting("Columns of labels. Each combination of them counts as one label.")

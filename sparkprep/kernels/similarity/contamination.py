@@ -11,15 +11,26 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.assets.base import Asset
-from sparkprep.columnar.hashing import Hashes
+from sparkprep.columnar.hashing import GOLDEN, Hashes, mix
 from sparkprep.columnar.nested_text import has_text, whole_text
-from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, is_list, offsets_of, ranges, to_numpy, whole
+from sparkprep.columnar.ragged import (
+    Bools,
+    Ints,
+    Ragged,
+    from_numpy,
+    is_list,
+    offsets_of,
+    ranges,
+    to_numpy,
+    whole,
+)
 from sparkprep.errors import InputError
 from sparkprep.kernels.base import Schema
 from sparkprep.kernels.batch import Batch, Result
@@ -30,6 +41,11 @@ from sparkprep.kernels.text_steps import TextReader
 LEAST_WORDS = 3
 MAX_RUNS = 20_000_000
 _ITEMS_A_RUN = 8  # A run that many items share counts for the first few.
+_STOCK_TEXTS = 3  # A run that so many different texts of the benchmarks share is a stock phrase.
+_STOCK_COPIES = (10, 50)  # So is a whole text that half the items have, but within these bounds.
+_GAP = 4  # So many words, such as "The answer is", may stand between a short text and another of its item.
+_OPENING = 3  # That other text is known by its first words.
+_NEIGHBOURS = 8  # It is among the item's nearest so many texts.
 _SCHEMA = pa.schema({"name": pa.string(), "runs": pa.list_(pa.uint64())})
 
 
@@ -37,9 +53,9 @@ class BenchmarkItems(Asset):
     """The benchmark texts that a `DecontaminatorModel` looks for: each item's name and its hashed n-grams."""
 
     # Each text in each column of a row is matched separately, by a rule that depends on its number of words:
-    #   `ngram` or more       any `ngram` consecutive words of it, anywhere in a text
+    #   `ngram` or more       any `ngram` consecutive words of it that are not mostly a stock phrase
     #   `min_words` or more   all of it, anywhere in a text
-    #   three or more         all of it, in a text that has no other word
+    #   three or more         all of it, in a text that has no other word or goes on with another text of the item
     kind = "items"
 
     @classmethod
@@ -47,32 +63,28 @@ class BenchmarkItems(Asset):
         cls, batches: Iterable[tuple[pa.Array, list[pa.Array]]], ngram: int, min_words: int
     ) -> BenchmarkItems:
         """Hash a benchmark's n-grams. Each batch is a pair: a prefix for each item's name, and the text columns."""
-        tables, sizes, total = [], set(), 0
+        min_words, names = min(min_words, ngram), [pa.array([], pa.string())]
+        none = np.zeros(0, np.int64)
+        parts, count, total = [(none.view(np.uint64), none, none)], 0, 0
         for places, columns in batches:
-            owners, runs = [np.zeros(0, np.int64)], [np.zeros(0, np.uint64)]
             for rows, texts in (part for column in columns for part in _texts(column)):
                 words, offsets = word_hashes(texts)
-                lengths = np.diff(offsets)
-                for size, hashes in _runs(words, ngram):
-                    own = np.flatnonzero(np.minimum(lengths, ngram) == size)
-                    if size >= min(LEAST_WORDS, min_words, ngram) and len(own):
-                        counts = lengths[own] - size + 1
-                        runs.append(hashes[ranges(offsets[own], counts)])
-                        owners.append(np.repeat(rows[own], counts))
-                        sizes.add(size)
-            if (total := total + sum(map(len, runs))) > MAX_RUNS:
+                parts.append((words, np.diff(offsets), count + rows))
+                total += len(words)
+            if total > MAX_RUNS:
                 raise InputError(
                     f"The benchmark texts have over {MAX_RUNS:,} words. Name only the benchmarks' own files."
                 )
-            owner = np.concatenate(owners)
-            values = from_numpy(np.concatenate(runs)[np.argsort(owner, kind="stable")])
-            lists = Ragged(values, offsets_of(np.bincount(owner, minlength=len(places)))).to_arrow()
             start = pc.utf8_slice_codeunits(whole_text(columns, in_json=True), 0, 101)
             start = pc.replace_substring_regex(start, r"(?s)^(.{100}).$", r"\1…")
-            names = pc.binary_join_element_wise(places, start, "")
-            tables.append(pa.table([names, lists], schema=_SCHEMA))
-        table = pa.concat_tables([_SCHEMA.empty_table(), *tables]).sort_by("name")
-        return cls.from_table(table, sizes=sorted(sizes), min_words=min(min_words, ngram))
+            names.append(pc.binary_join_element_wise(places, start, ""))
+            count += len(places)
+        words, lengths, items = map(np.concatenate, zip(*parts, strict=True))
+        runs, owners, sizes = _evidence(words, lengths, items, ngram, min_words)
+        values = from_numpy(runs[np.argsort(owners, kind="stable")])
+        lists = Ragged(values, offsets_of(np.bincount(owners, minlength=count))).to_arrow()
+        table = pa.table([pa.concat_arrays(names), lists], schema=_SCHEMA).sort_by("name")
+        return cls.from_table(table, sizes=sizes, min_words=min_words)
 
     @property
     def too_short(self) -> int:
@@ -84,17 +96,26 @@ class BenchmarkItems(Asset):
         (known, owners, marks), sizes = self._index, self.facts["sizes"]
         words, offsets = word_hashes(texts)
         pairs = [np.zeros(0, np.int64)]
+
+        def look_up(hashes: Hashes, rows: Ints) -> None:
+            first, stop = (np.searchsorted(known, hashes, side) for side in ("left", "right"))
+            counts = np.minimum(stop - first, _ITEMS_A_RUN)
+            pairs.append(np.repeat(rows, counts) * len(self.table) + owners[ranges(first, counts)])
+
         for size, hashes in _runs(words, max(sizes, default=0)):
             if size not in sizes:
                 continue
-            if size < self.facts["min_words"]:
-                places = offsets[:-1][np.diff(offsets) == size]
-            else:
-                places = np.flatnonzero(marks[_slots(hashes, len(marks))])
+            places = np.flatnonzero(marks[_slots(hashes, len(marks))])
             rows = np.searchsorted(offsets, places, "right") - 1
-            first, stop = (np.searchsorted(known, hashes[places], side) for side in ("left", "right"))
-            counts = np.minimum(stop - first, _ITEMS_A_RUN) * (places + size <= offsets[rows + 1])
-            pairs.append(np.repeat(rows, counts) * len(self.table) + owners[ranges(first, counts)])
+            found, room = hashes[places], offsets[rows + 1] - places - size
+            if size >= self.facts["min_words"]:
+                look_up(found[room >= 0], rows[room >= 0])
+                continue
+            is_all = (room == 0) & (places == offsets[rows])
+            look_up(found[is_all], rows[is_all])
+            for gap, length in product(range(_GAP + 1), range(1, _OPENING + 1)):
+                fits = room >= gap + length
+                look_up(_followed(found[fits], words, places[fits] + size + gap, length), rows[fits])
         rows, items = np.divmod(np.unique(np.concatenate(pairs)), max(1, len(self.table)))
         return rows, items
 
@@ -109,6 +130,69 @@ class BenchmarkItems(Asset):
         )
         marks[_slots(runs, len(marks))] = True
         return runs[order], np.repeat(np.arange(len(rows), dtype=np.int32), rows.lengths)[order], marks
+
+
+def _evidence(
+    words: Hashes, lengths: Ints, items: Ints, ngram: int, min_words: int
+) -> tuple[Hashes, Ints, list[int]]:
+    """The hashes that give an item away, the item of each, and the lengths of the runs among them.
+
+    `lengths` and `items` are those of the texts whose words lie end to end in `words`.
+    """
+    starts, least = offsets_of(lengths)[:-1], min(LEAST_WORDS, min_words)
+    identity = np.diff(np.append(np.uint64(0), np.cumsum(words))[offsets_of(lengths)])
+    _, same, copies = np.unique(identity, return_inverse=True, return_counts=True)
+    # An instruction that many items have as a text of its own is no evidence. A passage that a few share is.
+    telling = (lengths >= least) & (copies[same] < np.clip(items.max(initial=0) // 2, *_STOCK_COPIES))
+    order = np.flatnonzero(lengths)[np.argsort(items[lengths > 0], kind="stable")]
+    runs, owners, sizes = [words[:0]], [items[:0]], []
+    for size, hashes in _runs(words, ngram):
+        own = np.flatnonzero(telling & (np.minimum(lengths, ngram) == size))
+        if not len(own):
+            continue
+        sizes.append(size)
+        counts = lengths[own] - size + 1
+        places, texts = ranges(starts[own], counts), np.repeat(own, counts)
+        if size == ngram:
+            is_own = _own_enough(hashes[places], places, same[texts], offsets_of(counts), ngram, min_words)
+            places, texts = places[is_own], texts[is_own]
+        runs.append(hashes[places])
+        owners.append(items[texts])
+        short = np.flatnonzero(np.isin(order, own)) if size < min_words else own[:0]
+        for step, length in product(range(-_NEIGHBOURS, _NEIGHBOURS + 1), range(1, _OPENING + 1)):
+            one, other = order[short], order.take(short + step, mode="clip")
+            fits = (
+                (items[one] == items[other])
+                & (one != other)
+                & (np.minimum(lengths[other], _OPENING) == length)
+            )
+            runs.append(_followed(hashes[starts[one[fits]]], words, starts[other[fits]], length))
+            owners.append(items[one[fits]])
+    return np.concatenate(runs), np.concatenate(owners), sizes
+
+
+def _own_enough(runs: Hashes, places: Ints, texts: Ints, offsets: Ints, ngram: int, least: int) -> Bools:
+    """Which runs have `least` words outside stock phrases, or as many as any run of their text, if that has some."""
+    order = np.lexsort((texts, runs))
+    is_first = np.append(True, runs[order][1:] != runs[order][:-1])
+    in_new_text = is_first | np.append(True, np.diff(texts[order]) != 0)
+    groups = np.cumsum(is_first) - 1
+    stock = places[order[np.bincount(groups, in_new_text)[groups] >= _STOCK_TEXTS]]
+    is_own = np.ones(places[-1] + ngram, bool)
+    for step in range(ngram):
+        is_own[stock + step] = False
+    own = offsets_of(is_own)
+    own = own[places + ngram] - own[places]
+    best = np.repeat(np.maximum.reduceat(own, offsets[:-1]), np.diff(offsets))
+    return own >= np.clip(best, 1, least)
+
+
+def _followed(runs: Hashes, words: Hashes, places: Ints, length: int) -> Hashes:
+    """The hash of each run with the `length` words at its place."""
+    found = mix(runs.copy())
+    for step in range(length):
+        found = found * GOLDEN + words[places + step]
+    return found
 
 
 def _slots(hashes: Hashes, size: int) -> Ints:

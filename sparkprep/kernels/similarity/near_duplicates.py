@@ -14,8 +14,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkprep.columnar.characters import check_utf8
 from sparkprep.columnar.hashing import GOLDEN, Hashes, hash_rows, mix
-from sparkprep.columnar.ragged import Ints, Ragged, offsets_of
+from sparkprep.columnar.nested_text import has_text, system_apart, whole_text
+from sparkprep.columnar.ragged import Ints, Ragged, offsets_of, to_numpy
 from sparkprep.kernels.base import Schema
 from sparkprep.kernels.batch import Batch, Columns, Result
 from sparkprep.kernels.column import Column
@@ -32,6 +34,8 @@ _WEIGHTS = mix(np.arange(1, HASHES + 1, dtype=np.uint64) * GOLDEN) | np.uint64(1
 @dataclass(frozen=True, kw_only=True)
 class NearDeduplicate(TextReader, CorpusKernel):
     name = "NearDeduplicator"
+    shown_keys = ("example",)
+    always_recorded = False  # The shingles take more room than the text.
 
     threshold: float = setting(
         "Drop a row if the Jaccard similarity between its word n-grams and a kept row's is at least this.",
@@ -53,13 +57,27 @@ class NearDeduplicate(TextReader, CorpusKernel):
             "example": Column(pa.string()),
         }
 
+    def with_system_apart(self, batch: Batch) -> tuple[pa.Array, pa.Array]:
+        """Each row's text without its system prompt, and that prompt."""
+        texts, systems = [], []
+        for name in (name for name in self.inputs if has_text(batch[name].type)):
+            text, system = system_apart(batch[name], self.in_json)
+            if name != self.input_col and name.lower().startswith("system"):
+                system = text
+            else:
+                texts.append(text)
+            systems.append(system)
+        check_utf8(text := whole_text(texts))
+        return text, pc.binary_join_element_wise(*systems, "")
+
     def keys(self, batch: Batch) -> Columns:
-        text = self.text(batch)
-        values, offsets = shingles(*word_hashes(text), self.ngram)
-        wordless = np.flatnonzero(np.diff(offsets) == 0)
-        if len(wordless):  # A text with no words matches only its exact copies.
-            values = np.insert(values, offsets[wordless], hash_rows([text.take(wordless)]))
-            offsets = offsets_of(np.maximum(np.diff(offsets), 1))
+        text, system = self.with_system_apart(batch)
+        values, offsets = shingles(*word_hashes(text, symbols=True), self.ngram)
+        # A text with no words matches only its exact copies. A system prompt, however long, is one shingle.
+        for rows, whole in ((np.diff(offsets) == 0, text), (to_numpy(pc.not_equal(system, "")), system)):
+            if rows.any():
+                values = np.insert(values, offsets[:-1][rows], hash_rows([whole.filter(rows)]))
+                offsets = offsets_of(np.diff(offsets) + rows)
         buffers = [None, pa.py_buffer((8 * offsets).astype(np.int32)), pa.py_buffer(values)]
         return {
             "bands": Ragged.from_matrix(bands(values, offsets, self.threshold).view(np.int64)).to_arrow(),

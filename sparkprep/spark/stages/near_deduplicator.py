@@ -101,6 +101,10 @@ def _examples(found: pa.Table) -> list[dict[str, Any]]:
     """The least similar pairs, which show best whether the threshold is right."""
     pairs = (pair for batch in _least_similar(iter(found.to_batches())) for pair in batch.to_pylist())
     return [
-        {"dropped": each["example"], "kept": each["kept_example"], "similarity": round(each["similarity"], 3)}
+        {
+            "dropped": each["example"],
+            "kept": each["kept_example"] or "(a row of an earlier run)",
+            "similarity": round(each["similarity"], 3),
+        }
         for each in pairs
     ]

@@ -120,7 +120,8 @@ class Appending(Original):
 
     def history(self) -> History:
         parts = [list(run.files) for run in self.records]
-        return History(parts, self.records[0].keyed, list(self.manifest.splits), self.manifest.record)
+        first, splits = self.records[0], list(self.manifest.splits)
+        return History(parts, first.keyed, splits, self.manifest.record, first.versions["sparkprep"])
 
     def check_splits(self, sources: Sources, recipe: Recipe) -> None:
         given = [split for split in self.records[0].files if split != "train"]
@@ -160,13 +161,15 @@ class Appending(Original):
         splits = old.splits | {name: _sum(old.splits.get(name), split) for name, split in new.splits.items()}
         # These warnings are added again if they still hold.
         empty = tuple(f"Split {name} has no samples" for name in splits)
+        facts = {name: _both(old.findings.get(name), fact) for name, fact in new.findings.items()}
+        if any(name.startswith("OverlapCheck") for name in self.records[0].keyed):  # It saw the old rows too.
+            facts |= {name: new.findings[name] for name in ("overlap", "conflicts") if name in new.findings}
         return replace(
             old,
             splits=splits,
             versions=new.versions,
             dropped=old.dropped + new.dropped,
-            findings=old.findings
-            | {name: _both(old.findings.get(name), f) for name, f in new.findings.items()},
+            findings=old.findings | facts,
             reported=[*(each for each in old.reported if not each.message.startswith(empty)), *new.reported],
         )
 
