@@ -43,7 +43,7 @@ def test_notebooks_are_stored_without_outputs():
 
 
 @pytest.mark.slow
-def test_the_tour_trains_serves_and_tunes(execute):
+def test_the_tour_trains_serves_and_tunes(java, execute):
     pytest.importorskip("torch")
     shown = execute("tour.ipynb")
     assert "were cut at 8 tokens" in shown and "<b>Dataset</b>" in shown and "<b>Ledger</b>" in shown
@@ -55,7 +55,7 @@ def test_the_tour_trains_serves_and_tunes(execute):
 
 
 @pytest.mark.slow
-def test_a_custom_stage_works_in_all_three_runners_and_keeps_the_contract(execute):
+def test_a_custom_stage_works_in_all_three_runners_and_keeps_the_contract(java, execute):
     shown = execute("custom_stage.ipynb")
     assert "[order, ####, came, twice]" in shown
     assert ">DigitMasker</td>" in shown

@@ -20,9 +20,9 @@ from sparkprep.columnar.hashing import GOLDEN, Hashes, hash_rows, mix
 from sparkprep.columnar.ragged import Bools, Ints, from_numpy, is_list, is_string, offsets_of, to_numpy, whole
 from sparkprep.columnar.random import SHUFFLING, streams
 
-BUCKET_BYTES = 128 << 20
+BUCKET_BYTES = 48 << 20  # A task needs several times this much memory to sort one.
 _SORT_BYTES = 32  # What a row costs beyond its values: hashes and indexes.
-_SLICE_BYTES, _CHUNK_BYTES = 2 << 20, 64 << 20  # A chunk of rows is cut into a slice for each bucket.
+_SLICE_BYTES, _CHUNK_BYTES = 2 << 20, 24 << 20  # A chunk of rows is cut into a slice for each bucket.
 
 Slices = list[tuple[int, pa.RecordBatch]]  # A chunk of rows, by bucket.
 

@@ -18,6 +18,11 @@ from tests.cluster.processes import local_driver
 INSTALLED = ("numpy", "pandas", "pyarrow", "python-dateutil", "pytz", "six", "tzdata", "tokenizers")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def with_java(java):
+    """These tests start Spark in other processes."""
+
+
 @pytest.fixture(scope="session")
 def spark_home():
     import pyspark
