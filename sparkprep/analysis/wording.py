@@ -100,6 +100,7 @@ _NOTES = {
     "masked_iban": "IBANs masked",
     "masked_ip": "IP addresses masked",
     "masked_phone": "phone numbers masked",
+    "masked_secret": "keys and tokens masked",
     "padding": "positions of padding",
     "rows_cut": "rows truncated",
     "rows_split": "rows split into several parts",

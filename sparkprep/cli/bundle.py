@@ -13,7 +13,7 @@ def bundle(file: str) -> None:
     """Write the zip file that spark-submit --py-files needs.
 
     It contains sparkprep and the libraries of its command line. The cluster must have numpy, pandas and pyarrow,
-    and also ftfy for --clean, pycld2 for --language and tokenizers for a model's tokenizer.
+    and also ftfy for --clean, py3langid for --language and tokenizers for a model's tokenizer.
     """
     from sparkprep.executors.shipping import DRIVER_PACKAGES, write_bundle
 

@@ -15,12 +15,13 @@ import pyarrow.compute as pc
 from sparkprep.columnar.characters import check_utf8
 from sparkprep.columnar.nested_text import Edit, edited, has_text, whole_text
 from sparkprep.columnar.ragged import Ints, is_list, is_string, string_bytes, strings_from, validity
-from sparkprep.errors import SparkPrepError
+from sparkprep.errors import RowTooLarge, SparkPrepError
 from sparkprep.kernels.base import ANYTHING, Kernel, Kind, Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
 from sparkprep.options import setting
 
+MAX_ROW_BYTES = 32 << 20  # These steps may need tens of times a row's size in memory.
 ANY_TEXT = Kind("text, or lists or structs of it", has_text)
 _CONTENT = Kind(
     "text, words or ids", lambda type_: is_string(type_) or is_list(type_) or pa.types.is_integer(type_)
@@ -66,9 +67,7 @@ class TextReader(_OnText):
 
     def text(self, batch: Batch) -> pa.Array:
         """A string of valid UTF-8 for each row. A null is empty."""
-        text = whole_text([batch[name] for name in self.inputs], self.in_json)
-        check_utf8(text)
-        return text
+        return _checked(whole_text([batch[name] for name in self.inputs], self.in_json))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,13 +88,21 @@ class TextEditor(_OnText):
 
     def run(self, batch: Batch) -> Result:
         notes: Counter[str] = Counter()
-        check_utf8(whole_text([batch[self.input_col]]))
+        _checked(whole_text([batch[self.input_col]]))
         made = edited(batch[self.input_col], lambda texts: self.edit(texts, notes), self.in_json)
         return Result({self.output_col: made}, [], notes=dict(notes))
 
     def edit(self, texts: pa.Array, notes: Counter[str]) -> pa.Array:
         """As many strings, with a null for each null. Count what was done in `notes`, for the ledger."""
         raise NotImplementedError
+
+
+def _checked(texts: pa.Array) -> pa.Array:
+    if (large := np.diff(string_bytes(texts)[1]) > MAX_ROW_BYTES).any():
+        problem = f"the text is over {MAX_ROW_BYTES >> 20} MiB, too much to curate at once."
+        raise RowTooLarge(f"{problem} Split it into shorter rows.", int(large.argmax()))
+    check_utf8(texts)
+    return texts
 
 
 def matches(texts: pa.Array, pattern: str) -> pa.Array:

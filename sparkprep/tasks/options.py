@@ -117,8 +117,8 @@ class Options:
     )
     mask_pii: bool = setting(
         CURATION,
-        "Mask e-mail addresses, IP addresses, phone numbers, card numbers and IBANs. People's names are not "
-        "masked.",
+        "Mask e-mail addresses, IP addresses, phone numbers, card numbers, IBANs, API keys and private keys. "
+        "People's names are not masked.",
         False,
     )
     decontaminate: Sequence[str] = setting(

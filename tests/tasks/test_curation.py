@@ -48,7 +48,7 @@ def text(random, words=60):
 
 
 def test_a_dirty_corpus_comes_out_clean_and_any_task_reads_it():
-    pytest.importorskip("pycld2")
+    pytest.importorskip("py3langid", minversion="0.4")
     data = sp.tasks.curate(CRAWL, "clean", language="en", **EVERYTHING)
     kept = {row["url"].rpartition("/")[2]: row["text"] for row in data.to_arrow().to_pylist()}
     assert list(kept) == ["bread", "chain", "tides", "seeds", "news", "cafe", "swifts"]

@@ -12,6 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -19,24 +20,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.columnar.nested_text import Edit
-from sparkprep.columnar.ragged import Bools, Ints, Ragged, ranges, string_bytes, to_numpy
-from sparkprep.kernels.text_steps import (
-    TextEditor,
-    count_true,
-    each,
-    library,
-    matches,
-    on_lines,
-    on_rows,
-    where,
-)
+from sparkprep.columnar.ragged import Bools, Ints, string_bytes, to_numpy
+from sparkprep.kernels.cleaning import code
+from sparkprep.kernels.text_steps import TextEditor, each, library, matches, on_lines, on_rows, where
 from sparkprep.options import setting
 
 Form = Literal["NFC", "NFKC", "NFD", "NFKD"]
 
 _ROUNDS = 8
 _LONG_LINE = 1 << 16
-_FENCE = "```"
+_MARKS = re.compile(r"(?:[^\w\s]|[\uff9e\uff9f]){32,}")  # No combining mark is a word character.
 _ENTITY = r"&#?[0-9A-Za-z]{1,24};"
 _LINE_END = r"\r\n?|[\v\f\x1c-\x1e\x{85}\x{2028}\x{2029}]"
 # A terminal's colour codes, controls, the soft hyphen, the word joiner, the byte order mark and two non-characters.
@@ -45,6 +38,8 @@ _CONTROL = r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0e-\x1b\x7f-\x{84}\x{86}-\x{9f}\x
 _ZERO_WIDTH = r"(^|[^\x{e00}-\x{eff}\x{1000}-\x{109f}\x{1780}-\x{17ff}\x{200b}])\x{200b}+"
 _INVISIBLE = rf"{_CONTROL}|\x{{200b}}"
 _ODD_SPACE = r"[\x1f\x{a0}\x{2000}-\x{200a}\x{205f}]"
+_REMOVED = {_CONTROL: "", _ZERO_WIDTH: r"\1"}
+_SHORTER = {_ODD_SPACE: " ", r"[ \t]+\n": "\n", r"([^ \t\n])[ \t]{2,}": r"\1 ", r"\n\n\n+": "\n\n"}
 _SPACING = rf"{_ODD_SPACE}|[ \t]\n|[^ \t\n][ \t]{{2}}|\n\n\n|^[ \t\n]|[ \t\n]$"
 
 
@@ -68,9 +63,8 @@ class Clean(TextEditor):
         "Unicode normalization form to apply. None skips normalization.", "NFC"
     )
     spaces: bool = setting("Whether to collapse repeated spaces and blank lines. Indentation is kept.", True)
-    keep_code: bool = setting(
-        "Whether to leave entities and spaces unchanged inside Markdown code fences.", True
-    )
+    keep_code: bool = setting("Whether to leave entities and spaces unchanged in code.", True)
+    find_code: bool = False  # What a saved plan means if it has no such option. The stage's default is True.
 
     def edit(self, texts: pa.Array, notes: Counter[str]) -> pa.Array:
         texts = texts.cast(pa.string())
@@ -102,41 +96,63 @@ class Clean(TextEditor):
 
     def _repairs(self, only_ascii: bool) -> list[Repair]:
         """The repairs, in order. Mojibake is first, because decoding it needs its control characters and spaces."""
-        prose = _outside_code if self.keep_code else lambda edit: edit
         repairs = []
         if self.mojibake and not only_ascii:
             repairs.append(_by_line("cleaned_mojibake", _mojibake_sign(), _fix_encoding))
         if self.entities:
-            decode = prose(_by_line("", _ENTITY, _decode_entities).edit)
-            repairs.append(
-                Repair("cleaned_entities", _ENTITY, partial(on_rows, pattern=_ENTITY, edit=decode))
-            )
+            repairs.append(self._in_prose(_by_line("cleaned_entities", _ENTITY, _decode_entities)))
         if self.line_ends:
             repairs.append(Repair("cleaned_line_ends", _LINE_END, _line_feeds))
         if self.controls:
-            repairs.append(Repair("cleaned_controls", _INVISIBLE, _without_controls))
+            repairs.append(Repair("cleaned_controls", _INVISIBLE, _replacing(_REMOVED)))
         if self.unicode_form and not only_ascii:
-            normalize = partial(unicodedata.normalize, self.unicode_form)
-            repairs.append(_by_line("cleaned_unicode", _unnormalized_sign(self.unicode_form), normalize))
+            normalize = partial(_normalized, form=self.unicode_form)
+            repair = _by_line("cleaned_unicode", _unnormalized_sign(self.unicode_form), normalize)
+            repairs.append(self._in_prose(repair) if self.find_code else repair)
         if self.spaces:
-            shorten = prose(_short_spaces)
-            edit = partial(on_rows, pattern=_SPACING, edit=lambda texts: _trimmed(shorten(texts)))
-            repairs.append(Repair("cleaned_spaces", _SPACING, edit))
+            repairs.append(
+                self._in_prose(Repair("cleaned_spaces", _SPACING, _replacing(_SHORTER)), then=_trimmed)
+            )
         return repairs
+
+    def _in_prose(self, repair: Repair, then: Edit = lambda texts: texts) -> Repair:
+        """The repair for prose only. `then` gets the whole of each text that is not a file of code."""
+
+        def mixed(texts: pa.Array) -> pa.Array:
+            if not self.find_code:
+                return then(code.outside(code.FENCE, repair.edit)(texts))
+            between = code.outside(code.SPAN, repair.edit, stand_in="`")
+            return where(texts, pc.invert(code.is_code(texts)), lambda some: then(between(some)))
+
+        def edit(texts: pa.Array) -> pa.Array:
+            has_code = matches(texts, code.SIGN) if self.keep_code else pa.repeat(False, len(texts))
+            texts = where(texts, pc.invert(has_code), lambda some: then(repair.edit(some)))
+            return where(texts, has_code, mixed)
+
+        return repair._replace(edit=partial(on_rows, pattern=repair.sign, edit=edit))
 
 
 def _by_line(note: str, sign: str, function: Callable[[str], str]) -> Repair:
     """A repair that calls `function` only on the lines that match `sign`. Very long lines go by sentence."""
 
-    def by_sentence(lines: pa.Array) -> pa.Array:
-        parts = Ragged.of(pc.split_pattern(lines, ". "))
-        return pc.binary_join(parts.with_values(on_rows(parts.values, sign, each(function))).to_arrow(), ". ")
+    def edit(line: str) -> str:
+        return ". ".join(map(function, line.split(". "))) if len(line) > _LONG_LINE else function(line)
 
-    def edit(lines: pa.Array) -> pa.Array:
-        long = pc.greater(pc.binary_length(lines), _LONG_LINE)
-        return where(where(lines, pc.invert(long), each(function)), long, by_sentence)
+    return Repair(note, sign, partial(on_lines, pattern=sign, edit=each(edit)))
 
-    return Repair(note, sign, partial(on_lines, pattern=sign, edit=edit))
+
+def _line_feeds(texts: pa.Array) -> pa.Array:
+    texts = on_rows(texts, "\r\n", lambda some: pc.replace_substring(some, "\r\n", "\n"))
+    return on_rows(texts, _LINE_END, lambda some: pc.replace_substring_regex(some, _LINE_END, "\n"))
+
+
+def _replacing(replacements: dict[str, str]) -> Edit:
+    def replace(lines: pa.Array) -> pa.Array:
+        for pattern, replacement in replacements.items():
+            lines = pc.replace_substring_regex(lines, pattern, replacement)
+        return lines
+
+    return partial(on_lines, pattern="|".join(replacements), edit=replace)
 
 
 def _fix_encoding(line: str) -> str:
@@ -148,25 +164,15 @@ def _decode_entities(line: str) -> str:
     return str(library("ftfy", Clean.name).fixes.unescape_html(re.sub("&(?:amp;)+", "&", line)))
 
 
-def _line_feeds(texts: pa.Array) -> pa.Array:
-    def replace(some: pa.Array) -> pa.Array:
-        return pc.replace_substring_regex(pc.replace_substring(some, "\r\n", "\n"), _LINE_END, "\n")
+def _normalized(line: str, form: Form) -> str:
+    """`normalize` takes quadratic time to put a long run of combining marks in order, so they are sorted first."""
 
-    return on_rows(texts, _LINE_END, replace)
+    def in_order(run: re.Match[str]) -> str:
+        parts = "".join(map(partial(unicodedata.normalize, "NFKD" if "K" in form else "NFD"), run[0]))
+        groups = groupby(parts, lambda character: unicodedata.combining(character) > 0)
+        return "".join("".join(sorted(group, key=unicodedata.combining)) for _, group in groups)
 
-
-def _without_controls(texts: pa.Array) -> pa.Array:
-    def remove(some: pa.Array) -> pa.Array:
-        return pc.replace_substring_regex(pc.replace_substring_regex(some, _CONTROL, ""), _ZERO_WIDTH, r"\1")
-
-    return on_rows(texts, _INVISIBLE, remove)
-
-
-def _short_spaces(texts: pa.Array) -> pa.Array:
-    texts = pc.replace_substring_regex(texts, _ODD_SPACE, " ")
-    texts = pc.replace_substring_regex(texts, r"[ \t]+\n", "\n")
-    texts = pc.replace_substring_regex(texts, r"([^ \t\n])[ \t]{2,}", r"\1 ")
-    return pc.replace_substring_regex(texts, r"\n\n\n+", "\n\n")
+    return unicodedata.normalize(form, _MARKS.sub(in_order, line) if len(line) > 1000 else line)
 
 
 def _trimmed(texts: pa.Array) -> pa.Array:
@@ -175,24 +181,12 @@ def _trimmed(texts: pa.Array) -> pa.Array:
     return on_rows(texts, r"^[ \t][^\n]*$", lambda lines: pc.ascii_ltrim(lines, " \t"))
 
 
-def _outside_code(edit: Edit) -> Edit:
-    def around_fences(texts: pa.Array) -> pa.Array:
-        if not count_true(matches(texts, _FENCE)):
-            return edit(texts)
-        parts = Ragged.of(pc.split_pattern(texts, _FENCE))
-        is_prose = pa.array(ranges(0, parts.lengths) % 2 == 0)
-        return pc.binary_join(parts.with_values(where(parts.values, is_prose, edit)).to_arrow(), _FENCE)
-
-    return around_fences
-
-
 @cache
 def _mojibake_sign() -> str:
     """What a character's UTF-8 bytes look like in the encodings that are most often mistaken for it."""
 
     def seen(codes: Iterable[int], *encodings: str) -> str:
-        characters = "".join(bytes(codes).decode(encoding, "replace") for encoding in encodings)
-        return _one_of(map(ord, characters))
+        return _one_of("".join(bytes(codes).decode(encoding, "replace") for encoding in encodings))
 
     rest = seen(range(0x80, 0xC0), "cp1252", "latin-1")
     # The last byte of "à" and of a no-break space has often become a space, and that of a quote is lost.
@@ -207,20 +201,16 @@ def _mojibake_sign() -> str:
 @cache
 def _unnormalized_sign(form: Form) -> str:
     """The characters that this form changes, or may join to the one before. Past U+FFFF, all but emoji."""
+    every = map(chr, range(0x80, 0x10000))
     unstable = (
-        code
-        for code in range(0x80, 0x10000)
-        if unicodedata.category(chr(code))[0] == "M" or not unicodedata.is_normalized(form, chr(code))
+        c for c in every if unicodedata.category(c)[0] == "M" or not unicodedata.is_normalized(form, c)
     )
     return _one_of(unstable) + r"|[\x{1160}-\x{11ff}\x{10000}-\x{1f2ff}\x{1fb00}-\x{10ffff}]"
 
 
-def _one_of(codes: Iterable[int]) -> str:
-    """
-    >>> print(_one_of([0xE9, 0xE8, 0x100]))
-    [\\x{e8}-\\x{e9}\\x{100}-\\x{100}]
-    """
-    known = set(codes)
-    firsts = sorted(code for code in known if code - 1 not in known)
-    lasts = sorted(code for code in known if code + 1 not in known)
+def _one_of(characters: Iterable[str]) -> str:
+    """A pattern for any of these characters, written as ranges."""
+    known = set(map(ord, characters))
+    firsts = sorted(point for point in known if point - 1 not in known)
+    lasts = sorted(point for point in known if point + 1 not in known)
     return "[" + "".join(rf"\x{{{a:x}}}-\x{{{b:x}}}" for a, b in zip(firsts, lasts, strict=True)) + "]"

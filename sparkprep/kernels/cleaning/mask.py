@@ -8,11 +8,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from configparser import ConfigParser
 from dataclasses import dataclass
 from functools import partial
+from importlib.resources import files
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -27,27 +30,14 @@ _CARD = re.compile(
 )
 _DOUBLED = str.maketrans("0123456789", "0246813579")
 
-_COUNTRIES_BY_LENGTH = {
-    15: "NO",
-    16: "BE",
-    18: "DK FI FK FO GL NL SD",
-    19: "MK SI",
-    20: "AT BA EE KZ LT LU MN XK",
-    21: "CH HR LI LV",
-    22: "BG BH CR DE GB GE IE ME RS VA",
-    23: "AE GI IL IQ OM SO TL",
-    24: "AD CZ ES MD PK RO SA SE SK TN VG",
-    25: "LY PT ST",
-    26: "IS TR",
-    27: "BI DJ FR GR IT MC MR SM",
-    28: "AL AZ BY CY DO GT HN HU LB NI PL SV",
-    29: "BR EG PS QA UA",
-    30: "JO KW MU YE",
-    31: "MT SC",
-    32: "LC",
-    33: "RU",
-}
-IBAN_LENGTHS = {code: length for length, codes in _COUNTRIES_BY_LENGTH.items() for code in codes.split()}
+_COUNTRIES = """
+AD24 AE23 AL28 AT20 AZ28 BA20 BE16 BG22 BH22 BI27 BR29 BY28 CH21 CR22 CY28 CZ24 DE22 DJ27 DK18 DO28 EE20 EG29
+ES24 FI18 FK18 FO18 FR27 GB22 GE22 GI23 GL18 GR27 GT28 HN28 HR21 HU28 IE22 IL23 IQ23 IS26 IT27 JO30 KW30 KZ20
+LB28 LC32 LI21 LT20 LU20 LV21 LY25 MC27 MD24 ME22 MK19 MN20 MR27 MT31 MU30 NI28 NL18 NO15 OM23 PK24 PL28 PS29
+PT25 QA29 RO24 RS22 RU33 SA24 SC31 SD18 SE24 SI19 SK24 SM27 SO23 ST25 SV28 TL23 TN24 TR26 UA29 VA22 VG24 XK20
+YE30
+"""
+IBAN_LENGTHS = {country[:2]: int(country[2:]) for country in _COUNTRIES.split()}
 _MOST_GROUPS = 9
 
 
@@ -98,89 +88,22 @@ class PersonalShape(NamedTuple):
     after: str | None = None  # The text before it must end with this,
     not_after: str | None = None  # and not with this.
     not_before: str | None = None  # The text after it must not start with this.
-    check: Callable[[str], bool] | None = None  # For a candidate that is a run of groups.
+    line: str | None = None  # Its line must match this,
+    not_line: str | None = None  # and not this.
 
 
-# Latin, Greek and Cyrillic. In a script without spaces, nothing would tell where the address starts.
-_LETTER = r"A-Za-zÀ-ÖØ-öø-\x{24f}\x{300}-\x{52f}\x{1e00}-\x{1eff}\x{fffd}"
-_EMAIL = rf"[{_LETTER}\d_][{_LETTER}\d_.%+'-]*@(?:[{_LETTER}\d][{_LETTER}\d-]*\.)+(?:xn--[a-z\d]+|[{_LETTER}]{{2,}})"
-_SPACE = r" \x{a0}\x{2009}\x{202f}"
-_DASH = r"\x{2010}-\x{2013}\-"
-_GAP = f"[{_SPACE}{_DASH}]"
-_BREAK = f"[{_SPACE}{_DASH}.]"
+def _section(name: str, keys: Sequence[str]) -> dict[str, str]:
+    return {key: _FILE[name][key].replace("\n", "") for key in keys if key in _FILE[name]}
 
-_OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
-_HEX = "[0-9a-fA-F]"
-_GROUP = f"{_HEX}{{1,4}}"
-# A short form must start as addresses in use do, since `a::b` and `x[100::2]` are code.
-_IPV6 = (
-    rf"\b(?:{_HEX}{{4}}(?::{_GROUP}){{7}}\b|(?:[23]{_HEX}{{3}}:{_GROUP}|(?i:fe80|f[cd]{_HEX}{{2}}|ff0{_HEX}))"
-    rf"(?::{_GROUP}){{0,5}}::(?:{_GROUP}(?::{_GROUP}){{0,5}}\b)?)"
+
+_FILE = ConfigParser()
+_FILE.read_string((files(__package__) / "shapes.ini").read_text("utf-8"))
+_PRIVATE_KEY, *_SHAPES = (
+    PersonalShape(name.split()[0], **_section(name, PersonalShape._fields)) for name in _FILE.sections()[1:]
 )
-_VERSION = (
-    r"(?i:\b(?:v|ver|versions?|release|build|firmware|section|clause|chapter)\b[.:=\x22' ]{0,4}|§ ?|[=<>~]=)"
-)
-
-_NEXT_DIGIT = rf"(?:{_BREAK}?\(?|\){_GAP}?|/)\d"
-_INTERNATIONAL = rf"(?:\(\+|\+)(?:1(?:{_NEXT_DIGIT}){{10}}|[2-9](?:{_NEXT_DIGIT}){{8,14}})\b"
-_AMERICAN = (
-    rf"(?:\b1{_BREAK})?(?:\(\d{{3}}\){_GAP}?\d{{3}}{_BREAK}|\b\d{{3}}[{_DASH}./]\d{{3}}[{_DASH}.]"
-    rf"|\b[2-9]\d\d[{_SPACE}]\d{{3}}{_GAP})\d{{4}}\b"
-)
-_NATIONAL = (
-    rf"(?:\(0[1-9]\d{{0,3}}\){_GAP}?|\b0[1-9]\d{{0,3}}[{_SPACE}{_DASH}/])(?:\d{{3,4}}{_GAP}\d{{3,4}}|\d{{6,8}})\b"
-    rf"|\b0[1-9](?:[{_SPACE}.]\d\d){{4}}\b"
-)
-_LABEL = (
-    r"(?i:\b(?:tel|telephone|phone|mobile|cell|fax|whatsapp|call(?: me| us)?)"
-    r"(?: (?:number|no|is|at|on)){0,2}[.:# ]{1,4})"
-)
-# A placeholder counts as the digits that it stands for, so masking again finds nothing new beside it.
-_DIGIT = r"(?:\d|\[(?:PHONE|IP|CARD|IBAN)\])"
-
-# A fast first test: every candidate of every shape contains a match of this.
-SIGN = rf"@|\d{{3}}|\d(?:\D{{1,2}}\d\d?){{3}}|::|(?::{_GROUP}){{7}}|\d\d{_GAP}?[A-Za-z]{{4}}{_GAP}?[A-Za-z\d]{{4}}"
-
-SHAPES = (
-    PersonalShape(
-        "email", _EMAIL, unless=r"(?i)^git@|\.(?:png|jpe?g|gif|svg|webp|avif|ico|pdf|css|js|json|html?)$"
-    ),
-    PersonalShape(
-        "iban",
-        rf"\b(?i:{'|'.join(IBAN_LENGTHS)})\d\d(?:{_GAP}?[A-Za-z\d]{{4}}){{2}}(?:{_GAP}?[A-Za-z\d]{{1,4}})+\b",
-        check=is_iban,
-    ),
-    PersonalShape(
-        "card",
-        rf"\b(?:\d{{4}}(?:(?:{_GAP}\d{{4}}){{2,}}{_GAP}\d{{3,4}}|{_GAP}\d{{6}}{_GAP}\d{{4,5}})|[2-6]\d{{13,18}})\b",
-        not_after=rf"{_DIGIT}\.|\+",
-        check=is_card,
-    ),
-    PersonalShape("ip", _IPV6),
-    PersonalShape(
-        "ip",
-        r"\b\d+(?:\.\d+){3,}\b",
-        only=rf"^{_OCTET}(?:\.{_OCTET}){{3}}$",
-        not_after=rf"{_DIGIT}\.|{_VERSION}",
-    ),
-    PersonalShape(
-        "phone",
-        f"{_INTERNATIONAL}|{_AMERICAN}|{_NATIONAL}",
-        only=r"(?:\d\D*){9}",
-        unless=r"^\+(?:[2-9]\d*|1\d+)\.\d+$|^\+\d{4}-\d\d-\d\d\b",  # A decimal, or a date in a diff.
-        not_after=rf"{_DIGIT}[.-]?",
-        not_before=rf"[.-]{_DIGIT}",
-    ),
-    PersonalShape(
-        "phone",
-        rf"\b\d(?:{_GAP}?\d){{6,14}}\b",
-        unless=r"^(?:\d{4}-\d\d-\d\d|\d\d-\d\d-\d{4})\b",
-        after=_LABEL,
-        not_before=rf"[.-]{_DIGIT}",
-    ),
-)
-
-
+_SIGNS = _section("signs", [shape.kind for shape in _SHAPES])
+_SIGN = "|".join(_SIGNS.values())
+_CHECKS = {"card": is_card, "iban": is_iban}  # For a candidate that is a run of groups.
 _ESCAPE = r"\\[nrt]"
 _ROUNDS = 4
 
@@ -194,9 +117,15 @@ class Mask(TextEditor):
     ip: bool = setting("Whether IP addresses become `[IP]`.", True)
     card: bool = setting("Whether payment card numbers become `[CARD]`.", True)
     iban: bool = setting("Whether IBANs become `[IBAN]`.", True)
+    secret: bool = setting("Whether API keys, tokens and private keys become `[SECRET]`.", True)
 
     def edit(self, texts: pa.Array, notes: Counter[str]) -> pa.Array:
-        return on_lines(texts.cast(pa.string()), SIGN, partial(self._mask, notes=notes, rounds=_ROUNDS))
+        def mask(some: pa.Array) -> pa.Array:
+            if self.secret:
+                some = on_rows(some, "-----BEGIN", partial(_masked, shape=_PRIVATE_KEY, notes=notes))
+            return on_lines(some, _SIGN, partial(self._mask, notes=notes, rounds=_ROUNDS))
+
+        return on_rows(texts.cast(pa.string()), _SIGN, mask)
 
     def hidden(self, texts: pa.Array) -> pa.Array:
         """Bytes that are not UTF-8 become U+FFFD. A text may be a raw line of JSON, whole or broken."""
@@ -208,13 +137,13 @@ class Mask(TextEditor):
 
     def _mask(self, lines: pa.Array, notes: Counter[str], rounds: int) -> pa.Array:
         made = lines
-        for shape in SHAPES:
+        for shape in _SHAPES:
             if getattr(self, shape.kind):
-                made = on_rows(made, shape.pattern, partial(_masked, shape=shape, notes=notes))
+                made = on_rows(made, _SIGNS[shape.kind], partial(_masked, shape=shape, notes=notes))
         if rounds == 1:
             return made
         # A rejected candidate may have hidden a real match, which is found once its neighbour is masked.
-        again = partial(on_rows, pattern=SIGN, edit=partial(self._mask, notes=notes, rounds=rounds - 1))
+        again = partial(on_rows, pattern=_SIGN, edit=partial(self._mask, notes=notes, rounds=rounds - 1))
         return where(made, pc.not_equal(made, lines), again)
 
 
@@ -228,13 +157,17 @@ def _masked(texts: pa.Array, shape: PersonalShape, notes: Counter[str]) -> pa.Ar
         (shape.not_after and f"(?:{shape.not_after})$", False, -1),
         (shape.not_before and f"^(?:{shape.not_before})", False, 1),
     ):
-        if pattern:
+        if pattern and len(places):
             places = places[to_numpy(matches(parts.take(places + step), pattern)) == wanted]
+    for pattern, wanted in ((shape.line, True), (shape.not_line, False)):
+        if pattern and len(places):
+            lines = np.searchsorted(rows.offsets, places, side="right") - 1
+            places = places[to_numpy(matches(texts, pattern))[lines] == wanted]
     if not len(places):
         return texts
     placeholder = f"[{shape.kind.upper()}]"
-    if shape.check:
-        new = each(partial(masked_groups, is_valid=shape.check, placeholder=placeholder))(parts.take(places))
+    if check := _CHECKS.get(shape.kind):
+        new = each(partial(masked_groups, is_valid=check, placeholder=placeholder))(parts.take(places))
     else:
         new = pa.repeat(placeholder, len(places))
     if count := pc.sum(pc.count_substring(new, placeholder)).as_py():

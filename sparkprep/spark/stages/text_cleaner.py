@@ -1,4 +1,5 @@
 from sparkprep.kernels.cleaning.clean import Clean
+from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Stage
 
 
@@ -9,3 +10,5 @@ class TextCleaner(Stage):
     """
 
     kernel = Clean
+
+    findCode: Option[bool] = option("Whether keepCode also covers markup and unfenced code.", default=True)

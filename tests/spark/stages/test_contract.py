@@ -156,7 +156,7 @@ def subject(request, spark, tmp_path_factory):
     parameters, names = CASES[request.param]
     parameters = parameters(request) if callable(parameters) else parameters
     if request.param.startswith("Language"):
-        pytest.importorskip("pycld2")
+        pytest.importorskip("py3langid", minversion="0.4")
     if "tokenizer" in parameters:
         pytest.importorskip("tokenizers")
     names = ["key", *names.split()]

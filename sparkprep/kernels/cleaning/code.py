@@ -1,0 +1,52 @@
+"""Tell code and markup from prose, so that an edit reaches only the prose.
+
+>>> is_code(pa.array(["Call `f(x)` now.", "x = f(y)", "<p>Hi</p>"])).to_pylist()
+[False, True, True]
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkprep.columnar.nested_text import Edit, joined_with, split_at_matches
+from sparkprep.kernels.text_steps import matches, where
+
+FENCE = r"(?s:```.*?(?:```|\z))"
+_QUOTED = rf"(?s:````.*?````|(?m:^)~~~[\w+-]*\r?\n.*?\n~~~)|{FENCE}|``[^`\n].*?``|`[^`\n]+`"
+_MARKUP = r"</[A-Za-z][\w:.-]*>|<(?:!DOCTYPE|!doctype|\?xml|\?php)|<[\w:-]+ [\w:-]+=[\x22'][^<>]*/>"
+_LINES = (
+    r"(?:\w+ ){0,3}[\w.$\[\]\x22'*-]+[ \t]*[-+:]?=[ \t]*(?:[\x22'\[{].*|[\w.$-]+(?:[(\[,;].*)?)|\w+ +<- .*",
+    r".*[\w\]]\((?:|.*[^s]|.{2,})\)[;:,]?|.*[\w)\]>=:] ?\{|[)\]}]+[;,]?|.*[=(].*[\x22')\]];",
+    r"(?:def|class) \w+(?:\(.*|:)|import [\w.]+;?|from [\w.]+ import .*|#(?:include|define|ifn?def|!/).*",
+    r"[\[{]*\x22[^\x22]+\x22: .*|(?:- |[ \t])[a-z_][\w-]*:(?: .*)?|[a-z_][\w-]*: +\x22[^\x22]*\x22",  # JSON and YAML.
+    r"(?:SELECT .* FROM|FROM \w*[a-z]|WHERE .*=|INSERT INTO|CREATE TABLE|\$ [a-z]|(?:echo|printf|sed) [\x22'$-]).*",
+    r"\|.*\||\\[a-z]+[{\[].*",  # A table's row, and LaTeX.
+)
+_LINE = rf"(?m:^[ \t]*(?:{'|'.join(_LINES)})[ \t\r]*$)"
+_ENTITY_NAMED = r"(?m:^.*(?:\bX?HTML\b|\bXML\b| html\b|[Aa]mpersand).*$)"  # A line that may be about one.
+SPAN = f"{_QUOTED}|{_LINE}|{_ENTITY_NAMED}"
+# A fast first test: a text without one of these is prose.
+SIGN = r"[`={}|$\\]|~~~|\w\(|<[/!?-]|/>|\x22:|#[!di]|\n[ \t-]*[a-z_][\w-]*: |import |FROM|INTO|ML\b|html|mpersand"
+_LINES_PER_CODE_LINE = 5  # A source file also has comments, and lines that only continue a statement.
+
+
+def is_code(texts: pa.Array) -> pa.Array:
+    """Whether each text is a file of code or markup, to judge by what lies outside its backticks."""
+    texts = pc.replace_substring_regex(texts, _QUOTED, "")
+    code, lines = (pc.count_substring_regex(texts, pattern) for pattern in (_LINE, r"\S.*"))
+    return pc.or_(pc.greater(pc.multiply(code, _LINES_PER_CODE_LINE), lines), matches(texts, _MARKUP))
+
+
+def outside(pattern: str, edit: Edit, stand_in: str = "") -> Edit:
+    """`edit`, for the text between the matches. It sees `stand_in` in place of the match before each part."""
+
+    def between(texts: pa.Array) -> pa.Array:
+        rows, places = split_at_matches(texts, pattern)
+        follows = pa.array(np.isin(np.arange(len(rows.values)), places + 1))
+        parts = edit(where(rows.values, follows, lambda some: pc.binary_replace_slice(some, 0, 0, stand_in)))
+        parts = where(parts, follows, lambda some: pc.binary_replace_slice(some, 0, len(stand_in), ""))
+        return joined_with(rows.with_values(parts), places, rows.values.take(places))
+
+    return between
