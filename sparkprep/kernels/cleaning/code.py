@@ -15,28 +15,34 @@ from sparkprep.kernels.text_steps import matches, where
 
 FENCE = r"(?s:```.*?(?:```|\z))"
 _QUOTED = rf"(?s:````.*?````|(?m:^)~~~[\w+-]*\r?\n.*?\n~~~)|{FENCE}|``[^`\n].*?``|`[^`\n]+`"
-_MARKUP = r"</[A-Za-z][\w:.-]*>|<(?:!DOCTYPE|!doctype|\?xml|\?php)|<[\w:-]+ [\w:-]+=[\x22'][^<>]*/>"
+# One match shows that the whole text is markup or a program.
+_FILE = r"</[A-Za-z][\w:.-]*>|<(?:!DOCTYPE|!doctype|\?xml|\?php)|<[\w:-]+ [\w:-]+=[\x22'][^<>]*/>|^#! ?/"
 _LINES = (
-    r"(?:\w+ ){0,3}[\w.$\[\]\x22'*-]+[ \t]*[-+:]?=[ \t]*(?:[\x22'\[{].*|[\w.$-]+(?:[(\[,;].*)?)|\w+ +<- .*",
-    r".*[\w\]]\((?:|.*[^s]|.{2,})\)[;:,]?|.*[\w)\]>=:] ?\{|[)\]}]+[;,]?|.*[=(].*[\x22')\]];",
-    r"(?:def|class) \w+(?:\(.*|:)|import [\w.]+;?|from [\w.]+ import .*|#(?:include|define|ifn?def|!/).*",
-    r"[\[{]*\x22[^\x22]+\x22: .*|(?:- |[ \t])[a-z_][\w-]*:(?: .*)?|[a-z_][\w-]*: +\x22[^\x22]*\x22",  # JSON and YAML.
-    r"(?:SELECT .* FROM|FROM \w*[a-z]|WHERE .*=|INSERT INTO|CREATE TABLE|\$ [a-z]|(?:echo|printf|sed) [\x22'$-]).*",
-    r"\|.*\||\\[a-z]+[{\[].*",  # A table's row, and LaTeX.
+    r"(?:\w+ ){0,3}[\w.$\[\]\x22'*-]+[ \t]*[-+:]?=[ \t]*(?:[\x22'\[{$`].*|[\w.$-]+(?:[(\[,;].*)?)|\w+ +<- .*",
+    r".*[\w\]]\((?:|[^s\n]|.{2,})\)[;:,]?|.*[\w)\]>=:] ?\{|\{|[)\]}]+[;,]?|.*[=(].*[\x22')\]];|.*\{.*;.*\}",
+    r"(?:def|class) \w+(?:\(.*|:)|import [\w.]+;?|from [\w.]+ import .*|#(?:include|define|ifn?def|endif).*",
+    r"[\[{]*\x22[^\x22\n]+\x22:.*|(?:- |[ \t])[a-z_][\w-]*:(?: .*)?|[a-z_][\w-]*: +\x22[^\x22\n]*\x22",  # JSON, YAML.
+    r"(?:SELECT .* FROM|FROM \w*[a-z]|WHERE .*=|INSERT INTO|(?:CREATE|ALTER) [A-Z]+ .*[a-z]).*",
+    r"(?:\$ [a-z]|(?:echo|printf|sed|if) [\x22'$\[-]|\\[a-z]+[{\[]).*",  # The shell, and LaTeX.
 )
 _LINE = rf"(?m:^[ \t]*(?:{'|'.join(_LINES)})[ \t\r]*$)"
-_ENTITY_NAMED = r"(?m:^.*(?:\bX?HTML\b|\bXML\b| html\b|[Aa]mpersand).*$)"  # A line that may be about one.
-SPAN = f"{_QUOTED}|{_LINE}|{_ENTITY_NAMED}"
+_NOT_COMMENT = r"(?m:^(?:[ \t]*[^\s#/*-]|[*-] ).*)"
+# A table's row, and a line that may be about an entity.
+_OTHER_LINE = r"(?m:^(?:\|.*\|\r?|.*(?:\b(?:X?HTML|XML)\b| html\b|[Aa]mpersand).*)$)"
+SPAN = f"{_QUOTED}|{_LINE}|{_OTHER_LINE}"
 # A fast first test: a text without one of these is prose.
-SIGN = r"[`={}|$\\]|~~~|\w\(|<[/!?-]|/>|\x22:|#[!di]|\n[ \t-]*[a-z_][\w-]*: |import |FROM|INTO|ML\b|html|mpersand"
-_LINES_PER_CODE_LINE = 5  # A source file also has comments, and lines that only continue a statement.
+SIGN = (
+    r"[`={}|\\]|~~~|\w\(|<[/!?-]|/>|\x22:|#[!di]|ML\b|html|mpersand|SELECT |INSERT |CREATE |ALTER "
+    r"|(?m:^(?:[ \t-]+[a-z_][\w-]*: |[a-z_]+: \x22|(?:from \S+ )?import |\$ |(?:echo|printf|sed) ))"
+)
 
 
 def is_code(texts: pa.Array) -> pa.Array:
     """Whether each text is a file of code or markup, to judge by what lies outside its backticks."""
     texts = pc.replace_substring_regex(texts, _QUOTED, "")
-    code, lines = (pc.count_substring_regex(texts, pattern) for pattern in (_LINE, r"\S.*"))
-    return pc.or_(pc.greater(pc.multiply(code, _LINES_PER_CODE_LINE), lines), matches(texts, _MARKUP))
+    code, lines = (pc.count_substring_regex(texts, pattern).to_numpy() for pattern in (_LINE, _NOT_COMMENT))
+    # A source file also has documentation, and lines that only continue a statement.
+    return pc.or_(pa.array(5 * code > lines + 2), matches(texts, _FILE))
 
 
 def outside(pattern: str, edit: Edit, stand_in: str = "") -> Edit:
