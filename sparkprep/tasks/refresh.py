@@ -74,6 +74,11 @@ class Original:
     def check_curation(self, stages: list[Any]) -> None:
         """`stages` are those of this run's curation that change the text."""
         saved = stages_of(self.steps[self._ends[0] : self._ends[1]], self.path)
+        for stage, old in zip(stages, saved, strict=False):
+            if stage.hasParam("findCode") and old.hasParam(
+                "findCode"
+            ):  # No option sets it, so it is inherited.
+                stage.setFindCode(old.getFindCode())
         if [stage.step().saved() for stage in stages] != [stage.step() for stage in saved]:
             raise ParameterError(
                 f"--clean, --mask-pii and --quality c4 change the text, so they must be as in {self.shown}. "

@@ -31,13 +31,15 @@ _ROUNDS = 8
 _LONG_LINE = 1 << 16
 _MARKS = re.compile(r"(?:[^\w\s]|[\uff9e\uff9f]){32,}")  # No combining mark is a word character.
 _ENTITY = r"&#?[0-9A-Za-z]{1,24};"
-_LINE_END = r"\r\n?|[\v\f\x1c-\x1e\x{85}\x{2028}\x{2029}]"
+_BREAK = r"[\v\f\x1c-\x1e\x{85}\x{2028}\x{2029}]"
 # A terminal's colour codes, controls, the soft hyphen, the word joiner, the byte order mark and two non-characters.
 _CONTROL = r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0e-\x1b\x7f-\x{84}\x{86}-\x{9f}\x{ad}\x{2060}\x{feff}\x{fffe}\x{ffff}]"
 # In Thai, Lao, Burmese and Khmer, a zero-width space separates words.
 _ZERO_WIDTH = r"(^|[^\x{e00}-\x{eff}\x{1000}-\x{109f}\x{1780}-\x{17ff}\x{200b}])\x{200b}+"
 _INVISIBLE = rf"{_CONTROL}|\x{{200b}}"
 _ODD_SPACE = r"[\x1f\x{a0}\x{2000}-\x{200a}\x{205f}]"
+_NOT_PLAIN = r"[^\t\n\r -%'-~‘’“”\x{2013}\x{2014}]|\r[^\n]|\r$"
+_LINE_FEEDS = {rf"\r\n?|{_BREAK}": "\n"}
 _REMOVED = {_CONTROL: "", _ZERO_WIDTH: r"\1"}
 _SHORTER = {_ODD_SPACE: " ", r"[ \t]+\n": "\n", r"([^ \t\n])[ \t]{2,}": r"\1 ", r"\n\n\n+": "\n\n"}
 _SPACING = rf"{_ODD_SPACE}|[ \t]\n|[^ \t\n][ \t]{{2}}|\n\n\n|^[ \t\n]|[ \t\n]$"
@@ -47,6 +49,7 @@ class Repair(NamedTuple):
     note: str
     sign: str  # A pattern that finds every text which `edit` would change.
     edit: Edit
+    is_rare: bool = True  # Only a text that matches `_NOT_PLAIN` may need it.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,8 +86,9 @@ class Clean(TextEditor):
 
         def repaired(some: pa.Array) -> pa.Array:
             again = np.zeros(len(some), bool)
-            for note, _, edit in repairs:
-                before, some = some, edit(some)
+            odd = matches(some, _NOT_PLAIN)
+            for note, _, edit, is_rare in repairs:
+                before, some = some, where(some, odd, edit) if is_rare else edit(some)
                 if some is not before and (differs := to_numpy(pc.not_equal(some, before))).any():
                     changed[note][rows[differs]] = True
                     again |= differs
@@ -102,7 +106,8 @@ class Clean(TextEditor):
         if self.entities:
             repairs.append(self._in_prose(_by_line("cleaned_entities", _ENTITY, _decode_entities)))
         if self.line_ends:
-            repairs.append(Repair("cleaned_line_ends", _LINE_END, _line_feeds))
+            repairs.append(Repair("cleaned_line_ends", "\r\n", _without_crlf, is_rare=False))
+            repairs.append(Repair("cleaned_line_ends", rf"\r[^\n]|\r$|{_BREAK}", _replacing(_LINE_FEEDS)))
         if self.controls:
             repairs.append(Repair("cleaned_controls", _INVISIBLE, _replacing(_REMOVED)))
         if self.unicode_form and not only_ascii:
@@ -111,7 +116,9 @@ class Clean(TextEditor):
             repairs.append(self._in_prose(repair) if self.find_code else repair)
         if self.spaces:
             repairs.append(
-                self._in_prose(Repair("cleaned_spaces", _SPACING, _replacing(_SHORTER)), then=_trimmed)
+                self._in_prose(
+                    Repair("cleaned_spaces", _SPACING, _replacing(_SHORTER), is_rare=False), then=_trimmed
+                )
             )
         return repairs
 
@@ -141,9 +148,8 @@ def _by_line(note: str, sign: str, function: Callable[[str], str]) -> Repair:
     return Repair(note, sign, partial(on_lines, pattern=sign, edit=each(edit)))
 
 
-def _line_feeds(texts: pa.Array) -> pa.Array:
-    texts = on_rows(texts, "\r\n", lambda some: pc.replace_substring(some, "\r\n", "\n"))
-    return on_rows(texts, _LINE_END, lambda some: pc.replace_substring_regex(some, _LINE_END, "\n"))
+def _without_crlf(texts: pa.Array) -> pa.Array:
+    return on_rows(texts, "\r\n", lambda some: pc.replace_substring(some, "\r\n", "\n"))
 
 
 def _replacing(replacements: dict[str, str]) -> Edit:

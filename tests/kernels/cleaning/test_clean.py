@@ -1,6 +1,7 @@
 import html
 import re
 import sys
+import time
 import unicodedata
 from collections import Counter
 
@@ -9,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparkprep.errors import SparkPrepError
+from sparkprep.errors import RowTooLarge, SparkPrepError
 from sparkprep.kernels.cleaning.clean import Clean
 from tests.kernels.support import layouts, run
 
@@ -28,7 +29,7 @@ def texts_of(pieces):
 
 
 def clean(texts, notes=None, **options):
-    kernel = Clean(input_col="text", output_col="text", **options)
+    kernel = Clean(input_col="text", output_col="text", **{"find_code": True} | options)
     return kernel.edit(pa.array(texts, pa.string()), Counter() if notes is None else notes).to_pylist()
 
 
@@ -55,7 +56,26 @@ def test_equals_a_plain_loop(texts, form):
 
 @settings(max_examples=100)
 @given(
-    texts_of([*PIECES, "&", "amp;", "lt;", "&#13;", "&nbsp;", "Ã", "©", "Â", "â€", "™", "\x85", "```", "`"])
+    texts_of(
+        [
+            *PIECES,
+            "&",
+            "amp;",
+            "lt;",
+            "&#13;",
+            "&nbsp;",
+            "Ã",
+            "©",
+            "Â",
+            "â€",
+            "™",
+            "\x85",
+            "```",
+            "`",
+            "x=1",
+            "</p>",
+        ]
+    )
 )
 def test_cleaning_again_changes_nothing(texts):
     once, notes = clean(texts), Counter()
@@ -94,6 +114,59 @@ def test_each_kind_is_counted_and_can_be_switched_off(option, note, dirty, clean
 )
 def test_good_text_stays(text):
     assert clean([text]) == [text]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'def quote(s):\n    return s.replace("<", "&lt;")\n\n\nGAP = "a    b"\n',
+        'const gap = "a   e\u0301";\nconsole.log(`&amp;  ${gap}`);\n',
+        '#include <stdio.h>\n\n/* Two  spaces. */\nint main() {\n  puts("&gt;");\n}\n',
+        "#!/bin/sh\nls  -l\n",
+        "SELECT a,  b FROM t\nWHERE c = '&amp;'\n",
+        '{"a":"b  &amp; c"}',
+        "steps:\n  - name: a  b\n    run: echo &amp;\n",
+        "<p>Write &lt;b&gt;  for bold.</p>\n",
+        '<?xml version="1.0"?>\n<a b="&quot;"/>',
+        "Write `&lt;` or ``a ` &gt;  b``.",
+        "~~~\na  &lt;\n~~~",
+        "Why does &amp; show up in my HTML?",
+        "| a   | b |\n|-----|---|",
+    ],
+)
+def test_code_and_markup_stay(text):
+    assert clean([text, "a  b"]) == [text, "a b"]
+
+
+@pytest.mark.parametrize(
+    "code", ["`a  &lt;`", "\n```html\n<p>a  &lt;</p>\n```\n", '\nx = "a  &lt;"\n', "\n| a  | &lt; |\n"]
+)
+def test_the_prose_around_code_is_cleaned(code):
+    gap = "" if "\n" in code else "  "
+    text = f"Fish  &amp; chips;\nsee (below){gap}{code}{gap}R&amp;D  too.<br />  \n"
+    assert clean([text]) == [f"Fish & chips;\nsee (below){gap[:1]}{code}{gap[:1]}R&D too.<br />"]
+
+
+def test_a_plan_without_find_code_keeps_only_fenced_code():
+    kernel = Clean(input_col="text", output_col="text")
+    assert run(kernel, text=["`&lt;` ```&lt;```  a"])["text"] == ["`<` ```&lt;``` a"]
+
+
+@pytest.mark.parametrize("form", ["NFC", "NFKC", "NFD"])
+@pytest.mark.parametrize("marks", ["\u0301\u0316", "\u0f73\u0f71", "\uff9e\u0301\u0316", "\u0344!\u0323"])
+def test_a_long_run_of_marks_is_normalized_in_linear_time(marks, form):
+    text = f"a{marks * 600} e{marks}"
+    assert clean([text], unicode_form=form) == [unicodedata.normalize(form, text)]
+    start = time.process_time()
+    clean(["a" + marks * 60_000], unicode_form=form)
+    assert time.process_time() - start < 3
+
+
+def test_a_row_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("sparkprep.kernels.text_steps.MAX_ROW_BYTES", 1 << 20)
+    with pytest.raises(RowTooLarge, match="over 1 MiB") as caught:
+        run(Clean(input_col="text", output_col="text"), text=["a", "word " * 300_000])
+    assert caught.value.row == 1
 
 
 def test_fenced_code_is_cleaned_on_request():

@@ -5,7 +5,7 @@ import pytest
 
 from sparkprep.errors import ParameterError, SparkPrepError
 from sparkprep.kernels.batch import Batch
-from sparkprep.kernels.cleaning.language import NAMES, DetectLanguage, FilterLanguage, standard
+from sparkprep.kernels.cleaning.language import DetectLanguage, FilterLanguage, _detector
 from sparkprep.kernels.column import Column
 from tests.kernels.support import layouts, run
 
@@ -20,12 +20,10 @@ TEXTS = {
 }
 
 
-@pytest.fixture
-def cld2():
-    return pytest.importorskip("pycld2")
+pytest.importorskip("py3langid", minversion="0.4")
 
 
-def test_each_text_gets_its_standard_code(cld2):
+def test_each_text_gets_its_standard_code():
     for column in layouts(list(TEXTS), pa.string()):
         assert run(DetectLanguage(input_col="text", output_col="out"), text=column)["out"] == list(
             TEXTS.values()
@@ -33,7 +31,7 @@ def test_each_text_gets_its_standard_code(cld2):
 
 
 @pytest.mark.parametrize("keep_unknown", [True, False])
-def test_the_filter_keeps_its_languages_and_counts_the_unknown(cld2, keep_unknown):
+def test_the_filter_keeps_its_languages_and_counts_the_unknown(keep_unknown):
     kernel = FilterLanguage(input_col="text", languages=["EN", "iw"], keep_unknown=keep_unknown)
     result = kernel.run(Batch({"text": pa.array(list(TEXTS))}, len(TEXTS)))
     assert result.repeats.tolist() == [1, 0, 1, 0] + [keep_unknown] * 3
@@ -41,29 +39,32 @@ def test_the_filter_keeps_its_languages_and_counts_the_unknown(cld2, keep_unknow
     assert (result.notes, result.details[1]) == ({"language_unknown": 3}, "detected: de")
 
 
-def test_messages_and_other_columns_are_read_as_one_text(cld2):
+def test_messages_and_other_columns_are_read_as_one_text():
     kernel = DetectLanguage(input_col="a", other_cols=["b"], output_col="out", in_json=True)
     chat = '[{"role": "the user who is writing this", "content": "Wo ist meine neue Karte geblieben?"}]'
     assert run(kernel, a=[chat, "?"], b=["?", chat])["out"] == ["de", "de"]
 
 
-def test_the_codes_are_the_librarys(cld2):
-    codes = dict(cld2.LANGUAGES)
-    assert {standard(codes[name]) for name in cld2.DETECTED_LANGUAGES} - {None} == set(NAMES)
+@pytest.mark.parametrize("page", ["ⴰⵣⵓⵍ ⴼⵍⵍⴰⵡⵏ ⵎⴰⵏⵉⴽ ", "ᏣᎳᎩ ᎦᏬᏂᎯᏍᏗ ", "ߒߞߏ ߞߊ߲ ", "𞤀𞤣𞤤𞤢𞤥 𞤆𞤵𞤤𞤢𞤪 "])
+def test_a_page_in_a_script_without_a_language_is_dropped(page):
+    texts = ["Home | About us\n" + page * 200, f"The sign over the door of the school said {page}"]
+    result = FilterLanguage(input_col="text", languages=["en"]).run(Batch({"text": pa.array(texts)}, 2))
+    assert (result.repeats.tolist(), result.details) == ([0, 1], {0: "detected: mis"})
 
 
-@pytest.mark.parametrize(
-    ("wrong", "near"),
-    [("english", "en"), ("eng", "en"), ("pt-BR", "pt"), ("jp", "ja"), ("germn", "de"), ("", "..")],
-)
-def test_a_wrong_code_is_refused_with_the_nearest(wrong, near):
-    with pytest.raises(ParameterError, match=f"The nearest is '{near}"):
+def test_a_header_does_not_decide():
+    page = "Please accept our cookies. " * 40 + "Wo ist meine neue Karte geblieben? " * 400
+    assert run(DetectLanguage(input_col="text", output_col="out"), text=[page])["out"] == ["de"]
+
+
+@pytest.mark.parametrize("wrong", ["english", "pt-BR", "jp", "und", ""])
+def test_a_wrong_code_is_refused_with_the_right_ones(wrong):
+    with pytest.raises(ParameterError, match=r"The codes are .* en, .* ja, "):
         FilterLanguage(input_col="text", languages=["en", wrong]).describe({"text": Column(pa.string())})
 
 
-def test_only_a_row_asks_for_the_library(monkeypatch):
-    monkeypatch.setitem(sys.modules, "pycld2", None)
-    kernel = FilterLanguage(input_col="text", languages=["en"])
-    assert kernel.describe({"text": Column(pa.string())}) == {}
-    with pytest.raises(SparkPrepError, match="pip install pycld2"):
-        run(kernel, text=["Hello"])
+def test_a_missing_library_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "py3langid", None)
+    _detector.cache_clear()
+    with pytest.raises(SparkPrepError, match="pip install py3langid"):
+        run(FilterLanguage(input_col="text", languages=["en"]), text=["Hello"])

@@ -7,10 +7,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.masking import LABEL, lines_of
 from sparkprep.kernels.cleaning.mask import Mask
 from tests.kernels.support import layouts, run
 
+BODY = "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0hL3nR6"  # Keys are joined here, so that no scanner takes them for real.
+PREFIXES = (
+    "ghp_ github_pat_ hf_ npm_ sk- sk-ant-api03- sk-proj- sk_live_ rk_test_ xoxb- glpat- AIza ya29. dapi"
+)
 FOUND = {
+    "secret": [
+        *[prefix + BODY for prefix in PREFIXES.split()],
+        *["AKIA" + BODY[:16].upper(), f"eyJ{BODY}.eyJ{BODY}.{BODY}", f"SG.{BODY}.{BODY}", "hf_" + "aB" * 17],
+    ],
     "email": ["josé@example.fr", "o'neil+tag@mail.example.co.uk", "иван@пример.рф", "5551234567@example.org"],
     "phone": [
         *["+44 20 7946 0958", "+44 (0)20 7946 0958", "+14155550132", "+1.4155550132", "(+34) 912 34 56 78"],
@@ -23,6 +32,8 @@ FOUND = {
 }
 KIND = {text: kind for kind, texts in FOUND.items() for text in texts}
 OTHERS = [
+    *["0.0.0.0", "127.0.0.1", "255.255.255.0", "10.0.0.0/8", "task-oriented-dialogue-systems-2024"],
+    *["sk-learn-compatible-estimators", "sk-" + "x" * 40, "hf_hub_download_with_retries_and_backoff"],
     *["version 1.2.3.4", "v1.2.3.4", "lib==1.2.3.4", "999.1.2.3", "1.2.3.4.5", "1.000.000.000", "12:30:45"],
     *["icon@2x.png", "@someone", "react@18.2.0", "git@example.org:a/b", "std::vector", "x[2000::2]"],
     *["4155550132", "123456789012345678", "12-415-555-0132", "415-555-0132-77", "1914-1918", "02134-1234"],
@@ -57,6 +68,25 @@ def test_what_stands_around_a_match_decides_and_stays():
         "http://192.0.2.1:80/ 192.0.2.1-192.0.2.9": "http://[IP]:80/ [IP]-[IP]",
     }
     assert mask(list(cases)) == list(cases.values())
+
+
+@pytest.mark.parametrize("line", lines_of("tuning"))
+def test_a_labelled_line_is_masked_as_labelled(line):
+    assert mask([LABEL.sub(r"\2", line)]) == [LABEL.sub(lambda label: f"[{label[1].upper()}]", line)]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\\n", " ", '\\n" +\n  "'])
+@pytest.mark.parametrize("kind", ["PRIVATE KEY", "RSA PRIVATE KEY", "PGP PRIVATE KEY BLOCK"])
+def test_a_private_key_is_masked_whole_or_cut_off(kind, line_end):
+    lines = [f"-----BEGIN {kind}-----", BODY, f"+/{BODY}", "Zm8=", f"-----END {kind}-----"]
+    texts = [f"Use {line_end.join(some)}. Done" for some in (lines, lines[:3])]
+    assert mask(texts) == MASK.hidden(pa.array(texts)).to_pylist() == ["Use [SECRET]. Done"] * 2
+    named = f"It starts with {lines[0]} and it ends with {lines[-1]}."
+    assert mask([named]) == [named]
+
+
+def test_a_secret_of_aws_is_known_by_its_name():
+    assert mask([f"aws_secret_access_key = {BODY}/+aB"]) == ["aws_secret_access_key = [SECRET]"]
 
 
 @given(
