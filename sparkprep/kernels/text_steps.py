@@ -78,11 +78,6 @@ class TextEditor(_OnText):
 
     output_col: str = setting("Output column. If it is the same as inputCol, it replaces that column.")
 
-    def row_bytes(self, batch: Batch) -> Ints | int:
-        return (
-            super().row_bytes(batch) // 4
-        )  # Each batch compiles its patterns anew, so large ones are faster.
-
     @property
     def takes_nulls(self) -> bool:  # type: ignore[override]
         """In place, it leaves that to the steps that read the column next."""

@@ -207,3 +207,15 @@ def test_a_rule_that_takes_most_rows_gets_a_warning():
 def test_wrong_options_are_refused_before_any_input_is_opened(task, options, message):
     with pytest.raises(sp.ParameterError, match=message):
         getattr(sp.tasks, task)("missing", "out", **options)
+
+
+def test_an_append_cleans_as_the_dataset_did(file, monkeypatch):
+    file("in/1.jsonl", '{"text": "Write `&lt;` first"}\n')
+    with monkeypatch.context() as patch:
+        patch.setattr(sp.TextCleaner.findCode, "default", False)
+        sp.tasks.curate("in", "out", clean=True)
+    file("in/2.jsonl", '{"text": "Write `&gt;` next"}\n')
+    sp.tasks.curate("in", "out", append=True)
+    sp.tasks.curate("in", "new", clean=True)
+    assert sp.load("out").to_arrow()["text"].to_pylist() == ["Write `<` first", "Write `>` next"]
+    assert sp.load("new").to_arrow()["text"].to_pylist() == ["Write `&lt;` first", "Write `&gt;` next"]

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparkprep.errors import RowTooLarge, SparkPrepError
+from sparkprep.errors import InputError, SparkPrepError
 from sparkprep.kernels.cleaning.clean import Clean
 from tests.kernels.support import layouts, run
 
@@ -149,7 +149,7 @@ def test_the_prose_around_code_is_cleaned(code):
 
 def test_a_plan_without_find_code_keeps_only_fenced_code():
     kernel = Clean(input_col="text", output_col="text")
-    assert run(kernel, text=["`&lt;` ```&lt;```  a"])["text"] == ["`<` ```&lt;``` a"]
+    assert run(kernel, text=["`&lt;` ```&lt;```  a"])["text"] == ["`<` ```&lt;```  a"]
 
 
 @pytest.mark.parametrize("form", ["NFC", "NFKC", "NFD"])
@@ -164,9 +164,8 @@ def test_a_long_run_of_marks_is_normalized_in_linear_time(marks, form):
 
 def test_a_row_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr("sparkprep.kernels.text_steps.MAX_ROW_BYTES", 1 << 20)
-    with pytest.raises(RowTooLarge, match="over 1 MiB") as caught:
+    with pytest.raises(InputError, match=r"row 1: .* over 1 MiB"):
         run(Clean(input_col="text", output_col="text"), text=["a", "word " * 300_000])
-    assert caught.value.row == 1
 
 
 def test_fenced_code_is_cleaned_on_request():
