@@ -32,8 +32,10 @@ _OTHER_LINE = r"(?m:^(?:\|.*\|\r?|.*(?:\b(?:X?HTML|XML)\b| html\b|[Aa]mpersand).
 SPAN = f"{_QUOTED}|{_LINE}|{_OTHER_LINE}"
 # A fast first test: a text without one of these is prose.
 SIGN = (
-    r"[`={}]|~~~|</|<[!?-]|/>|\\[a-z]+[{\[]|#(?:!|inc|def|if)|ML\b| html|mpersand|(?:SELECT|INSERT|CREATE|ALTER) "
-    r"|(?m:\w\(.*\)[;:,]?\r?$|^(?:\||[ \t-]+[a-z_][\w-]*: |[a-z_]+: \x22|(?:from \S+ )?import |\$ |echo |printf ))"
+    r"`.*`|[{}](?:\x22|\r?\n|$)|\w ?[-+:]?= +[^ ]|=[\x22'\[$]|~~~|</\w|<[!?]| <- |/>"
+    r"|\\[a-z]+[{\[]|#(?:!|inc|def|if)|ML\b| html|mpersand|(?:SELECT|INSERT|CREATE|ALTER) "
+    r"|(?m:\w\(.*\)[;:,]?\r?$|^(?:\||[ \t]*[\w.]+=|[ \t-]+[a-z_][\w-]*: |[a-z_]+: \x22"
+    r"|(?:from \S+ )?import |\$ |echo |printf ))"
 )
 
 

@@ -83,7 +83,8 @@ class DetectLanguage(TextReader):
     name = "LanguageDetector"
 
     output_col: str = setting(
-        "Output column of language codes, such as `en`. It is `und` if no language is detected."
+        "Output column of language codes, such as `en`. It is `und` if no language is detected, "
+        "and `mis` for an unknown script."
     )
 
     def describe(self, columns: Schema) -> dict[str, Column]:
