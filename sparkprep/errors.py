@@ -1,8 +1,13 @@
 """The errors that a user can mend. Each message is one line: the place, the cause and the way out."""
 
+from sparkprep.redaction import scrubbed
+
 
 class SparkPrepError(ValueError):
     """Base class. The command line prints the message alone and exits with status 2."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(scrubbed(message))
 
 
 class ParameterError(SparkPrepError):
@@ -43,4 +48,5 @@ def shorten(value: object, limit: int = 60) -> str:
     >>> shorten("two\\nlines")
     "'two\\\\nlines'"
     """
+    value = scrubbed(value) if isinstance(value, str) else value
     return repr(value[:limit] + "…") if isinstance(value, str) and len(value) > limit else repr(value)

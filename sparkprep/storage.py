@@ -46,8 +46,7 @@ class Location:
         try:
             filesystem, inner = fs.FileSystem.from_uri(uri)
         except (pa.ArrowException, OSError) as error:
-            cause = str(error).replace(uri, redacted(uri))
-            raise ParameterError(f"{redacted(shown)}: pyarrow cannot open this location ({cause}).") from None
+            raise ParameterError(f"{shown}: pyarrow cannot open this location ({error}).") from None
         return cls(filesystem, inner.rstrip("/"), shown)
 
     def __truediv__(self, name: str) -> Location:

@@ -11,8 +11,9 @@ import sparkprep
 
 PACKAGE = Path(sparkprep.__file__).parent
 LAYERS = [
+    "redaction",
     "errors",
-    "choices display finding options redaction",
+    "choices display finding options",
     "quality_rules storage",
     "columnar",
     "assets",

@@ -1,9 +1,10 @@
 import json
+import re
 
 import pytest
 
 from sparkprep.cli.config import read_config
-from sparkprep.errors import ParameterError
+from sparkprep.errors import InputError, ParameterError, shorten
 from sparkprep.redaction import is_masked, recorded, redacted
 from sparkprep.storage import Location
 from sparkprep.tasks.recipes import RECIPES
@@ -14,13 +15,9 @@ URIS = {
     "s3a://KEY:12/c?d@e@bucket/a": "s3a://***@bucket/a",
     "https://hunter2@host/a": "https://***@host/a",
     "postgresql://me:hunter2@host:5432/db": "postgresql://***@host:5432/db",
-    "abfss://box@account/a?sv=1&sig=a%2Fb&sp=r": "abfss://box@account/a?sv=1&sig=***&sp=r",
+    "abfss://box@account/a?region=1&sig=a%2Fb&sp=r": "abfss://box@account/a?region=1&sig=***&sp=***",
     "https://host/a?X-Amz-Signature=abc": "https://host/a?X-Amz-Signature=***",
     "sftp://host/a?passphrase=a;b&c": "sftp://host/a?passphrase=***",
-    "jdbc:sqlserver://h:1433;user=a@b;password=a;b": "jdbc:sqlserver://h:1433;user=a@b;password=***",
-    "jdbc:sqlserver://h;PWD={a;b=c};ssl=true": "jdbc:sqlserver://h;PWD=***;ssl=true",
-    "jdbc:db2://h:50000/db:password=a;user=me": "jdbc:db2://h:50000/db:password=***;user=me",
-    "jdbc:oracle:thin:me/hunter2@//h:1521/db": "jdbc:oracle:thin:***@//h:1521/db",
 }
 HARMLESS = [
     "lang_key=en/val.csv",
@@ -29,14 +26,15 @@ HARMLESS = [
     "s3://bucket/key=en/a:b@c.csv?region=x",
     "hdfs://host:8020/data/me@work.csv",
     "hdfs://[::1]:8020/me@work.csv",
-    "abfss://box@account/a?partitionKey=1&tokenizer=bert",
+    "abfss://box@account/a",
+    "s3://bucket/part-?/day=1/a.csv",
 ]
 
 
 @pytest.mark.parametrize(("uri", "masked"), URIS.items())
 def test_a_uri_loses_its_secrets_wherever_it_stands(uri, masked):
-    options = recorded({"input": {"train": [uri]}, "test": uri, "option": [f"url={uri}"]})
-    assert options == {"input": {"train": [masked]}, "test": masked, "option": [f"url={masked}"]}
+    options = recorded({"input": [uri], "test": uri, "option": [f"url={uri}"]})
+    assert options == {"input": [masked], "test": masked, "option": ["url=***"]}
     assert recorded(options) == options
     assert redacted(uri) == masked.replace("***@", "")
     assert is_masked(masked) and not is_masked(uri)
@@ -47,13 +45,20 @@ def test_a_path_with_no_secret_stays(path):
     assert recorded({"test": path}) == {"test": redacted(path)} == {"test": path}
 
 
-def test_reader_options_are_masked_by_key():
-    secret = ["password", "passphrase", "sfPassword", "fs.azure.account.key.x", "apikey", "accessToken"]
-    assert recorded({"option": [f"{key}=a;b=c" for key in secret]})["option"] == [f"{k}=***" for k in secret]
-    assert recorded({"option": ["connection=Pwd=a;Uid=me"]})["option"] == ["connection=Pwd=***;Uid=me"]
-    plain = ["lang_key=en", "tokenizer=bert", "partitionKey=id", "sep=;", "lineSep=***", "path=token=1/a"]
-    options = {"option": plain, "where": "s3://a:b@c", "length": 3, "test": None}
-    assert recorded(options) == options and not is_masked(plain)
+def test_only_harmless_reader_options_are_stored():
+    others = ["password", "sfPassword", "fs.azure.account.key.x", "pem", "sessionInitStatement", "query"]
+    assert recorded({"option": [f"{key}=a;b=c" for key in others]})["option"] == [f"{k}=***" for k in others]
+    plain = ["sep=;", "mergeSchema=true", "schema=a int", "field=data"]
+    options = {"option": plain, "where": "a = 's3://a:b@c' or b like '***@%'", "length": 3, "test": None}
+    assert recorded(options) == options and not is_masked([*options.values()])
+    assert redacted("jdbc:oracle:thin:me/hunter2@//h:1521/db") == "jdbc:oracle:***"
+
+
+@pytest.mark.parametrize("uri", [*URIS, f"s3://KEY:{'hunter2' * 20}@bucket/a"])
+def test_no_error_shows_the_keys_in_a_uri(uri):
+    for message in (f"{uri}: no such file.", f"Cannot parse '{uri}'", f"Not {shorten(uri)}."):
+        shown = str(InputError(message))
+        assert "://" in shown and not re.search("hunter2|KEY|abc|a%2Fb", shown)
 
 
 def test_a_location_that_cannot_be_opened_is_named_without_its_secrets():
@@ -74,15 +79,15 @@ def config(tmp_path):
 
 @pytest.mark.parametrize("masked", ["s3://***@bucket/a", "lang_key=***"])
 def test_config_asks_for_a_masked_value_and_takes_it(config, masked):
-    options = {"input": masked, "test": masked, "where": "password=***"}
+    options = {"input": masked, "test": masked}
     with pytest.raises(ParameterError, match="Give --test again"):
         config(options)
-    assert config(options, test="a.txt") == {"test": "a.txt", "where": "password=***"}
+    assert config(options, test="a.txt") == {"test": "a.txt"}
 
 
 def test_a_reader_option_given_again_joins_the_recorded_ones(config):
-    options = recorded({"option": ["user=me", "password=a"]})
-    for given in ({}, {"option": ("user=you",)}):
+    options = recorded({"option": ["sep=;", "password=a"]})
+    for given in ({}, {"option": ("sep=,",)}):
         with pytest.raises(ParameterError, match=r"password=\*\*\*.*Give --option again"):
             config(options, **given)
-    assert config(options, option=("password=a",)) == {"option": ["user=me", "password=a"]}
+    assert config(options, option=("password=a",)) == {"option": ["sep=;", "password=a"]}

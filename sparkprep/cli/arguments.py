@@ -8,7 +8,6 @@ from sparkprep.dataset.commit import check_output, output_location
 from sparkprep.errors import ParameterError, SparkPrepError
 from sparkprep.formats.files.listing import list_path
 from sparkprep.formats.files.selection import format_of
-from sparkprep.redaction import redacted
 
 
 def inputs_and_output(paths: Sequence[str], preview: bool) -> tuple[list[str], str | None]:
@@ -20,7 +19,7 @@ def inputs_and_output(paths: Sequence[str], preview: bool) -> tuple[list[str], s
         return inputs, last
     if not preview:
         raise ParameterError(
-            f"There is no OUTPUT: {redacted(last)} looks like an input, and is not a dataset. Name a new folder "
+            f"There is no OUTPUT: {last} looks like an input, and is not a dataset. Name a new folder "
             "after the inputs, or pass --preview."
         )
     return list(paths), None

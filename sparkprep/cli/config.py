@@ -10,7 +10,7 @@ from typing import Any
 from sparkprep.dataset.manifest import MANIFEST
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.options import flag
-from sparkprep.redaction import PAIRS, is_masked, redacted
+from sparkprep.redaction import PAIRS, is_masked
 from sparkprep.storage import Location
 from sparkprep.tasks.recipe import Recipe
 
@@ -31,9 +31,9 @@ def read_config(path: str, recipe: type[Recipe], given: Mapping[str, Any]) -> di
     for name, value in options.items():
         again = given.get(name, ())
         for each in value if isinstance(value, list) else [value]:
-            if name != "where" and value is not again and each not in again and is_masked(each):
+            if value is not again and each not in again and is_masked(each):
                 raise ParameterError(
-                    f"--config {redacted(path)} has a masked value, {shorten(each)}. "
+                    f"--config {path} has a masked value, {shorten(each)}. "
                     f"Give {flag(name)} again on the command line, with the real value."
                 )
     return options
@@ -53,7 +53,7 @@ def _options(path: str, recipe: type[Recipe]) -> dict[str, Any]:
     if "splits" in options and "versions" in options:
         if options.get("task") != recipe.name:
             raise ParameterError(
-                f"--config {redacted(path)} is not a dataset of {recipe.name}. Name the task that made it."
+                f"--config {path} is not a dataset of {recipe.name}. Name the task that made it."
             )
         reused = set(recipe.settings()) - {"overwrite", "resume", "append"}
         options = {name: value for name, value in options["options"].items() if name in reused}

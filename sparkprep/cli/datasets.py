@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from sparkprep.cli.interrupts import interruptible
+from sparkprep.display import visible
 
 
 @click.command(epilog="Example: sparkprep export out tokens --to megatron")
@@ -74,7 +75,7 @@ def verify(dataset: str) -> None:
 
     if problems := verification.verify(dataset):
         raise DatasetError("\n".join(problems))
-    click.echo(f"{dataset} is sound.")
+    click.echo(visible(f"{dataset} is sound."))
 
 
 @click.command(epilog="Example: sparkprep report out")
@@ -95,4 +96,4 @@ def report(dataset: str) -> None:
         (root / REPORT).write(page(manifest, samples).encode())
     except OSError as error:
         raise storage_error(root / REPORT, error) from None
-    click.echo(f"Wrote {root / REPORT}")
+    click.echo(visible(f"Wrote {root / REPORT}"))

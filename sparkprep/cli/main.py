@@ -16,7 +16,9 @@ from sparkprep.cli.bundle import bundle
 from sparkprep.cli.interrupts import Interrupted
 from sparkprep.cli.tasks import task_command
 from sparkprep.cli.tokenizer import tokenizer
+from sparkprep.display import visible
 from sparkprep.errors import ExecutorError, ParameterError, SparkPrepError
+from sparkprep.redaction import scrubbed
 from sparkprep.tasks.recipes import RECIPES
 
 
@@ -55,8 +57,7 @@ class _Group(click.Group):
                 from sparkprep.executors.failures import cause
 
                 message = f"Spark failed: {cause(error)}. Set SPARKPREP_DEBUG=1 for the traceback."
-            shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
-            click.echo(f"sparkprep: {shown}", err=True)
+            click.echo(f"sparkprep: {visible(scrubbed(message))}", err=True)
             ctx.exit(2 if isinstance(error, SparkPrepError) else 1)
 
 

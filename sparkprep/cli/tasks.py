@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from sparkprep.cli.options import MASTER_HELP, click_option, given_options
+from sparkprep.display import visible
 from sparkprep.tasks.options import GROUPS, RUN
 from sparkprep.tasks.recipe import Recipe
 
@@ -67,5 +68,5 @@ def _run(recipe: type[Recipe], paths: tuple[str, ...], given: dict[str, Any]) ->
     else:
         # A run with remarks did not write all that the dataset holds, so its time would mislead.
         seconds = None if result.remarks else time.monotonic() - started
-        remarks = [each.message for each in result.remarks]
+        remarks = [visible(each.message) for each in result.remarks]
         click.echo("\n".join([*remarks, report.summary(result.dataset.manifest, output, seconds)]))

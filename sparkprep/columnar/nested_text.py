@@ -23,6 +23,7 @@ Edit = Callable[[pa.Array], pa.Array]  # From strings to as many strings.
 _NOT_TEXT = ("role", "from", "type")  # Fields of a message that are metadata.
 _NO_NAME = "@|[0-9][^0-9]*[0-9]"  # A "from" may also hold an address or a number, which an edit must reach.
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+_LONG_NUMBER = r"-?\d[\d.eE+-]{7,}"
 _CUT = b"\xff"  # No UTF-8 holds this byte.
 
 
@@ -41,12 +42,20 @@ def whole_text(columns: Sequence[pa.Array], in_json: bool = False) -> pa.Array:
 
 
 def edited(column: pa.Array, edit: Edit, in_json: bool = False) -> pa.Array:
-    """The column with `edit` applied to all its texts."""
-    if not has_text(column.type):
-        return column
+    """The column with `edit` applied to all its texts and long numbers. A number that it changes becomes null."""
+    if column.type in (pa.int64(), pa.uint64()) or pa.types.is_decimal(column.type):
+        digits = column.cast(pa.string())
+        return pc.if_else(pc.equal(edit(digits), digits), column, None)
+    if pa.types.is_map(column.type):
+        pairs = pa.list_(
+            pa.field("entries", pa.struct([column.type.key_field, column.type.item_field]), False)
+        )
+        return edited(column.view(pairs), edit, in_json).view(column.type)
     if is_list(column.type):
         rows = Ragged.of(column)
         values = edited(rows.values, edit, in_json)
+        if values is rows.values:
+            return column
         made = rows.with_values(values).to_arrow()
         if pa.types.is_list(column.type):  # A cast would refuse a null struct whose fields may not be null.
             return pa.Array.from_buffers(column.type, len(made), made.buffers()[:2], children=[values])
@@ -57,6 +66,8 @@ def edited(column: pa.Array, edit: Edit, in_json: bool = False) -> pa.Array:
             for field, values in zip(column.type, column.flatten(), strict=True)
         ]
         return pa.StructArray.from_arrays(fields, fields=list(column.type), mask=column.is_null())
+    if not is_string(column.type):
+        return column
     if not in_json or not (found := _Json.among(column, editing=True)):
         return edit(column).cast(column.type)
     plain = _edited_rows(column, pc.invert(found.mask), edit)
@@ -132,7 +143,7 @@ def _is_json(raw: bytes) -> bool:
 
 
 def _unquoted(strings: pa.Array) -> pa.Array:
-    plain = pc.binary_replace_slice(pc.binary_replace_slice(strings, 0, 1, ""), -1, 2**31 - 1, "")
+    plain = pc.ascii_trim(strings, '"')
     escaped = pa.array(_has(strings, r"\\"))
     # Half of a surrogate pair becomes "?", and is written so only if its string is edited.
     decoded = [json.loads(text).encode(errors="replace") for text in strings.filter(escaped).to_pylist()]
@@ -140,20 +151,22 @@ def _unquoted(strings: pa.Array) -> pa.Array:
 
 
 class _Json:
-    """The rows that are a JSON array or object, and the strings among their values."""
+    """The rows that are a JSON array or object, and their texts. An edit also reaches long numbers and odd keys."""
 
     def __init__(self, texts: pa.Array, mask: pa.Array, editing: bool) -> None:
         self.mask = mask
-        self._parts, places = split_at_matches(texts.filter(mask), _STRING)
+        self._parts, places = split_at_matches(
+            texts.filter(mask), f"{_STRING}|{_LONG_NUMBER}" if editing else _STRING
+        )
         parts = self._parts.values
         is_key = _has(parts.take(places + 1), r"^\s*:")
         is_name_key = is_key & to_numpy(pc.is_in(parts.take(places), pa.array(map(json.dumps, _NOT_TEXT))))
         names = np.flatnonzero(is_name_key)
         names = names[_has(parts.take(places[names] + 1), r"^\s*:\s*$")] + 1
-        if editing:
-            names = names[~_has(_unquoted(parts.take(places[names])), _NO_NAME)]
         is_text = ~is_key
         is_text[names] = False
+        if editing:
+            is_text[~is_text] = _has(_unquoted(parts.take(places[~is_text])), _NO_NAME)
         self._places = places[is_text]
         offsets = np.searchsorted(self._places, self._parts.offsets)
         self.values = Ragged(_unquoted(parts.take(self._places)), offsets)

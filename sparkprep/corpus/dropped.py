@@ -96,8 +96,9 @@ class _Dropped:
                     splits.take(from_numpy(run.homes[rows])),
                     *([taken[name] for name in self.address] if self.address else [nothing] * 2),
                     *(self._kept(taken, reason) or [nothing] * 3),
-                    *(self.task.plan.hidden(taken[name]) for name in self.own.names),
+                    *(taken[name] for name in self.own.names),
                 ]
+                columns = [*map(self.task.plan.hidden, columns)]
                 yield (
                     DROPPED,
                     pa.record_batch(

@@ -23,6 +23,7 @@ from pyarrow import fs
 from sparkprep.assets.base import content_hash
 from sparkprep.dataset.fencing import check_not_being_removed, check_owner, remove_reusable, take_over
 from sparkprep.dataset.manifest import DROPPED, MANIFEST, RECORD, DataFile, Manifest, Shard
+from sparkprep.dataset.pipeline_files import asset_path, plan_assets
 from sparkprep.dataset.progress.journal import attempts, moves_of, note_moves
 from sparkprep.dataset.staging import STAGING, UNSHARED, Staging, storage_errors
 from sparkprep.errors import DatasetError, ParameterError
@@ -184,7 +185,7 @@ class Output:
         before = self.root.files()
         check_owner(self.staging)  # So `before` has no file of a later run.
         moves: dict[str, str] = {}
-        staying = {name for name in before if name.startswith("pipeline/") and self._base and not files}
+        staying = set() if files else _pipeline_files(self.root, manifest)
 
         def placed(folder: str, shards: list[Listed]) -> list[Listed]:
             for number, shard in enumerate(shards):
@@ -272,6 +273,14 @@ class Output:
             for path in inner + [self.root.path] * bool(self._new_folders):
                 with suppress(OSError):
                     os.rmdir(path)
+
+
+def _pipeline_files(root: Location, manifest: Manifest) -> set[str]:
+    names = [
+        each.name for c in manifest.columns.values() for each in (c.vocabulary, c.vectors) if each is not None
+    ]
+    names += plan_assets(root, manifest.plan) if manifest.plan else ()
+    return {*map(asset_path, names), manifest.plan or ""}
 
 
 def _in_threads(action: Callable[[str], object], names: Iterable[str]) -> None:

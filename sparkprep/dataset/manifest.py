@@ -6,6 +6,7 @@ import base64
 import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
@@ -161,6 +162,13 @@ def unclassified(warnings: Iterable[str], notes: Iterable[str] = ()) -> list[Fin
     return serious + [Finding("unclassified", "note", message) for message in notes]
 
 
+def check_not_overwritten(root: Location, path: str) -> None:
+    """For a reader that misses a file which its manifest lists."""
+    with suppress(OSError):
+        if path.encode() not in (root / MANIFEST).read().to_pybytes():
+            raise DatasetError(f"{root} was overwritten after it was opened. Open it again.") from None
+
+
 def read_manifest(root: Location, assets: AssetStore | None = None) -> Manifest:
     """Read a dataset's manifest, with the vocabularies and vectors of its columns."""
     file = root / MANIFEST
@@ -179,6 +187,7 @@ def read_manifest(root: Location, assets: AssetStore | None = None) -> Manifest:
             )
         return _parse(data, root, assets or AssetStore(root))
     except DatasetError:
+        check_not_overwritten(root, data.get(CHECKSUM, ""))
         raise
     except (ValueError, KeyError, TypeError, AttributeError, OSError) as error:
         raise DatasetError(f"{file} is damaged or not sparkprep's ({error!r}).") from None
@@ -193,7 +202,11 @@ def read_pipeline(root: Location) -> tuple[Manifest, list[Kernel]]:
             f"{root} was written by a pipeline with stages that are not sparkprep's, so it holds no plan. "
             "Keep that pipeline with model.save, and run it in Spark."
         )
-    return manifest, plan_steps(root, manifest.plan, assets)
+    try:
+        return manifest, plan_steps(root, manifest.plan, assets)
+    except DatasetError:
+        check_not_overwritten(root, manifest.plan)
+        raise
 
 
 def _parse(data: dict[str, Any], root: Location, assets: AssetStore) -> Manifest:

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sparkprep.columnar.ragged import is_list
-from sparkprep.dataset.manifest import Shard
+from sparkprep.dataset.manifest import Shard, check_not_overwritten
+from sparkprep.dataset.staging import STAGING
 from sparkprep.errors import DatasetError
 from sparkprep.storage import Location
 
@@ -177,7 +178,7 @@ class ShardReader:
     """
 
     def __init__(self, root: Location, shard: Shard, schema: pa.Schema) -> None:
-        self._location, self._shard = root / shard.path, shard
+        self._root, self._location, self._shard = root, root / shard.path, shard
         self._schema = nullable(schema)
         with self._open() as file:
             footer = read_footer(file)
@@ -247,6 +248,8 @@ class ShardReader:
         except DatasetError:
             raise
         except FileNotFoundError:
+            if not self._shard.path.startswith(STAGING):
+                check_not_overwritten(self._root, self._shard.path)
             raise self._error("is missing") from None
         except (OSError, ValueError, pa.ArrowException) as error:
             cause = "".join(filter(str.isprintable, " ".join(str(error).split())))

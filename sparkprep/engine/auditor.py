@@ -17,6 +17,7 @@ from sparkprep.engine.plan import Plan
 from sparkprep.kernels.base import IDS, TOKENS
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import Column
+from sparkprep.kernels.hiding import hidden_texts
 
 
 class Auditor:
@@ -140,11 +141,8 @@ class Auditor:
             count(self._ledger.characters_dropped, reason, characters[rows].sum())
             for row in rows[: self.profile.wanted(reason)].tolist():
                 value = self._plan.hidden(data[shown].slice(row, 1))[0] if shown else None
-                if detail := details.get((reason, row)):
-                    detail = self._plan.hidden(pa.array([detail.encode(errors="replace")], pa.string()))[
-                        0
-                    ].as_py()
-                self.profile.add_example(reason, place(row), value, detail)
+                where, detail = hidden_texts(self._plan.steps, [place(row), details.get((reason, row), "")])
+                self.profile.add_example(reason, where, value, detail)
 
     def _inferred(self, number: int, result: Result) -> list[Flow]:
         source, made = self._plan.steps[number].inputs[0], self._plan.made[number]

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from sparkprep.columnar.nested_text import edited
 from sparkprep.engine.names import FieldPath, Names, renamed
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.corpus import Apply
+from sparkprep.kernels.hiding import hidden
 
 
 @dataclass(frozen=True)
@@ -117,13 +117,6 @@ class Plan:
         return [
             step.inputs[0] for step in self.steps if not step.takes_nulls and step.inputs[0] in self.inputs
         ]
-
-
-def hidden(steps: Iterable[Kernel], column: pa.Array) -> pa.Array:
-    """A column of any type, less what these steps take out of the samples for privacy."""
-    for step in {type(step): step for step in steps if type(step).hidden is not Kernel.hidden}.values():
-        column = edited(column, step.hidden, in_json=True)
-    return column
 
 
 def _resolved(

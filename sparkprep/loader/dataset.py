@@ -251,8 +251,8 @@ class Dataset:
         return to_huggingface(self._source, cache_dir, prompt_apart)
 
     def __repr__(self) -> str:
-        columns = "".join(f"\n  {name}: {_describe(column)}" for name, column in self.columns.items())
-        return f"Dataset({self._title()}){columns}"
+        columns = (f"  {name}: {_describe(column)}" for name, column in self.columns.items())
+        return "\n".join(map(visible, [f"Dataset({self._title()})", *columns]))
 
     def _repr_html_(self) -> str:
         header = [f"{name}: {_describe(column)}" for name, column in self.columns.items()]

@@ -22,7 +22,7 @@ from pyarrow import fs
 from sparkprep.collate.arrays import Stored
 from sparkprep.columnar.ragged import Ints, is_list
 from sparkprep.dataset.shards import nullable
-from sparkprep.display import html_block, html_table, text_table
+from sparkprep.display import html_block, html_table, text_table, visible
 from sparkprep.errors import DatasetError, ParameterError, shorten
 from sparkprep.kernels.column import Column
 from sparkprep.loader.dataset import Dataset, column_difference, load
@@ -122,7 +122,7 @@ class Mix(Dataset):
 
     def __repr__(self) -> str:
         header, rows = self._usage()
-        return "\n".join([f"Mix({self._title()})", *text_table([header, *rows])])
+        return "\n".join([f"Mix({visible(self._title())})", *text_table([header, *rows])])
 
     def _repr_html_(self) -> str:
         return html_block("Mix", self._title(), html_table(*self._usage()))

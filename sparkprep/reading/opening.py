@@ -21,6 +21,7 @@ from sparkprep.formats.jsonl import JsonLines
 from sparkprep.formats.reading import FileReading
 from sparkprep.formats.tables.arrow import TableFile, Tables
 from sparkprep.reading import binary_files, spark_sources
+from sparkprep.reading.admission import admitted
 from sparkprep.reading.parsers import OPTIONS
 from sparkprep.reading.ranges import range_source, surveyed
 from sparkprep.reading.request import Reader, Request
@@ -49,7 +50,7 @@ def open_source(
     inputs = choose(listings, request.format, str(request), request.classes)
     if guesses and not request.format:
         inputs = replace(inputs, format=guesses.get(inputs.format, inputs.format))
-    (inputs,), files, passed = reader.admitted(inputs)
+    (inputs,), files, passed = admitted(reader, inputs)
     source = None
     if _only_spark_reads(request, inputs):
         source = spark_sources.columnar(reader, request, inputs, mergeSchema="true")

@@ -21,6 +21,7 @@ from sparkprep.formats.head import Head
 from sparkprep.formats.reading import FileReading
 from sparkprep.formats.text import LineCount, Pair, Parallel, PlainLines, aligned, count_lines, pair_up
 from sparkprep.reading import binary_files
+from sparkprep.reading.admission import admitted
 from sparkprep.reading.opening import is_fetched, list_paths
 from sparkprep.reading.ranges import Ranges, own_ranges, range_tasks, task_source, unsplit_findings
 from sparkprep.reading.request import Paths, Reader, Request, for_users
@@ -55,7 +56,7 @@ def read_parallel_source(
             f"{request} has {len(ours.files):,} files but {other} has {len(theirs.files):,}. "
             "Each source file needs one target file."
         )
-    (ours, theirs), files, passed = reader.admitted(ours, theirs)
+    (ours, theirs), files, passed = admitted(reader, ours, theirs)
     reading = FileReading(Parallel(), Parallel.schema.names, request.skip)
     make = _fetched if is_fetched([*ours.files, *theirs.files]) else _by_range
     rows = make(reader, request, ours.files, theirs.files, reading)

@@ -8,16 +8,16 @@ import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Concatenate, NamedTuple, ParamSpec
+from typing import Any, Concatenate, ParamSpec
 
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkprep.dataset.progress.input_files import InputFile, identified
+from sparkprep.dataset.progress.input_files import InputFile
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.executors.base import Executor
 from sparkprep.executors.spark import SparkExecutor, on_spark
-from sparkprep.formats.files.selection import ChosenFiles
 from sparkprep.reading.source import RowSource
+from sparkprep.redaction import redacted
 from sparkprep.storage import PathLike
 
 Arguments = ParamSpec("Arguments")
@@ -33,48 +33,21 @@ class NothingNew(Exception):
         self.passed = passed
 
 
-class Admitted(NamedTuple):
-    sides: Sequence[ChosenFiles]
-    files: list[InputFile]
-    passed: dict[str, str]
-
-
 @dataclass(frozen=True)
 class Reader:
     """Who reads an input.
 
-    A task also gives `earlier`, which finds the file that an earlier run read as this one, if there is any.
+    An append gives `earlier`, which finds the path from which an earlier run read a file, if any did.
     """
 
     executor: Executor
-    earlier: Callable[[InputFile], InputFile | None] | None = None
+    earlier: Callable[[InputFile], str | None] | None = None
     for_sql: bool = False  # Whether the rows go on to a query. Spark's own reader of Parquet can then prune.
     previews: bool = False  # Whether only the first rows are wanted.
     asks: bool = False  # Whether to stop at a file that has two likely readings: nobody sees a task's rows.
     shapes: dict[Any, Any] = field(
         default_factory=dict
     )  # Of the JSON inputs, since a task may open one twice.
-
-    def admitted(self, *sides: ChosenFiles) -> Admitted:
-        """The inputs without the files to skip. A pair of aligned files is read if either of them is new.
-
-        A file keeps the name and the format that it has among all the input's files.
-        """
-        if self.earlier is None:
-            return Admitted(sides, [], {})
-        groups = list(zip(*(identified(side.files, side.format) for side in sides), strict=True))
-        new, passed = [], dict[str, str]()
-        for place, group in enumerate(groups):
-            known = {file.path: old.path for file in group if (old := self.earlier(file))}
-            if all(file.path in known for file in group):
-                passed |= known
-            else:
-                new.append(place)
-        if not new:
-            raise NothingNew(passed)
-        if passed:
-            sides = tuple(replace(each, files=[each.files[n] for n in new], is_whole=False) for each in sides)
-        return Admitted(sides, [file for place in new for file in groups[place]], passed)
 
 
 @dataclass(frozen=True)
@@ -117,7 +90,7 @@ class Request:
         return cls(paths, format, encoding, on_bad_row == "skip", io, partitions, dict(options or {}))
 
     def __str__(self) -> str:
-        return self.paths[0] + (f" (and {len(self.paths) - 1:,} more)" if len(self.paths) > 1 else "")
+        return redacted(self.paths[0]) + (f" (and {len(self.paths) - 1:,} more)" if self.paths[1:] else "")
 
 
 def session_of(reader: Reader) -> SparkSession:

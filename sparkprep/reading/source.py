@@ -61,7 +61,7 @@ class RowSource:
     filtered: Literal["counted", "uncounted"] | None = None  # What became of the rows that `where` left out.
     heads: Mapping[str, Head] = field(default_factory=dict)  # For the columns that come from files.
     unread: tuple[str, ...] = ()  # The input's columns that the reader left out.
-    files: Sequence[InputFile] = ()  # Those that a task reads. A table has none.
+    files: Callable[[], list[InputFile]] = list  # Those that are read. The first call may hash them.
     passed: Mapping[str, str] = field(default_factory=dict)  # The old path of each file that an append skips.
     unreadable: Mapping[str, str] = field(default_factory=dict)  # The error for a column, if it is used.
 

@@ -50,6 +50,7 @@ class _ClassifyKeywords(TypedDict, total=False):
     threshold: Sequence[str] | None
     quality_stop_words: Sequence[str] | None
     mask_pii: bool | None
+    unmasked: Sequence[str] | None
     decontaminate: Sequence[str] | PathLike | None
     decontaminate_ngram: int | None
     dedupe: bool | None
@@ -115,6 +116,7 @@ class _LmKeywords(TypedDict, total=False):
     threshold: Sequence[str] | None
     quality_stop_words: Sequence[str] | None
     mask_pii: bool | None
+    unmasked: Sequence[str] | None
     decontaminate: Sequence[str] | PathLike | None
     decontaminate_ngram: int | None
     dedupe: bool | None
@@ -167,6 +169,7 @@ class _MlmKeywords(TypedDict, total=False):
     threshold: Sequence[str] | None
     quality_stop_words: Sequence[str] | None
     mask_pii: bool | None
+    unmasked: Sequence[str] | None
     decontaminate: Sequence[str] | PathLike | None
     decontaminate_ngram: int | None
     dedupe: bool | None
@@ -231,6 +234,7 @@ class _SkipGramKeywords(TypedDict, total=False):
     threshold: Sequence[str] | None
     quality_stop_words: Sequence[str] | None
     mask_pii: bool | None
+    unmasked: Sequence[str] | None
     decontaminate: Sequence[str] | PathLike | None
     decontaminate_ngram: int | None
     dedupe: bool | None
@@ -297,6 +301,7 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     threshold: Sequence[str] | None
     quality_stop_words: Sequence[str] | None
     mask_pii: bool | None
+    unmasked: Sequence[str] | None
     decontaminate: Sequence[str] | PathLike | None
     decontaminate_ngram: int | None
     dedupe: bool | None
@@ -363,6 +368,7 @@ class _TagKeywords(TypedDict, total=False):
     threshold: Sequence[str] | None
     quality_stop_words: Sequence[str] | None
     mask_pii: bool | None
+    unmasked: Sequence[str] | None
     decontaminate: Sequence[str] | PathLike | None
     decontaminate_ngram: int | None
     dedupe: bool | None
@@ -421,6 +427,7 @@ class _ChatTaskKeywords(TypedDict, total=False):
     threshold: Sequence[str] | None
     quality_stop_words: Sequence[str] | None
     mask_pii: bool | None
+    unmasked: Sequence[str] | None
     decontaminate: Sequence[str] | PathLike | None
     decontaminate_ngram: int | None
     dedupe: bool | None
@@ -478,6 +485,7 @@ class _PreferenceTaskKeywords(TypedDict, total=False):
     threshold: Sequence[str] | None
     quality_stop_words: Sequence[str] | None
     mask_pii: bool | None
+    unmasked: Sequence[str] | None
     decontaminate: Sequence[str] | PathLike | None
     decontaminate_ngram: int | None
     dedupe: bool | None
@@ -534,6 +542,7 @@ class _RetrievalKeywords(TypedDict, total=False):
     threshold: Sequence[str] | None
     quality_stop_words: Sequence[str] | None
     mask_pii: bool | None
+    unmasked: Sequence[str] | None
     decontaminate: Sequence[str] | PathLike | None
     decontaminate_ngram: int | None
     dedupe: bool | None
@@ -582,6 +591,7 @@ class _CurateKeywords(TypedDict, total=False):
     threshold: Sequence[str] | None
     quality_stop_words: Sequence[str] | None
     mask_pii: bool | None
+    unmasked: Sequence[str] | None
     decontaminate: Sequence[str] | PathLike | None
     decontaminate_ngram: int | None
     dedupe: bool | None

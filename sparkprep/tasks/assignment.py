@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sparkprep import redaction
 from sparkprep.corpus.segments import flattened
 from sparkprep.dataset.commit import check_output, manifest_mark, output_location
 from sparkprep.errors import ParameterError
+from sparkprep.kernels.base import Kernel
+from sparkprep.kernels.hiding import hidden_texts
 from sparkprep.storage import Location
 from sparkprep.tasks.continuing.appending import Appending
 from sparkprep.tasks.curation import check_curation
@@ -43,10 +45,11 @@ class Assignment:
     def appending(self) -> Appending | None:
         return self.original if isinstance(self.original, Appending) else None
 
-    def options(self, recipe: Recipe) -> dict[str, Any]:
+    def options(self, recipe: Recipe, masking: Sequence[Kernel]) -> dict[str, Any]:
         """The recipe's options as a dataset stores them."""
         options = {name: getattr(recipe, name) for name in recipe.settings()} | {"input": self.data}
-        return redaction.recorded({name: _plain(value) for name, value in options.items()})
+        plain = {name: _plain(value) for name, value in options.items()}
+        return redaction.recorded(plain, lambda text: hidden_texts(masking, [text])[0])
 
 
 def _original(root: Location | None, given: Mapping[str, Any]) -> Original | None:

@@ -15,7 +15,6 @@ from sparkprep.executors.session import is_configured, is_running, session
 from sparkprep.executors.spark import SparkExecutor
 from sparkprep.reading.opening import listed
 from sparkprep.reading.request import Request
-from sparkprep.redaction import redacted
 from sparkprep.tasks.inputs import is_path
 from sparkprep.tasks.recipe import Recipe
 
@@ -45,7 +44,7 @@ class Launcher:
         try:
             return SparkExecutor(self.start(self.master), cores), data
         except NoJavaError as error:
-            raise ParameterError(f"This job runs on Spark, because {redacted(need)}. {error}") from None
+            raise ParameterError(f"This job runs on Spark, because {need}. {error}") from None
 
 
 def _need_of_spark(recipe: Recipe, data: Any, before: Sequence[Any]) -> tuple[Any, str | None]:

@@ -12,14 +12,18 @@ from sparkprep.corpus.items import item_batches
 from sparkprep.engine.plan import Plan
 from sparkprep.errors import InputError, ParameterError
 from sparkprep.executors.base import Executor
+from sparkprep.formats.files.column_names import OFFSET
 from sparkprep.formats.files.selection import format_of
 from sparkprep.kernels.batch import Batch
 from sparkprep.kernels.column import Column
+from sparkprep.kernels.hiding import MaskKept, hidden
 from sparkprep.options import flag
 from sparkprep.reading.request import Reader
 from sparkprep.reading.rows import read_source
 from sparkprep.reading.tagged import read_tagged_source
-from sparkprep.redaction import redacted
+from sparkprep.spark.params import Option, option
+from sparkprep.spark.stages.pii_masker import PiiMasker
+from sparkprep.tasks.column_inference import Inputs
 from sparkprep.tasks.recipe import Recipe
 
 
@@ -45,7 +49,42 @@ def cleaners(recipe: Recipe, columns: Sequence[str]) -> list[Any]:
 
 
 def maskers(recipe: Recipe, columns: Sequence[str]) -> list[Any]:
-    return _editors(sparkprep.PiiMasker, recipe, columns) if recipe.mask_pii else []
+    return _editors(PiiMasker, recipe, columns) if recipe.mask_pii else []
+
+
+def field_maskers(recipe: Recipe, inputs: Inputs) -> list[Any]:
+    """For what else goes into a sample, such as labels and tools."""
+    names = [name for name in inputs.names if name and "string" in inputs.types.get(name, "")]
+    return [
+        PiiMasker(inputCol=name, outputCol=name, inJson=True, optionalCols=[name])
+        for name in _to_mask(recipe, inputs, names)
+    ]
+
+
+def kept_maskers(recipe: Recipe, inputs: Inputs, kept: Sequence[str]) -> list[Any]:
+    for name in recipe.unmasked:
+        if name not in (*kept, *inputs.names) or name in recipe.text_columns(inputs):
+            raise ParameterError(
+                f"--unmasked {name}: that is not a kept column or a label. Check its spelling, or add --keep-col."
+            )
+    return [_KeptMasker(inputCol=n, outputCol=n, cleans=recipe.clean) for n in _to_mask(recipe, inputs, kept)]
+
+
+class _KeptMasker(PiiMasker):
+    cleans: Option[bool] = option("Whether to look at the text as --clean would leave it.", default=False)
+
+    def step(self) -> MaskKept:
+        cleaner = (
+            sparkprep.TextCleaner(inputCol="text", outputCol="text").step()
+            if self.values()["cleans"]
+            else None
+        )
+        return MaskKept(**vars(super().step()), cleaner=cleaner)
+
+
+def _to_mask(recipe: Recipe, inputs: Inputs, names: Sequence[str]) -> list[str]:
+    spared = (*recipe.text_columns(inputs), *recipe.unmasked, OFFSET)
+    return [name for name in names if recipe.mask_pii and name not in spared]
 
 
 def filters(recipe: Recipe, columns: Sequence[str]) -> Iterator[Any]:
@@ -78,10 +117,10 @@ def decontaminator(recipe: Recipe, executor: Executor) -> Any:
 
     batches = (batch for path in recipe.decontaminate for batch in _items(Reader(executor), path))
     estimator = sparkprep.Decontaminator(inputCol="text", ngram=recipe.decontaminate_ngram)
-    model = estimator.fitted((places, [*map(edited, columns)]) for places, columns in batches)
+    model = estimator.fitted((hidden(edits, places), [*map(edited, columns)]) for places, columns in batches)
     if model.items.too_short == len(model.items.table):
         raise InputError(
-            f"--decontaminate {redacted(recipe.decontaminate[0])} has no text of three words or more, so nothing "
+            f"--decontaminate {recipe.decontaminate[0]} has no text of three words or more, so nothing "
             "could match. Name a benchmark's own files."
         )
     return model
@@ -90,7 +129,7 @@ def decontaminator(recipe: Recipe, executor: Executor) -> Any:
 def _items(reader: Reader, path: str) -> Iterator[tuple[pa.Array, list[pa.Array]]]:
     is_tagged = format_of(path) in ("conll", "conllu")
     source = read_tagged_source(reader, path) if is_tagged else read_source(reader, path, split=None)
-    return item_batches(source, f"--decontaminate {redacted(path)}")
+    return item_batches(source, f"--decontaminate {path}")
 
 
 def _editors(stage: Any, recipe: Recipe, columns: Sequence[str]) -> list[Any]:

@@ -32,7 +32,6 @@ from sparkprep.reading.fields import nested_types, picked, with_numbers_as_text
 from sparkprep.reading.request import NothingNew, Reader
 from sparkprep.reading.source import RowSource
 from sparkprep.reading.spark_sources import filtered
-from sparkprep.redaction import redacted
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.layouts import MARK, mark_among, without_bad_rows
 from sparkprep.tasks.named_splits import Division, divided
@@ -59,7 +58,7 @@ class Sources:
     @property
     def files(self) -> dict[str, list[InputFile]]:
         """By split. A table has none."""
-        return {part.split: list(part.source.files) for part in self.parts}
+        return {part.split: part.source.files() for part in self.parts}
 
 
 def is_path(data: Any) -> bool:
@@ -216,7 +215,7 @@ def _by_split(recipe: Recipe, data: Any) -> dict[str, Any]:
 
 def _open(reader: Reader, recipe: Recipe, data: Any, split: str) -> tuple[RowSource, str]:
     if is_path(data):
-        return recipe.read(reader, data, split), redacted(str(recipe.request(data)))
+        return recipe.read(reader, data, split), str(recipe.request(data))
     shown = "The DataFrame" if split == "train" else f"The DataFrame of {split}"
     source = filtered(parts_of({split: data}, reader.executor)[0].source, recipe.where, shown)
     if partitions := recipe.partitions:

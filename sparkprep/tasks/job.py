@@ -14,6 +14,7 @@ from sparkprep.corpus.corpus import Corpus
 from sparkprep.corpus.progress import Progress
 from sparkprep.dataset.commit import Output
 from sparkprep.dataset.manifest import Manifest
+from sparkprep.display import visible
 from sparkprep.errors import InputError
 from sparkprep.finding import Finding, note, serious
 from sparkprep.kernels.base import Kernel
@@ -55,7 +56,9 @@ class Task(Assignment):
             return preview(self, Launcher(master))
         dataset, remarks = write(self, Launcher(master))
         for remark in remarks:
-            log.log(logging.WARNING if remark.severity == "serious" else logging.INFO, remark.message)
+            log.log(
+                logging.WARNING if remark.severity == "serious" else logging.INFO, visible(remark.message)
+            )
         return dataset
 
 
@@ -76,7 +79,7 @@ def write(task: Assignment, launcher: Launcher) -> Written:
     executor, data = launcher.launch(recipe, task.data, task.before, resumption.cores)
     with executor:
         # Open the source, and choose its columns.
-        reader = Reader(executor, appending.earlier if appending else lambda file: None)
+        reader = Reader(executor, appending.earlier if appending else None)
         try:
             sources = open_sources(reader, recipe, data, task.before, task.original)
         except NothingNew as nothing:
@@ -90,7 +93,9 @@ def write(task: Assignment, launcher: Launcher) -> Written:
         record, unrecorded = None, obstacle(sources, task.before)
         if not unrecorded:
             vectors = {} if task.original else recipe.stored_vectors()
-            record = Record.of(recipe.name, task.options(recipe), sources, stages.all, task.before, vectors)
+            options = task.options(recipe, stages.masking)
+            record = Record.of(recipe.name, options, sources, stages.all, task.before, vectors)
+            record = record.masked(stages.masking)
         sources = replace(sources, findings=sources.findings + resumption.check(record, unrecorded))
         if appending:
             appending.check_splits(sources, recipe)
@@ -131,7 +136,7 @@ def write(task: Assignment, launcher: Launcher) -> Written:
 def _as_it_is(
     root: Location, manifest: Manifest, resumption: Resumption, remark: Finding, masking: list[Kernel]
 ) -> Written:
-    """There is nothing to write. With --resume, this ends the clean-up of a run that was killed after its commit."""
+    """There is nothing to write. This ends the clean-up of a run that was killed after its commit."""
     remarks = [remark]
     if resumption.has_leftovers:
         with Output(root, True, resumption.base) as output:

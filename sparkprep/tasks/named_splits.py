@@ -19,7 +19,6 @@ from sparkprep.formats.files.selection import ChosenFiles, choose, format_of
 from sparkprep.kernels.batch import SPLITS
 from sparkprep.reading.opening import is_of_files, list_paths
 from sparkprep.reading.request import Reader
-from sparkprep.redaction import redacted
 from sparkprep.tasks.recipe import Recipe
 
 _KEYWORDS = {
@@ -127,7 +126,7 @@ class _Files:
         request = recipe.request(path)
         if not is_of_files(request):
             return None
-        shown = redacted(str(request))
+        shown = str(request)
         try:
             listings = list_paths(reader, request)
             chosen = choose(listings, request.format, shown, classes)

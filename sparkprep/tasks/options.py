@@ -29,6 +29,7 @@ _NEEDS = {
     "threshold": "quality",
     "quality_stop_words": "quality",
     "extend": "pipeline",
+    "unmasked": "mask_pii",
 }
 # An option, those that it cannot be given with, and why.
 _EXCLUDES = (
@@ -120,6 +121,9 @@ class Options:
         "Mask e-mail addresses, IP addresses, phone numbers, card numbers and IBANs. People's names are not "
         "masked.",
         False,
+    )
+    unmasked: Sequence[str] = setting(
+        CURATION, "With --mask-pii, store this kept column or label as it is. Can be repeated.", (), "NAME"
     )
     decontaminate: Sequence[str] = setting(
         CURATION,

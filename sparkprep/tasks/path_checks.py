@@ -21,13 +21,12 @@ def check_apart(inputs: Any, output: Any) -> None:
             check_apart(each, output)
     elif isinstance(inputs, str | os.PathLike) and (path := os.fspath(inputs)) and path[:6] != "table:":
         source, root = _parts(path), _parts(str(output))
-        shown, out = redacted(path), redacted(str(output))
         if source[: len(root)] == root:
-            raise ParameterError(f"The input {shown} lies inside the output {out}. Name another output.")
+            raise ParameterError(f"The input {path} lies inside the output {output}. Name another output.")
         if root[: len(source)] == source or (
             not os.path.exists(path) and any(_reaches(source, root + n.split("/")) for n in _TYPICAL)
         ):
-            raise ParameterError(f"The output {out} lies inside the input {shown}. Name one outside it.")
+            raise ParameterError(f"The output {output} lies inside the input {path}. Name one outside it.")
 
 
 def _parts(path: str) -> list[str]:

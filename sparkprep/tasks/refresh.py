@@ -10,7 +10,7 @@ from sparkprep.corpus.protocol import Fusable
 from sparkprep.dataset.manifest import Manifest, read_pipeline
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.options import flag
-from sparkprep.redaction import redacted
+from sparkprep.redaction import redacted, restored
 from sparkprep.spark.saved import stages_of
 from sparkprep.storage import Location
 from sparkprep.tasks.column_inference import Inputs
@@ -32,6 +32,7 @@ class Original:
             raise ParameterError(f"{self.shown} was made by {made}, so {kind.name} cannot use it.")
         # An option that is newer than the original had its default there.
         recorded = {name: each.default for name, each in kind.settings().items()} | self.manifest.options
+        recorded = {name: restored(value, given.get(name)) for name, value in recorded.items()}
         old, inherited = recorded | self.manifest.findings.get("chosen", {}), {}
         for name, setting in kind.settings().items():
             if setting.group not in (PIPELINE, COLUMNS) or name == "keep_col":
@@ -136,5 +137,5 @@ class Original:
             for name, column in self.manifest.columns.items()
             if column.vocabulary is not None and name in new.columns
         }
-        original = {"path": self.path, "tokens_read": ledger.tokens_read, "tokens_unknown": unknown}
+        original = {"path": redacted(self.path), "tokens_read": ledger.tokens_read, "tokens_unknown": unknown}
         return {"original": original, "added": {name: count for name, count in added.items() if count}}

@@ -19,10 +19,10 @@ from sparkprep.corpus.fit import fit_stages
 from sparkprep.corpus.protocol import Fusable
 from sparkprep.corpus.segments import segments
 from sparkprep.corpus.writer import Writing
-from sparkprep.engine.plan import hidden
 from sparkprep.executors.base import Executor
 from sparkprep.formats.files.column_names import FILE
 from sparkprep.kernels.base import Kernel
+from sparkprep.kernels.hiding import hidden
 from sparkprep.tasks import curation
 from sparkprep.tasks.assignment import Assignment
 from sparkprep.tasks.column_inference import Inputs
@@ -53,6 +53,7 @@ class Stages:
         recipe, inputs, columns = task.recipe, sources.inputs, sources.parts[0].source.schema.names
         decontaminator = curation.decontaminator(recipe, executor) if recipe.decontaminate else None
         selecting = selection(recipe, inputs, len(sources.parts), columns, decontaminator)
+        selecting += curation.kept_maskers(recipe, inputs, sources.kept)
         if task.original:
             task.original.check_curation(_saved(selecting))
         trial, facts = recipe.trial(), {}
@@ -82,7 +83,9 @@ class Stages:
         stages = replace(stages, own=recipe.keeping(stages.own, sources.kept))._fit(corpus)
         if not task.original and (settled := recipe.settled_by(stages.own)):
             recipe, chosen = replace(recipe, **settled), chosen | settled
-            stages = replace(stages, own=recipe.keeping(recipe.stages(inputs), sources.kept))._fit(corpus)
+            stages = replace(stages, own=recipe.keeping(_own(task, recipe, inputs), sources.kept))._fit(
+                corpus
+            )
         columns = list(dict.fromkeys(recipe.stored(inputs) + sources.kept))
         writing = Writing.of(
             [*stages.before, *stages.selecting, *recipe.for_this_run(stages.own)],
@@ -107,12 +110,14 @@ class Stages:
 
 
 def masked(masking: Sequence[Kernel], samples: pa.Table) -> pa.Table:
-    """Kept columns are stored as they are, but a report is passed around."""
+    """A report is passed around, so it masks even the columns that are stored as they are."""
     return pa.table([hidden(masking, whole(column)) for column in samples.columns], samples.schema)
 
 
 def _own(task: Assignment, recipe: Recipe, inputs: Inputs) -> list[Any]:
-    return task.original.stages(recipe) if task.original else recipe.stages(inputs)
+    if task.original:
+        return task.original.stages(recipe)
+    return [*curation.field_maskers(recipe, inputs), *recipe.stages(inputs)]
 
 
 def _saved(stages: Sequence[Any]) -> list[Any]:

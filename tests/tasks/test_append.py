@@ -13,8 +13,12 @@ import sparkprep
 from sparkprep import tasks
 from sparkprep.cli import main
 from sparkprep.dataset.commit import Output
+from sparkprep.dataset.progress import input_files
 from sparkprep.errors import DatasetError, InputError, ParameterError
 from sparkprep.loader.verification import verify
+from sparkprep.reading import admission
+from sparkprep.storage import Location
+from sparkprep.tasks.continuing.record import records
 from tests.tasks.stopping import contents, facts, killed, texts
 
 
@@ -81,10 +85,8 @@ def test_what_would_lose_or_repeat_rows_is_refused(file):
 
     refused("cannot be read again with another condition", "in", where="text > 'row 1'")
     refused("no rows, so nothing was written", file("other.txt", "zebra"))
-    file("new/a.txt", *rows[:7000], "row 999999", *rows[7001:])
-    refused("may be a copy of .*01/a.txt", "new/a.txt")
     Path("in/01/a.txt.gz").write_bytes(gzip.compress(Path("in/01/a.txt").read_bytes()))
-    refused("may be a copy of .*01/a.txt", "in/01/a.txt.gz")
+    refused("or was compressed", "in/01/a.txt.gz")
     file("in/02/b.txt", "a", "b")
     refused("was read as text, but the input would now be read as folders", "in", format="folders")
     assert contents("out") == before
@@ -92,6 +94,73 @@ def test_what_would_lose_or_repeat_rows_is_refused(file):
     tasks.curate("other.txt", "out", append=True, where="text > 'x'")
     data = tasks.curate(file("last.txt", "ant", "yak"), "out", append=True)
     assert data.to_arrow()["text"].to_pylist() == [*rows[:2], "zebra", "yak"]
+
+
+@pytest.mark.parametrize("count", [1, 1100])
+def test_a_file_is_known_by_its_content(file, count, monkeypatch):
+    for module in (input_files, admission):
+        monkeypatch.setattr(module, "PIECE_BYTES", 1 << 16)
+
+    def write(folder, middle, time, rows=1):
+        name = file(f"{folder}/part.txt", *["x" * 99] * rows, middle, *["x" * 99] * rows)
+        os.utime(name, (time, time))
+
+    for number in range(count):
+        write(f"in/{number}", f"old {number:04d}", 1000, rows=1 if number else 1000)
+    old = len(tasks.curate("in", "out"))
+    write("in/0", "old 0000", 2000, rows=1000)
+    write("in/copy", "old 0000", 3000, rows=1000)
+    shutil.copyfile("in/0/part.txt", "in/renamed.txt")
+    assert len(tasks.curate("in", "out", append=True)) == old
+    write("in/new", "new 0000", 1000, rows=1000)
+    data = tasks.curate("in", "out", append=True)
+    assert len(data) == old + 2001 and "new 0000" in data.to_arrow()["text"].to_pylist()
+    write("in/new", "new 0001", 1000, rows=1000)
+    with pytest.raises(InputError, match=r"new/part\.txt has changed"):
+        tasks.curate("in", "out", append=True)
+
+
+def test_the_same_bytes_in_another_partition_are_new_rows(file):
+    file("in/day=1/a.txt", "ok")
+    tasks.curate("in", "out")
+    file("in/day=2/a.txt", "ok")
+    shutil.copytree("in", "moved")
+    for folder in ("in", "moved"):
+        assert tasks.curate(folder, "out", append=True).to_arrow()["day"].to_pylist() == ["1", "2"]
+
+
+def test_a_large_file_that_release_0_1_recorded_is_known_by_its_ends_and_time(file):
+    import hashlib
+
+    data = Path(file("a.txt", *texts() * 20)).read_bytes()
+    assert len(data) > 2 * input_files.END_BYTES
+    ends = hashlib.blake2b(data[: 64 << 10] + data[-(64 << 10) :], digest_size=8).hexdigest()
+    (new,) = records(Location.of("out"), tasks.curate("a.txt", "out").manifest)[0].files["train"]
+    old = input_files.InputFile("/old/a.txt", "a.txt", len(data), new.modified, ends, "text")
+    assert input_files.KnownFiles([old]).original_of(new).path == old.path
+    assert new.is_unchanged(old) and not new.is_unchanged(old._replace(modified=0))
+
+
+@pytest.mark.parametrize("options", [{"resume": True}, {"append": True}, {"overwrite": True}])
+def test_the_run_after_a_killed_overwrite_removes_the_old_vocabulary(file, options):
+    tasks.lm(file("a.txt", "secret words"), "out")
+    with killed(Output, "_remove"):
+        tasks.lm(file("b.txt", "other"), "out", overwrite=True)
+    assert any(b"secret" in path.read_bytes() for path in Path("out/pipeline").iterdir())
+    tasks.lm("b.txt", "out", **options)
+    tasks.lm("b.txt", "fresh")
+    assert sorted(os.listdir("out/pipeline")) == sorted(os.listdir("fresh/pipeline"))
+    assert verify("out") == []
+
+
+def test_a_reader_is_told_that_its_dataset_was_overwritten(file):
+    old = tasks.lm(file("a.txt", "a b"), "out")
+    new = tasks.lm("a.txt", "out", overwrite=True)
+    with pytest.raises(DatasetError, match="out was overwritten after it was opened"):
+        next(iter(old.batches(1)))
+    Path("out", new.manifest.splits["train"].shards[0].path).unlink()
+    with pytest.raises(DatasetError, match="is missing"):
+        new.to_arrow()
 
 
 def test_what_has_no_record_of_files_is_refused(spark, file):

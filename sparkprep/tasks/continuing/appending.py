@@ -17,7 +17,7 @@ from sparkprep.dataset.progress.input_files import InputFile, KnownFiles
 from sparkprep.errors import DatasetError, InputError, ParameterError, shorten
 from sparkprep.finding import Finding, note
 from sparkprep.kernels.base import type_name
-from sparkprep.redaction import is_masked, recorded
+from sparkprep.redaction import is_masked, restored
 from sparkprep.storage import Location
 from sparkprep.tasks.continuing.record import records, selecting
 from sparkprep.tasks.inputs import Sources
@@ -28,14 +28,14 @@ from sparkprep.tasks.refresh import Original
 
 _HELD_OUT = ("validation", "test")
 # These are inherited from the latest run, and may be given anew. So may the options that say how to read the input.
-_DEFAULTS = ("keep_col", "decontaminate", "named_splits", "new_labels", "shuffle", "io")
+_DEFAULTS = ("keep_col", "decontaminate", "named_splits", "unmasked", "new_labels", "shuffle", "io")
 _REMAKE = "run the task on all the files, with --overwrite"
 
 
 class Appending(Original):
     def __init__(self, root: Location, base: str, where: str | None) -> None:
         """`base` marks the commit that is read here. `where` is the condition that this run was given."""
-        self.base, self._where = base, recorded({"where": where})["where"]
+        self.base, self._where = base, where
         self.records = records(root, read_manifest(root))
         if not self.records:
             raise DatasetError(
@@ -44,13 +44,9 @@ class Appending(Original):
                 f"version. To get one, {_REMAKE}."
             )
         super().__init__(root, f"the dataset {root}")
-        self._known = KnownFiles(f for run in self.records for files in run.files.values() for f in files)
-        self._conditions = {
-            file.path: run.options["where"]
-            for run in self.records
-            for files in run.files.values()
-            for file in files
-        }
+        read = [(file, run) for run in self.records for files in run.files.values() for file in files]
+        self._known = KnownFiles(file for file, _ in read)
+        self._conditions = {(file.path, file.content): run.options["where"] for file, run in read}
 
     def recipe(self, kind: type[Recipe], given: Mapping[str, Any]) -> Recipe:
         old = {name: each.default for name, each in kind.settings().items()} | self.manifest.options
@@ -75,10 +71,10 @@ class Appending(Original):
                     f"{kind.settings()[name].flag} {shorten(value)} conflicts with {self.shown}, which has {has}. "
                     f"Leave it out, or {_REMAKE}."
                 )
-        for name in (name for name in inherited if name not in given and name != "where"):
-            if is_masked(inherited[name]):
+        for name in inherited:
+            if name not in given and is_masked(inherited[name]):
                 raise ParameterError(
-                    f"--append: {self.shown} stores {kind.settings()[name].flag} without its secret. Give it again."
+                    f"--append: {self.shown} stores {kind.settings()[name].flag} with a part masked. Give it again."
                 )
         options = kind.checked(inherited | {name: old[name] for name in frozen}) | dict(given)
         return super().recipe(kind, {n: v for n, v in options.items() if n not in ("pipeline", "extend")})
@@ -92,31 +88,34 @@ class Appending(Original):
             )
         return stages
 
-    def earlier(self, file: InputFile) -> InputFile | None:
-        """The file that an earlier run read as this one, if there is any."""
-        if (known := self._known.find(file)) is None:
-            return None
-        if known.path == file.path and not file.is_unchanged(known):
+    def earlier(self, file: InputFile) -> str | None:
+        """The path from which an earlier run read this file, if any did."""
+        here, original = self._known.at_place_of(file), self._known.original_of(file)
+        known = next((each for each in (here, original) if each and file.is_unchanged(each)), None)
+        if known is None and here:
             raise InputError(
-                f"--append: {file.path} has changed since {self.shown} read it. Leave it out of the input, "
-                f"or {_REMAKE}."
+                f"--append: {file.path} has changed since {self.shown} read it, or was compressed. Leave it out "
+                f"of the input, or if all its rows are new, give it another name. Or else {_REMAKE}."
             )
-        if not file.is_unchanged(known):
+        if known is None and original:  # It was recorded without a hash.
             raise InputError(
-                f"--append: {file.path} may be a copy of {known.path}, which {self.shown} already holds. If it "
+                f"--append: {file.path} may be a copy of {original.path}, which {self.shown} already holds. If it "
                 "is, leave it out of the input. If it is new, give it another name."
             )
+        if known is None:
+            return None
         if file.format != known.format:
             raise InputError(
                 f"--append: {known.path} was read as {known.format}, but the input would now be read as "
                 f"{file.format}. Pass --format {known.format}, or give only the new files."
             )
-        if self._where not in (None, earlier := self._conditions[known.path]):
+        earlier = self._conditions[known.path, known.content]
+        if self._where not in (None, restored(earlier, self._where)):
             raise InputError(
                 f"--append: {known.path} was read with {f'--where {shorten(earlier)}' if earlier else 'no --where'}"
                 f", and cannot be read again with another condition. Give only the new files, or {_REMAKE}."
             )
-        return known
+        return file.path if known is here else known.path
 
     def history(self) -> History:
         parts = [list(run.files) for run in self.records]

@@ -18,6 +18,8 @@ from sparkprep.dataset.progress.batch_files import read_file, write_file
 from sparkprep.dataset.progress.input_files import InputFile
 from sparkprep.dataset.staging import Staging, storage_errors
 from sparkprep.errors import shorten
+from sparkprep.kernels.base import Kernel
+from sparkprep.kernels.hiding import hidden_texts
 from sparkprep.options import flag
 from sparkprep.storage import Location
 from sparkprep.tasks.inputs import Sources
@@ -62,6 +64,14 @@ class Record:
         files = {split: [InputFile(*file) for file in own] for split, own in data["files"].items()}
         return replace(cls(**known), files=files)
 
+    def masked(self, masking: Sequence[Kernel]) -> Record:
+        """Without personal data in the files' names."""
+        files = {}
+        for split, own in self.files.items():
+            paths, names = (hidden_texts(masking, (file[field] for file in own)) for field in (0, 1))
+            files[split] = [f._replace(path=p, name=n) for f, p, n in zip(own, paths, names, strict=True)]
+        return replace(self, files=files)
+
     def to_dict(self) -> dict[str, Any]:
         return vars(self)
 
@@ -97,7 +107,7 @@ class Record:
 
     def _changed_files(self, earlier: Record) -> Iterator[str]:
         now, then = (
-            {(split, file.path, file.name): file for split, files in each.files.items() for file in files}
+            {(split, file.place, file.name): file for split, files in each.files.items() for file in files}
             for each in (self, earlier)
         )
         for key, file in now.items():

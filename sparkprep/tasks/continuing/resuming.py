@@ -34,7 +34,9 @@ class Resumption:
                 [each for each in attempts(root) if each.job["base"] == self.base] if recipe.resume else []
             )
             # Of a run that was killed after its commit, or before it finished anything.
-            self.has_leftovers = recipe.resume and not found and bool((root / STAGING).files())
+            self.has_leftovers = (
+                (recipe.resume or recipe.append) and not found and bool((root / STAGING).files())
+            )
         # Cut for other cores, the work would fall into other tasks.
         self.cores: int | None = found[0].job["cores"] if found else None
         self.attempts: list[Attempt] = [each for each in found if each.job["cores"] == self.cores]
