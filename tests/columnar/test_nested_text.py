@@ -69,8 +69,8 @@ def read(value, in_json):
 
 
 def changed(value, key=None):
-    if isinstance(value, dict):
-        return {name: changed(each, name) for name, each in value.items()}
+    if isinstance(value, dict):  # A key is edited as a name is.
+        return {changed(name, "type"): changed(each, name) for name, each in value.items()}
     if isinstance(value, list | tuple):
         return [changed(each) for each in value] if isinstance(value, list) else ("json", changed(value[1]))
     is_name = key in NAMES and isinstance(value, str) and not re.search(r"@|\d\D*\d", value)

@@ -15,6 +15,7 @@ from sparkprep.cli import main
 from sparkprep.dataset.commit import Output
 from sparkprep.errors import DatasetError, InputError, ParameterError
 from tests.tasks.stopping import killed, texts
+from tests.tokenizers.support import SMOL
 
 TOKENIZER = str(Path(__file__).parents[1] / "fixtures/release-0.1/inputs/tokenizer")
 CARD = 4111111111111111
@@ -119,7 +120,7 @@ def test_no_file_of_a_masked_chat_holds_a_secret(kind):
         "{% if add_generation_prompt %} assistant{% endif %}"
     )
     Path("template.jinja").write_text(template)
-    options = {"tokenizer": TOKENIZER, "chat_template": "template.jinja", "length": 999}
+    options = {"tokenizer": SMOL, "chat_template": "template.jinja", "length": 999}
     data = tasks.chat(write("chat", kind, rows), "out", **options, **MASKED)
     text = data.vocabularies["input_ids"].text(data.to_arrow()["input_ids"][0].as_py())
     assert "123456789" in text and text.count("[EMAIL]") == 3 and str(CARD) not in text
@@ -134,14 +135,27 @@ def test_kept_columns_are_masked_unless_they_are_named():
             pa.field("card", pa.int64(), nullable=False),
             ("tags", pa.map_(pa.string(), pa.string())),
             ("title", pa.string()),
+            ("bill", pa.list_(pa.struct([pa.field("card", pa.int64(), nullable=False)]))),
         ]
     )
-    row = {"text": "a", "id": "<1@example.org>", "card": CARD, "tags": [("to", "b@example.org")]}
-    rows = [row | {"title": "A &amp;  B"}, row | {"card": 123456789012, "tags": None, "title": None}]
+    row = {
+        "text": "a",
+        "bill": [{"card": CARD}],
+        "id": "<1@example.org>",
+        "card": CARD,
+        "tags": [("to", "b@example.org")],
+    }
+    rows = [
+        row | {"title": "A &amp;  B"},
+        row | {"card": 123456789012, "bill": [], "tags": None, "title": None},
+    ]
     pq.write_table(pa.Table.from_pylist(rows, schema), "a.parquet")
     data = tasks.curate("a.parquet", "out", clean=True, mask_pii=True, unmasked="id")
-    assert data.to_arrow().to_pylist() == [rows[0] | {"card": None, "tags": [("to", "[EMAIL]")]}, rows[1]]
-    assert "1 card, 1 email" in sp.report.summary(data.manifest, "out")
+    assert data.to_arrow().to_pylist() == [
+        rows[0] | {"card": None, "bill": [{"card": None}], "tags": [("to", "[EMAIL]")]},
+        rows[1],
+    ]
+    assert "2 card, 1 email" in sp.report.summary(data.manifest, "out")
     with pytest.raises(ParameterError, match="--unmasked id: that is not a kept column"):
         tasks.curate("a.parquet", "other", mask_pii=True, keep_col="card", unmasked="id")
 

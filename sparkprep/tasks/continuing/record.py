@@ -68,7 +68,8 @@ class Record:
         """Without personal data in the files' names."""
         files = {}
         for split, own in self.files.items():
-            paths, names = (hidden_texts(masking, (file[field] for file in own)) for field in (0, 1))
+            paths = hidden_texts(masking, (file.path for file in own))
+            names = hidden_texts(masking, (file.name for file in own))
             files[split] = [f._replace(path=p, name=n) for f, p, n in zip(own, paths, names, strict=True)]
         return replace(self, files=files)
 

@@ -95,7 +95,7 @@ def test_hidden_takes_nulls_invalid_bytes_and_broken_json():
     cases = {
         None: None,
         b"\xff jos\xe9@example.fr": "\ufffd [EMAIL]",
-        rb'{"a": "jos\u00e9@example.fr", "b": 4111111111111111}': '{"a": "[EMAIL]", "b": [CARD]}',
+        rb'{"a": "jos\u00e9@example.fr", "b": 4111111111111111}': '{"a": "[EMAIL]", "b": "[CARD]"}',
         rb'{"a": "Hi\n415-555-0132\n': r'{"a": "Hi\n[PHONE]\n',
     }
     assert MASK.hidden(pa.array(list(cases), pa.binary()).view(pa.string())).to_pylist() == list(
