@@ -215,7 +215,9 @@ def test_held_out_files_packing_and_pairs_append(file):
     rows = texts()
     file("in/train-1.txt", *rows[:50])
     file("in/test-1.txt", *rows[50:60])
-    old = tasks.lm("in", "out", near_dedupe=True, pack="concat", length=32, shuffle=True).manifest
+    old = tasks.lm(
+        "in", "out", near_dedupe=True, pack="concat", length=32, shuffle=True, unit="line"
+    ).manifest
     with pytest.raises(ParameterError, match="is named for test, but would go to train"):
         tasks.lm(file("in/test-2.txt", rows[0], rows[70]), "out", append=True)
     new = tasks.lm("in", "out", append=True).manifest
@@ -238,3 +240,13 @@ def test_held_out_files_packing_and_pairs_append(file):
     file("en/1.txt", "no!")
     with pytest.raises(InputError, match=r"en/1\.txt has changed"):
         tasks.seq2seq("de", "pairs", target="en", append=True)
+
+
+@pytest.mark.slow
+def test_files_that_spark_fetches_are_known_by_their_content(spark, file):
+    url = Path("in").absolute().as_uri()
+    os.utime(file("in/1/a.txt", "old"), (1000, 1000))
+    tasks.curate(url, "out", io="spark")
+    file("in/2/a.txt", "old")
+    os.utime(file("in/3/a.txt", "new"), (1000, 1000))
+    assert tasks.curate(url, "out", append=True).to_arrow()["text"].to_pylist() == ["old", "new"]
