@@ -42,9 +42,12 @@ def java():
 
 @pytest.fixture(autouse=True)
 def no_spark_unless_asked_for(request, monkeypatch):
-    """The session that an earlier test started would make every task run on Spark."""
+    """The session that an earlier test started would make every task run on Spark. One that needs it gets it."""
     if "spark" not in request.fixturenames:
         monkeypatch.setattr("sparkprep.tasks.choice.is_running", lambda: False)
+        monkeypatch.setattr(
+            "sparkprep.executors.session._started", lambda *_: request.getfixturevalue("spark")
+        )
 
 
 @pytest.fixture(scope="session")

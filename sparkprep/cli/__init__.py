@@ -14,7 +14,9 @@ from sparkprep import __version__
 from sparkprep.cli import datasets
 from sparkprep.cli.interrupts import Interrupted
 from sparkprep.cli.tasks import task_command, tokenizer
+from sparkprep.display import visible
 from sparkprep.errors import ExecutorError, ParameterError, SparkPrepError
+from sparkprep.redaction import scrubbed
 from sparkprep.tasks.recipes import RECIPES
 
 
@@ -53,8 +55,7 @@ class _Group(click.Group):
                 from sparkprep.executors.failures import cause
 
                 message = f"Spark failed: {cause(error)}. Set SPARKPREP_DEBUG=1 for the traceback."
-            shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
-            click.echo(f"sparkprep: {shown}", err=True)
+            click.echo(f"sparkprep: {visible(scrubbed(message))}", err=True)
             ctx.exit(2 if isinstance(error, SparkPrepError) else 1)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from sparkprep.cli.interrupts import interruptible
+from sparkprep.display import visible
 from sparkprep.errors import DatasetError, ParameterError
 
 
@@ -74,7 +75,7 @@ def verify(dataset: str) -> None:
 
     if problems := verification.verify(dataset):
         raise DatasetError("\n".join(problems))
-    click.echo(f"{dataset} is sound.")
+    click.echo(visible(f"{dataset} is sound."))
 
 
 @click.command(epilog="Example: sparkprep report out")
@@ -95,7 +96,7 @@ def report(dataset: str) -> None:
         (root / REPORT).write(page(manifest, samples).encode())
     except OSError as error:
         raise storage_error(root / REPORT, error) from None
-    click.echo(f"Wrote {root / REPORT}")
+    click.echo(visible(f"Wrote {root / REPORT}"))
 
 
 @click.command(epilog="Example: sparkprep bundle sparkprep.zip")
@@ -104,7 +105,7 @@ def bundle(file: str) -> None:
     """Write the zip file that spark-submit --py-files needs.
 
     It contains sparkprep and the libraries of its command line. The cluster must have numpy, pandas and pyarrow,
-    and also ftfy for --clean, pycld2 for --language and tokenizers for a model's tokenizer.
+    and also ftfy for --clean, py3langid for --language and tokenizers for a model's tokenizer.
     """
     from sparkprep.executors.shipping import DRIVER_PACKAGES, write_bundle
 

@@ -11,6 +11,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from sparkprep.display import visible
 from sparkprep.errors import ParameterError
 from sparkprep.options import REQUIRED, Setting
 from sparkprep.tasks.options import GROUPS, RUN
@@ -76,7 +77,7 @@ def _run(recipe: type[Recipe], paths: tuple[str, ...], given: dict[str, Any]) ->
     else:
         # A run with remarks did not write all that the dataset holds, so its time would mislead.
         seconds = None if result.remarks else time.monotonic() - started
-        remarks = [each.message for each in result.remarks]
+        remarks = [visible(each.message) for each in result.remarks]
         click.echo("\n".join([*remarks, report.summary(result.dataset.manifest, output, seconds)]))
 
 

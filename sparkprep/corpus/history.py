@@ -23,12 +23,12 @@ from sparkprep.corpus.grouping import PAIRS, looked_up
 from sparkprep.corpus.progress import Progress
 from sparkprep.dataset.manifest import DataFile
 from sparkprep.dataset.progress.batch_files import read_batches
-from sparkprep.engine.plan import hidden
 from sparkprep.errors import ParameterError
 from sparkprep.executors.base import Batches, Rows, union
 from sparkprep.finding import Finding, serious
 from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.corpus import CorpusKernel
+from sparkprep.kernels.hiding import hidden
 from sparkprep.kernels.similarity.near_duplicates import NearDeduplicate
 from sparkprep.storage import Location
 

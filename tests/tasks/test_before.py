@@ -34,7 +34,7 @@ def test_a_column_that_the_task_would_pass_over_is_refused(file):
         classify(file("a.csv", *LINES), "out", before=[JOIN])
 
 
-def test_a_stage_of_spark_is_counted(file):
+def test_a_stage_of_spark_is_counted(spark, file):
     short = SQLTransformer(statement="SELECT * FROM __THIS__ WHERE subject = 'Re'")
     data = classify(file("a.csv", *LINES), "out", before=[short], length=2)
     assert (len(data), data.ledger.rows_dropped) == (2, {"unaudited_stage": 2})

@@ -9,7 +9,8 @@ from typing import Any
 
 import sparkprep
 from sparkprep.errors import ParameterError, shorten
-from sparkprep.tasks.options import PIPELINE, flag, setting
+from sparkprep.options import flag
+from sparkprep.tasks.options import PIPELINE, setting
 from sparkprep.tasks.recipe import MODES, Recipe, Shaped, WordTask
 
 _FOR_WORDS = (
