@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -19,6 +20,7 @@ from sparkprep.errors import ParameterError, shorten
 
 SPECIAL_TOKENS = ("<PAD>", "<UNK>")
 MAX_ID = 2**31 - 1
+_USUAL = re.compile(r"[<\[](pad|unk|unknown|oov|bos|eos)[>\]]", re.IGNORECASE)
 _SHOWN = 10
 _FEW = 1 << 16
 
@@ -35,7 +37,8 @@ class Vocabulary(Asset):
         ids: The id of each token, if they are not to be numbered in order.
         counts: How often each token occurs.
         special_tokens: Tokens such as `<PAD>`. If `tokens` is a list that has none of them and `ids` is not
-            given, they get the first ids. Otherwise `with_special_tokens` adds those that are missing.
+            given, they get the first ids. Otherwise `with_special_tokens` adds those that are missing. By
+            default, they are those of a list or dict that have a usual name, such as `<PAD>` or `[UNK]`.
 
     >>> vocabulary = Vocabulary(["the", "cat"], special_tokens=["<PAD>", "<UNK>"])
     >>> vocabulary.tokens, vocabulary["cat"], vocabulary.unknown_id
@@ -52,10 +55,14 @@ class Vocabulary(Asset):
         *,
         ids: Sequence[int] | Ints | None = None,
         counts: Sequence[int] | Ints | None = None,
-        special_tokens: Sequence[str] = (),
+        special_tokens: Sequence[str] | None = None,
     ) -> None:
         if isinstance(tokens, Mapping):
             ids, tokens = list(tokens.values()), list(tokens)
+        if special_tokens is None and not isinstance(tokens, pa.Array | pa.ChunkedArray):
+            tokens = list(tokens)
+            special_tokens = [*dict.fromkeys(t for t in tokens if isinstance(t, str) and _USUAL.fullmatch(t))]
+        special_tokens = special_tokens or ()
         check_special_tokens("Vocabulary", special_tokens)
         words, found = _separate(tokens, special_tokens)
         if ids is None:

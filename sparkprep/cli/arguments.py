@@ -88,6 +88,12 @@ def _options(path: str, recipe: type[Recipe]) -> dict[str, Any]:
             raise ParameterError(
                 f"--config {path} is not a dataset of {recipe.name}. Name the task that made it."
             )
+        facts = options.get("findings", {})
+        if facts.get("own_stages") or facts.get("before"):
+            raise ParameterError(
+                f"--config {path} was made with stages of its own, which options cannot repeat. Pass --pipeline "
+                f"{path} to reuse its fitted stages, or call the task from Python with before=."
+            )
         reused = set(recipe.settings()) - {"overwrite", "resume", "append"}
         options = {name: value for name, value in options["options"].items() if name in reused}
     return {name.lstrip("-").replace("-", "_"): value for name, value in options.items()}

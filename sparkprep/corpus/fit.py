@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pyspark.ml import Estimator, Pipeline, PipelineModel
@@ -14,6 +14,7 @@ from sparkprep.corpus.counts import count
 from sparkprep.corpus.protocol import Fusable, LearnsFromCounts, is_ours
 from sparkprep.corpus.segments import flattened
 from sparkprep.engine.plan import Names, Plan
+from sparkprep.errors import ParameterError
 from sparkprep.executors.columns import columns_of
 from sparkprep.executors.spark import column
 from sparkprep.kernels.base import Kernel, Schema
@@ -30,9 +31,35 @@ def fit(pipeline: Pipeline | Sequence[Any], data: Data) -> PipelineModel:
     such a dict, or after a `DatasetSplitter`, words are counted in "train" only. Labels that occur only in
     other splits get ids too, after those of the training labels.
     """
-    corpus = Corpus(parts_of(data))
+    stages = list(flattened(pipeline))
+    parts = parts_of(data)
+    corpus = Corpus(parts if isinstance(data, Mapping) else parts_of(to_learn_from(data, stages)))
     with corpus.executor:
-        return PipelineModel(fit_stages(list(flattened(pipeline)), corpus))
+        return PipelineModel(fit_stages(stages, corpus))
+
+
+def to_learn_from(rows: Any, stages: Sequence[Any]) -> Any:
+    """The rows for a fit. Splits that they were given before, and not by one of `stages`, choose none of them."""
+    marked = _split_columns(rows)
+    if not marked or any(isinstance(stage, Fusable) and stage.step().splits for stage in stages):
+        return rows
+    name = marked[-1]
+    if not training_rows(rows).isEmpty() and not rows.where(column(name) != SPLITS[0]).isEmpty():
+        raise ParameterError(
+            f"The column {name!r} marks some of these rows as held out. To learn from the training rows alone, "
+            f"fit on df.where(\"{name} = 'train'\"), or start the pipeline with "
+            f"DatasetSplitter(splitCol={name!r}). To learn from all rows, fit on df.drop({name!r})."
+        )
+    return rows.withColumns({each: column(each).alias(each, metadata={}) for each in marked})
+
+
+def training_rows(rows: DataFrame) -> DataFrame:
+    marked = _split_columns(rows)
+    return rows.where(column(marked[-1]) == SPLITS[0]) if marked else rows
+
+
+def _split_columns(rows: DataFrame) -> list[str]:
+    return [name for name, each in columns_of(rows.schema).items() if each.role == "split"]
 
 
 def fit_stages(stages: Sequence[Any], corpus: Corpus) -> list[Any]:
@@ -48,7 +75,7 @@ def fit_stages(stages: Sequence[Any], corpus: Corpus) -> list[Any]:
             break
         corpus = corpus.transformed(stages[start:stop])
         if isinstance(stages[stop], Estimator):
-            stages[stop] = stages[stop].fit(_training_rows(corpus))
+            stages[stop] = stages[stop].fit(training_rows(_training(corpus).source.for_user()))
         corpus, start = corpus.transformed([stages[stop]]), stop + 1
     return stages
 
@@ -63,12 +90,6 @@ def check(stages: Sequence[Any], given: Schema) -> Plan:
 
 def _training(corpus: Corpus) -> Part:
     return next(part for part in corpus.parts if part.trains)
-
-
-def _training_rows(corpus: Corpus) -> DataFrame:
-    rows = _training(corpus).source.for_user()
-    marked = [name for name, each in columns_of(rows.schema).items() if each.role == "split"]
-    return rows.where(column(marked[-1]) == SPLITS[0]) if marked else rows
 
 
 def _stand_in(stage: Fusable | LearnsFromCounts, columns: Schema) -> Kernel:

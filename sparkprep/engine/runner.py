@@ -121,6 +121,7 @@ class Run:
         self._details: dict[tuple[str, int], str] = {}  # By reason and input row.
         self._numbers: dict[int, RowNumbers] = {}
         self.dropped: dict[str, Ints] = {}  # By reason, the input rows that gave no output at all.
+        self._cut: list[Ints] = []
         self.homes = np.zeros(data.num_rows, np.int8)  # The split that each input row is counted in.
 
     def __iter__(self) -> Iterator[Piece]:
@@ -131,6 +132,11 @@ class Run:
                 auditor.settle(piece.streams)
             yield piece
         self._close()
+
+    @property
+    def cut(self) -> list[int]:
+        """The input rows that were shortened to fit."""
+        return [row for rows in self._cut for row in rows.tolist()]
 
     def _close(self) -> None:
         """Count each input row once: in the first split that kept a part of it, or else where it was dropped."""
@@ -242,6 +248,8 @@ class Run:
         self._lost += [
             (number, reason, piece.split, piece.origins[rows]) for reason, rows in result.dropped.items()
         ]
+        if result.cut is not None:
+            self._cut.append(piece.origins[result.cut])
         if result.details:
             origins = piece.origins
             self._details |= {

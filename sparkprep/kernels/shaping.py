@@ -191,8 +191,10 @@ def account_for(windows: Windows, too_long: str, full_lengths: Ints, result: Res
     result.tallies["lengths"] = (from_numpy(full_lengths), 1)
     if too_long == "drop":
         result.dropped["too_long"] = windows.long
+    elif too_long == "window":
+        result.notes["rows_split"] = int(windows.long.sum())
     else:
-        result.notes["rows_split" if too_long == "window" else "rows_cut"] = int(windows.long.sum())
+        result.notes["rows_cut"], result.cut = int(windows.long.sum()), windows.long
 
 
 @dataclass(frozen=True, kw_only=True)

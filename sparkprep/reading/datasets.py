@@ -28,7 +28,7 @@ def read_dataset(spark: Any, paths: Sequence[str], split: str, by_spark: bool) -
     """None unless each path is a dataset, or the folder of one of its splits."""
     found = []
     for path in paths:
-        if (each := _opened(path)) is None:
+        if (each := dataset_at(path)) is None:
             return None
         found.append(each)
     by_split: dict[str, list[tuple[Location, Manifest]]] = {}
@@ -58,7 +58,7 @@ def read_dataset(spark: Any, paths: Sequence[str], split: str, by_spark: bool) -
     return reduce(lambda left, right: left.union(right), marked)
 
 
-def _opened(path: str) -> tuple[Location, Manifest, list[str]] | None:
+def dataset_at(path: str) -> tuple[Location, Manifest, list[str]] | None:
     """A dataset, and those of its splits that the path covers."""
     with suppress(ParameterError, OSError):  # Only Spark can open this location.
         folder = Location.of(path)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 from typing import Any, NoReturn
 
 import pyarrow as pa
 
 from sparkprep.assets.base import Asset, content_hash
-from sparkprep.dataset.manifest import Manifest
+from sparkprep.dataset.manifest import MANIFEST, Manifest
 from sparkprep.dataset.pipeline_files import step_of
 from sparkprep.engine.plan import Plan, find
 from sparkprep.errors import DatasetError, ParameterError, SparkPrepError
@@ -45,20 +45,22 @@ def steps_of(model: Any) -> Iterator[Kernel]:
 
 
 def is_saved_model(root: Location) -> bool:
-    return bool(_parts(root / "metadata"))
+    return bool(_parts(root / "metadata")) and not (root / MANIFEST).exists()
 
 
-def saved_steps(root: Location) -> Iterator[Kernel]:
-    """As `steps_of`, from the folder that `model.save` wrote."""
+def saved_steps(root: Location, mllib: Callable[[Location], Any] | None = None) -> Iterator[Any]:
+    """As `steps_of`, from the folder that `model.save` wrote. `mllib` loads a stage of MLlib's own."""
     try:
         metadata = json.loads(b"".join(map(_text, _parts(root / "metadata"))))
         name = metadata["class"].rpartition(".")[2]
         if name == "Pipeline":
             _refuse_unfitted(name)
-        elif name == "PipelineModel":
+        elif "stageUids" in metadata["paramMap"]:
             uids = metadata["paramMap"]["stageUids"]
             for place, uid in enumerate(uids):
-                yield from saved_steps(root / "stages" / f"{place:0{len(str(len(uids)))}}_{uid}")
+                yield from saved_steps(root / "stages" / f"{place:0{len(str(len(uids)))}}_{uid}", mllib)
+        elif mllib and metadata["class"].startswith("org.apache.spark.ml."):
+            yield mllib(root)
         elif "assets" not in metadata:
             _refuse_foreign(name)
         elif "step" not in metadata:

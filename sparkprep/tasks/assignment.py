@@ -25,6 +25,7 @@ class Assignment:
         self, kind: type[Recipe], data: Any, output: Any, options: Mapping[str, Any], before: Any = ()
     ) -> None:
         given, self.data = kind.checked(options), data
+        self.named = [name for name, value in options.items() if value is not None]
         self.before = list(flattened(before or ()))
         self.root = None if output is None or given.get("preview") else output_location(output)
         self.original = _original(self.root, given)  # The dataset whose pipeline the job uses, if any.

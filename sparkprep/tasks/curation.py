@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,15 +10,18 @@ import pyarrow as pa
 
 import sparkprep
 from sparkprep.corpus.items import item_batches
-from sparkprep.engine.plan import Plan
+from sparkprep.dataset.manifest import read_pipeline
+from sparkprep.engine.plan import Plan, renamed
 from sparkprep.errors import InputError, ParameterError
 from sparkprep.executors.base import Executor
 from sparkprep.formats.files.column_names import OFFSET
 from sparkprep.formats.files.selection import format_of
+from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.batch import Batch
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.hiding import MaskKept, hidden
 from sparkprep.options import flag
+from sparkprep.reading.datasets import dataset_at
 from sparkprep.reading.request import Reader
 from sparkprep.reading.rows import read_source
 from sparkprep.reading.tagged import read_tagged_source
@@ -42,6 +46,22 @@ def check_curation(recipe: Recipe) -> None:
         )
     stages = [*filters(recipe, ["text"])]
     Plan.of([stage.step() for stage in stages], {"text": Column(pa.string())})
+
+
+def curated_edits(paths: Sequence[str], found: Inputs, inputs: Inputs) -> list[Kernel]:
+    """The edits that made the text, if all of it is the output of curate. Requests have not had them yet."""
+    names = {
+        own: name for own, name in zip(found.text, inputs.text, strict=True) if found.types[own] == "string"
+    }
+    each = []
+    for path in paths:
+        root, manifest, _ = dataset_at(path) or dataset_at(posixpath.dirname(path)) or (None, None, None)
+        if not (root and manifest and manifest.task == "curate" and manifest.plan):
+            return []
+        steps = [step for step in read_pipeline(root)[1] if step.inputs[0] in names]
+        editors = [step for step in steps if step.inputs == [getattr(step, "output_col", step.inputs[0])]]
+        each.append([renamed(step, names) for step in editors])
+    return [step for step in each[0] if all(step in steps for steps in each)] if each else []
 
 
 def cleaners(recipe: Recipe, columns: Sequence[str]) -> list[Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -28,11 +28,13 @@ from sparkprep.executors.columns import arrow_schema, columns_of, schema_of
 from sparkprep.executors.spark import column, on_spark
 from sparkprep.finding import Finding
 from sparkprep.formats.files.column_names import ADDRESS, FILE, OFFSET, OWN, SKIPPED, listed
+from sparkprep.kernels.base import Kernel
 from sparkprep.reading.fields import nested_types, picked, with_numbers_as_text
 from sparkprep.reading.request import NothingNew, Reader
 from sparkprep.reading.source import RowSource
 from sparkprep.reading.spark_sources import filtered
 from sparkprep.tasks.column_inference import Header, Inputs
+from sparkprep.tasks.curation import curated_edits
 from sparkprep.tasks.layouts import MARK, mark_among, without_bad_rows
 from sparkprep.tasks.named_splits import Division, divided
 from sparkprep.tasks.notices import check_reading, unused
@@ -47,6 +49,7 @@ Origins = dict[str, str | DataType]
 
 @dataclass(frozen=True)
 class Sources:
+    recipe: Recipe  # With the splits that it inherits.
     inputs: Inputs
     parts: list[Part]
     kept: list[str]
@@ -54,6 +57,7 @@ class Sources:
     unused: list[str]  # The columns that nothing reads.
     findings: list[Finding]
     passed: dict[str, str]  # For each file that an append skips, the path from which an earlier run read it.
+    edits: list[Kernel]  # Those that an earlier curate made to the text.
 
     @property
     def files(self) -> dict[str, list[InputFile]]:
@@ -66,7 +70,12 @@ def is_path(data: Any) -> bool:
 
 
 def open_sources(
-    reader: Reader, recipe: Recipe, data: Any, before: Sequence[Any] = (), original: Original | None = None
+    reader: Reader,
+    recipe: Recipe,
+    data: Any,
+    before: Sequence[Any] = (),
+    original: Original | None = None,
+    named_options: Collection[str] = (),
 ) -> Sources:
     """Open the input of each split, with its columns under the names that the pipeline reads.
 
@@ -93,6 +102,8 @@ def open_sources(
         raise NothingNew(passed)
     first = opened[0]
     inputs = original.inputs if original else first.found
+    if original and first.found.labels[:1] != [None]:  # Rows without labels are for prediction.
+        recipe = original.splitting(recipe, named_options, [each.split for each in opened])
     keeping = recipe.kept_columns(first.header, first.found)
     kept = [_kept(first.header, first.source, name) for name in keeping]
     _check_kept(recipe, inputs, kept)
@@ -117,7 +128,9 @@ def open_sources(
         source = without_bad_rows(source) if mark else source
         source = replace(source, lenient=recipe.on_bad_row == "skip")
         parts.append(Part(_previewed(source) if recipe.preview else source, split, split == "train"))
-    return Sources(inputs, parts, [*dict.fromkeys(kept)], first.header.chosen, not_read, findings, passed)
+    paths = recipe.request(named["train"]).paths if is_path(named["train"]) else []
+    kept, edits = [*dict.fromkeys(kept)], curated_edits(paths, first.found, inputs)
+    return Sources(recipe, inputs, parts, kept, first.header.chosen, not_read, findings, passed, edits)
 
 
 def _first_values(source: RowSource, name: str) -> pa.Array:

@@ -66,7 +66,7 @@ def preview(task: Assignment, launcher: Launcher) -> Preview:
     """The job up to the write, on the first rows of each split."""
     executor, data = launcher.launch(task.recipe, task.data, task.before)
     with executor:
-        sources = open_sources(Reader(executor), task.recipe, data, task.before, task.original)
+        sources = open_sources(Reader(executor), task.recipe, data, task.before, task.original, task.named)
         fitted = Stages.of(task, sources, executor).fitted(task, sources, Corpus(sources.parts))
         manifest, samples = fitted.writing.preview(report.SAMPLES)
     return Preview(described(manifest, task, sources, fitted), masked(fitted.masking, samples))
@@ -81,7 +81,7 @@ def write(task: Assignment, launcher: Launcher) -> Written:
         # Open the source, and choose its columns.
         reader = Reader(executor, appending.earlier if appending else None)
         try:
-            sources = open_sources(reader, recipe, data, task.before, task.original)
+            sources = open_sources(reader, recipe, data, task.before, task.original, task.named)
         except NothingNew as nothing:
             assert appending
             return _as_it_is(
@@ -93,7 +93,7 @@ def write(task: Assignment, launcher: Launcher) -> Written:
         record, unrecorded = None, obstacle(sources, task.before)
         if not unrecorded:
             vectors = {} if task.original else recipe.stored_vectors()
-            options = task.options(recipe, stages.masking)
+            options = task.options(sources.recipe, stages.masking)
             record = Record.of(recipe.name, options, sources, stages.all, task.before, vectors)
             record = record.masked(stages.masking)
         sources = replace(sources, findings=sources.findings + resumption.check(record, unrecorded))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -21,7 +22,9 @@ from sparkprep.tasks.recipe import Recipe
 class Original:
     def __init__(self, path: str | Location, shown: str | None = None) -> None:
         self.path, self.shown = str(path), shown or f"--pipeline {path}"
-        self.manifest, self.steps = read_pipeline(Location.of(path))
+        self.manifest, steps = read_pipeline(Location.of(path))
+        carried = self.manifest.findings.get("carried", 0)
+        self.carried, self.steps = steps[:carried], steps[carried:]  # Those of a curated input, and its own.
 
     def recipe(self, kind: type[Recipe], given: Mapping[str, Any]) -> Recipe:
         """The given options over the original's, which they may repeat but not change."""
@@ -95,8 +98,30 @@ class Original:
         stages = stages_of(self.steps[self._ends[1] :], self.path)
         return [*map(recipe.extending, stages)] if recipe.extend else stages
 
+    def splitting(self, recipe: Recipe, given: Collection[str], opened: Collection[str]) -> Recipe:
+        """The recipe with the original's splits, so that a row that it held out is held out again.
+
+        `given` are the options that this run names, and `opened` the splits that it has inputs for.
+        """
+        old = dict(self.manifest.findings.get("splitting", {}))
+        if (
+            not old
+            or "split_col" in given
+            or ("split_col" in old and {"validation", "test"} & {*given, *opened})
+        ):
+            return recipe
+        shares = [name for name in ("validation", "test") if name in old and name not in (*given, *opened)]
+        if old.pop("stratify", False) and shares:
+            raise ParameterError(
+                f"{self.shown} was split with --stratify, so the rows that it held out could go to train if they "
+                f"recur. If these rows are all new, pass --{shares[0]} again, with a fraction or 0."
+            )
+        has_share = shares or any(isinstance(share, float) for share in (recipe.validation, recipe.test))
+        inherited = [*shares, "split_col", *(["split_by"] if has_share and "split_by" not in given else [])]
+        return replace(recipe, **{name: old[name] for name in inherited if name in old})
+
     def split_warnings(self, recipe: Recipe, new: Manifest) -> Iterator[str]:
-        """Splits are not inherited, since a refresh may be for prediction. But rows may recur."""
+        """Where this run splits in another way than the original, whose rows may recur."""
         old, path = self.manifest.options, redacted(self.path)
         held_out = [name for name in self.manifest.splits if name != "train"]
         # Which rows a path holds is not known, so only fractions and columns are compared.
@@ -114,11 +139,6 @@ class Original:
             and isinstance(getattr(recipe, name, None), float)
             and old.get(name) != getattr(recipe, name)
         ]
-        if held_out and not changed and (old.get("stratify") or getattr(recipe, "stratify", False)):
-            yield (
-                f"Under --stratify a row's split depends on the other rows, so those that {path} held out may go "
-                "to train if they recur. Check that these rows are all new."
-            )
         if held_out and changed:
             had = " and ".join(
                 f"{flag(name)} {old[name]}" if old.get(name) else f"no {flag(name)}" for name in changed

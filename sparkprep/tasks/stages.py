@@ -22,7 +22,9 @@ from sparkprep.corpus.writer import Writing
 from sparkprep.executors.base import Executor
 from sparkprep.formats.files.column_names import FILE
 from sparkprep.kernels.base import Kernel
+from sparkprep.kernels.batch import SPLITS
 from sparkprep.kernels.hiding import hidden
+from sparkprep.spark.saved import stages_of
 from sparkprep.tasks import curation
 from sparkprep.tasks.assignment import Assignment
 from sparkprep.tasks.column_inference import Inputs
@@ -30,6 +32,7 @@ from sparkprep.tasks.inputs import Sources
 from sparkprep.tasks.recipe import GROUP, Recipe
 
 log = logging.getLogger("sparkprep")
+_SPLITTING = ("validation", "test", "split_by", "split_col", "stratify")  # A refresh inherits these.
 MOST_REPEATS = 0.2  # The share of rows that repeat another, past which a missing key is worth a warning.
 
 
@@ -50,7 +53,7 @@ class Stages:
 
     @classmethod
     def of(cls, task: Assignment, sources: Sources, executor: Executor) -> Stages:
-        recipe, inputs, columns = task.recipe, sources.inputs, sources.parts[0].source.schema.names
+        recipe, inputs, columns = sources.recipe, sources.inputs, sources.parts[0].source.schema.names
         decontaminator = curation.decontaminator(recipe, executor) if recipe.decontaminate else None
         given = {*sources.files, *(task.appending.records[0].files if task.appending else ())}
         selecting = selection(recipe, inputs, len(given), columns, decontaminator)
@@ -60,9 +63,12 @@ class Stages:
         trial, facts = recipe.trial(), {}
         if items := decontaminator and decontaminator.items:
             facts["items"] = {"read": len(items.table), "too_short": items.too_short}
-        return cls(
-            task.before, selecting, trial.stages(inputs) if trial else _own(task, recipe, inputs), facts
+        # A refresh on text that was not curated makes the edits itself.
+        lacking = (
+            [step for step in task.original.carried if step not in sources.edits] if task.original else []
         )
+        own = trial.stages(inputs) if trial else _own(task, recipe, inputs)
+        return cls([*stages_of(lacking, task.data), *task.before], selecting, own, facts)
 
     @property
     def all(self) -> list[Any]:
@@ -73,7 +79,7 @@ class Stages:
         return [stage.step() for stage in _saved([*self.before, *self.selecting])]
 
     def fitted(self, task: Assignment, sources: Sources, corpus: Corpus) -> Ready:
-        recipe, inputs, stages, chosen = task.recipe, sources.inputs, self, {}
+        recipe, inputs, stages, chosen = sources.recipe, sources.inputs, self, {}
         if trial := recipe.trial():
             log.info("Measuring the rows")
             stages = stages._fit(corpus)
@@ -88,17 +94,25 @@ class Stages:
                 corpus
             )
         columns = list(dict.fromkeys(recipe.stored(inputs) + sources.kept))
+        carried = stages_of(task.original.carried if task.original else sources.edits, task.data)
+        before = stages.before[len(stages.before) - len(task.before) :]
         writing = Writing.of(
             [*stages.before, *stages.selecting, *recipe.for_this_run(stages.own)],
             corpus,
             task.appending.in_order(columns) if task.appending else columns,
             task.original.vectors if task.original else recipe.stored_vectors(),
-            saved=[*stages.before, *_saved(stages.selecting), *stages.own],
+            saved=[*carried, *before, *_saved(stages.selecting), *stages.own],
         )
-        counts = {"before": len(_saved(stages.before)), "curation": len(_saved(stages.selecting))}
-        facts = (
-            {"chosen": sources.chosen | chosen} | {name: n for name, n in counts.items() if n} | self.facts
-        )
+        counts = {"carried": carried, "before": _saved(before), "curation": _saved(stages.selecting)}
+        facts: dict[str, Any] = {"chosen": sources.chosen | chosen}
+        facts |= {name: len(own) for name, own in counts.items() if own} | self.facts
+        if before:
+            facts["own_stages"] = [type(stage).__name__ for stage in before]
+        splitting = {name: getattr(recipe, name) for name in _SPLITTING if recipe.has(name)}
+        if splitting := {
+            name: v for name, v in splitting.items() if isinstance(v, float) or name not in SPLITS
+        }:
+            facts["splitting"] = splitting
         return Ready(writing, recipe, facts, task.appending.steps if task.appending else stages.masking)
 
     def _fit(self, corpus: Corpus) -> Stages:

@@ -73,7 +73,7 @@ class Tokenize(Kernel):
         "'whitespace' splits as str.split() does. 'punctuation' also makes each symbol a token. 'unspaced' does "
         "the same for each character of a script without spaces, such as Chinese or Thai. 'char' makes every "
         "character a token. 'regex' takes the matches of pattern.",
-        "whitespace",
+        "punctuation",
     )
     lowercase: bool = setting("Whether to lowercase the text first.", False)
     pattern: str | None = setting(

@@ -10,13 +10,14 @@ from pyspark.sql import DataFrame
 
 from sparkprep.corpus.branches import parts_of
 from sparkprep.corpus.corpus import Corpus
-from sparkprep.corpus.fit import fit_stages
-from sparkprep.corpus.protocol import Deciding, Fusable, LearnsFromCounts
+from sparkprep.corpus.fit import fit_stages, to_learn_from, training_rows
+from sparkprep.corpus.protocol import Deciding, Fusable, LearnsFromCounts, is_ours
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import Kernel, Schema
 from sparkprep.kernels.tally import Counts
 from sparkprep.spark.params import Option, camel_case, option
 from sparkprep.spark.persistence import Persistent
+from sparkprep.spark.stock_fit import neighbours
 from sparkprep.spark.transport import transform, transform_corpus
 
 F = TypeVar("F", bound="Fitted")
@@ -59,7 +60,15 @@ class Stage(Persistent, Transformer, Fusable):
         return stage(**{name if name in stage.assets else camel_case(name): v for name, v in values.items()})
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        return transform(dataset, self.step())
+        return self._to_fit_on(transform(dataset, self.step()))
+
+    def _to_fit_on(self, rows: DataFrame) -> DataFrame:
+        """In a stock `Pipeline.fit`, held-out rows go no further if an estimator that knows no splits follows."""
+        if self.step().splits and any(
+            isinstance(s, Estimator) and not is_ours(s) for s in neighbours(self)[1]
+        ):
+            return training_rows(rows)
+        return rows
 
 
 class CorpusStage(Stage, Deciding):
@@ -69,7 +78,7 @@ class CorpusStage(Stage, Deciding):
     """
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        return transform_corpus(dataset, self)
+        return self._to_fit_on(transform_corpus(dataset, self))
 
 
 class Fitted(Stage, Model):
@@ -126,6 +135,6 @@ class Counting(Persistent, Estimator[Any], LearnsFromCounts):
         return model.setParams(**self.learn(counts, columns))
 
     def _fit(self, dataset: DataFrame) -> Any:
-        corpus = Corpus(parts_of(dataset))
+        corpus = Corpus(parts_of(to_learn_from(dataset, neighbours(self)[0])))
         with corpus.executor:
             return fit_stages([self], corpus)[0]

@@ -8,8 +8,7 @@ class DatasetSplitter(Stage):
     With validation=0.1, about one text in ten gets "validation", and all copies of a text get the same split.
     `write` puts each split in its own folder. The pipeline that is saved with a dataset omits this stage.
 
-    sparkprep's estimators after this stage learn only from train. MLlib's do so only under `sparkprep.fit`,
-    because a stock `Pipeline.fit` gives them the held-out rows too.
+    The estimators after this stage in a pipeline learn only from train.
     """
 
     kernel = Split

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -87,6 +87,9 @@ class Appending(Original):
                 f"before: pass the stages that chose the rows of {self.shown} ({names}), with the same parameters."
             )
         return stages
+
+    def splitting(self, recipe: Recipe, given: Collection[str], opened: Collection[str]) -> Recipe:
+        return recipe
 
     def earlier(self, file: InputFile) -> str | None:
         """The path from which an earlier run read this file, if any did."""

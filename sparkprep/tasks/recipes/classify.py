@@ -162,7 +162,7 @@ class Classify(Labelled, Subwords, Embedded, WithNGrams, StopWords, OneText):
         if self.label_type == "number":
             return [sparkprep.NumberParser(inputCol=column, outputCol="label", optionalCols=[column], **none)]
         if len(names) > 1:
-            classes = sparkprep.Vocabulary(names)
+            classes = sparkprep.Vocabulary(names, special_tokens=())
             return [
                 sparkprep.LabelJoiner(inputCols=names, outputCol="_classes", **none),
                 sparkprep.LabelIndexer(

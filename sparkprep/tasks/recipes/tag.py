@@ -130,7 +130,7 @@ class Tag(Labelled, Subwords, Embedded):
         given = [tag.strip() for tag in self.tags.split(",")] if self.tags else []
         given += [self.pad_tag] if self.pad_tag and self.pad_tag not in given else []
         stage = sparkprep.LabelIndexerModel if self.tags else sparkprep.LabelIndexer
-        vocabulary = sparkprep.Vocabulary(given) if given else None
+        vocabulary = sparkprep.Vocabulary(given, special_tokens=()) if given else None
         pad = given.index(self.pad_tag) if self.pad_tag else -100
         return stage(
             inputCol=tags, outputCol=ids, kind="tags", vocabulary=vocabulary, noLabel=self.no_label
