@@ -89,6 +89,7 @@ class Result:
     splits: Ints | None = None  # Where each row goes, as an index into SPLITS. None: it stays in its split.
     more: Iterator[Result] | None = None  # Further output of the same input rows, made when it is wanted.
     details: dict[int, str] = field(default_factory=dict)  # By dropped row: more on why, for the report.
+    cut: Bools | None = None  # The input rows that were shortened to fit.
 
     @classmethod
     def dropping(cls, reasons: pa.Array) -> Result:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 Message = dict[str, Any]
@@ -29,6 +30,17 @@ class Malformed(Exception):
     def __init__(self, reason: str, detail: str | None = None) -> None:
         super().__init__(reason, detail)
         self.reason, self.detail = reason, detail
+
+
+@dataclass(frozen=True)
+class Dialogue:
+    """All that a template is given."""
+
+    messages: list[Message]
+    tools: Any = None
+    prompt: bool = False  # The text ends by opening the assistant's next turn.
+    continued: bool = False  # The text ends inside the last message, a reply that the model will go on with.
+    variables: dict[str, Any] = field(default_factory=dict)  # The template's own, such as `enable_thinking`.
 
 
 def conversation(
@@ -53,25 +65,23 @@ def conversation(
     return messages
 
 
-def listed(value: Any) -> list[Any] | None:
-    """A list column's value, or the same as JSON text."""
-    if not isinstance(value, str):
-        return _without_nulls(value)
+def decoded(value: Any, kind: type = list) -> Any:
+    """A column's list or dict, which may be JSON text."""
     try:
-        value = json.loads(value or "null")
+        value = json.loads(value or "null") if isinstance(value, str) else _without_nulls(value)
     except (ValueError, RecursionError):
         raise Malformed("broken_json") from None
-    if value is not None and not isinstance(value, list):
+    if value is not None and not isinstance(value, kind):
         raise Malformed("broken_json")
     return value
 
 
-def items(value: list[Any] | None) -> list[Any] | None:
-    """A list column's value, whose items may each be JSON text."""
+def turns_of(value: Any) -> list[Any] | None:
+    """A column's messages or tools: one, a list whose items may each be JSON text, or the JSON of a list."""
+    if not isinstance(value, list):
+        return decoded([value] if isinstance(value, dict) else value)
     try:
-        return value and [
-            json.loads(item) if isinstance(item, str) else _without_nulls(item) for item in value
-        ]
+        return [json.loads(item) if isinstance(item, str) else _without_nulls(item) for item in value]
     except ValueError:
         raise Malformed("broken_json") from None
 
@@ -110,7 +120,7 @@ def _message(given: Any) -> Message:
     elif "function_call" in message and not message.get("tool_calls"):  # OpenAI's older key.
         message["tool_calls"] = _calls(message.pop("function_call"))
     if calls := message.get("tool_calls"):
-        message["tool_calls"] = listed(calls) if isinstance(calls, str) else calls
+        message["tool_calls"] = decoded(calls) if isinstance(calls, str) else calls
         if not isinstance(message["tool_calls"], list):
             raise Malformed("broken_json", "tool_calls is not a list")
     if (reasoning := next((message[key] for key in REASONING if key in message), None)) is not None:
@@ -123,9 +133,7 @@ def _message(given: Any) -> Message:
         content = "".join(map(str, texts))
     if content is None or isinstance(content, dict):
         raise Malformed("no_content")
-    content = message["content"] = content if isinstance(content, str) else json.dumps(content)
-    if role == "assistant" and not content.strip() and not message.get("tool_calls"):
-        raise Malformed("empty_reply")
+    message["content"] = content if isinstance(content, str) else json.dumps(content)
     return message
 
 

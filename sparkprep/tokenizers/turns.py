@@ -11,11 +11,18 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, takewhile
 from typing import Any
 
-from sparkprep.tokenizers.conversations import REASONING, Malformed, Message, function_of, with_function
+from sparkprep.tokenizers.conversations import (
+    REASONING,
+    Dialogue,
+    Malformed,
+    Message,
+    function_of,
+    with_function,
+)
 
 GUARD = "\ufdd2"  # Stands before a control token that a message spells.
 
@@ -64,8 +71,8 @@ class Form:
 
 
 class Turns:
-    def __init__(self, template: Any, names: dict[str, str], added: Iterable[str], for_tools: bool) -> None:
-        """`names` are the template's variables for special tokens; `added` the tokens that never split."""
+    def __init__(self, template: Any, names: dict[str, Any], added: Iterable[str], for_tools: bool) -> None:
+        """`names` are the template's variables, such as `eos_token`; `added` the tokens that never split."""
         self._template, self._names, self._tools = template, names, [_TOOL] if for_tools else None
         self._added = re.compile(any_of(added))
         self._pieces = re.compile(rf"{self._added.pattern}|</?\w+>|\w+|.", re.DOTALL)
@@ -76,18 +83,18 @@ class Turns:
         self._keeps_asides = False  # Whether it can print the text beside a call.
         with suppress(Malformed):  # Many templates know no tools.
             stops += self._learn_call_stops(stops, open_ended=not tail.strip())
-            self._keeps_asides = not self._locate([_ASK, _CALL | {"content": _SAID}], self._tools)[2]
+            self._keeps_asides = not locate([_ASK, _CALL | {"content": _SAID}], self._probe)[2]
         with suppress(Malformed):
             self._openings += filter(str.strip, self._learn_openings([_ASK, _CALL, _RESULT]))
         self._stop = re.compile(f"(?<!{GUARD})(?:{any_of(stops)})")
+        self.stop_tokens = list(filter(self._added.fullmatch, [*stops, names.get("eos_token", "")]))
         # Some models do not mark the tokens between turns as special.
         self.boundaries = [*self._added.findall(between + "".join(stops)), *self._added.findall(opening)[:1]]
 
-    def find(
-        self, messages: list[Message], tools: Any, prompt: bool
-    ) -> tuple[str, list[tuple[int, int, int]], Counter[str]]:
+    def find(self, dialogue: Dialogue) -> tuple[str, list[tuple[int, int, int]], Counter[str]]:
         """The text; each reply's number among the messages, start and stop; and counts for the findings."""
-        text, parts, lost = self._locate(messages, tools, prompt)
+        messages = dialogue.messages
+        text, parts, lost = locate(messages, lambda each: self._render(replace(dialogue, messages=each)))
         notes = self._excuse(lost, messages) if lost else Counter()
         runs = [list(run) for _, run in groupby(parts, lambda part: part.message)]
         spans, at, is_open = [], 0, False
@@ -132,22 +139,22 @@ class Turns:
             notes["last_reasoning_left_out" if part.message == last else "older_reasoning_left_out"] += 1
         return notes
 
-    def _render(self, messages: list[Message], tools: Any, prompt: bool = False) -> str:
-        given = {"tools": tools, "documents": None, "add_generation_prompt": prompt}
-        messages = list(map(self.form.of, messages))
+    def _render(self, dialogue: Dialogue) -> str:
+        given = {"documents": None} | self._names | dialogue.variables
+        given |= {"tools": dialogue.tools, "add_generation_prompt": dialogue.prompt}
         try:
-            return str(self._template.render(messages=messages, **given, **self._names))
+            return str(
+                self._template.render(given | {"messages": list(map(self.form.of, dialogue.messages))})
+            )
         except Exception as error:  # A template can raise anything that Python can.
             raise Malformed("template_error", str(error) or type(error).__name__) from None
 
-    def _locate(
-        self, messages: list[Message], tools: Any, prompt: bool = False
-    ) -> tuple[str, list[TurnPart], list[TurnPart]]:
-        return locate(messages, lambda each: self._render(each, tools, prompt))
+    def _probe(self, messages: Sequence[Any], prompt: bool = False) -> str:
+        return self._render(Dialogue(list(messages), self._tools, prompt))
 
     def _gaps(self, messages: Sequence[Any], prompt: bool = False) -> list[str]:
         """The template's own text around made-up messages."""
-        gaps = self._render(list(messages), self._tools, prompt).split(_SAID)
+        gaps = self._probe(messages, prompt).split(_SAID)
         if len(gaps) != len(messages) + 1:
             raise Malformed("template_mismatch", "it does not show each message once")
         return gaps
@@ -179,7 +186,7 @@ class Turns:
         others = []
         for reply in (_CALL, _REPLY | dict.fromkeys(REASONING, _SAID)):
             with suppress(Malformed):
-                others += self._render([*before, reply], self._tools).split(_SAID)[place : place + 1]
+                others += self._probe([*before, reply]).split(_SAID)[place : place + 1]
         prompts = [prompt] if self._prompted else []
         openings = [*prompts, *sorted(plain, key=len, reverse=True), self._shared(*prompts, *plain, *others)]
         # The message before may close in another way, as a system message does, or with a call's id.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa  # noqa: F401 (for the example)
@@ -86,6 +86,8 @@ class Sequences(PackOptions):
             made[self.label_output_col] = Column(
                 id_list_type(labels.type), "targets", labels.vocabulary, pad_id=IGNORE
             )
+        if self.serving and ids.pad_side == "left":  # Prompts, which must end together.
+            return {name: replace(column, pad_side="left") for name, column in made.items()}
         return made
 
     def run(self, batch: Batch) -> Result:

@@ -7,6 +7,7 @@ prompt_length  2
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,41 +17,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkprep.columnar.ragged import (
-    Ints,
-    Ragged,
-    from_numpy,
-    offsets_of,
-    ranges,
-    string_bytes,
-    strings_from,
-    to_numpy,
-)
-from sparkprep.errors import RowTooLarge
+from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, offsets_of, ranges, to_numpy
 from sparkprep.kernels.base import TEXT, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.curation.filters import is_blank
-from sparkprep.kernels.text.chat import (
-    HISTORY,
-    MESSAGES,
-    TOOLS,
+from sparkprep.kernels.text.formatter import (
+    EXTRAS,
     Formatter,
+    Record,
+    dialogue_of,
     encode_rendered,
-    turns_of,
-    values_of,
+    fitted,
+    merged,
+    text_or_turns,
 )
 from sparkprep.kernels.windows import MAX_LENGTH, Windows
 from sparkprep.options import setting
-from sparkprep.tokenizers.chat_template import Rendered
-from sparkprep.tokenizers.conversations import Malformed, Message, conversation
-from sparkprep.tokenizers.pretrained import (
-    BYTES_PER_BYTE,
-    MAX_TEXT_BYTES,
-    TOO_BIG,
-    check_text,
-    encode_texts,
-)
+from sparkprep.tokenizers.conversations import Dialogue, Malformed, Message, conversation, turns_of
+from sparkprep.tokenizers.pretrained import BYTES_PER_BYTE, check_text, encode_texts
 
 SIDES = ("chosen", "rejected")
 
@@ -58,15 +43,7 @@ SIDES = ("chosen", "rejected")
 @dataclass(frozen=True, kw_only=True)
 class Preference(Formatter):
     name = "PreferenceFormatter"
-    reads = (
-        "prompt_col",
-        "chosen_col",
-        "rejected_col",
-        "system_col",
-        "tools_col",
-        "context_col",
-        "history_col",
-    )
+    reads = ("prompt_col", "chosen_col", "rejected_col", *EXTRAS)
 
     prompt_col: str | None = setting(
         "Column of prompts. If unset, the prompt is the start that chosen and rejected have in common.", None
@@ -97,10 +74,25 @@ class Preference(Formatter):
     def _finds_prompt(self) -> bool:
         return bool(self.prompt_col or self.rejected_col)
 
+    @property
+    def generates(self) -> bool:
+        """Whether the rows are bare prompts, which end together."""
+        return not self.chosen_col
+
+    def for_generation(self) -> Kernel:
+        """The step for prompts. Where training had no column of them, they stand in the chosen one."""
+        return replace(
+            self, prompt_col=self.prompt_col or self.chosen_col, chosen_col=None, rejected_col=None
+        )
+
+    def asks(self, batch: Batch) -> bool:
+        """Whether these rows are prompts with no reply."""
+        return not any(batch[name].null_count < batch.size for name in self._replies if name in batch.columns)
+
     def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
         """A request to serve may have one reply, to score, or none, to generate."""
-        is_text = [TEXT.accepts(columns[name].type) for name in self.inputs if name in columns]
-        extras = any(getattr(self, field) for field in self.reads[3:])
+        is_text = [TEXT.accepts(columns[n].type) for n in (self.prompt_col, *self._replies) if n in columns]
+        extras = any([self.system_col, self.tools_col, self.context_col, self.history_col])
         step = replace(self, as_turns=self.as_turns or extras or not all(is_text))
         if unlabelled:
             step = replace(step, optional_cols=self.inputs)
@@ -111,11 +103,7 @@ class Preference(Formatter):
     def describe(self, columns: Schema) -> dict[str, Column]:
         if not self.chosen_col and (self.rejected_col or not self.prompt_col):
             self.refuse("there is no column of chosen replies. Give one, even to score a single reply.")
-        for field, kind in zip(
-            self.reads, (MESSAGES, MESSAGES, MESSAGES, TEXT, TOOLS, TEXT, HISTORY), strict=True
-        ):
-            if name := getattr(self, field):
-                self.expect(columns, name, kind)
+        self._check_kinds(columns)
         if self.context_col and not (self.prompt_col and TEXT.accepts(columns[self.prompt_col].type)):
             self.refuse(
                 "contextCol goes after a prompt's text, and there is none. Leave it out (--context-col)."
@@ -127,9 +115,8 @@ class Preference(Formatter):
                     "with promptCol (--prompt-col), or give both sides as whole conversations."
                 )
             _ = self.tokenizer.chat  # A missing or broken template is refused here, before any job.
-        ids = Column(
-            pa.list_(pa.int32()), "ids", self.tokenizer, pad_id=self.tokenizer.pad_id, pad_side="right"
-        )
+        ids = Column(pa.list_(pa.int32()), "ids", self.tokenizer, pad_id=self.tokenizer.pad_id)
+        ids = replace(ids, pad_side="left" if self.generates else "right")
         lengths = [f"{side}_length" for side in self._sides]
         if self._finds_prompt:
             lengths.append("prompt_length")
@@ -145,6 +132,8 @@ class Preference(Formatter):
         prompt, *sides = (
             self._templated(batch, reasons, result) if self.as_turns else self._joined(batch, reasons)
         )
+        read = [side.lengths for side in sides]
+        sides = [prompt] if self.generates else sides
 
         def drop(rows: Any, reason: str) -> None:
             reasons[rows & (reasons == "")] = reason
@@ -154,7 +143,7 @@ class Preference(Formatter):
         longest = np.maximum.reduce([side.lengths for side in sides])
         alike = _shared(*sides) if self.rejected_col else np.full(batch.size, -1)
         drop(alike == longest, "same_replies")
-        result.tallies["lengths"] = (from_numpy(longest[reasons == ""]), 1)
+        result.tallies["lengths"] = (from_numpy(np.maximum.reduce(read)[reasons == ""]), 1)
         long = Windows.of(longest * (reasons == ""), self.length, self.too_long).long
         if self.too_long == "drop":
             drop(long, "too_long")
@@ -162,96 +151,91 @@ class Preference(Formatter):
 
         keep = reasons == ""
         kept, flows = np.flatnonzero(keep), []
-        result.repeats = 1 * keep
+        result.repeats, result.cut = 1 * keep, (np.maximum.reduce(read) > self.length) & keep
         result.dropped = {reason: reasons == reason for reason in sorted(set(reasons[~keep]))}
-        for name, side in zip(self._sides, sides, strict=True):
+        for name, side, lengths in zip(self._sides, sides, read, strict=True):
             size = np.minimum(side.lengths[kept], self.length)
             ids = to_numpy(side.values)[ranges(side.offsets[kept], size)]
             result.columns[f"{name}_ids"] = Ragged(from_numpy(ids), offsets_of(size))
             result.columns[f"{name}_length"] = from_numpy(size.astype(np.int32))
-            lost = {reason: int(side.lengths[rows].sum()) for reason, rows in result.dropped.items()}
-            lost["truncated"] = int(side.lengths[kept].sum() - size.sum())
+            lost = {reason: int(lengths[rows].sum()) for reason, rows in result.dropped.items()}
+            lost["truncated"] = int(lengths[kept].sum() - size.sum())
             flows.append(Flow(None, f"{name}_ids", lost=lost))
         if self._finds_prompt:
             result.columns["prompt_length"] = from_numpy(
                 np.minimum(shared[kept], self.length).astype(np.int32)
             )
-        result.notes["rows_cut"] = int((long & keep).sum())
+        result.notes["rows_cut"] = int(result.cut.sum())
         if not self.as_turns and self.tokenizer.facts["chat_template"]:
             result.notes["pairs_without_template"] = len(kept)
         result.flows = flows
         return result
 
     def _joined(self, batch: Batch, reasons: Any) -> list[Ragged]:
-        """The ids of the prompt and of each side. A side is the prompt, a reply and the end token."""
+        """The ids of the prompt and of each side. A side is the prompt, a reply and the end token.
+
+        A bare prompt is given as it fits, and then whole.
+        """
         texts = {name: batch[name].cast(pa.string()).fill_null("") for name in self.inputs}
         for text in texts.values():
             check_text(text)
-        replies = [texts[name] for name in self._replies]
-        for reply in replies:
-            reasons[is_blank(reply) & (reasons == "")] = "empty_reply"
-        prompt = texts[self.prompt_col] if self.prompt_col else _shared_text(replies[0], replies[-1])
         before, after = self.tokenizer.frame().ids
-        end = "" if after else self.tokenizer.facts["roles"].get("eos") or ""  # BERT and T5 add their own.
-        sides = [
-            pc.binary_join_element_wise(
-                prompt if self.prompt_col else "", reply, pc.if_else(pc.ends_with(reply, end), "", end), ""
-            )
-            for reply in replies
-        ]
+        # BERT and T5 add their own end token.
+        end = (
+            self.tokenizer.text(after, special_tokens=True) or self.tokenizer.facts["roles"].get("eos") or ""
+        )
+        prompt = texts[self.prompt_col] if self.prompt_col else ""
 
-        def framed(text: pa.Array, after: Sequence[int]) -> Ragged:
+        def framed(text: pa.Array, after: Sequence[int], room: int | None = None) -> Ragged:
             ids = encode_texts(self.tokenizer, text, False)
-            return Windows.of(ids.lengths, len(ids.values), "keep-head").lay(ids, before, after)
+            return Windows.of(ids.lengths, room or len(ids.values), "keep-tail").lay(ids, before, after)
 
-        opening = framed(prompt, [])
-        return [opening, *([framed(side, after) for side in sides] or [opening])]
+        if self.generates:
+            return [framed(prompt, [], self.length - len(before)), framed(prompt, [])]
+        sides = []
+        for name in self._replies:
+            reasons[is_blank(texts[name]) & (reasons == "")] = "empty_reply"
+            reply = (
+                pc.replace_substring_regex(texts[name], rf"({re.escape(end)}\s*)+$", "")
+                if end
+                else texts[name]
+            )
+            sides.append(framed(pc.binary_join_element_wise(prompt, reply, "" if after else end, ""), after))
+        return [framed(prompt, []) if self.prompt_col else sides[0], *sides]
 
     def _templated(self, batch: Batch, reasons: Any, result: Result) -> list[Ragged]:
         """The same for messages. The prompt ends by opening the assistant's turn."""
         template, notes = self.tokenizer.chat, Counter[str]()
-        rendered: list[dict[int, Rendered]] = [{} for _ in range(1 + len(self._replies))]
-        names = [
-            self.prompt_col,
-            self.system_col,
-            self.tools_col,
-            self.context_col,
-            self.history_col,
-            *self._replies,
-        ]
-        columns = [values_of(batch[name]) if name else [None] * batch.size for name in names]
-        for row, (prompt, system, tools, context, history, *replies) in enumerate(zip(*columns, strict=True)):
-            if reasons[row]:
-                continue
-            try:
-                prompt = "\n\n".join(filter(None, [prompt, context])) if context else prompt
-                opening, *sides = _conversations(prompt, replies, system, turns_of(history))
-                tools = turns_of(tools) or None
-                texts = [
-                    template.render(opening, tools, True),
-                    *(template.render(side, tools) for side in sides),
-                ]
-            except Malformed as error:
-                reasons[row] = error.reason
-                result.details |= {row: error.detail} if error.detail else {}
-                continue
-            except RecursionError:
-                reasons[row] = "json_too_deep"
-                continue
-            for found, text in zip(rendered, texts, strict=True):
-                if text.size > MAX_TEXT_BYTES:
-                    raise RowTooLarge(TOO_BIG, row)
-                found[row] = text
-            for note in {note for text in texts[1:] for note in text.notes}:
-                notes[note] += max(text.notes[note] for text in texts[1:])
+        found = self._render(template, batch, np.flatnonzero(reasons == ""), reasons, result.details)
+        for _, *sides in found.values():
+            notes += sides[0].notes | sides[-1].notes if sides else Counter()
         result.notes |= notes
-        prompts, *encoded = (encode_rendered(template, each, reasons)[0] for each in rendered)
-        return [prompts, *(encoded or [prompts])]
+        encoded = [
+            merged(encode_rendered(template, {row: found[row][n] for row in found}, reasons), batch.size)
+            for n in range(1 + len(self._replies))
+        ]
+        if self.generates:
+            requests = {row: prompt.dialogue for row, (prompt,) in found.items()}
+            encoded.insert(0, fitted(template, encoded[0], requests, self.length))
+        return [each.ids for each in encoded]
+
+    def _dialogues(self, record: Record) -> list[Dialogue]:
+        prompt, context = record["prompt_col"], record["context_col"]
+        prompt = "\n\n".join(filter(None, [prompt, context])) if context else prompt
+        replies = [record[f"{side}_col"] for side in SIDES[: len(self._replies)]]
+        opening, *sides = _conversations(
+            prompt, replies, record["system_col"], turns_of(record["history_col"])
+        )
+        continued = self.generates and opening[-1]["role"] == "assistant"
+        return [
+            dialogue_of(opening, record, not continued, continued),
+            *(dialogue_of(s, record) for s in sides),
+        ]
 
 
 def _conversations(prompt: Any, replies: list[Any], system: str | None, history: Any) -> list[list[Message]]:
     """The prompt's messages, and then each side's whole conversation."""
-    prompt, *replies = (each if isinstance(each, str) else turns_of(each) for each in (prompt, *replies))
+    prompt, *replies = map(text_or_turns, (prompt, *replies))
     if not all(replies):
         raise Malformed("empty_reply")
     if isinstance(prompt, list) and prompt in replies[:1]:  # A copy, kept for fine-tuning.
@@ -305,19 +289,3 @@ def _shared(first: Ragged, second: Ragged) -> Ints:
     left, right = (to_numpy(rows.values)[ranges(rows.offsets[:-1], sizes)] for rows in (first, second))
     differing, starts = np.append(np.flatnonzero(left != right), len(left)), offsets_of(sizes)[:-1]
     return np.minimum(differing[np.searchsorted(differing, starts)] - starts, sizes)
-
-
-def _shared_text(chosen: pa.Array, rejected: pa.Array) -> pa.Array:
-    """The prompt of two whole texts. Each keeps a character, and a space goes with the word after it.
-
-    >>> _shared_text(pa.array(["It is é", "ab"]), pa.array(["It is è", "abc"])).to_pylist()
-    ['It is', 'a']
-    """
-    (data, offsets), (other, other_offsets) = string_bytes(chosen), string_bytes(rejected)
-    size = _shared(Ragged(from_numpy(data), offsets), Ragged(from_numpy(other), other_offsets))
-    differ = size < np.minimum(np.diff(offsets), np.diff(other_offsets))
-    size, starts, data = np.maximum(size - ~differ, 0), offsets[:-1], np.append(data, np.uint8(0))
-    for _ in range(3):  # Back to the first byte of a character.
-        size = size - ((size > 0) & (data[starts + size] >> 6 == 2))
-    size = size - (differ & (size > 0) & (data[starts + size - 1] == ord(" ")))
-    return strings_from(data[ranges(starts, size)], offsets_of(size))

@@ -22,6 +22,8 @@ PROMPTS = ("prompt", "instruction", "question")
 COMPLETIONS = ("completion", "output", "response", "answer")
 CONTEXTS = ("input", "context")
 HISTORY = "history"
+KWARGS = "chat_template_kwargs"
+_EXTRAS = {"tools": "toolsCol", KWARGS: "templateKwargsCol"}  # Found by name alone, and read as JSON text.
 _LIKE_MESSAGES = r"""^\[?\s*\{\s*['"](role|from|content)['"]\s*:"""
 
 
@@ -62,12 +64,13 @@ class Conversations(Sized, NeedsModel):
         return self.with_extras(header, [prompt, *context], [*replies, *history])
 
     def with_extras(self, header: Header, text: list[str], labels: list[str | None]) -> Inputs:
-        extras = [*header.optional(self.system_col, ["system"]), *header.optional(None, ["tools"])]
+        extras = header.optional(self.system_col, ["system"])
+        extras += [name for usual in _EXTRAS for name in header.optional(None, [usual])]
         return header.inputs(text, labels, [name for name in extras if name not in (*text, *labels)])
 
     def extra_columns(self, inputs: Inputs) -> dict[str, Any]:
         """As a formatter's parameters."""
-        return {"toolsCol" if name.lower() == "tools" else "systemCol": name for name in inputs.other}
+        return {_EXTRAS.get(name.lower(), "systemCol"): name for name in inputs.other}
 
     def deduplicator(self, inputs: Inputs) -> Any:
         """Replies and a history are text, not labels."""
@@ -85,12 +88,13 @@ class Conversations(Sized, NeedsModel):
         if (flat := [name for name in self.keep_col if name.lower() not in deep]) != list(self.keep_col):
             return replace(self, keep_col=flat).read(reader, path, split)
         types = {name.lower(): type_ for name, type_ in self.json_columns().items()}
+        types |= dict.fromkeys(_EXTRAS, "string")
         kept = {name.lower() for name in self.keep_col}
         schema = ", ".join(
             f"`{f.name}` {types[f.name.lower()]}"
             for f in source.schema
             if f.name.lower() in types.keys() - kept
-            and f.dataType.typeName() == "array"
+            and (f.dataType.typeName() == "array" or f.name.lower() == KWARGS)
             and f.name not in (self.where or "")
         )
         exact = replace(self, option=[*self.option, f"schema={schema}"])
@@ -101,7 +105,7 @@ class Conversations(Sized, NeedsModel):
         return "messages"
 
     def text_columns(self, inputs: Inputs) -> list[str]:
-        system = [name for name in inputs.other if name.lower() != "tools"]
+        system = [name for name in inputs.other if name.lower() not in _EXTRAS]
         return [*inputs.text, *filter(None, inputs.labels), *system]
 
     @cached_property
@@ -159,7 +163,7 @@ class ChatTask(Conversations):
         # A prompt stays a list, of each message's JSON, since text there is the user's own words.
         named = (self.prompt_col, self.completion_col, self.history_col)
         wanted = dict.fromkeys([*PROMPTS, *COMPLETIONS, HISTORY, *filter(None, named)], "array<string>")
-        return wanted | dict.fromkeys([*MESSAGES, "tools", *filter(None, [self.messages_col])], "string")
+        return wanted | dict.fromkeys([*MESSAGES, *filter(None, [self.messages_col])], "string")
 
     def inputs(self, header: Header) -> Inputs:
         names = {name.lower() for name in header.types}

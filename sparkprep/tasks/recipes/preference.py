@@ -52,7 +52,7 @@ class PreferenceTask(Conversations):
     def json_columns(self) -> dict[str, str]:
         named = filter(None, (self.prompt_col, self.chosen_col, self.rejected_col, self.history_col))
         usual = [*_PROMPTS, *MESSAGES, "input", HISTORY, *CHOSEN, *REJECTED]
-        return dict.fromkeys([*usual, *named], "array<string>") | {"tools": "string"}
+        return dict.fromkeys([*usual, *named], "array<string>")
 
     def inputs(self, header: Header) -> Inputs:
         """The prompt alone is the text, so that all its pairs fall in one split."""
@@ -75,7 +75,9 @@ class PreferenceTask(Conversations):
             columns |= dict(zip(("chosenCol", "rejectedCol", "historyCol"), inputs.labels, strict=False))
         # This is saved, since a request to serve may lack the columns that show it.
         alpaca = inputs.text[0].lower() == "instruction" and bool(self._model.facts["chat_template"])
-        turns = self.as_turns or alpaca or any("<" in type_ for type_ in inputs.types.values())
+        turns = (
+            self.as_turns or alpaca or any("<" in inputs.types[name] for name in self.text_columns(inputs))
+        )
         shape: dict[str, Any] = {"length": self.length, "tooLong": self.too_long}
         return [sparkprep.PreferenceFormatter(tokenizer=self._model, asTurns=turns, **columns, **shape)]
 

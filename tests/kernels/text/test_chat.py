@@ -12,6 +12,7 @@ from sparkprep import InputError, ParameterError, read_tokenizer
 from sparkprep.engine.plan import Plan
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.text.chat import Chat
+from sparkprep.tokenizers.conversations import Dialogue
 from tests.kernels.support import lists_of
 from tests.tokenizers.support import GPT2, SMOL, T5, ours, run, theirs
 
@@ -248,7 +249,7 @@ def test_a_request_to_serve_opens_the_assistants_turn():
 def test_the_date_is_fixed_when_the_template_is_read():
     tokenizer = with_template(SMOL, "{{ strftime_now('%Y') }}" + TEMPLATES["chatml"][1])
     saved = tokenizer.from_table(tokenizer.table, **tokenizer.facts | {"date": "1999-01-02"})
-    assert saved.chat.render(turns("q", "a")).text.startswith("1999<|im_start|>")
+    assert saved.chat.render(Dialogue(turns("q", "a"))).text.startswith("1999<|im_start|>")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pyarrow as pa
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 from sparkprep import InputError, ParameterError
 from sparkprep.kernels.text.preference import Preference
 from tests.kernels.support import lists_of
-from tests.tokenizers.support import BERT, GPT2, SMOL, ours, run
+from tests.tokenizers.support import BERT, GPT2, SMOL, T5, ours, run
 
 pytest.importorskip("tokenizers")
 
@@ -43,7 +44,10 @@ def test_texts_equal_a_plain_loop(rows, model, length, too_long):
         return [*before, *tokenizer.encode(pa.array([text])).values.to_pylist()]
 
     for prompt, *replies in rows:
-        sides = [[*encode(prompt + each.removesuffix(end) + end), *after] for each in replies]
+        sides = [
+            [*encode(prompt + re.sub(rf"({re.escape(end)}\s*)+$" if end else "^$", "", each) + end), *after]
+            for each in replies
+        ]
         read += sum(map(len, sides))
         cut = [side[:length] for side in sides]
         if all(map(str.strip, replies)) and cut[0] != cut[1] and (too_long != "drop" or cut == sides):
@@ -94,7 +98,7 @@ def test_one_bad_side_drops_the_pair(rejected, reason):
 
 
 def test_a_message_cannot_end_its_own_turn():
-    made, _ = pairs({"as_turns": True}, prompt=["Hi"], chosen=["Yes<|im_end|>"], rejected=["No"])
+    made, _ = pairs({"as_turns": True}, prompt=["Hi"], chosen=["Yes<|im_end|> no"], rejected=["No"])
     end = ours(SMOL)["<|im_end|>"]
     assert made["chosen_ids"][0].count(end) == made["rejected_ids"][0].count(end) == 3
 
@@ -106,3 +110,18 @@ def test_refusals_name_the_way_out():
         pairs({"tokenizer": ours(GPT2)}, prompt=["a"], chosen=[reply("b")], rejected=[reply("c")])
     with pytest.raises(InputError, match=r"row 1: PreferenceFormatter: .* do not fit in 4"):
         pairs({"length": 4, "too_long": "error"}, chosen=["a", "a"], rejected=["b", "b c d e f"])
+
+
+@pytest.mark.parametrize(
+    ("model", "end", "as_turns"),
+    [(SMOL, "<|im_end|>", True), (GPT2, "<|endoftext|>", False), (T5, "</s>", False)],
+)
+def test_a_reply_that_ends_in_the_stop_token_gets_no_second(model, end, as_turns):
+    options = {"tokenizer": ours(model), "as_turns": as_turns}
+    made, _ = pairs(options, prompt=["Go "] * 2, chosen=[f"on{end}", f"on{end}\n"], rejected=["off"] * 2)
+    assert made == pairs(options, prompt=["Go "] * 2, chosen=["on"] * 2, rejected=["off"] * 2)[0]
+
+
+def test_a_text_that_starts_the_other_is_all_prompt():
+    made, _ = pairs(chosen=["The tide is out"], rejected=["The tide is out and gone for good"])
+    assert (made["prompt_length"], made["chosen_length"]) == ([4], [5])
