@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +66,25 @@ def documents(source: Path, folder: Path, megabytes: float, copies: float = 0) -
                             " ".join(drawn[at : min(at + 4, stop)]) for at in range(start, stop, 4)
                         )
                     file.write(json.dumps({"text": text}, ensure_ascii=False).encode() + b"\n")
+    return folder
+
+
+def chats(source: Path, folder: Path, megabytes: float) -> Path:
+    """JSON lines of conversations with one to three exchanges, in sentences from the diverse corpus."""
+    folder.mkdir(parents=True)
+    random, found = np.random.default_rng(0), sentences(source)
+    for number in range(FILES):
+        with open(folder / f"{number}.jsonl", "wb") as file:
+            while file.tell() < megabytes * 1e6 / FILES:
+                drawn = iter(
+                    _with_rare_words(found.take(random.integers(len(found), size=600)), random).to_pylist()
+                )
+                for exchanges in random.integers(1, 4, 20):
+                    turns = [
+                        {"role": role, "content": " ".join(islice(drawn, size))}
+                        for role, size in [("user", 2), ("assistant", 6)] * exchanges
+                    ]
+                    file.write(json.dumps({"messages": turns}, ensure_ascii=False).encode() + b"\n")
     return folder
 
 

@@ -9,18 +9,7 @@ from pathlib import Path
 
 from benchmarks.corpora import LENGTH, WORDS
 from benchmarks.harness import CORES, Cost, median_cost
-
-
-def polars(text: Path, out: Path) -> None:
-    import polars as pl
-
-    words = pl.scan_lines(text / "*.txt").select(word=pl.first().str.to_lowercase().str.split(" "))
-    counts = words.explode("word").group_by("word").len().top_k(WORDS, by="len").sort("len", descending=True)
-    known = counts.collect(engine="streaming")["word"]
-    number = pl.element().cast(pl.Enum(known), strict=False).to_physical().cast(pl.Int32).fill_null(-1) + 2
-    ids = pl.col("word").list.head(LENGTH).list.eval(number)
-    padded = ids.list.concat(pl.lit([0] * LENGTH, pl.List(pl.Int32))).list.head(LENGTH).list.to_array(LENGTH)
-    words.select(input_ids=padded).sink_parquet(out / "0.parquet", compression="lz4", statistics=False)
+from benchmarks.peers import polars
 
 
 def datasets(text: Path, out: Path) -> None:

@@ -23,7 +23,7 @@ OURS = "sparkprep `fit` and `write`"
 def pipeline(column: str) -> Pipeline:
     return Pipeline(
         stages=[
-            sparkprep.WordTokenizer(inputCol=column, outputCol="tokens", lowercase=True),
+            sparkprep.WordTokenizer(inputCol=column, outputCol="tokens", mode="whitespace", lowercase=True),
             sparkprep.WordIndexer(inputCol="tokens", outputCol="ids", maxWords=corpora.WORDS),
             sparkprep.SequenceShaper(inputCol="ids", outputCol="input_ids", length=corpora.LENGTH),
         ]

@@ -105,8 +105,8 @@ def test_transformer_data_loader(spark, conformance, tmp_path):
             "min_count": case["params"]["minCount"],
             "keep_col": ["source", "target"],
         }
-        if not given["source"] and not given["target"]:
-            continue  # A task refuses an input with no rows.
+        if expected.get("x") == []:
+            continue  # A task refuses an input that gives no samples.
         with outcome(case):
             found = (
                 sp.tasks.seq2seq(files.pop("source"), tmp_path / case["name"], **files, **options)

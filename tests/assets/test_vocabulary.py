@@ -38,7 +38,7 @@ def test_pad_and_unknown_are_known_in_the_usual_spellings(specials):
 
 
 def test_ordinary_words_are_neither_pad_nor_unknown():
-    vocabulary = Vocabulary(["pad", "<UNK>"])
+    vocabulary = Vocabulary(["pad", "<UNK>"], special_tokens=())
     assert (vocabulary.pad_id, vocabulary.unknown_id) == (None, None)
 
 

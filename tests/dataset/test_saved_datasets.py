@@ -37,7 +37,7 @@ def test_it_is_whole_and_its_pipeline_gives_its_samples_again(path):
         }
     if path.name == "chat":
         request["messages"] = [[{"role": role, "content": text} for role, text in chat] for chat in CHATS]
-    served = pipeline.transform(request)
+    served = pipeline.transform(request, generate=False)
     assert sorted(served) == sorted(batch)
     for name, values in batch.items():
         assert repr(served[name].tolist()) == repr(values.tolist()), name

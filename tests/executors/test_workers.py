@@ -40,7 +40,7 @@ if sys.argv[1] == "wait":
         self.segments[0].corpus.executor.each([staging] * 2, work, self.schema, 1 << 30).collect()
 
     Writing.stage = stage
-main(["lm", "in.txt", "out", "--dedupe", "--pack", "concat", "--overwrite"])
+main(["lm", "in.txt", "out", "--dedupe", "--pack", "concat", "--unit", "line", "--overwrite"])
 """
 
 
