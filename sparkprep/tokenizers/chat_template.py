@@ -54,7 +54,8 @@ class ChatTemplate:
         # By whether it is the template for conversations with tools.
         self._sources = {False: facts["chat_template"], True: facts.get("tool_template")}
         self._reads_tools = bool(re.search(r"\btools\b", self._sources[True] or self._sources[False]))
-        self._compiled = lru_cache(_environment(facts["date"]).from_string)
+        self._environment = _environment(facts["date"])
+        self._compiled = lru_cache(self._environment.from_string)
         self._turns = lru_cache(64)(self._learn_turns)
         try:
             boundaries = list(self._turns(False).boundaries)
@@ -66,6 +67,12 @@ class ChatTemplate:
         with suppress(Malformed):  # The rows that need this template get its error.
             boundaries += self._turns(True).boundaries if self._sources[True] else []
         self._learn_controls(boundaries)
+
+    @property
+    def strings(self) -> set[str]:
+        """Those that the template's code spells."""
+        constants = self._environment.parse(self._sources[False]).find_all(extra("jinja2.nodes").Const)
+        return {each.value for each in constants if isinstance(each.value, str)}
 
     def render(self, dialogue: Dialogue) -> Rendered:
         if taken := sorted(dialogue.variables.keys() & {*_RESERVED, *self._names}):

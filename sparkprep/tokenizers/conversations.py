@@ -65,6 +65,14 @@ def conversation(
     return messages
 
 
+def only_last(messages: list[Message], completion: Any = None) -> list[Message]:
+    """With no weight on the replies before a completion's messages, or else before the last reply."""
+    first = max((number for number, each in enumerate(messages) if each["role"] == "assistant"), default=0)
+    if completion and isinstance(completion, list):
+        first = len(messages) - len(completion)
+    return [each | {"weight": 0} for each in messages[:first]] + messages[first:]
+
+
 def decoded(value: Any, kind: type = list) -> Any:
     """A column's list or dict, which may be JSON text."""
     try:

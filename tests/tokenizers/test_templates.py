@@ -16,6 +16,7 @@ import pytest
 from sparkprep import read_tokenizer
 from sparkprep.kernels.text.chat import Chat
 from tests.tokenizers.support import run
+from tests.tokenizers.test_plain_chats import check_same_as_jinja, odd_chats
 
 tokenizers = pytest.importorskip("tokenizers")
 transformers = pytest.importorskip("transformers")
@@ -166,6 +167,11 @@ def check_against_marks(name, case, learnt, marked):
     assert "".join(map(bare, learnt)) == "".join(map(bare, marked)), case
 
 
+def stops_of(name):
+    stops = next((stops for family, stops in STOPS.items() if re.match(family, name)), None)
+    return stops or pytest.skip(f"the stop tokens of {name} are not listed")
+
+
 def each_template():
     quick = ("cohere2", "gemma4", "glm4moe", "glm4moe_training", "gptoss", "qwen3_6", "smollm2")
     names = NAMES + sorted(file.stem for file in FOLDER.glob("glm*_training.jinja"))
@@ -174,9 +180,7 @@ def each_template():
 
 @pytest.mark.parametrize("name", each_template())
 def test_the_text_is_transformers_and_the_loss_is_the_assistants_output(name, tmp_path, record_property):
-    stops = next((stops for family, stops in STOPS.items() if re.match(family, name)), None)
-    if stops is None:
-        pytest.skip(f"the stop tokens of {name} are not listed")
+    stops = stops_of(name)
     ours, theirs = stand_in(name, stops, tmp_path)
     kernel = Chat(input_col="messages", tools_col="tools", tokenizer=ours, pad_side="none", length=1 << 16)
     template = source(name)
@@ -222,3 +226,18 @@ def test_the_text_is_transformers_and_the_loss_is_the_assistants_output(name, tm
             )
             if marked["input_ids"] == ids:  # TRL changes the text of some.
                 check_against_marks(name, case, learnt, spans(theirs, ids, marked["assistant_masks"]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in NAMES if not re.search(r"_v\d+$", name)])
+def test_plain_rows_need_no_jinja_and_a_reply_is_continued_as_in_transformers(name, tmp_path, monkeypatch):
+    ours, theirs = stand_in(name, stops_of(name), tmp_path)
+    kernel = Chat(input_col="messages", tokenizer=ours, pad_side="none")
+    assert check_same_as_jinja(kernel, monkeypatch, messages=odd_chats()) > 80
+
+    started = [ASK, REPLY, AGAIN, said("assistant", "REPLY2 ")]
+    messages, _ = reference(theirs, source(name), started, None)
+    text = theirs.apply_chat_template(
+        messages, chat_template=source(name), continue_final_message=True, tokenize=False
+    )
+    assert theirs.decode(run(kernel.for_generation(), messages=[started])[0]["input_ids"][0]) == text

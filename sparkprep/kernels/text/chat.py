@@ -9,17 +9,20 @@ from __future__ import annotations
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparkprep.choices import LossOn, PadSide, TooLongChat
-from sparkprep.columnar.ragged import from_numpy, to_numpy, with_nulls
-from sparkprep.kernels.base import TEXT, Kernel, Schema
+from sparkprep.columnar.ragged import Ints, from_numpy, is_string, to_numpy, with_nulls
+from sparkprep.kernels.base import TEXT, Kernel, Schema, list_of
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import IGNORE, Column
 from sparkprep.kernels.text.formatter import (
     EXTRAS,
+    Encoded,
     Formatter,
     Record,
     dialogue_of,
@@ -31,8 +34,11 @@ from sparkprep.kernels.text.formatter import (
 from sparkprep.kernels.windows import MAX_LENGTH, Windows
 from sparkprep.options import setting
 from sparkprep.tokenizers.chat_template import ChatTemplate
-from sparkprep.tokenizers.conversations import Dialogue, Malformed, Message, conversation, turns_of
+from sparkprep.tokenizers.conversations import Dialogue, Malformed, Message, conversation, only_last, turns_of
+from sparkprep.tokenizers.plain_chats import fixed_text, plain_messages
 from sparkprep.tokenizers.pretrained import BYTES_PER_BYTE
+
+_FEW_ROWS = 32  # Fewer are rendered sooner than a template's fixed text is learnt.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,9 +143,11 @@ class Chat(Formatter):
     def run(self, batch: Batch) -> Result:
         template, valid = self._template, to_numpy(batch[self.input_col].is_valid())
         reasons, result = np.full(batch.size, "", object), Result({}, [])
-        found = self._render(template, batch, np.flatnonzero(valid), reasons, result.details)
+        plain, counts = self._plain(batch, reasons)
+        rest = np.setdiff1d(np.flatnonzero(valid), plain[0].rows if plain else [])
+        found = self._render(template, batch, rest, reasons, result.details)
         rendered = {row: each for row, (each,) in found.items()}
-        uncut = merged(encode_rendered(template, rendered, reasons), batch.size)
+        uncut = merged(plain + encode_rendered(template, rendered, reasons), batch.size)
         requests = {
             row: r.dialogue for row, r in rendered.items() if r.dialogue.prompt or r.dialogue.continued
         }
@@ -181,6 +189,7 @@ class Chat(Formatter):
         flow.lost["truncated"] = int((read[kept] - windows.size).sum())
         result.notes["tokens_with_loss"] = int((edges[1] - edges[0])[kept].sum())
         notes = Counter(rows_cut=int(result.cut.sum()))
+        notes.update({note: int(each[keep[plain[0].rows]].sum()) for note, each in counts.items()})
         for row in rendered.keys() & kept.tolist():
             notes.update(rendered[row].notes)
         if self._joins:
@@ -195,13 +204,37 @@ class Chat(Formatter):
         return conversation(given, completion, record["context_col"], record["system_col"], history)
 
     def _dialogues(self, record: Record) -> list[Dialogue]:
-        messages, completion = self._messages(record), record["completion_col"]
-        replies = [number for number, message in enumerate(messages) if message["role"] == "assistant"]
+        messages = self._messages(record)
         prompt = self.add_generation_prompt and messages[-1]["role"] != "assistant"
-        if not replies and not prompt:
+        if not prompt and all(message["role"] != "assistant" for message in messages):
             raise Malformed("no_assistant_turn")
-        if self.loss_on == "last":  # No weight on the replies before the completion, or else before the last.
-            is_list = completion and isinstance(completion, list)
-            first = len(messages) - len(completion) if is_list else max(replies, default=0)
-            messages[:first] = [each | {"weight": 0} for each in messages[:first]]
+        if self.loss_on == "last":
+            messages = only_last(messages, record["completion_col"])
         return [dialogue_of(messages, record, prompt, self.generates and not prompt)]
+
+    def _plain(self, batch: Batch, reasons: Any) -> tuple[list[Encoded], dict[str, Ints]]:
+        """The rows that need no Jinja, and each one's counts for the findings."""
+        given, completion, context, system, *others = (
+            batch[name] if (name := getattr(self, field)) else None for field in self.reads
+        )
+        if completion is None:
+            is_known = not self.prompts if is_string(given.type) else list_of(pa.types.is_struct)(given.type)
+        else:
+            is_known = is_string(given.type) and is_string(completion.type)
+        if not is_known or self.generates or batch.size < _FEW_ROWS:
+            return [], {}
+        wanted = to_numpy(given.is_valid())
+        for column in others:
+            wanted = wanted if column is None else wanted & to_numpy(column.is_null())
+        if context is not None:
+            given, context = given.cast(pa.string()), pc.if_else(pc.equal(context, ""), None, context)
+            wanted = wanted & to_numpy(pc.not_equal(given, "").fill_null(False))
+            given = pc.coalesce(pc.binary_join_element_wise(given, context.cast(pa.string()), "\n\n"), given)
+        try:
+            roles, texts = plain_messages(system, given, completion)
+        except pa.ArrowInvalid:  # No row is plain, or one is broken in a way that Jinja's path will name.
+            return [], {}
+        rows, chats, notes = fixed_text(self._template, self.loss_on == "last").render(roles, texts, wanted)
+        ids, replies, forged = self._template.encode(chats)
+        reasons[rows[forged]] = "control_token"
+        return [Encoded(rows, ids, replies)], notes
