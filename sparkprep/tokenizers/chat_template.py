@@ -90,7 +90,7 @@ class ChatTemplate:
             m["role"] == "assistant" and not (m["content"].strip() or m.get("tool_calls")) for m in messages
         ):
             raise Malformed("empty_reply")
-        given = [messages, dialogue.tools, dialogue.variables]
+        given: list[Any] = [messages, dialogue.tools, dialogue.variables]
         spelled = "\n".join(_strings(given))
         if _UNUSABLE.search(spelled):
             raise Malformed("invalid_character")

@@ -84,7 +84,7 @@ class FixedText:
         )  # Far from `Rendered.size`'s limit.
         rows, kept = np.flatnonzero(plain), np.flatnonzero(np.repeat(plain, roles.lengths))
         used, which = np.unique(which[rows], return_inverse=True)
-        known = [frames[number] for number in used]
+        known = [frame for number in used if (frame := frames[number])]
         chats = self._filled(known, which, texts.take(from_numpy(kept)))
         if len(rows):  # The row with the longest text is the likeliest to be cut or treated apart.
             row = roles.row_of(kept[sizes[kept].argmax()])

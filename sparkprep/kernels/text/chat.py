@@ -214,8 +214,9 @@ class Chat(Formatter):
 
     def _plain(self, batch: Batch, reasons: Any) -> tuple[list[Encoded], dict[str, Ints]]:
         """The rows that need no Jinja, and each one's counts for the findings."""
-        given, completion, context, system, *others = (
-            batch[name] if (name := getattr(self, field)) else None for field in self.reads
+        given = batch[self.input_col]
+        completion, context, system, *others = (
+            batch[name] if (name := getattr(self, field)) else None for field in self.reads[1:]
         )
         if completion is None:
             is_known = not self.prompts if is_string(given.type) else list_of(pa.types.is_struct)(given.type)

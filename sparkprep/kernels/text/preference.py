@@ -91,7 +91,9 @@ class Preference(Formatter):
 
     def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
         """A request to serve may have one reply, to score, or none, to generate."""
-        is_text = [TEXT.accepts(columns[n].type) for n in (self.prompt_col, *self._replies) if n in columns]
+        is_text = [
+            TEXT.accepts(columns[n].type) for n in (self.prompt_col or "", *self._replies) if n in columns
+        ]
         extras = any([self.system_col, self.tools_col, self.context_col, self.history_col])
         step = replace(self, as_turns=self.as_turns or extras or not all(is_text))
         if unlabelled:
