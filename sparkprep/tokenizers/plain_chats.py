@@ -175,7 +175,7 @@ def plain_messages(system: Any, given: pa.Array, completion: Any) -> tuple[Ragge
 
 def _said(role: str, texts: pa.Array) -> tuple[Ints, pa.Array, pa.Array]:
     is_said = np.diff(string_bytes(texts)[1]) > 0 if role == "system" else np.ones(len(texts), bool)
-    return np.flatnonzero(is_said), pa.repeat(role, int(is_said.sum())), texts.filter(is_said)
+    return np.flatnonzero(is_said), pa.repeat(role, int(is_said.sum())), texts.filter(pa.array(is_said))
 
 
 def _listed(column: pa.Array) -> tuple[Ints, pa.Array, pa.Array]:
