@@ -28,7 +28,7 @@ STRENGTH = 10  # scikit-learn's C. MLlib minimizes the same loss with regParam =
 
 def ours(weighting: str) -> list[Any]:
     return [
-        sparkprep.WordTokenizer(inputCol="value", outputCol="words", lowercase=True),
+        sparkprep.WordTokenizer(inputCol="value", outputCol="words", mode="whitespace", lowercase=True),
         sparkprep.WordIndexer(inputCol="words", outputCol="ids", specialTokens=[], handleUnknown="drop"),
         sparkprep.BagOfWords(inputCol="ids", outputCol=weighting, weighting=weighting),
     ]
@@ -36,7 +36,7 @@ def ours(weighting: str) -> list[Any]:
 
 def theirs(weighting: str) -> list[Any]:
     return [
-        Tokenizer(inputCol="value", outputCol="words"),
+        Tokenizer(inputCol="value", outputCol="words", mode="whitespace"),
         CountVectorizer(inputCol="words", outputCol="counts"),
         *[IDF(inputCol="counts", outputCol="tfidf")] * (weighting == "tfidf"),
     ]

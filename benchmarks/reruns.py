@@ -14,7 +14,7 @@ from benchmarks.harness import Row, measure, spark_session
 
 def run(text: Path = corpora.BOOKS, megabytes: float = 12) -> list[Row]:
     stages = [
-        sparkprep.WordTokenizer(inputCol="value", outputCol="words"),
+        sparkprep.WordTokenizer(inputCol="value", outputCol="words", mode="whitespace"),
         sparkprep.TokenNormalizer(inputCol="words", outputCol="lower", lowercase=True),
         sparkprep.NGramGenerator(inputCol="lower", outputCol="terms"),
         sparkprep.WordIndexer(inputCol="terms", outputCol="ids", maxWords=corpora.WORDS),

@@ -27,7 +27,7 @@ from tests.kernels.support import lists_of, plan_of, run
 
 VOCABULARY = Vocabulary([*"abc", "End."], counts=[50, 20, 9, 5], special_tokens=["<PAD>", "<UNK>"])
 SENTENCES = SplitSentences(input_col="text", output_col="sentence")
-TOKENIZE = Tokenize(input_col="sentence", output_col="words")
+TOKENIZE = Tokenize(input_col="sentence", output_col="words", mode="whitespace")
 INDEX = Index(input_col="words", output_col="ids", vocabulary=VOCABULARY)
 POOLS = []  # A pool must outlive the buffers that it gave.
 CHAINS = {
