@@ -46,6 +46,7 @@ OTHERS = {
         "sparkprep.loader.torch.TorchBatches": "loader.torch",
         "sparkprep.loader.torch.TorchLoader": "loader.torch",
         "sparkprep.loader.torch.TrainerRows": "loader.torch",
+        "sparkprep.loader.torch.RetrievalCollator": "loader.torch",
         "sparkprep.loader.torch.keeps_documents_apart": "loader.torch",
         "sparkprep.loader.torch.to_tensors": "collate.model_inputs",
         "sparkprep.loader.keras.KerasBatches": "loader.keras",

@@ -22,7 +22,7 @@ _EXPORTS = {
     "tokenizers.pretrained": ["PretrainedTokenizer"],
     "formats.tokenizer": ["read_tokenizer"],
     "tasks.tokenizer_training.job": ["train_tokenizer"],
-    "dataset.export": ["export"],
+    "loader.export": ["export"],
     "collate.word_tags": ["word_tags"],
     "accounting.ledger": ["Ledger"],
     "loader": ["load", "Dataset", "mix", "Mix"],

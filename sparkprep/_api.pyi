@@ -28,7 +28,7 @@ from sparkprep.formats.vectors import read_vectors as read_vectors
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer as PretrainedTokenizer
 from sparkprep.formats.tokenizer import read_tokenizer as read_tokenizer
 from sparkprep.tasks.tokenizer_training.job import train_tokenizer as train_tokenizer
-from sparkprep.dataset.export import export as export
+from sparkprep.loader.export import export as export
 from sparkprep.collate.word_tags import word_tags as word_tags
 from sparkprep.accounting.ledger import Ledger as Ledger
 from sparkprep.loader import load as load

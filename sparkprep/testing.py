@@ -180,7 +180,7 @@ def serves_what_it_writes(subject: Subject) -> None:
         return
     dense = [name for name, column in dataset.columns.items() if is_vector(column.type)]  # To compare by row.
     ours = served.transform(request, dense=dense)
-    theirs = to_arrays(dataset.to_arrow(), dataset.columns, dense=dense)
+    theirs = to_arrays(dataset.to_arrow(), dataset.columns, dense=dense, attention="padding")
     if subject.model.step().merges_rows:  # Serving merges none: the same tokens, with a sample for each row.
         _expect(ours.rows.tolist() == list(range(len(request))), "serving does not give each row a sample")
         name = next(iter(ours))

@@ -100,7 +100,9 @@ def test_new_rows_are_compared_with_the_old_rows_that_were_kept(tmp_path):
 def test_a_mix_resumes_with_the_batches_that_came_next():
     saved = expected("mix")
     data = sp.mix({RELEASE / "datasets/packed": 0.7, RELEASE / "datasets/mixed-in": 0.3}, 20)
-    assert [lists(batch) for batch in data.batches(3, state=saved["state"])] == saved["rest"]
+    assert [lists(batch) for batch in data.batches(3, state=saved["state"], attention="padding")] == saved[
+        "rest"
+    ]
 
 
 def test_a_saved_model_serves():

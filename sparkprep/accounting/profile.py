@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from sparkprep.columnar.ragged import from_numpy, to_numpy
+from sparkprep.columnar.ragged import Ragged, from_numpy, is_list, to_numpy
 
 EXAMPLES = 3
 LONG_TEXT = 1 << 24  # Characters. Past this, some stages need more than 1 GB for the one row.
-_KEPT = {"unknown": 200, "labels": 5000, "items": 1000}  # The commonest values that a tally keeps.
+_KEPT = {"unknown": 200, "labels": 5000, "items": 1000, "shapes": 2}  # The commonest values kept.
 _EXACT_LENGTHS = 4096  # Longer rows are counted in steps of a 128th of their length or less, rounded up.
 
 
 @dataclass
 class Profile:
     """`tallies[kind][column]` counts `lengths` before cutting, `labels`, a sample of `unknown` words, the
-    benchmark `items` that rows matched, or the sizes of `long_texts`.
+    benchmark `items` that rows matched, the sizes of `long_texts`, or the `shapes` of stored values.
 
     `examples[reason]` holds a few dropped rows, each as its place and its text. `details[reason]` is what
     a kernel said of the first, if anything.
@@ -40,6 +41,17 @@ class Profile:
         top = np.argsort(-counts, kind="stable")[: _KEPT.get(kind)]  # Only these are worth Python's time.
         found = counted.field("values").take(from_numpy(top)).to_pylist()
         self._add(kind, column, dict(zip(found, (counts[top] * weight).tolist(), strict=True)))
+
+    def tally_shapes(self, column: str, values: pa.Array, nested: bool = False) -> None:
+        """Count nulls as -1, and the lengths of the lists that a batch may give as a matrix."""
+        if values.null_count:
+            self._add("shapes", column, {-1: values.null_count})
+        if pa.types.is_struct(values.type):
+            for part, own in zip(values.type, values.flatten(), strict=True):
+                self.tally_shapes(f"{column}.{part.name}", own, nested=True)
+        elif pa.types.is_fixed_size_list(values.type) or (nested and is_list(values.type)):
+            self.tally("shapes", column, from_numpy(Ragged.of(values).lengths))
+            self.tally_shapes(f"{column}[]", values.flatten(), nested=True)
 
     def wanted(self, reason: str) -> int:
         return EXAMPLES - len(self.examples.get(reason, ()))
@@ -89,6 +101,15 @@ class Profile:
         total.update(counts)
         if kind in _KEPT and len(total) > 50 * _KEPT[kind]:
             self.tallies[kind][column] = Counter(dict(total.most_common(10 * _KEPT[kind])))
+
+
+def uneven_columns(profiles: Iterable[Profile]) -> set[str]:
+    """The columns and fields that have a null somewhere, or lists of several lengths."""
+    shapes: dict[str, set[int]] = {}
+    for profile in profiles:
+        for column, counts in profile.tallies.get("shapes", {}).items():
+            shapes.setdefault(column, set()).update(counts)
+    return {column for column, seen in shapes.items() if -1 in seen or len(seen) > 1}
 
 
 def _short(text: str) -> str:

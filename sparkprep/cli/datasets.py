@@ -12,7 +12,7 @@ from sparkprep.errors import DatasetError, ParameterError
 
 
 @click.command(epilog="Example: sparkprep export out tokens --to megatron")
-@click.argument("dataset")
+@click.argument("datasets", metavar="DATASET...", nargs=-1, required=True)
 @click.argument("output")
 @click.option(
     "--to",
@@ -21,19 +21,29 @@ from sparkprep.errors import DatasetError, ParameterError
     help="The format to write.",
 )
 @click.option(
+    "--weight", type=float, multiple=True, help="A dataset's share of the tokens. Give one for each DATASET."
+)
+@click.option(
     "--overwrite",
     is_flag=True,
     help="Replace an earlier export at OUTPUT. The old one stays until the new one is complete.",
 )
-def export(dataset: str, output: str, to: Any, overwrite: bool) -> None:
-    """Write a dataset as files for Megatron, nanoGPT or transformers.
+def export(
+    datasets: tuple[str, ...], output: str, to: Any, weight: tuple[float, ...], overwrite: bool
+) -> None:
+    """Write a dataset, or a mix of several, as files for Megatron, nanoGPT or transformers.
 
-    For megatron and nanogpt, the dataset must hold whole documents: make it with `lm --pack documents`.
+    For megatron and nanogpt, a dataset must hold whole documents: make it with `lm --pack documents`.
     """
-    from sparkprep.dataset.export import export
+    from sparkprep import export, mix
 
+    if weight and not len(weight) == len(datasets) == len(set(datasets)):
+        raise ParameterError(f"Name each dataset once, and give --weight for each of the {len(datasets)}.")
     with interruptible():
-        click.echo(export(dataset, output, to=to, overwrite=overwrite))
+        source: Any = datasets[0]
+        if datasets[1:]:
+            source = mix(dict(zip(datasets, weight, strict=True)) if weight else datasets, by="tokens")
+        click.echo(export(source, output, to=to, overwrite=overwrite))
 
 
 @click.command(epilog='Example: sparkprep inspect out --split test --grep "lost card" --rows 10')

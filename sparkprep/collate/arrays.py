@@ -12,7 +12,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -38,8 +38,6 @@ Arrays = dict[str, NDArray[Any]]
 Stored = dict[str, Any]  # By column: numpy where every row has one shape, else Arrow.
 Attention = Literal["padding", "positions", "block", "flash"]
 
-_ATTENTION = Rule.of(Attention)
-
 
 def to_arrays(data: pa.RecordBatch | pa.Table, columns: Mapping[str, Column], **options: Any) -> Arrays:
     """The arrays that a model takes, for those of `columns` that `data` has. `options` are `expand`'s."""
@@ -64,19 +62,21 @@ def expand(
     embed: Sequence[str] = (),
     dense: Sequence[str] = (),
     trim: bool = False,
-    attention: Attention = "padding",
+    attention: Attention | None = None,
     label_masks: bool = False,
     masks: Masks | None = None,
+    uneven: Collection[str] = (),
 ) -> Arrays:
     """The second half of `to_arrays`. A null row is all padding.
 
-    `masks` says how to mask tokens for a masked language model, and adds `labels`. `Dataset.batches`
-    describes the other options.
+    `masks` says how to mask tokens for a masked language model, and adds `labels`. `uneven` is the
+    dataset's `uneven_columns`. `Dataset.batches` describes the other options.
     """
-    _ATTENTION.check("attention", attention)
+    Rule.of(Attention).check("attention", attention or "padding")
     arrays: Arrays = {}
     added: Arrays = {}
     packed = None
+    origins = dict(columns)  # The stored column whose ids each array holds.
     vectors = [name for name in stored if is_vector(columns[name].type)]
     for name in (dense := [dense] if isinstance(dense, str) else dense):
         if name not in vectors:
@@ -88,7 +88,7 @@ def expand(
             arrays[name] = dense_rows(name, values, column)
             continue
         if name in vectors:
-            arrays |= _unclaimed(csr_arrays(name, values, column), name, stored)
+            arrays |= csr_arrays(name, values, column, taken=stored)
             continue
         if column.role == "text_lengths":
             counts = Ragged.of(values)
@@ -112,7 +112,7 @@ def expand(
                 lengths = rows.lengths if lengths is None else lengths
                 values = _pad(rows, column, int(rows.lengths.max(initial=1)))
             else:
-                values = _carried(values, stack=column.width is not None)
+                values = _carried(name, values, uneven, stack=column.width is not None)
         if lengths is not None and values.ndim > 1:
             left = column.pad_side == "left"
             if trim:
@@ -124,11 +124,14 @@ def expand(
                 values, added["labels"] = masks.draw(values, added[mask_name(name)], column)
             if column.start_id is not None:
                 added["decoder_input_ids"] = _shift_right(values, lengths, column)
+                origins.setdefault("decoder_input_ids", column)
+            if column.role == "ids":
+                origins.setdefault("labels", column)
         arrays[name] = values
     arrays = arrays | added | arrays  # A stored column keeps its place, and its name.
     if packed:
-        _separate_documents(arrays, columns, *packed, attention)
-    elif attention != "padding":
+        _separate_documents(arrays, columns, *packed, attention or "positions")
+    elif attention not in (None, "padding"):
         raise ParameterError(f"attention={attention!r} is for packed blocks, and these rows are not packed.")
     for option, names, widen in (("one_hot", one_hot, one_hot_rows), ("embed", embed, embedded_rows)):
         for name in [names] if isinstance(names, str) else names:
@@ -137,7 +140,7 @@ def expand(
                 raise ParameterError(
                     f"{option}: {shorten(name)} is not a column of ids, or is named twice. Choose from {ids}."
                 )
-            arrays[name] = widen(name, arrays[name], _origin(name, columns))
+            arrays[name] = widen(name, arrays[name], origins.get(name, Column(pa.null())))
     return arrays
 
 
@@ -147,14 +150,6 @@ def mask_name(name: str) -> str:
     ('attention_mask', 'source_mask')
     """
     return "attention_mask" if name == "input_ids" else f"{name.removesuffix('_ids')}_mask"
-
-
-def _unclaimed(arrays: Arrays, name: str, stored: Stored) -> Arrays:
-    for taken in arrays.keys() & stored.keys():
-        raise ParameterError(
-            f"The vectors of {name!r} need the name {taken!r}, which a column has. Pass dense=[{name!r}]."
-        )
-    return arrays
 
 
 def _is_number(type_: pa.DataType) -> bool:
@@ -253,42 +248,34 @@ def _separate_documents(
         for key in {*aligned, "position_ids", "labels"} & arrays.keys():
             arrays[key] = arrays[key][mask][None]
     if attention in ("positions", "flash"):
+        # With a mask or a cache, transformers does not look for documents in the positions.
         del arrays[mask_name(name)]
+        arrays["use_cache"] = np.array(False)
         for side in "qk":
             arrays[f"cu_seq_lens_{side}"] = offsets_of(lengths).astype(np.int32)
             arrays[f"max_length_{side}"] = np.array(lengths.max(initial=0))
 
 
-def _origin(name: str, columns: Mapping[str, Column]) -> Column:
-    """The stored column whose ids an array holds."""
-    if name in columns:
-        return columns[name]
-    for column in columns.values():
-        if name == "decoder_input_ids" and column.start_id is not None:
-            return column
-        if name == "labels" and column.role == "ids":
-            return column
-    return Column(pa.null())
-
-
-def _carried(array: pa.Array, stack: bool) -> NDArray[Any]:
+def _carried(name: str, array: pa.Array, uneven: Collection[str], stack: bool = True) -> NDArray[Any]:
     """A kept column, with every value exact. With `stack`, lists of numbers of one length become a matrix."""
     type_ = array.type
     if pa.types.is_dictionary(type_):
-        return _carried(array.dictionary_decode(), stack)
+        return _carried(name, array.dictionary_decode(), uneven, stack)
     if pa.types.is_struct(type_):
-        fields = {f.name: _carried(values, True) for f, values in zip(type_, array.flatten(), strict=True)}
-        records = np.empty(len(array), [(name, v.dtype, v.shape[1:]) for name, v in fields.items()])
-        for name, values in fields.items():
-            records[name] = values
+        parts = zip(type_, array.flatten(), strict=True)
+        fields = {f.name: _carried(f"{name}.{f.name}", values, uneven) for f, values in parts}
+        records = np.empty(len(array), [(field, v.dtype, v.shape[1:]) for field, v in fields.items()])
+        for field, values in fields.items():
+            records[field] = values
         return records
-    if is_list(type_) and not array.null_count and (stack or pa.types.is_fixed_size_list(type_)):
+    is_even = name not in uneven and not array.null_count
+    if is_list(type_) and is_even and (stack or pa.types.is_fixed_size_list(type_)):
         rows = Ragged.of(array)
         width = int(rows.lengths.max(initial=0))
         if len(rows.values) == len(rows) * width:
-            values = _carried(rows.values, True)
+            values = _carried(f"{name}[]", rows.values, uneven)
             return values.reshape(len(rows), width, *values.shape[1:])
-    # numpy has no null integer, and floats would round an id above 2^53.
-    if pa.types.is_nested(type_) or (array.null_count and pa.types.is_integer(type_)):
+    # numpy has no null integer or boolean, and floats would round an id above 2^53.
+    if pa.types.is_nested(type_) or (not is_even and (pa.types.is_integer(type_) or type_ == pa.bool_())):
         return np.fromiter(array.to_pylist(), object, len(array))
     return np.require(to_numpy(array), requirements="W")

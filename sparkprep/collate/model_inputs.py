@@ -36,7 +36,7 @@ from sparkprep.errors import ParameterError
 from sparkprep.kernels.column import IGNORE, Column
 
 MODEL_INPUTS = ("input_ids", "attention_mask", "token_type_ids", "position_ids", "labels", "shift_labels")
-FLASH_INPUTS = ("cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k")
+FLASH_INPUTS = ("cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k", "use_cache")
 
 
 def input_column(columns: Mapping[str, Column], caller: str) -> str:
@@ -67,7 +67,7 @@ def examples(rows: pa.Table, columns: Mapping[str, Column]) -> pa.Table:
         name for name, c in columns.items() if c.length_column and c.length_column == source.length_column
     ]
     kept = [name for name, c in columns.items() if c.role == "other" and name not in (*beside, *MODEL_INPUTS)]
-    arrays = _renamed(to_arrays(rows.drop_columns(kept), columns, trim=True), columns)
+    arrays = _renamed(to_arrays(rows.drop_columns(kept), columns, trim=True, attention="padding"), columns)
     mask = arrays.get("attention_mask", np.ones(arrays["input_ids"].shape, bool))
     aligned = ["input_ids", *(name for name in beside if columns[name].role == "other")]
     found = {name: _unpadded(arrays[name], mask) for name in aligned}
@@ -77,7 +77,7 @@ def examples(rows: pa.Table, columns: Mapping[str, Column]) -> pa.Table:
         if labels.ndim == 1:
             found["labels"] = from_numpy(labels)
         elif labels.dtype.kind == "f":
-            found["labels"] = _unpadded(labels, np.ones(labels.shape, bool))
+            found["labels"] = Ragged.from_matrix(labels).to_arrow()
         else:
             found["labels"] = _unpadded(labels, arrays.get("decoder_attention_mask", mask))
     if is_packed(columns):
@@ -126,13 +126,6 @@ def _with_last_target(ids: NDArray[Any], targets: NDArray[Any], mask: Bools) -> 
     return {"input_ids": _unpadded(ids, mask), "labels": _unpadded(labels, mask)}
 
 
-_SIDES = ("chosen_ids", "rejected_ids")
-
-
-def holds_pairs(columns: Mapping[str, Column]) -> bool:
-    return {*_SIDES, "prompt_length"} <= columns.keys()
-
-
 def pair_examples(rows: pa.Table, columns: Mapping[str, Column], prompt_apart: bool) -> pa.Table:
     """Preference pairs in TRL's two forms: whole or, with `prompt_apart`, the prompt and each reply alone.
 
@@ -144,12 +137,26 @@ def pair_examples(rows: pa.Table, columns: Mapping[str, Column], prompt_apart: b
     >>> pair_examples(rows, columns, prompt_apart=True).to_pylist()
     [{'prompt_ids': [1, 2], 'chosen_ids': [3], 'rejected_ids': [4, 5], 'length': 4}]
     """
-    sides = {name: Ragged.of(rows[name]) for name in _SIDES}
+    sides = {name: Ragged.of(rows[name]) for name in ("chosen_ids", "rejected_ids")}
     prompt = to_numpy(whole(rows["prompt_length"]))
     found = {"prompt_ids": _part(sides["chosen_ids"], 0, prompt)} if prompt_apart else {}
     found |= {name: _part(ids, prompt if prompt_apart else 0, ids.lengths) for name, ids in sides.items()}
     found["length"] = from_numpy(np.maximum(*(ids.lengths for ids in sides.values())).astype(np.int32))
     return pa.table(found | {name: rows[name] for name, c in columns.items() if c.role == "other"} | found)
+
+
+def retrieval_examples(rows: pa.Table, columns: Mapping[str, Column]) -> pa.Table:
+    """The ids of the query and the positive, and a list of ids for each negative. Kept columns follow."""
+    arrays = to_arrays(rows, {name: c for name, c in columns.items() if c.role != "other"})
+    found = {
+        f"{text}_ids": _unpadded(arrays[f"{text}_ids"], arrays[f"{text}_mask"])
+        for text in ("query", "positive")
+    }
+    if "negative_ids" in arrays:
+        real = arrays["negative_lengths"] > 0
+        texts = _unpadded(arrays["negative_ids"][real], arrays["negative_mask"][real])
+        found["negative_ids"] = Ragged(texts, offsets_of(real.sum(axis=1))).to_arrow()
+    return pa.table(found | {name: rows[name] for name, c in columns.items() if c.role == "other"})
 
 
 def _part(rows: Ragged, start: Ints | int, stop: Ints) -> pa.Array:
@@ -169,12 +176,21 @@ def to_tensors(arrays: Mapping[str, NDArray[Any]]) -> Tensors:
     return {name: _tensor(name, array) for name, array in arrays.items()}
 
 
+class _Plain(int):
+    """A number that a loop can move to a device along with the batch's tensors."""
+
+    def to(self, *_: Any, **__: Any) -> _Plain:
+        return self
+
+
 def _tensor(name: str, array: NDArray[Any]) -> Any:
     import torch
 
     if array.dtype.names is not None:
         return to_tensors({field: array[field].copy() for field in array.dtype.names})
-    if array.dtype.kind not in "biuf" or not array.ndim:
+    if not array.ndim:
+        return _Plain(array.item())
+    if array.dtype.kind not in "biuf":
         return array.tolist()
     if array.dtype.kind in "iu" and array.dtype.itemsize < 8 and name not in FLASH_INPUTS:
         array = array.astype(np.int64)

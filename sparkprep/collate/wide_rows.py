@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -63,10 +64,7 @@ def embedded_rows(name: str, ids: Ints, column: Column) -> NDArray[np.float32]:
     return vectors
 
 
-CSR_PARTS = ("data", "indices", "indptr", "shape")
-
-
-def csr_arrays(name: str, vectors: pa.Array, column: Column) -> dict[str, NDArray[Any]]:
+def csr_arrays(name: str, vectors: pa.Array, column: Column, taken: Container[str] = ()) -> dict[str, Any]:
     """MLlib vectors as the arrays of a CSR matrix, under SciPy's names. A null vector is a row of zeros.
 
     >>> from sparkprep.columnar.sparse import VECTOR
@@ -76,10 +74,12 @@ def csr_arrays(name: str, vectors: pa.Array, column: Column) -> dict[str, NDArra
     """
     rows = SparseRows.of(vectors)
     parts = rows.values, rows.indices, rows.offsets.astype(np.int32), np.array(_shape(rows, column))
-    return {
-        f"{name}_{part}": np.require(array, requirements="W")
-        for part, array in zip(CSR_PARTS, parts, strict=True)
-    }
+    keys = [f"{name}_{part}" for part in ("data", "indices", "indptr", "shape")]
+    if key := next((key for key in keys if key in taken), None):
+        raise ParameterError(
+            f"The vectors of {name!r} need the name {key!r}, which a column has. Pass dense=[{name!r}]."
+        )
+    return {key: np.require(array, requirements="W") for key, array in zip(keys, parts, strict=True)}
 
 
 def dense_rows(name: str, vectors: pa.Array, column: Column) -> NDArray[np.float32]:

@@ -97,6 +97,8 @@ def _reported(samples: Samples, target: Staging | None, partition: int, batches:
                 if split not in writers:
                     writers[split] = stack.enter_context(ShardWriter(target.root, f"{prefix}{split}"))
                 writers[split].write(batch)
+                for name in batch.schema.names:
+                    outcome.profile.tally_shapes(name, batch[name])
         for split, writer in writers.items():
             outcomes[split].shards += map(asdict, writer.close())
     yield record(partition, outcomes)

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import json
+import pickle
 import re
 import struct
 import tempfile
@@ -17,6 +18,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
+from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.columnar.ragged import Ints, offsets_of
 from sparkprep.errors import DatasetError
 from sparkprep.storage import Location
@@ -133,6 +135,27 @@ def _index(spool: IO[bytes], documents: int, dtype: np.dtype[Any]) -> Iterator[b
         start = int(offsets[-1])
     for first in range(0, documents + 1, CHUNK):
         yield np.arange(first, min(first + CHUNK, documents + 1), dtype="<i8").tobytes()
+
+
+def write_nanogpt_meta(
+    vocabulary: Vocabulary, eos_id: int, of_characters: bool, folder: ExportFolder
+) -> None:
+    """nanoGPT sizes its model by `meta.pkl`, looks up a prompt's characters in `stoi`, and joins `itos`."""
+    if not isinstance(vocabulary, PretrainedTokenizer):
+        texts = [f"{token}{'' if of_characters else ' '}" for token in vocabulary.tokens]
+    elif len(vocabulary) == 50_257 and vocabulary.decode(262) == "Ġthe":
+        return  # Without the file, nanoGPT uses GPT-2's own encoder.
+    else:
+        # Some decoders drop the space before a text's first token, so another goes before it.
+        start = len(vocabulary.text([eos_id], special_tokens=True))
+        texts = [
+            vocabulary.text([eos_id, id_], special_tokens=True)[start:] for id_ in range(len(vocabulary))
+        ]
+    ids = {"\n": eos_id} | {
+        text: id_ for id_, text in enumerate(texts)
+    }  # The default prompt is a line break.
+    with folder.create("meta.pkl") as file:
+        file.write(pickle.dumps({"vocab_size": len(texts), "itos": dict(enumerate(texts)), "stoi": ids}))
 
 
 # A tokenizer as the files that transformers and `read_tokenizer` load

@@ -41,7 +41,9 @@ class Batches(Iterator[Arrays]):
             self._schedule = Schedule([(0, source.rows)], *self._layout)
             self.seek(0)
             if not self._schedule.steps:
-                warnings.warn(_no_step(source.rows, batch_size, world_size), stacklevel=3)
+                why = f"{source.rows:,} rows do not fill a batch on each rank. Use drop_last=False"
+                why = why if source.rows else "the split has no samples"
+                warnings.warn(f"This loader gives no batches: {why}.", stacklevel=3)
         else:
             self.load_state_dict(state)
 
@@ -133,13 +135,3 @@ class Batches(Iterator[Arrays]):
             spans = self._schedule.positions(self._rank, self.step, self._steps.stop)
             self._cursor = Cursor(self._source.read(self.order, spans))
         return self._cursor.take(count)
-
-
-def _no_step(rows: int, batch_size: int, world_size: int) -> str:
-    if not rows:
-        return "This loader gives no batches: the split has no samples. Its ledger says where the rows went."
-    ranks = f" on each of {world_size} ranks" if world_size > 1 else ""
-    return (
-        f"This loader gives no batches: {rows:,} rows do not fill a batch of {batch_size:,}{ranks}."
-        " Use smaller batches, or drop_last=False."
-    )

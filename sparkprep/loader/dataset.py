@@ -11,6 +11,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from sparkprep.accounting.ledger import Ledger
+from sparkprep.accounting.profile import uneven_columns
 from sparkprep.analysis.findings import findings
 from sparkprep.assets.vectors import Vectors
 from sparkprep.assets.vocabulary import Vocabulary
@@ -73,15 +74,14 @@ class Dataset:
                     f" Prepare {root} with --pipeline {first} and the same kept columns."
                 )
         self.split = split
-        self.paths = [str(root) for root, _ in parts]
         self.columns: dict[str, Column] = self.manifest.columns
-        self._manifests = [manifest for _, manifest in parts]
-        self._splits = [manifest.splits[split] for manifest in self._manifests]
+        self.paths, self._parts = [str(root) for root, _ in parts], list(parts)
+        self._splits = [manifest.splits[split] for _, manifest in parts]
         shards = [(root, shard) for root, manifest in parts for shard in manifest.splits[split].shards]
         self._source = Source(shards, self.columns)
 
     def __len__(self) -> int:
-        return sum(split.rows for split in self._splits)
+        return self._source.rows
 
     @property
     def fingerprint(self) -> str:
@@ -107,7 +107,7 @@ class Dataset:
         These are the findings that the report shows. If several datasets were loaded as one, or mixed, those
         of each are listed.
         """
-        return serious_first(each for manifest in self._manifests for each in findings(manifest))
+        return serious_first(each for _, manifest in self._parts for each in findings(manifest))
 
     @property
     def vocabularies(self) -> dict[str, Vocabulary]:
@@ -135,7 +135,7 @@ class Dataset:
         dense: Sequence[str] = (),
         trim: bool = False,
         group_by_length: bool = False,
-        attention: Attention = "padding",
+        attention: Attention | None = None,
         label_masks: bool = False,
         buffer_bytes: int = BUFFER_BYTES,
         mask_share: float | None = None,
@@ -162,11 +162,11 @@ class Dataset:
             trim: Pad each batch only to the length of its longest row.
             group_by_length: Put rows of similar length in the same batch, so that `trim` removes more
                 padding.
-            attention: How the documents of a packed block are kept separate. With "padding" they are not, and
-                `attention_mask` hides only the padding. "positions" returns no mask, so the model finds the
-                documents from `position_ids` or FlashAttention's cumulative lengths. "flash" does the same,
-                with the whole batch as one unpadded row. "block" returns an additive mask of shape [rows, 1,
-                width, width].
+            attention: How the documents of a packed block are kept apart. The default, "positions", returns no
+                mask, so that `model(**batch)` finds the documents from `position_ids` or FlashAttention's
+                cumulative lengths. "flash" does the same, with the whole batch as one unpadded row. "block"
+                returns an additive mask of shape [rows, 1, width, width]. With "padding" they are not kept
+                apart, and `attention_mask` hides only the padding.
             label_masks: For each label column, add `<name>_mask`, which is true for the rows that have a
                 label.
             buffer_bytes: The size of the shuffle buffer. Peak memory is a few times this.
@@ -189,6 +189,7 @@ class Dataset:
         options: dict[str, Any] = {"one_hot": one_hot or (), "embed": embed or (), "trim": trim}
         options |= {"attention": attention, "label_masks": label_masks, "dense": dense or ()}
         options["masks"] = masks_for(self.columns, mask_share, whole_words)
+        options["uneven"] = uneven_columns(s.profile for _, m in self._parts for s in m.splits.values())
         to_arrays(self.head(0), self.columns, **options)  # A wrong option fails here, not in the loop.
         batches = Batches(
             self._source,
@@ -240,7 +241,7 @@ class Dataset:
 
         Its columns are `input_ids`, `labels`, `length`, the kept columns and, for packed blocks,
         `seq_lengths`. Preference pairs have `chosen_ids` and `rejected_ids`, each with the prompt, as a
-        reward model needs them.
+        reward model needs them. A retrieval dataset has `query_ids`, `positive_ids` and `negative_ids`.
 
         Args:
             cache_dir: Where to keep the memory-mapped file, which is written once. The default is

@@ -10,6 +10,7 @@ from keras.utils import PyDataset
 
 from sparkprep.collate.arrays import Arrays, mask_name, to_arrays
 from sparkprep.collate.masks import is_masked, masks_for
+from sparkprep.collate.model_inputs import is_packed
 from sparkprep.columnar.sparse import is_vector
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.kernels.column import IGNORE
@@ -24,7 +25,8 @@ class KerasBatches(PyDataset):
     Args:
         data: The split to read.
         batch_size: The number of samples in a batch.
-        x: The name of the input array, or a list of names for a dict of inputs. The default is the token ids.
+        x: The name of the input array, or a list of names for a dict of inputs. The default is the token ids
+            and, for packed blocks, `position_ids` and a boolean `attention_mask` of shape [rows, width, width].
         y: The name of the array to predict. The default is the targets, or else the label. If the dataset has
             neither, each batch is `(x,)`.
         epoch: The epoch to start from.
@@ -46,17 +48,20 @@ class KerasBatches(PyDataset):
             raise ParameterError("KerasBatches takes no state. Pass the epoch to start from.")
         vectors = [name for name, c in data.columns.items() if is_vector(c.type)]
         options["dense"] = vectors  # Keras takes one array for an input.
+        apart = ["position_ids", "attention_mask"] if is_packed(data.columns) else []
+        if apart and (x is None or "attention_mask" in x):
+            options.setdefault("attention", "block")
         self._data, self._options = data, {"batch_size": batch_size, **options, "label_masks": True}
         self._batches = data.batches(epoch=epoch, **self._options)
-        masks = masks_for(data.columns, options.get("mask_share"))
-        keys = list(to_arrays(data.head(0), data.columns, masks=masks, dense=vectors))
+        masks, attention = masks_for(data.columns, options.get("mask_share")), options.get("attention")
+        keys = list(to_arrays(data.head(0), data.columns, masks=masks, dense=vectors, attention=attention))
         columns = data.columns.items()
         outputs = [name for name, c in columns if c.role == "targets" or c.start_id is not None]
         outputs += [name for name, c in columns if c.role in ("label", "multilabel", "number")]
         self._y = y or next(iter(outputs), "labels" if "labels" in keys else None)
         inputs = [name for name, c in columns if c.role == "ids" and name != self._y]
         inputs = inputs or [name for name in vectors if name != self._y]
-        inputs += [key for key in keys if key == "decoder_input_ids"]
+        inputs += [key for key in keys if key in ("decoder_input_ids", *apart)]
         self._x = x or (inputs[0] if len(inputs) == 1 else inputs)
         named = [self._x] if isinstance(self._x, str) else [*self._x]
         if not named:
@@ -81,6 +86,10 @@ class KerasBatches(PyDataset):
         if step != self._batches.step:
             self._batches.seek(step)
         batch = next(self._batches)
+        if self._options.get("attention") == "block":
+            batch["attention_mask"] = (
+                batch["attention_mask"][:, 0] == 0
+            )  # As Keras's attention layers take it.
         x = batch[self._x] if isinstance(self._x, str) else {key: batch[key] for key in self._x}
         return (x,) if self._y is None else (x, *self._weigh(batch, self._y))
 

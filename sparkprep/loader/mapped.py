@@ -17,14 +17,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkprep.collate.model_inputs import examples, holds_pairs, pair_examples
+from sparkprep.collate.model_inputs import examples, pair_examples, retrieval_examples
 from sparkprep.dataset.shards import nullable
 from sparkprep.errors import DatasetError, ParameterError
 from sparkprep.loader.windows import Source
 from sparkprep.storage import PathLike
 
 FORMAT = 1  # Raise it when a file's contents change, or old copies would be served.
-CHUNK_BYTES = 8 << 20
 TRL_MAX_LENGTH = 1024
 
 
@@ -47,13 +46,12 @@ def cached(
     folder = folder or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "sparkprep")
     name = f"{kind}-{hashlib.blake2b(repr(facts).encode(), digest_size=16).hexdigest()}.arrow"
     path = Path(folder).expanduser().absolute() / name
-    rows = source.rows
     try:
-        if not _is_whole(path, rows):
+        if not _is_whole(path, source.rows):
             path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(path.with_suffix(".lock")):
-                if not _is_whole(path, rows):
-                    _write(source, path, empty.schema, convert, rows)
+                if not _is_whole(path, source.rows):
+                    _write(source, path, empty.schema, convert)
     except OSError as error:
         raise DatasetError(
             f"Cannot keep a copy of the rows in {path.parent} ({error})."
@@ -68,20 +66,20 @@ def read_mapped(path: Path) -> pa.Table:
 
 
 def to_huggingface(source: Source, folder: PathLike | None, prompt_apart: bool = False) -> Any:
-    try:
-        import datasets
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError("to_huggingface needs `datasets`: pip install datasets.") from error
+    import datasets
 
-    pairs = holds_pairs(source.columns)
+    pairs = {"chosen_ids", "rejected_ids", "prompt_length"} <= source.columns.keys()
     if prompt_apart and not pairs:
         raise ParameterError(
             "to_huggingface: prompt_apart is for a dataset of preference pairs. Leave it out."
         )
     convert: Any = partial(pair_examples, prompt_apart=prompt_apart) if pairs else examples
+    if "query_ids" in source.columns:
+        convert = retrieval_examples
     path = cached(source, folder, "examples", partial(convert, columns=source.columns))
     table = datasets.table.MemoryMappedTable.from_file(str(path))
-    if "trl" in sys.modules and (longest := pc.max(table["length"]).as_py() or 0) > TRL_MAX_LENGTH:
+    longest = 0 if convert is retrieval_examples else pc.max(table["length"]).as_py() or 0
+    if "trl" in sys.modules and longest > TRL_MAX_LENGTH:
         warnings.warn(
             f"These rows have up to {longest:,} tokens. Unless its config has max_length=None, a TRL trainer"
             f" cuts or drops rows past {TRL_MAX_LENGTH:,}, and SFTTrainer fails on packed ones.",
@@ -97,15 +95,12 @@ def _is_whole(path: Path, rows: int) -> bool:
         return False
 
 
-def _write(
-    source: Source, path: Path, schema: pa.Schema, convert: Callable[[pa.Table], pa.Table], rows: int
-) -> None:
-    chunk = min(1 << 16, max(1, CHUNK_BYTES * rows // max(1, source.stored_bytes)))
+def _write(source: Source, path: Path, schema: pa.Schema, convert: Callable[[pa.Table], pa.Table]) -> None:
     partly = path.with_suffix(".partial")
     try:
         with partly.open("wb") as file:
             with pa.ipc.new_stream(file, schema) as writer:
-                for table in source.stream(chunk):
+                for table in source.chunks():
                     writer.write_table(convert(table).cast(schema))
             file.flush()
             os.fsync(file.fileno())

@@ -89,7 +89,7 @@ def mix(
                 f"mix: {_name(data)} gets none of the {samples:,} samples. Raise its weight, or samples.",
                 stacklevel=2,
             )
-    return Mix(datasets, counts, sizes if by == "tokens" else None)
+    return Mix(datasets, counts, weights, sizes if by == "tokens" else None)
 
 
 class Mix(Dataset):
@@ -100,19 +100,17 @@ class Mix(Dataset):
     """
 
     def __init__(
-        self, sources: Sequence[Dataset], counts: Sequence[int], tokens: Sequence[int] | None
+        self, sources: list[Dataset], counts: list[int], weights: list[Fraction], tokens: list[int] | None
     ) -> None:
-        self.sources, self.counts, self._tokens = list(sources), list(counts), tokens
+        self.sources, self.counts, self._tokens = sources, counts, tokens
+        self._weights = weights  # In proportion to `counts`, but not rounded.
         self.manifest, self.split, self.columns = sources[0].manifest, sources[0].split, sources[0].columns
         self.paths = [path for data in sources for path in data.paths]
-        self._manifests = [manifest for data in sources for manifest in data._manifests]
+        self._parts = [part for data in sources for part in data._parts]
         self._splits = [split for data in sources for split in data._splits]
         parts = [data._source for data, count in zip(sources, counts, strict=True) if count]
         shards = [shard for part in parts for shard in part.shards]
         self._source = MixedSource(shards, self.columns, parts, [count for count in counts if count])
-
-    def __len__(self) -> int:
-        return sum(self.counts)
 
     @property
     def fingerprint(self) -> str:

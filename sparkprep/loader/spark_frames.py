@@ -14,8 +14,6 @@ from sparkprep.executors.columns import arrow_schema, schema_of
 from sparkprep.executors.spark import SparkExecutor
 from sparkprep.loader.windows import Source
 
-_BATCH_ROWS = 4096
-
 
 def frame_of(spark: Any, source: Source, by_spark: bool = False) -> DataFrame:
     """Spark reads local shards, and so prunes columns. Others go through pyarrow, which opened the dataset."""
@@ -38,5 +36,5 @@ def frame_of(spark: Any, source: Source, by_spark: bool = False) -> DataFrame:
 
 
 def _read(source: Source) -> Batches:
-    for table in source.stream(_BATCH_ROWS):
+    for table in source.chunks():
         yield from table.to_batches()

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import inspect
 import os
-import warnings
-from bisect import bisect_right
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from sparkprep.collate.arrays import Attention
 from sparkprep.collate.masks import masks_for
-from sparkprep.collate.model_inputs import Tensors, input_column, is_packed, model_inputs, to_tensors
+from sparkprep.collate.model_inputs import Tensors, input_column, model_inputs
+from sparkprep.collate.model_inputs import to_tensors as to_tensors
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.column import Column
 from sparkprep.loader.batches import Batches
@@ -27,23 +24,19 @@ from sparkprep.storage import PathLike
 try:
     import torch
     from torch import distributed
+    from torch.nn.utils.rnn import pad_sequence
     from torch.utils.data import IterableDataset, get_worker_info
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         "sparkprep.loader.torch needs PyTorch: pip install 'sparkprep[torch]'."
     ) from error
 
-__all__ = ["Tensors", "TorchBatches", "TorchLoader", "TrainerRows", "keeps_documents_apart", "to_tensors"]
-
-_USE_LOADER = "Use sparkprep.loader.torch.TorchLoader in place of DataLoader(TorchBatches(...))."
-
 
 class TorchBatches(IterableDataset[Tensors]):
     """A PyTorch dataset of whole batches, for `DataLoader(..., batch_size=None)`.
 
     `options` are the arguments of `Dataset.batches`. The rank and world size come from `torch.distributed`,
-    or else from torchrun's environment variables. After Accelerate's `prepare`, rank 0 reads the batches of
-    every rank.
+    or else from torchrun's environment variables. With Accelerate on several ranks, use `TorchLoader`.
     """
 
     def __init__(self, data: Dataset, batch_size: int, *, epoch: int = 0, **options: Any) -> None:
@@ -53,79 +46,39 @@ class TorchBatches(IterableDataset[Tensors]):
             )
         self.data, self._options = data, {"batch_size": batch_size, **options}
         self._inherited: dict[str, Any] = {}
-        self._inherited_dispatch: int | None = None
         # In shared memory, so that `set_epoch` reaches persistent workers.
         self._epoch = torch.tensor(epoch).share_memory_()
         self._batches()  # A wrong option fails here, not in a worker.
 
     def set_epoch(self, epoch: int) -> None:
         """Set the epoch. Call this before each one, or they all have the same order."""
-        self._dispatch()  # Accelerate calls this on every rank, so all of them see a refusal.
+        self._own_place()  # Accelerate calls this on every rank, so all of them see a refusal.
         self._epoch.fill_(epoch)
 
     def __len__(self) -> int:
         """This rank's steps in an epoch, over all its workers."""
-        if ranks := self._dispatch():
-            return len(self._for_all(ranks)) * ranks
         return len(self._batches())
 
     def __iter__(self) -> Iterator[Tensors]:
-        worker = get_worker_info()
-        if ranks := self._dispatch():
-            # Accelerate joins neighbouring batches, and a second worker's would come between them.
-            return iter(()) if worker and worker.id else self._dispatched(ranks)
-        batches = self._batches()
+        worker, batches = get_worker_info(), self._batches()
         return _TensorBatches(batches.for_worker(worker.id, worker.num_workers) if worker else batches)
 
     def __getstate__(self) -> dict[str, Any]:
         # A spawned worker is in no process group, so it takes the rank of the process that sends it.
-        return {
-            **vars(self),
-            "_inherited": _place() or self._inherited,
-            "_inherited_dispatch": self._dispatch(),
-        }
+        return {**vars(self), "_inherited": self._own_place()}
 
-    def _batches(self, **overrides: Any) -> Batches:
-        options = self._inherited | _place() | self._options | overrides
-        return self.data.batches(epoch=int(self._epoch), **options)
+    def _batches(self) -> Batches:
+        return self.data.batches(epoch=int(self._epoch), **self._own_place() | self._options)
 
-    def _dispatch(self) -> int | None:
-        """The number of ranks, if Accelerate deals out rank 0's batches among several."""
-        if self._options.get("world_size") == 1:
-            return None
-        if (caller := _accelerate_caller(self)) is None:
-            return self._inherited_dispatch
-        if type(caller).__name__ == "IterableDatasetShard":
+    def _own_place(self) -> dict[str, Any]:
+        place, accelerate = _place() or self._inherited, sys.modules.get("accelerate.state")
+        is_divided = place.get("world_size", 1) > 1 and "world_size" not in self._options
+        if is_divided and accelerate and accelerate.is_initialized():
             raise ParameterError(
-                f"Accelerate would divide this rank's batches among the ranks a second time. {_USE_LOADER}"
+                "TorchBatches reads one rank's share, which Accelerate's prepare would divide again."
+                " Use sparkprep.loader.torch.TorchLoader in place of DataLoader(TorchBatches(...))."
             )
-        if (ranks := caller.state.num_processes) == 1:
-            return None
-        if (attention := self._options.get("attention")) in ("positions", "flash"):
-            raise ParameterError(f"Accelerate cannot cut batches of attention={attention!r}. {_USE_LOADER}")
-        return int(ranks)
-
-    def _for_all(self, ranks: int) -> Batches:
-        return self._batches(batch_size=self._options["batch_size"] * ranks, rank=0, world_size=1)
-
-    def _dispatched(self, ranks: int) -> Iterator[Tensors]:
-        """Each step's rows as one batch, cut in a part for each rank: Accelerate joins only equal widths."""
-        size = self._options["batch_size"]
-        if (extra := -len(self.data) % ranks) and not self._options.get("drop_last"):
-            warnings.warn(
-                f"Accelerate gives {ranks} ranks equal batches, so it repeats {extra} of {len(self.data):,} rows."
-                f" {_USE_LOADER}",
-                stacklevel=2,
-            )
-        first = None
-        for batch in self._for_all(ranks):
-            widths, rows = [array.shape[1:] for array in batch.values()], len(next(iter(batch.values())))
-            first = first or widths
-            if rows % ranks and widths != first:
-                # Accelerate would fill this last batch from the first one, and fail on the other width.
-                batch = {name: array[np.arange(rows + extra) % rows] for name, array in batch.items()}
-            for start in range(0, size * ranks, size):
-                yield to_tensors({name: array[start : start + size] for name, array in batch.items()})
+        return place
 
 
 class _TensorBatches(Iterator[Tensors]):
@@ -214,21 +167,6 @@ def _place() -> dict[str, Any]:
     return {}
 
 
-def _accelerate_caller(dataset: TorchBatches) -> Any:
-    """The object of Accelerate's that is now reading `dataset`, if any.
-
-    `prepare` shares a dataset among ranks without telling it, so only the call stack shows this.
-    """
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if frame.f_globals.get("__name__") == "accelerate.data_loader":
-            caller = frame.f_locals.get("self")
-            shares = type(caller).__name__ in ("DataLoaderDispatcher", "IterableDatasetShard")
-            if shares and getattr(caller, "dataset", None) is dataset:
-                return caller
-    return None
-
-
 # Rows by index, for the `transformers` Trainer
 
 MEMORY_BYTES = 256 << 20  # A larger split is memory-mapped.
@@ -240,7 +178,7 @@ class Row(Mapping[str, Any]):
     The Trainer measures a `Mapping` to group by length, and would strip a `dict` of the stored lengths.
     """
 
-    def __init__(self, stored: pa.RecordBatch, columns: Mapping[str, Column], source: str) -> None:
+    def __init__(self, stored: pa.Table, columns: Mapping[str, Column], source: str) -> None:
         self.stored, self.columns, self._source = stored, columns, source
 
     def __getitem__(self, name: str) -> Any:
@@ -270,8 +208,7 @@ class TrainerRows(torch.utils.data.Dataset[Row]):
     Args:
         data: The split to read.
         trim: Pad each batch only to the length of its longest row.
-        attention: As in `Dataset.batches`, but the default for packed blocks is "positions". Use
-            `keeps_documents_apart` to check that your model supports it.
+        attention: As in `Dataset.batches`. Use `keeps_documents_apart` to check your model.
         cache_dir: Where to keep a memory-mapped copy of the split. By default, a split of up to 256 MiB is
             held in memory, and a larger one is copied to `~/.cache/sparkprep`.
         mask_share: As in `Dataset.batches`. The masks use PyTorch's random numbers, which the Trainer seeds.
@@ -290,30 +227,26 @@ class TrainerRows(torch.utils.data.Dataset[Row]):
     ) -> None:
         self._masks = masks_for(data.columns, mask_share, whole_words)
         self._columns, self._source = data.columns, input_column(data.columns, "TrainerRows")
-        self._options: dict[str, Any] = {
-            "trim": trim,
-            "attention": attention or ("positions" if is_packed(data.columns) else "padding"),
-        }
-        _inputs(data.head(0), self._columns, **self._options)  # A wrong option fails here.
+        self._needed = {name for name, c in data.columns.items() if c.role not in ("other", "split")}
+        self._options: dict[str, Any] = {"trim": trim, "attention": attention}
+        model_inputs(data.head(0), self._columns, **self._options)  # A wrong option fails here.
         small = cache_dir is None and data._source.stored_bytes <= MEMORY_BYTES
         self._path = None if small else cached(data._source, cache_dir)
-        self._hold(read_mapped(self._path) if self._path else data.to_arrow())
+        self._rows = read_mapped(self._path) if self._path else data.to_arrow()
 
     def __len__(self) -> int:
-        return self._starts[-1]
+        return len(self._rows)
 
     def __getitem__(self, index: int) -> Row:
-        index = range(len(self))[index]
-        chunk = bisect_right(self._starts, index) - 1
-        return Row(self._chunks[chunk].slice(index - self._starts[chunk], 1), self._columns, self._source)
+        return Row(self._rows.slice(range(len(self))[index], 1), self._columns, self._source)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_chunks": []} if self._path else vars(self)  # A worker maps the file itself.
+        return {**vars(self), "_rows": None} if self._path else vars(self)  # A worker maps the file itself.
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if self._path:
-            self._hold(read_mapped(self._path))
+            self._rows = read_mapped(self._path)
 
     def collate(self, rows: Sequence[Row | pa.Table]) -> Tensors:
         """Make a batch that holds only the arguments of a Hugging Face model.
@@ -322,24 +255,40 @@ class TrainerRows(torch.utils.data.Dataset[Row]):
         evaluation.
         """
         masks = self._masks and replace(self._masks, seed=int(torch.randint(2**62, ())))
-        return _inputs(pa.concat_tables(map(self._table, rows)), self._columns, masks=masks, **self._options)
-
-    def _hold(self, table: pa.Table) -> None:
-        self._chunks = table.to_batches()
-        self._starts: list[int] = [0, *accumulate(map(len, self._chunks))]
+        table = pa.concat_tables(map(self._table, rows))
+        return to_tensors(model_inputs(table, self._columns, masks=masks, **self._options))
 
     def _table(self, row: Any) -> pa.Table:
-        if isinstance(row, Row):
-            if row.columns is self._columns or _samples(row.columns) == _samples(self._columns):
-                return pa.Table.from_batches([row.stored])
-        elif isinstance(row, pa.Table) and _samples(self._columns) <= set(row.column_names):
-            return row
+        table = row.stored if isinstance(row, Row) else row
+        if isinstance(table, pa.Table) and self._needed.issubset(table.column_names):
+            return table
         names = list(row) if isinstance(row, Mapping) else getattr(row, "column_names", [])
         raise ParameterError(
             f"TrainerRows.collate takes the rows of a TrainerRows with the columns {list(self._columns)},"
             f" not a {type(row).__name__} with {names}. Use the collate of the dataset that the rows come from,"
             " or one of transformers' collators for a Hugging Face dataset."
         )
+
+
+class RetrievalCollator:
+    """The `data_collator` with which `SentenceTransformerTrainer` takes `data.to_huggingface()`."""
+
+    valid_label_columns = ()
+
+    def __init__(self, data: Dataset) -> None:
+        self._pad_id = data.vocabularies["query_ids"].pad_id or 0
+
+    def __call__(self, rows: Sequence[Mapping[str, Any]]) -> Tensors:
+        columns = {name: [row[f"{name}_ids"] for row in rows] for name in ("query", "positive")}
+        for row in rows:
+            for number, ids in enumerate(row.get("negative_ids", ()), 1):
+                columns.setdefault(f"negative_{number}", []).append(ids)
+        batch = {}
+        for name, texts in columns.items():
+            ids = [torch.tensor(text) for text in texts]
+            batch[f"{name}_input_ids"] = pad_sequence(ids, batch_first=True, padding_value=self._pad_id)
+            batch[f"{name}_attention_mask"] = pad_sequence([*map(torch.ones_like, ids)], batch_first=True)
+        return batch
 
 
 def keeps_documents_apart(model: Any, attention: Attention = "positions") -> bool:
@@ -354,9 +303,8 @@ def keeps_documents_apart(model: Any, attention: Attention = "positions") -> boo
         "seq_lengths": Column(ids, "length"),
     }
     blocks = pa.table({"input_ids": [[3, 4, 5, 6], [6, 5, 4, 3]], "seq_lengths": [[2, 2], [2, 2]]})
-    batch = _inputs(blocks, columns, attention=attention)
-    batch = {name: v.to(model.device) if torch.is_tensor(v) else v for name, v in batch.items()}
-    del batch["labels"]
+    batch = to_tensors(model_inputs(blocks, columns, attention=attention))
+    batch = {name: values.to(model.device) for name, values in batch.items() if name != "labels"}
     embedded = []
 
     def watch(module: Any, inputs: Any, output: torch.Tensor) -> torch.Tensor:
@@ -373,22 +321,3 @@ def keeps_documents_apart(model: Any, attention: Attention = "positions") -> boo
         for module, mode in modes.items():
             module.training = mode
     return not gradient.flatten(0, 1)[:-2].any()
-
-
-class _Plain(int):
-    """A number that a loop can move to a device along with the batch's tensors."""
-
-    def to(self, *_: Any, **__: Any) -> _Plain:
-        return self
-
-
-def _inputs(rows: pa.Table, columns: Mapping[str, Column], **options: Any) -> Tensors:
-    batch = to_tensors(model_inputs(rows, columns, **options))
-    if options["attention"] == "positions":
-        batch["use_cache"] = False  # With a cache, transformers does not look for documents in the positions.
-        return {name: _Plain(value) if isinstance(value, int) else value for name, value in batch.items()}
-    return batch
-
-
-def _samples(columns: Mapping[str, Column]) -> set[str]:
-    return {name for name, column in columns.items() if column.role not in ("other", "split")}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -23,6 +22,7 @@ from sparkprep.storage import Location
 ROUND_BYTES = 8 << 30
 ROUND_SHARDS = 64  # At least this many in a round, so that it spans the dataset.
 GROUPS_A_READ = 4
+CHUNK_BYTES = 4 << 20
 _ONLY_WINDOW = "rows/0/0"  # The name of the first window of the first round.
 
 
@@ -51,6 +51,10 @@ class Source:
         """About what the rows take in memory. Padding compresses to nothing, so widths count too."""
         width = sum(column.width or 0 for column in self.columns.values())
         return sum(max(2 * shard.bytes, 4 * width * shard.rows) for _, shard in self.shards)
+
+    def chunks(self) -> Iterator[pa.Table]:
+        """Every row as stored, a few megabytes at a time."""
+        return self.stream(min(1 << 16, max(1, CHUNK_BYTES * self.rows // max(1, self.stored_bytes))))
 
     def open(self, index: int) -> ShardReader:
         return ShardReader(*self.shards[index], self.schema)
@@ -169,14 +173,7 @@ def _round(readers: list[ShardReader], order: Order, spans: Spans, name: str) ->
             if rows
         ]
     )
-    sizes = groups[:, 3]
-    hands = min(len(groups), -(-int(sizes.sum()) // order.buffer_bytes))
-    if order.shuffle and hands > 1 and len(groups) < 8 * hands:
-        warnings.warn(
-            f"Row groups of up to {sizes.max():,} bytes are large for buffer_bytes={order.buffer_bytes:,},"
-            " so sorted data will mix poorly. Pass a buffer_bytes that holds dozens of them.",
-            stacklevel=2,
-        )
+    hands = min(len(groups), -(-int(groups[:, 3].sum()) // order.buffer_bytes))
     start = 0
     for number, hand in enumerate(order.deal(len(groups), hands, f"groups/{name}")):
         rows = int(groups[hand, 2].sum())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import fs
 
+from sparkprep.accounting.profile import uneven_columns
 from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.collate.arrays import to_arrays
 from sparkprep.columnar.ragged import Bools, Ints, is_list, whole
@@ -120,7 +122,8 @@ class LocalPipeline:
             for place, name in enumerate(table.column_names):
                 if not any(name in made for made in runner.plan.made):  # A kept column, such as an id.
                     table = table.set_column(place, name, batch[name].take(rows))
-        samples = Samples(to_arrays(table, columns, **options))
+        uneven = uneven_columns(split.profile for split in self.manifest.splits.values())
+        samples = Samples(to_arrays(table, columns, uneven=uneven, **options))
         samples.rows, samples.kept, samples.dropped = rows, kept, dict(sorted(dropped.items()))
         return samples
 
@@ -276,5 +279,10 @@ def _typed(array: pa.Array, type_: pa.DataType) -> pa.Array:
         return pa.nulls(len(array), type_)
     if is_list(array.type) and is_list(type_) and not len(array.flatten()):
         return pa.array([[]], type_).take(pc.if_else(array.is_null(), None, 0))
+    if pa.types.is_fixed_size_list(array.type) and pa.types.is_list(type_):  # A dataset stores plain lists.
+        return array.cast(pa.list_(array.type.value_type))
+    if pa.types.is_integer(array.type) and pa.types.is_integer(type_):
+        with suppress(pa.ArrowInvalid):  # A number that the stored type cannot hold stays as it is.
+            return array.cast(type_)
     untyped = is_list(array.type) and is_list(type_) and pa.types.is_null(array.type.value_type)
     return array.cast(type_) if untyped else array

@@ -133,7 +133,7 @@ def test_a_huge_one_hot_batch_is_refused_with_its_size():
 
 
 def test_positions_restart_and_no_label_crosses_a_boundary():
-    assert lists(BLOCKS, PACKED) == {
+    assert lists(BLOCKS, PACKED, attention="padding") == {
         "input_ids": BLOCKS["input_ids"],
         "seq_lengths": [[2, 3], [3, 0]],
         "attention_mask": [[1, 1, 1, 1, 1, 0], [1, 1, 1, 0, 0, 0]],
@@ -164,7 +164,8 @@ def test_the_block_mask_shows_each_token_only_its_own_documents_past():
 
 
 def test_positions_come_with_no_mask_and_lengths_that_cover_the_padding():
-    found = lists(BLOCKS, PACKED, attention="positions", trim=True)
+    found = lists(BLOCKS, PACKED, trim=True)
+    assert found["use_cache"] is False
     assert found["position_ids"] == [[0, 1, 0, 1, 2], [0, 1, 2, 0, 0]] and "attention_mask" not in found
     assert found["cu_seq_lens_q"] == [0, 2, 5, 8, 9, 10] and found["max_length_q"] == 3
 

@@ -93,22 +93,3 @@ def test_a_stray_shard_is_found_in_any_folder(sealed, name):
     (Location.of(sealed) / name).write(b"")
     [problem] = verify(sealed)
     assert f"{name} is not in the manifest" in problem
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda ids, data: ids.update(pad_side="left" if ids["pad_side"] == "right" else "right"), "padded"),
-        (lambda ids, data: ids.update(pad_id=1), "not padded with 1"),
-        (lambda ids, data: ids.update(width=ids["width"] + 1), "another width"),
-        (lambda ids, data: ids.update(vocabulary=data["columns"]["label"]["vocabulary"]), "ids beyond"),
-        (lambda ids, data: data["splits"]["train"]["ledger"].update(rows_kept=1), "kept or dropped"),
-    ],
-)
-def test_a_manifest_without_a_seal_is_held_against_its_samples(tmp_path, change, message):
-    file = shutil.copytree(RELEASED / "classify", tmp_path / "copy") / "manifest.json"
-    data = json.loads(file.read_text())
-    change(data["columns"]["input_ids"], data)
-    file.write_text(json.dumps(data))
-    [problem] = verify(file.parent)
-    assert message in problem

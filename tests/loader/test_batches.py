@@ -211,10 +211,9 @@ def test_an_empty_split_has_no_batches(classified):
     assert list(sparkprep.load(classified(0)).batches(4, world_size=2)) == []
 
 
-def test_row_groups_too_large_to_mix_get_a_warning(classified):
+def test_row_groups_larger_than_the_buffer_are_read_whole(classified):
     data = sparkprep.load(classified(1000, cuts=[500]))
-    with pytest.warns(UserWarning, match="mix poorly"):
-        assert sorted(flat(ids(data.batches(64, **SMALL)))) == list(range(1000))
+    assert sorted(flat(ids(data.batches(64, **SMALL)))) == list(range(1000))
 
 
 def test_an_error_loses_no_rows(classified):

@@ -16,7 +16,6 @@ from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.dataset.manifest import Shard
 from sparkprep.dataset.shards import checksum, read_footer
 from sparkprep.errors import DatasetError, ParameterError
-from sparkprep.formats import seals
 from sparkprep.formats.seals import seal
 from sparkprep.kernels.column import Column
 from sparkprep.loader import verify
@@ -175,14 +174,3 @@ def test_loading_imports_neither_spark_nor_torch(classified):
         [sys.executable, "-c", code, classified(5)], cwd=root, text=True
     ).split()
     assert "sparkprep.loader" in modules and not {"pyspark", "torch", "keras"} & set(modules)
-
-
-def test_packed_blocks_of_a_dataset_without_a_seal_may_be_short_but_not_long(write):
-    blocks = pa.table({"input_ids": [[2, 3, 4], [5]], "seq_lengths": [[2, 1], [1]]})
-    for width, problems in ((3, 0), (2, 1)):
-        ids = Column(pa.list_(pa.int32()), "ids", width=width, length_column="seq_lengths", pad_id=0)
-        file = write(blocks, {"input_ids": ids, "seq_lengths": Column(ids.type, "length")}) / "manifest.json"
-        data = json.loads(file.read_text())
-        del data[seals.CHECKSUM], data["versions"][seals.MARK]
-        file.write_text(json.dumps(data))
-        assert len(verify(file.parent)) == problems

@@ -37,7 +37,7 @@ def plain_megatron(rows, code, letter):
 @given(st.lists(st.lists(st.integers(0, 65_498), max_size=9), min_size=1, max_size=20), st.booleans())
 def test_the_files_are_those_of_a_plain_loop(stored, tmp_path, monkeypatch, rows, wide):
     monkeypatch.setattr("sparkprep.formats.export.CHUNK", 3)
-    monkeypatch.setattr("sparkprep.dataset.export.READ_BYTES", 50)
+    monkeypatch.setattr("sparkprep.loader.windows.CHUNK_BYTES", 50)
     rows, out = [[*row, 7] for row in rows], tmp_path / "out"
     dataset = stored(rows, 65_499 + wide, cuts=[len(rows) // 2], group_bytes=40)
     sp.export(dataset, out, to="megatron", overwrite=True)
@@ -45,7 +45,7 @@ def test_the_files_are_those_of_a_plain_loop(stored, tmp_path, monkeypatch, rows
     assert files == plain_megatron(rows, *((4, "i") if wide else (8, "H")))
     done = sp.export(dataset, out, to="nanogpt", overwrite=True)
     assert np.fromfile(out / "train.bin", "<u2").tolist() == [*itertools.chain(*rows)]
-    assert sorted(file.name for file in out.iterdir()) == ["sparkprep.json", "train.bin"]
+    assert sorted(file.name for file in out.iterdir()) == ["meta.pkl", "sparkprep.json", "train.bin"]
     assert (done.eos_id, done.splits["train"]["documents"]) == (7, len(rows))
 
 

@@ -89,6 +89,18 @@ def test_each_kind_of_target_gets_its_weights(write, name, column, stored, optio
     assert list(x) == ["input_ids", "decoder_input_ids"] if column.start_id else x.tolist() == [[1, 2, 0]]
 
 
+def test_packed_blocks_come_with_a_mask_that_keeps_documents_apart(write):
+    columns = {"input_ids": Column(IDS, "ids", WORDS, length_column="sizes"), "sizes": Column(IDS, "length")}
+    data = sparkprep.load(write(pa.table({"input_ids": [[1, 2, 3, 4, 5]], "sizes": [[2, 3]]}), columns))
+    x, _, weights = KerasBatches(data, 1)[0]
+    assert x["position_ids"].tolist() == [[0, 1, 0, 1, 2]] and weights.tolist() == [[1, 0, 1, 1, 0]]
+    vectors, attend = keras.layers.Embedding(6, 4)(x["input_ids"]), keras.layers.MultiHeadAttention(1, 4)
+    together = attend(vectors, vectors, attention_mask=x["attention_mask"])[:, 2:]
+    alone = attend(vectors[:, 2:], vectors[:, 2:], use_causal_mask=True)
+    assert keras.ops.max(keras.ops.abs(together - alone)) < 1e-6
+    assert KerasBatches(data, 1, x="input_ids")[0][0].shape == (1, 5)
+
+
 def test_an_unknown_key_is_refused(classified):
     with pytest.raises(ParameterError, match=r"must be among .*, not 'ids'"):
         KerasBatches(sparkprep.load(classified(3)), 2, x="ids")

@@ -140,7 +140,11 @@ def test_shares_of_tokens_leave_padding_out(write, layout):
 
     sources = [dataset(1, 2), dataset(2, 6)]
     mixed = sp.mix(dict.fromkeys(sources, 0.5), samples=100, by="tokens")
-    tokens = Counter(t for batch in mixed.batches(16) for t in batch["input_ids"][batch["attention_mask"]])
+    tokens = Counter(
+        t
+        for batch in mixed.batches(16, attention="padding")
+        for t in batch["input_ids"][batch["attention_mask"]]
+    )
     assert (mixed.counts, tokens) == ([75, 25], {1: 150, 2: 150})
     assert repr(mixed).split()[-2:] == ["150", "50.0%"]
     assert sp.mix(sources, by="tokens").counts == [30, 30]

@@ -10,7 +10,7 @@ from sparkprep.kernels.column import Column
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
-from sparkprep.loader.torch import TrainerRows, keeps_documents_apart  # noqa: E402
+from sparkprep.loader.torch import TorchBatches, TorchLoader, TrainerRows, keeps_documents_apart  # noqa: E402
 
 IDS = pa.list_(pa.int32())
 LENGTH = Column(pa.int32(), "length")
@@ -80,7 +80,7 @@ def test_packed_and_unpacked_samples_give_the_loss_of_each_document_alone(packed
 
     def loss(data, **options):
         rows = TrainerRows(data, **options)
-        return model(**{"use_cache": False} | rows.collate(list(rows))).loss.item()
+        return model(**rows.collate(list(rows))).loss.item()
 
     expected = loss_alone(model, DOCUMENTS)
     assert loss(unpacked) == expected
@@ -88,6 +88,24 @@ def test_packed_and_unpacked_samples_give_the_loss_of_each_document_alone(packed
     assert loss(packed, attention="block") == expected
     assert loss(packed, attention="flash") == expected
     assert loss(packed, attention="padding") != expected
+
+
+@pytest.mark.parametrize("implementation", ["eager", "sdpa"])
+def test_the_default_batch_gives_each_document_the_logits_that_it_has_alone(packed, implementation):
+    model = tiny_model(implementation)
+    alone = torch.cat([model(as_row(document)).logits[0] for document in DOCUMENTS])
+
+    def is_unchanged(batch):
+        logits = model(**{name: values.to("cpu") for name, values in batch.items()}).logits
+        return torch.allclose(logits[batch["input_ids"] > 0], alone, atol=1e-4)
+
+    assert model.config.use_cache
+    assert is_unchanged(*TorchLoader(packed, 2, shuffle=False))
+    assert is_unchanged(*torch.utils.data.DataLoader(TorchBatches(packed, 2, shuffle=False), batch_size=None))
+    assert is_unchanged(*TorchLoader(packed, 2, shuffle=False, attention="flash"))
+    [arrays] = packed.batches(2, shuffle=False)
+    assert is_unchanged({name: torch.as_tensor(array).long() for name, array in arrays.items()})
+    assert not is_unchanged(*TorchLoader(packed, 2, shuffle=False, attention="padding"))
 
 
 def test_the_trainer_trains_and_evaluates(packed, unpacked, tmp_path):
@@ -181,7 +199,7 @@ def test_the_trainer_groups_by_length_and_resumes_from_a_copy_on_disk(classified
 
 def test_a_large_split_is_not_held_in_memory(classified, tmp_path, monkeypatch):
     monkeypatch.setattr("sparkprep.loader.torch.MEMORY_BYTES", 1 << 20)
-    monkeypatch.setattr("sparkprep.loader.mapped.CHUNK_BYTES", 1 << 18)
+    monkeypatch.setattr("sparkprep.loader.windows.CHUNK_BYTES", 1 << 18)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     data = sparkprep.load(classified(4000, width=256, cuts=[7]))
     before = pa.total_allocated_bytes()

@@ -52,8 +52,6 @@ def halves(ranks):
 def test_each_trainer_gets_every_row_once(write, tmp_path):
     write(chats(EVEN), COLUMNS, cuts=[5]).rename(tmp_path / "out")
     write(chats(ODD), COLUMNS, cuts=[5]).rename(tmp_path / "odd")
-    packed = {"input_ids": Column(IDS, "ids", length_column="lengths"), "lengths": Column(IDS, "length")}
-    write(pa.table([[[3, 4, 5]] * 4, [[1, 2]] * 4], list(packed)), packed).rename(tmp_path / "packed")
     environment = os.environ | {
         "PYTHONPATH": str(Path(sparkprep.__file__).parent.parent),
         "XDG_CACHE_HOME": str(tmp_path / "cache"),
@@ -74,15 +72,7 @@ def test_each_trainer_gets_every_row_once(write, tmp_path):
         assert rows(*first) == rows(*second) == [[id_, reply(id_)] for id_ in EVEN], name
         assert first != second, name
 
-    for name in ("prepared", "prepared, short last batch", "prepared, workers"):
-        first, second = zip(*(rank["epochs"] for rank in found[name]), strict=True)
-        assert rows(*first) == rows(*second) == EVEN and first != second, name
-        assert [rank["steps"] for rank in found[name]] == [len(first[0])] * 2, name
-    odd = rows(*(rank["epochs"][0] for rank in found["prepared, odd"]))
-    assert len(odd) == 66 and sorted(set(odd)) == ODD
-    assert any("repeats 1 of 65 rows" in text for text in found["prepared, odd"][0]["warnings"])
-    for name in ("refused shard", "refused positions"):
-        assert all("Use sparkprep.loader.torch.TorchLoader" in text for text in found[name]), name
+    assert all("Use sparkprep.loader.torch.TorchLoader" in text for text in found["refused"])
     assert rows(*found["not prepared"]) == rows(*found["prepared loader"]) == ODD
 
     for name in ("lightning, DataLoader", "lightning, whole"):

@@ -1,12 +1,11 @@
 """Two ranks run the manual's recipes and the other ways to load, and write down the rows that each saw.
 
-`test_trainer_ranks.py` starts this in a folder with the datasets `out` (64 rows), `odd` (65) and `packed`.
+`test_trainer_ranks.py` starts this in a folder with the datasets `out` (64 rows) and `odd` (65).
 """
 
 import json
 import os
 import re
-import warnings
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,8 @@ from pathlib import Path
 import lightning
 import torch
 import transformers
-from accelerate import Accelerator, DataLoaderConfiguration
+from accelerate import Accelerator
+from accelerate.state import AcceleratorState
 from lightning.pytorch.callbacks import ModelCheckpoint
 from tokenizers import Tokenizer, models
 from torch.utils.data import DataLoader
@@ -52,7 +52,7 @@ def recipes(found):
         names = {"model": model, "tokenizer": tokenizer, "__name__": "recipe"}
         exec(RECIPES[name], names)
     exec(RECIPES["Packed blocks"], {"model": transformers.LlamaForCausalLM(model.config)})
-    assert len(RECIPES) == 6
+    assert len(RECIPES) == 8
     return names["FineTune"]
 
 
@@ -60,29 +60,17 @@ def first_ids(loader):
     return [batch["input_ids"][:, 0].tolist() for batch in loader]
 
 
-def prepared(folder, size=8, workers=0, settings=(), **options):
-    batches = TorchBatches(sparkprep.load(folder), size, trim=True, **options)
-    accelerator = Accelerator(dataloader_config=DataLoaderConfiguration(**dict(settings)))
-    loader = accelerator.prepare(DataLoader(batches, batch_size=None, num_workers=workers))
-    try:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            epochs = [first_ids(loader), first_ids(loader)]
-        return {"epochs": epochs, "steps": len(loader), "warnings": [str(each.message) for each in caught]}
-    except ParameterError as error:
-        return str(error)
-
-
 def under_accelerate(found):
-    found["prepared"] = prepared("out")
-    found["prepared, short last batch"] = prepared("out", 7)
-    found["prepared, workers"] = prepared("out", workers=2)
-    found["prepared, odd"] = prepared("odd", shuffle=False)
-    found["refused shard"] = prepared("out", settings={"dispatch_batches": False})
-    found["refused positions"] = prepared("packed", attention="positions")
     data = sparkprep.load("odd")
-    found["not prepared"] = first_ids(DataLoader(TorchBatches(data, 8), batch_size=None))
     found["prepared loader"] = first_ids(Accelerator().prepare(TorchLoader(data, 8)))
+    AcceleratorState._reset_state()
+    loader = DataLoader(TorchBatches(data, 8), batch_size=None)
+    found["not prepared"] = first_ids(loader)
+    try:
+        first_ids(Accelerator().prepare(loader))
+    except ParameterError as error:
+        found["refused"] = str(error)
+    AcceleratorState._reset_state()
 
 
 def under_lightning(found, module):

@@ -94,3 +94,16 @@ def test_the_ids_and_the_dpo_loss_are_those_of_trl(file, tmp_path, model, rows):
         loss = runpy.run_path(str(EXAMPLES / "preference.py"))["dpo_loss"](policy, reference, batch)
         expected = dpo.compute_loss(dpo.model, dpo.data_collator([apart[int(n)] for n in batch["n"]]))
     assert loss.item() == pytest.approx(expected.item(), rel=1e-3)
+
+    from sparkprep.loader.trl import DPOTrainer
+
+    def losses(kind, rows):
+        torch.manual_seed(0)
+        models = [transformers.LlamaForCausalLM(config) for _ in range(2)]
+        arguments = trl.DPOConfig(**settings | {"max_steps": 2}, per_device_train_batch_size=2)
+        trainer = kind(*models, arguments, train_dataset=rows, processing_class=tokenizer)
+        return trainer.train().training_loss
+
+    assert losses(DPOTrainer, apart) == pytest.approx(losses(trl.DPOTrainer, raw))
+    with pytest.raises(sp.ParameterError, match="prompt_apart=True"):
+        losses(DPOTrainer, whole)

@@ -4,7 +4,7 @@ import pytest
 
 import sparkprep as sp
 from sparkprep.analysis.findings import findings
-from tests.tokenizers.support import BERT
+from tests.tokenizers.support import BERT, theirs
 
 pytest.importorskip("tokenizers")
 PREFIXES = {"tokenizer": BERT, "query_prefix": "q ", "document_prefix": "d "}
@@ -47,3 +47,43 @@ def test_negatives_may_be_in_several_columns_or_in_none(file):
 def test_refusals_name_the_way_out(file):
     with pytest.raises(sp.ParameterError, match="--query-length 3 leaves no room"):
         sp.tasks.retrieval("a.jsonl", "out", query_length=3, **PREFIXES)
+
+
+@pytest.mark.slow
+def test_sentence_transformers_trains_with_the_loss_of_its_own_preparation(file, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
+    st, datasets = pytest.importorskip("sentence_transformers"), pytest.importorskip("datasets")
+    import transformers
+    from sentence_transformers.sentence_transformer.losses import MultipleNegativesRankingLoss
+
+    from sparkprep.loader.torch import RetrievalCollator
+
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    sizes |= {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0, "initializer_range": 0.5}
+    transformers.BertModel(transformers.BertConfig(vocab_size=len(theirs(BERT)), **sizes)).save_pretrained(
+        "m"
+    )
+    theirs(BERT).save_pretrained("m")
+
+    def loss(rows, **options):
+        model = st.SentenceTransformer("m", device="cpu", local_files_only=True)
+        settings = {"max_steps": 3, "per_device_train_batch_size": 4, "learning_rate": 0.01, "use_cpu": True}
+        arguments = st.SentenceTransformerTrainingArguments(
+            "run", save_strategy="no", report_to=[], **settings
+        )
+        objective = MultipleNegativesRankingLoss(model)
+        trainer = st.SentenceTransformerTrainer(model, arguments, rows, loss=objective, **options)
+        return trainer.train().training_loss
+
+    def ours(rows):
+        path = file("a.jsonl", *map(json.dumps, rows))
+        data = sp.tasks.retrieval(path, "out", tokenizer=BERT, partitions=1, overwrite=True)
+        return loss(data.to_huggingface(tmp_path / "cache"), data_collator=RetrievalCollator(data))
+
+    names = ("query", "positive", "negative_1", "negative_2")
+    rows = [{name: f"{name} {'word ' * (n + len(name) % 3)}{n}" for name in names} for n in range(4)]
+    even = ours(rows)
+    assert even == pytest.approx(loss(datasets.Dataset.from_list(rows)), rel=1e-4)
+    rows[0] |= {"negative_1": None, "negative_2": None}
+    rows[2] |= {"negative_2": None}
+    assert 0 < ours(rows) != even
