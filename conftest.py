@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 # Looking for doctests imports a module, and these need optional frameworks.
-collect_ignore = [f"sparkprep/loader/{name}.py" for name in ("keras", "torch")]
+collect_ignore = [f"sparkprep/loader/{name}.py" for name in ("keras", "torch", "trl")]
 
 
 def pytest_configure():

@@ -1,6 +1,6 @@
 """From a dataset folder to training batches. No Spark.
 
-`sparkprep.loader.torch` and `sparkprep.loader.keras` import their frameworks; nothing here does.
+The modules `torch`, `keras` and `trl` import their frameworks; nothing here does.
 """
 
 from sparkprep.loader.batches import Batches

@@ -94,6 +94,8 @@ def test_the_ids_and_the_dpo_loss_are_those_of_trl(file, tmp_path, model, rows):
         loss = runpy.run_path(str(EXAMPLES / "preference.py"))["dpo_loss"](policy, reference, batch)
         expected = dpo.compute_loss(dpo.model, dpo.data_collator([apart[int(n)] for n in batch["n"]]))
     assert loss.item() == pytest.approx(expected.item(), rel=1e-3)
+    if rows is not TEXTS:  # The ids are equal in every form, so training on one is enough.
+        return
 
     from sparkprep.loader.trl import DPOTrainer
 
