@@ -13,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import fs
 
+from sparkprep.accounting.profile import uneven_columns
 from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.collate.arrays import to_arrays
 from sparkprep.collate.model_inputs import to_tensors
@@ -130,7 +131,8 @@ class LocalPipeline:
         batch = self.request(data)
         generate = self.generates(batch, generate)
         answer = self.answer(batch, generate)
-        arrays = to_arrays(answer.table, answer.columns, **{"trim": generate} | options)
+        uneven = uneven_columns(split.profile for split in self.manifest.splits.values())
+        arrays = to_arrays(answer.table, answer.columns, uneven=uneven, **{"trim": generate} | options)
         lengths = [name for name, column in answer.columns.items() if generate and column.role == "length"]
         samples = Samples({name: values for name, values in arrays.items() if name not in lengths})
         samples.rows, samples.kept = answer.rows, answer.kept

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -96,5 +97,10 @@ def _typed(array: pa.Array, type_: pa.DataType) -> pa.Array:
         return pa.nulls(len(array), type_)
     if is_list(array.type) and is_list(type_) and not len(array.flatten()):
         return pa.array([[]], type_).take(pc.if_else(array.is_null(), None, 0))
+    if pa.types.is_fixed_size_list(array.type) and pa.types.is_list(type_):  # A dataset stores plain lists.
+        return array.cast(pa.list_(array.type.value_type))
+    if pa.types.is_integer(array.type) and pa.types.is_integer(type_):
+        with suppress(pa.ArrowInvalid):  # A number that the stored type cannot hold stays as it is.
+            return array.cast(type_)
     untyped = is_list(array.type) and is_list(type_) and pa.types.is_null(array.type.value_type)
     return array.cast(type_) if untyped else array

@@ -75,9 +75,15 @@ class Original:
             )
         return given
 
+    def curation(self) -> list[Any]:
+        return stages_of(self.steps[self._ends[0] : self._ends[1]], self.path)
+
     def check_curation(self, stages: list[Any]) -> None:
         """`stages` are those of this run's curation that change the text."""
-        saved = stages_of(self.steps[self._ends[0] : self._ends[1]], self.path)
+        # Sentences are cut early only to be split by fraction, so one run may do without that.
+        stages, saved = (
+            [s for s in own if s.step().name != "SentenceSplitter"] for own in (stages, self.curation())
+        )
         for stage, old in zip(stages, saved, strict=False):
             if stage.hasParam("findCode") and old.hasParam(
                 "findCode"

@@ -96,14 +96,15 @@ class Stages:
         columns = list(dict.fromkeys(recipe.stored(inputs) + sources.kept))
         carried = stages_of(task.original.carried if task.original else sources.edits, task.data)
         before = stages.before[len(stages.before) - len(task.before) :]
+        edits = task.original.curation() if task.original else _saved(stages.selecting)
         writing = Writing.of(
             [*stages.before, *stages.selecting, *recipe.for_this_run(stages.own)],
             corpus,
             task.appending.in_order(columns) if task.appending else columns,
             task.original.vectors if task.original else recipe.stored_vectors(),
-            saved=[*carried, *before, *_saved(stages.selecting), *stages.own],
+            saved=[*carried, *before, *edits, *stages.own],
         )
-        counts = {"carried": carried, "before": _saved(before), "curation": _saved(stages.selecting)}
+        counts = {"carried": carried, "before": _saved(before), "curation": edits}
         facts: dict[str, Any] = {"chosen": sources.chosen | chosen}
         facts |= {name: len(own) for name, own in counts.items() if own} | self.facts
         if before:

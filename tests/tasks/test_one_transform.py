@@ -177,3 +177,10 @@ def test_the_usual_special_tokens_of_a_list_have_their_meaning():
 
 def test_the_stage_and_the_tasks_split_text_alike():
     assert sp.WordTokenizer().getMode() == tasks.RECIPES["lm"]().tokenizer
+
+
+def test_a_refresh_of_sentences_may_hold_out_nothing(file):
+    rows = file("rows.txt", *(f"One {n}. Two {n}." for n in range(20)))
+    tasks.lm(rows, "old", unit="sentence", validation=0.3)
+    assert len(tasks.lm(rows, "new", pipeline="old", validation=0)) == 40
+    assert len(sp.load(["old", "new"])) > 40
