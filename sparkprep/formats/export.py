@@ -140,13 +140,13 @@ def _index(spool: IO[bytes], documents: int, dtype: np.dtype[Any]) -> Iterator[b
 
 def write_tokenizer(tokenizer: PretrainedTokenizer, folder: ExportFolder) -> None:
     facts = tokenizer.facts
-    # GPT-2's and Llama's tokenizers number a pair's texts too, but their models must not be given that.
-    has_types = "sep" in facts["roles"] and any(tokenizer.frame(pair=True).text_types)
-    types = ["token_type_ids"] if has_types else []
+    types = ["token_type_ids"] if tokenizer.takes_type_ids else []
     settings: dict[str, Any] = {
         "tokenizer_class": "PreTrainedTokenizerFast",  # It takes tokenizer.json as it is.
         "model_input_names": ["input_ids", *types, "attention_mask"],
         "clean_up_tokenization_spaces": False,
+        **dict.fromkeys(["pad_token", "bos_token", "eos_token", "unk_token"]),  # So that none is guessed.
+        **facts.get("settings", {}),
         **{f"{role}_token": token for role, token in facts["roles"].items()},
     }
     if (json.loads(tokenizer.definition).get("pre_tokenizer") or {}).get("add_prefix_space"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,28 @@ class PlainLines:
             starts, ends = spans(block)
             faults = {0: too_large()} if block is LONG_LINE else undecodable(file, block, starts, ends)
             yield ParsedRows({"text": cut(block, starts, ends)}, starts + offset, faults)
+
+
+_PASSAGE = 512
+
+
+class Passages(PlainLines):
+    """Lines with their line breaks. Those that begin in the same 512 bytes of a file are one row."""
+
+    def parse(
+        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
+    ) -> Iterator[ParsedRows]:
+        lines = blocks(file, start + -start % _PASSAGE, stop and stop + -stop % _PASSAGE, file.newline())
+        text, begin = b"", 0  # The last passage so far, which the next block may go on with.
+        for offset, block in chain(lines, [(0, b"")]):
+            text, begin = text + block, begin if text else offset
+            edges = spans(text)[0]
+            edges = edges[np.diff((edges + begin) // _PASSAGE, prepend=-1) > 0]
+            edges = edges if block else np.append(edges, len(text))
+            starts, ends = edges[:-1], edges[1:]
+            rows = pc.replace_substring(cut(text, starts, ends), "\r\n", "\n")
+            yield ParsedRows({"text": rows}, starts + begin, undecodable(file, text, starts, ends, begin))
+            text, begin = text[edges[-1] :], begin + int(edges[-1])
 
 
 END_OF_TEXT = rb"[ \t]*(?i:<\|(?:endoftext|end_of_text|eos|eod)\|>|</s>|<eo[sd]>|\[eos\])[ \t\r]*"

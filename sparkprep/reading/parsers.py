@@ -20,7 +20,15 @@ from sparkprep.formats.head import Head
 from sparkprep.formats.jsonl import JsonLines, Tfjs, records
 from sparkprep.formats.tables.arrow import Tables
 from sparkprep.formats.tagged import Conll, ConllU
-from sparkprep.formats.text import END_OF_TEXT, Documents, FastText, PlainLines, Separated, is_fasttext
+from sparkprep.formats.text import (
+    END_OF_TEXT,
+    Documents,
+    FastText,
+    Passages,
+    PlainLines,
+    Separated,
+    is_fasttext,
+)
 from sparkprep.reading.request import Request
 
 OPTIONS = {"jsonl": ("schema", "field"), "csv": ("escape",), "tsv": ("escape",)}  # Of our own parsers.
@@ -92,6 +100,8 @@ def parser_for(
             )
     if unit != "line" and any(re.fullmatch(END_OF_TEXT, line.encode()) for _, own in sample for line in own):
         return Separated()
+    if unit == "passage":
+        return Passages()
     return Documents() if unit == "file" else PlainLines(any_newline=True)
 
 

@@ -52,8 +52,9 @@ def read_source(
         encoding: The text encoding. A byte-order mark in a file overrides it.
         on_bad_row: "error" stops at a row that cannot be read, and names its file and line. "skip" leaves the
             row out and counts it in the ledger.
-        unit: For plain text, whether each "line" or each whole "file" is one row. Unless it is "line",
-            lines that hold only an end-of-text marker separate the rows.
+        unit: For plain text, whether each "line" or each whole "file" is one row, or each "passage" of
+            about 512 bytes of whole lines. Unless it is "line", lines that hold only an end-of-text marker
+            separate the rows.
         where: A SQL condition that rows must meet. It may use columns that are not kept.
         io: "arrow" opens the files with pyarrow. "spark" opens a URL with Hadoop's file systems and credentials.
         partitions: The number of partitions to read in. By default, enough to use all cores.
@@ -67,7 +68,7 @@ def read_source(
             vocabularies.
     """
     request = Request.of(path, format, encoding, on_bad_row, io, partitions, options)
-    check_choice("unit", unit or "line", ("line", "file"))
+    check_choice("unit", unit or "line", ("line", "file", "passage"))
     if labels is not None:
         check_choice("labels", labels, ("auto", "one", "several"))
     # A task passes no split, and one that takes no labels has no use for classes.

@@ -69,6 +69,8 @@ class _Reader(DefaultParamsReader[Any]):
         if (saved := metadata["class"].rpartition(".")[2]) != type(stage).__name__:
             raise TypeError(f"{path} holds a {saved}, not a {type(stage).__name__}. Call {saved}.load.")
         stage._resetUid(metadata["uid"])
+        if "splitSpecialTokens" in stage.options():  # A stage saved without it did not split them.
+            metadata["defaultParamMap"].setdefault("splitSpecialTokens", False)
         self.getAndSetParams(stage, metadata)
         for name in set(metadata["assets"]) & set(stage.assets):
             chunks = sorted(spark.read.parquet(f"{path}/{name}").collect())

@@ -158,6 +158,7 @@ class _MlmKeywords(TypedDict, total=False):
     text_col: str | int | Sequence[str | int] | None
     keep_col: str | int | Sequence[str | int] | None
     tokenizer: str | PathLike | None
+    markers: Literal['special', 'text'] | None
     length: int | Literal['auto'] | None
     too_long: Literal['keep-head', 'keep-tail', 'drop', 'window', 'error'] | None
     stride: int | None
@@ -529,6 +530,7 @@ class _RetrievalKeywords(TypedDict, total=False):
     negative_col: str | int | Sequence[str | int] | None
     keep_col: str | int | Sequence[str | int] | None
     tokenizer: str | PathLike | None
+    markers: Literal['special', 'text'] | None
     length: int | Literal['auto'] | None
     query_prefix: str | None
     document_prefix: str | None

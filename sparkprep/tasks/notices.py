@@ -17,6 +17,7 @@ from sparkprep.formats.text import PlainLines
 from sparkprep.reading.source import RowSource
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.recipe import Recipe, WordTask
+from sparkprep.tasks.recipes.shared.subwords import EncodesTexts
 
 _WRAPPED = 0.25  # The share of lines that fill the width and stop in mid-sentence.
 _MARKED = 0.02  # A marker that is in fewer of the texts is only mentioned there.
@@ -46,7 +47,7 @@ def check_reading(recipe: Recipe, source: RowSource, header: Header, found: Inpu
                     f"{file} looks like hard-wrapped prose, which --pack would shuffle line by line. Pass --unit "
                     "document to keep each file's text in order, --unit sentence, or --unit line."
                 )
-    if is_new and isinstance(recipe, WordTask):
+    if is_new and isinstance(recipe, WordTask | EncodesTexts):
         heads = [source.heads[name] for name in found.text if name in source.heads]
         ready = all(found.types.get(name, "").startswith("array") for name in found.text)
         _check_markers([text for head in heads for _, own in head.sample() for text in own], recipe, ready)
@@ -100,25 +101,22 @@ def is_wrapped(lines: Sequence[str]) -> bool:
     return broken > _WRAPPED * len(lengths)
 
 
-def _check_markers(texts: list[str], recipe: WordTask, ready: bool) -> None:
-    has_model = getattr(recipe, "has_model", False)
+def _check_markers(texts: list[str], recipe: WordTask | EncodesTexts, ready: bool) -> None:
+    has_model = isinstance(recipe, EncodesTexts) or getattr(recipe, "has_model", False)
     if recipe.markers == "special" or (recipe.markers and has_model):
         return
     text, specials = "\n".join(texts), recipe.special_tokens
     markers = {*_MARKER.findall(text), *specials.intersection(_BRACKETED.findall(text))}
     for marker in sorted(markers - set(getattr(recipe, "whole_token", ()))):
-        pieces = recipe.tokens_of(marker, ready)
-        if len(pieces) == 1 and pieces[0] in specials:
+        pieces = recipe.tokens_of(marker, ready) if isinstance(recipe, WordTask) else [marker]
+        is_common = sum(marker in each for each in texts) >= _MARKED * len(texts)
+        if len(pieces) == 1 and pieces[0] in specials and (is_common or not has_model):
             other = "--markers text if it is text" if has_model else "change it in the input"
             raise ParameterError(
                 f"The text holds {shorten(marker)}, which the tokenizer takes for its own special token. Pass "
                 f"--markers special if that is meant, or {other}."
             )
-        if (
-            len(pieces) > 1
-            and not recipe.markers
-            and sum(marker in each for each in texts) >= _MARKED * len(texts)
-        ):
+        if len(pieces) > 1 and is_common and not recipe.markers:
             other = (
                 "use the raw text" if has_model else f"--whole-token {shlex.quote(marker)} to keep it whole"
             )

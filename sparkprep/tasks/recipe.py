@@ -25,6 +25,10 @@ if TYPE_CHECKING:
     from sparkprep.reading.source import RowSource
 
 Content = Literal["text", "fields", "translations", "messages", "words"]
+MARKERS = (
+    "Whether a marker in the text, such as [SEP], is the tokenizer's special token or ordinary text. A model's "
+    "tokenizer reads it as text by default, but the job asks if many texts have one."
+)
 MODES = get_args(SplitMode)
 KEY = "_key"
 GROUP = "_group"  # The column that --split-by or --split-col names.
@@ -100,6 +104,10 @@ class Recipe(Options):
     def shuffles_lines(self) -> bool:
         """Whether lines of plain text are joined in another order than their file's."""
         return False
+
+    def stored_by(self, stages: list[Any], inputs: Inputs) -> list[str]:
+        """Those of the `stored` columns that these stages make. They may be an earlier dataset's."""
+        return self.stored(inputs)
 
     def batch_columns(self, inputs: Inputs) -> list[str]:
         """The names that a kept column cannot have."""
@@ -203,10 +211,7 @@ class WordTask(Recipe):
         "an error.",
         "unk",
     )
-    markers: Literal["special", "text"] | None = setting(
-        PIPELINE,
-        "Whether a marker in the text, such as [SEP], is the tokenizer's special token or ordinary text.",
-    )
+    markers: Literal["special", "text"] | None = setting(PIPELINE, MARKERS)
 
     @property
     def word_mode(self) -> str | None:

@@ -77,7 +77,7 @@ class Stages:
         if trial := recipe.trial():
             log.info("Measuring the rows")
             stages = stages._fit(corpus)
-            measure = partial(_profile, stages.all, corpus, trial.stored(inputs))
+            measure = partial(_profile, stages.all, corpus, trial.stored_by(stages.own, inputs))
             chosen = corpus.progress.kept("chosen", lambda: task.recipe.chosen_from(measure()))
             recipe = replace(recipe, **chosen)
             stages = replace(stages, own=_own(task, recipe, inputs))
@@ -87,7 +87,7 @@ class Stages:
             stages = replace(stages, own=recipe.keeping(_own(task, recipe, inputs), sources.kept))._fit(
                 corpus
             )
-        columns = list(dict.fromkeys(recipe.stored(inputs) + sources.kept))
+        columns = list(dict.fromkeys(recipe.stored_by(stages.own, inputs) + sources.kept))
         writing = Writing.of(
             [*stages.before, *stages.selecting, *recipe.for_this_run(stages.own)],
             corpus,

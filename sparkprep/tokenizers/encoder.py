@@ -5,16 +5,28 @@ from __future__ import annotations
 import json
 import os
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from importlib import import_module
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkprep.columnar.ragged import Ints, Ragged, cuts, from_numpy, offsets_of, string_bytes, strings_from
+from sparkprep.columnar.ragged import (
+    Bools,
+    Ints,
+    Ragged,
+    cuts,
+    from_numpy,
+    offsets_of,
+    ranges,
+    string_bytes,
+    strings_from,
+    to_numpy,
+)
 from sparkprep.errors import ParameterError
 
 _SEPARATOR = "\x00\x1d\x01"  # ASCII, so that Python hands over ASCII text without a copy.
@@ -33,6 +45,30 @@ def extra(module: str) -> Any:
         ) from None
 
 
+def replaced(rows: Ragged, chosen: Bools, others: Ragged) -> Ragged:
+    """`rows`, with `others` in place of the chosen ones."""
+    starts, lengths = rows.offsets[:-1].copy(), rows.lengths.copy()
+    starts[chosen], lengths[chosen] = others.offsets[:-1] + len(rows.values), others.lengths
+    ids = np.concatenate([to_numpy(rows.values), to_numpy(others.values)])
+    return Ragged(from_numpy(ids[ranges(starts, lengths)]), offsets_of(lengths))
+
+
+def _literal(definition: str, real: Collection[str]) -> str:
+    """The definition, ready for the library to read special tokens as text, but for the `real` ones."""
+    parsed = json.loads(definition)
+    for token in parsed["added_tokens"]:
+        token["special"] &= token["content"] not in real
+    # A Unigram model would still find them among its pieces. No word that reaches it holds a space.
+    if isinstance(pieces := parsed["model"].get("vocab"), list):
+        names = {}
+        for token in filter(itemgetter("special"), parsed["added_tokens"]):
+            content = token["content"]
+            names[content] = token["content"] = f"{content} \0"
+        for piece in pieces:
+            piece[0] = names.get(piece[0], piece[0])
+    return json.dumps(parsed)
+
+
 class Library:
     """One loaded tokenizer. All that differs between the library's versions is here.
 
@@ -44,7 +80,9 @@ class Library:
         self, definition: str, literal: Sequence[str] | None = None, added: Mapping[str, Any] | None = None
     ) -> None:
         library = extra("tokenizers")
-        tokenizer = library.Tokenizer.from_str(definition)
+        tokenizer = library.Tokenizer.from_str(
+            definition if literal is None else _literal(definition, added or ())
+        )
         tokenizer.add_special_tokens(list(literal or ()))
         tokenizer.add_tokens(
             [library.AddedToken(text, normalized=False, **flags) for text, flags in (added or {}).items()]

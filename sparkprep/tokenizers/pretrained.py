@@ -28,7 +28,7 @@ from sparkprep.columnar.ragged import (
 )
 from sparkprep.errors import ParameterError, RowError, RowTooLarge
 from sparkprep.tokenizers.chat_template import ChatTemplate
-from sparkprep.tokenizers.encoder import Encoder
+from sparkprep.tokenizers.encoder import Encoder, replaced
 
 
 class PretrainedTokenizer(Vocabulary):
@@ -44,6 +44,7 @@ class PretrainedTokenizer(Vocabulary):
     #   unknown_id, start_id
     #   single, pair   the `Frame` of special tokens around one text, and around two
     #   word_prefix    what a word needs before it to be encoded as in a sentence
+    #   settings       what an export passes on to transformers, such as `model_max_length`
     #   chat_template, date
     #   tool_template  for conversations with tools; only where the model has one
     kind = "tokenizer"
@@ -104,6 +105,14 @@ class PretrainedTokenizer(Vocabulary):
     def word_prefix(self) -> str:
         return str(self.facts["word_prefix"])
 
+    @property
+    def takes_type_ids(self) -> bool:
+        """Whether the model wants `token_type_ids`. GPT-2's tokenizer numbers a pair's texts, but it does not."""
+        if names := self.facts.get("settings", {}).get("model_input_names"):
+            return "token_type_ids" in names
+        pair = self.frame(pair=True)
+        return self._role("sep") in pair.ids[1] and any(pair.text_types)
+
     def frame(self, pair: bool = False) -> Frame:
         return Frame(**self.facts["pair" if pair else "single"])
 
@@ -137,6 +146,12 @@ class PretrainedTokenizer(Vocabulary):
         plain = self.with_chat_template("{{ " + repr(start) + " }}" + body)
         return ChatTemplate(plain, self.definition, self.encode)
 
+    @cached_property
+    def with_blanks(self) -> PretrainedTokenizer:
+        """A copy that takes the mask token for real even in literal text: a request marks its blanks so."""
+        real = [token for token in self.facts["added"] if token == self.facts["roles"]["mask"]]
+        return self.from_table(self.table, **self.facts, real=real)
+
     def with_chat_template(
         self, template: str | None, tool_template: str | None = None
     ) -> PretrainedTokenizer:
@@ -149,6 +164,14 @@ class PretrainedTokenizer(Vocabulary):
     def extend(self, words: pa.Array, counts: Ints) -> Vocabulary:
         raise ParameterError("A pretrained tokenizer takes no new words: its model has no vectors for them.")
 
+    def __eq__(self, other: object) -> bool:
+        """`settings` change no id, so datasets that were written with and without them can be mixed."""
+        if not isinstance(other, PretrainedTokenizer):
+            return False
+        return self.facts | {"settings": {}} == other.facts | {"settings": {}} and self.table == other.table
+
+    __hash__ = Vocabulary.__hash__
+
     def __repr__(self) -> str:
         return f"PretrainedTokenizer({len(self):,} ids, pad_id={self.pad_id}, eos_id={self.eos_id})"
 
@@ -158,7 +181,8 @@ class PretrainedTokenizer(Vocabulary):
 
     @cached_property
     def _literal_encoder(self) -> Encoder:
-        return Encoder(self.definition, literal=())
+        real = {token: self.facts["added"][token] for token in self.facts.get("real", ())}
+        return Encoder(self.definition, (), real)
 
     def _role(self, role: str) -> Any:
         token = self.facts["roles"].get(role)
@@ -206,10 +230,29 @@ def check_text(texts: pa.Array) -> None:
     check_utf8(texts)
 
 
-def encode_texts(tokenizer: PretrainedTokenizer, texts: pa.Array, literal: bool) -> Ragged:
+def encode_texts(tokenizer: PretrainedTokenizer, texts: pa.Array, literal: bool, prefix: str = "") -> Ragged:
+    """`prefix` is put before each text. Its special tokens are real, even if the text's are `literal`."""
+    if prefix:
+        texts = pc.binary_join_element_wise(prefix, texts.cast(pa.string()), "")
     check_text(texts)
-    rows = tokenizer.encode(texts, literal)
+    marks = [token for token in tokenizer.facts["specials"] if token in prefix] if literal and prefix else []
+    rows = tokenizer.encode(texts, literal and not marks)
+    if marks:
+        head = prefix[: max(prefix.rindex(token) + len(token) for token in marks)]
+        rows = _literal_after(tokenizer, head, texts, rows)
     return Ragged(rows.values, rows.offsets, validity(texts))
+
+
+def _literal_after(tokenizer: PretrainedTokenizer, head: str, texts: pa.Array, rows: Ragged) -> Ragged:
+    """Encode those texts again that gave more special tokens than their `head` has."""
+    specials, opening = list(tokenizer.facts["specials"].values()), tokenizer.encode(pa.array([head])).values
+    counts = np.diff(offsets_of(np.isin(to_numpy(rows.values), specials))[rows.offsets])
+    spells = counts > np.isin(to_numpy(opening), specials).sum()
+    rest = tokenizer.encode(pc.utf8_slice_codeunits(texts.filter(spells), len(head)), literal=True)
+    ids = np.insert(
+        to_numpy(rest.values), rest.offsets[:-1].repeat(len(opening)), np.tile(opening, len(rest))
+    )
+    return replaced(rows, spells, Ragged(from_numpy(ids), offsets_of(rest.lengths + len(opening))))
 
 
 def encode_words(tokenizer: PretrainedTokenizer, words: Ragged, literal: bool) -> tuple[Ragged, Ints]:

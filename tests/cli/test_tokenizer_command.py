@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 import sparkprep as sp
 from sparkprep.cli import main
+from sparkprep.formats.files.text_file import TextFile
+from sparkprep.formats.text import Passages
 from sparkprep.reading.source import RowSource
 from sparkprep.tasks.tokenizer_training.algorithms import train
 from sparkprep.tasks.tokenizer_training.options import Training
@@ -116,3 +118,26 @@ def test_a_curated_dataset_trains_tokenizers_that_transformers_loads(spark, run)
         text = f"{LINES[0]} {UNSEEN}"
         assert theirs(text).input_ids == [*before, *ours.encode(pa.array([text])).values.to_pylist(), *after]
         assert (len(theirs), theirs.pad_token_id, theirs.eos_token_id) == (300, ours.pad_id, ours.eos_id)
+
+
+def test_line_breaks_and_indentation_are_learned(run):
+    Path("code.txt").write_text("".join(f"def f{n}():\n    return {n}\n\n\n" for n in range(300)))
+    assert run("tokenizer", "code.txt", "tok", "--vocab-size", 280).exit_code == 0
+    assert {"ĊĠĠĠ", "ĊĊ"} <= set(sp.read_tokenizer("tok").tokens)
+
+
+@pytest.mark.parametrize("step", [100, 1000, 10_000])
+def test_passages_of_a_file_do_not_depend_on_its_ranges(step, tmp_path):
+    text = "".join(f"{'é' * (n * 37 % 400)}\n" for n in range(20))
+    (tmp_path / "a.txt").write_bytes(text.replace("\n", "\r\n").encode())
+    file = TextFile.of(str(tmp_path / "a.txt"))
+
+    def rows(start, stop):
+        return [
+            row
+            for each in Passages().parse(file, start, stop, ())
+            for row in each.columns["text"].to_pylist()
+        ]
+
+    found = [row for start in range(0, file.size, step) for row in rows(start, start + step)]
+    assert found == rows(0, None) and "".join(found) == text and 1 < len(found) < 20

@@ -10,7 +10,7 @@ from sparkprep.engine.runner import Runner
 from sparkprep.kernels.column import Column
 
 GPT2, BERT, T5 = "openai-community/gpt2", "google-bert/bert-base-cased", "google-t5/t5-small"
-SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMOL, ROBERTA = "HuggingFaceTB/SmolLM2-135M-Instruct", "FacebookAI/roberta-base"
 # A template for SmolLM2's tokens that prints tool calls.
 CALLS = (
     "{% for m in messages %}<|im_start|>{{ m.role + '\\n' + m.content }}{% for c in m.tool_calls %}"
@@ -23,7 +23,6 @@ ours = cache(read_tokenizer)
 
 @cache
 def theirs(name, kind="AutoTokenizer", **options):
-    """transformers does not install beside tokenizers 1.x, so there the recorded digests stand in."""
     return getattr(pytest.importorskip("transformers"), kind).from_pretrained(name, **options)
 
 

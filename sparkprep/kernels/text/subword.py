@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sparkprep.choices import INT32, PadSide, TooLong
 from sparkprep.columnar.ragged import (
@@ -42,6 +41,7 @@ from sparkprep.tokenizers.pretrained import (
 NO_WORD = -1
 _INPUT = Kind("text or words", lambda type_: TEXT.accepts(type_) or WORDS.accepts(type_))
 _TEXTS = Kind("text or lists of texts", _INPUT.accepts)
+AS_TEXT = "Whether a special token that appears in the text, such as '[SEP]', is encoded as ordinary text."
 _INTS = pa.list_(pa.int32())
 
 
@@ -65,10 +65,8 @@ class Subword(Kernel):
     add_special_tokens: bool = setting(
         "Whether to add the model's special tokens, such as [CLS] and [SEP].", True
     )
-    split_special_tokens: bool = setting(
-        "Whether a special token that appears in the text, such as '[SEP]', is encoded as ordinary text.",
-        False,
-    )
+    split_special_tokens: bool = setting(AS_TEXT, True)
+    prefix: str = setting("Text to put before each text of inputCol. Special tokens in it are real.", "")
     length: int | None = setting(
         "Length of every output row, including special tokens. With None, rows are not truncated or padded.",
         None,
@@ -145,7 +143,8 @@ class Subword(Kernel):
         return {name: column for name, column in made if name}
 
     def _check(self, columns: Schema) -> None:
-        words = is_list(self.expect(columns, self.input_col, TEXT if self.pair_col else _INPUT).type)
+        kind = TEXT if self.pair_col or self.prefix else _INPUT
+        words = is_list(self.expect(columns, self.input_col, kind).type)
         if not words and (self.label_col or self.word_ids_col or self.word_starts_col or self.word_count_col):
             self.refuse(
                 f"labels and word ids need a list of words, but column {self.input_col!r} holds text. Put a "
@@ -177,14 +176,15 @@ class Subword(Kernel):
 
     def run(self, batch: Batch) -> Result:
         frame, words, counts = self._frame, None, None
+        tokenizer = self.tokenizer.with_blanks if self.masked else self.tokenizer
         if is_list(batch[self.input_col].type):
             words = batch.ragged(self.input_col)
-            rows, counts = encode_words(self.tokenizer, words, self.split_special_tokens)
+            rows, counts = encode_words(tokenizer, words, self.split_special_tokens)
         else:
-            rows = encode_texts(self.tokenizer, batch[self.input_col], self.split_special_tokens)
+            rows = encode_texts(tokenizer, batch[self.input_col], self.split_special_tokens, self.prefix)
         lengths, sides = rows.lengths, [rows]
         if self.pair_col:
-            sides.append(encode_texts(self.tokenizer, batch[self.pair_col], self.split_special_tokens))
+            sides.append(encode_texts(tokenizer, batch[self.pair_col], self.split_special_tokens))
             lengths = (lengths + sides[1].lengths) * (True if rows.valid is None else rows.valid)
         room = int(lengths.max(initial=0)) if self.length is None else self.length - frame.size
         windows = placed = Windows.of(lengths, room, self.too_long, self.stride)
@@ -281,7 +281,10 @@ class SubwordLists(Kernel):
     output_col: str = setting("Output column of the ids of all the row's texts, concatenated.")
     lengths_col: str = setting("Output column that lists the number of ids in each text.")
     tokenizer: PretrainedTokenizer
-    prefix: str = setting("Text to put before each text that is not blank.", "")
+    prefix: str = setting(
+        "Text to put before each text that is not blank. Special tokens in it are real.", ""
+    )
+    split_special_tokens: bool = False  # For plans from before this field. The stage's default is True.
     length: int = setting(
         "Maximum number of tokens in one text, including special tokens.", 512, at_least=1, at_most=MAX_LENGTH
     )
@@ -329,8 +332,7 @@ class SubwordLists(Kernel):
         row, room = np.repeat(np.arange(batch.size), texts.lengths), self.length - frame.size
         wanted = np.arange(len(row)) - texts.offsets[row] < (self.max_texts or len(row))
         try:
-            prefixed = pc.binary_join_element_wise(self.prefix, texts.values, "")
-            pieces = encode_texts(self.tokenizer, prefixed, False)
+            pieces = encode_texts(self.tokenizer, texts.values, self.split_special_tokens, self.prefix)
             long = Windows.of(pieces.lengths * wanted, room, self.too_long).long
         except RowError as error:
             raise type(error)(str(error), texts.row_of(error.row)) from None

@@ -1,4 +1,5 @@
-from sparkprep.kernels.text.subword import SubwordLists
+from sparkprep.kernels.text.subword import AS_TEXT, SubwordLists
+from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.pretrained import Pretrained
 
 
@@ -10,3 +11,5 @@ class SubwordListTokenizer(Pretrained):
     """
 
     kernel = SubwordLists
+
+    splitSpecialTokens: Option[bool] = option(AS_TEXT, default=True)

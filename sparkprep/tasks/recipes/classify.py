@@ -128,11 +128,15 @@ class Classify(Labelled, Subwords, Embedded, WithNGrams, StopWords, OneText):
         return shown
 
     def stages(self, inputs: Inputs) -> list[Any]:
-        pair = {"pairCol": inputs.text[-1], "typeIdsCol": "token_type_ids"} if self.pair_col else {}
-        joining, text = self.joined(replace(inputs, text=inputs.text[:-1]) if pair else inputs)
-        joining, text = prefixed(joining, text, self.prefix)
+        joining, text = self.joined(replace(inputs, text=inputs.text[:-1]) if self.pair_col else inputs)
         if self.has_model:
-            return [*joining, *self._labellers(inputs), self.framed(text, **pair)]
+            options = {"prefix": self.prefix or ""}
+            if self.pair_col:
+                options["pairCol"] = inputs.text[-1]
+            if self.pair_col and self.model.takes_type_ids:
+                options["typeIdsCol"] = "token_type_ids"
+            return [*joining, *self._labellers(inputs), self.framed(text, **options)]
+        joining, text = prefixed(joining, text, self.prefix)
         splitting, words = self.word_stages(inputs, text, "_tokens")
         return [
             *joining,
@@ -155,6 +159,10 @@ class Classify(Labelled, Subwords, Embedded, WithNGrams, StopWords, OneText):
 
     def stored(self, inputs: Inputs) -> list[str]:
         return ["input_ids", *["token_type_ids"] * bool(self.pair_col), "length", "label"]
+
+    def stored_by(self, stages: list[Any], inputs: Inputs) -> list[str]:
+        has_types = any(stage.hasParam("typeIdsCol") and stage.getTypeIdsCol() for stage in stages)
+        return [name for name in self.stored(inputs) if has_types or name != "token_type_ids"]
 
     def _labellers(self, inputs: Inputs) -> list[Any]:
         column, *_ = names = [name or "" for name in inputs.labels]

@@ -105,11 +105,11 @@ class Lm(Subwords, OneText):
                 [*stages, sparkprep.SentenceSplitter(inputCol=text, outputCol="_sentence")],
                 "_sentence",
             )
-        stages, text = prefixed(stages, text, self.prefix)
         if self.has_model:
-            stages.append(self.pieces(text, "_ids"))
+            stages.append(self.pieces(text, "_ids", self.prefix))
             (bos, eos), pad = self.marks(ended=True), self.model.pad_id
         else:
+            stages, text = prefixed(stages, text, self.prefix)
             splitting, words = self.word_stages(inputs, text, "_tokens")
             stages += [*splitting, self.indexer(words, "_ids", specialTokens=SPECIAL_TOKENS)]
             bos, eos, pad = BOS, EOS, 0

@@ -10,11 +10,11 @@ from sparkprep.errors import ParameterError, shorten
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
 from sparkprep.tasks.recipe import Content, Shaped
-from sparkprep.tasks.recipes.shared.subwords import NeedsModel
+from sparkprep.tasks.recipes.shared.subwords import EncodesTexts
 
 
 @dataclass(frozen=True, kw_only=True)
-class Mlm(Shaped, NeedsModel):
+class Mlm(Shaped, EncodesTexts):
     """Prepare text for a masked language model, such as BERT.
 
     Each sample has input_ids and length. The loader chooses the tokens to mask.
@@ -61,7 +61,7 @@ class Mlm(Shaped, NeedsModel):
         return [
             *joining,
             sparkprep.SubwordTokenizer(
-                tokenizer=self._model, lengthCol="length", masked=True, **columns, **shape
+                lengthCol="length", masked=True, **self.encoding_options, **columns, **shape
             ),
         ]
 

@@ -10,7 +10,7 @@ from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
 from sparkprep.tasks.recipe import Content, Sized, length_keeping
-from sparkprep.tasks.recipes.shared.subwords import NeedsModel
+from sparkprep.tasks.recipes.shared.subwords import EncodesTexts
 
 if TYPE_CHECKING:
     from sparkprep.accounting.profile import Profile
@@ -22,7 +22,7 @@ _NEGATIVES = re.compile(r"(hard_)?neg(atives?)?(_?\d+|_passages|_ctxs)?", re.IGN
 
 
 @dataclass(frozen=True, kw_only=True)
-class Retrieval(Sized, NeedsModel):
+class Retrieval(Sized, EncodesTexts):
     """Prepare queries and documents for training an embedding model.
 
     Each sample has query_ids, positive_ids and, if the input has negatives, negative_ids.
@@ -98,7 +98,7 @@ class Retrieval(Sized, NeedsModel):
 
     def stages(self, inputs: Inputs) -> list[Any]:
         query, positive, *negatives = self.text_columns(inputs)
-        shared: dict[str, Any] = {"tokenizer": self._model, "tooLong": self.too_long}
+        shared: dict[str, Any] = self.encoding_options | {"tooLong": self.too_long}
         stages: list[Any] = []
         if inputs.types[positive].startswith(("array", "struct")):
             stages.append(sparkprep.PassageReader(inputCol=positive, outputCol="_passage", explode=True))
@@ -111,16 +111,12 @@ class Retrieval(Sized, NeedsModel):
             ("query", query, self.query_prefix, self.query_length),
             ("positive", positive, self.document_prefix, self.length),
         ):
-            if prefix:
-                stages.append(sparkprep.TextPrefixer(inputCol=text, outputCol=f"_{name}", prefix=prefix))
             own: dict[str, Any] = {
                 "outputCol": f"{name}_ids",
                 "lengthCol": f"{name}_length",
                 "length": length,
             }
-            stages.append(
-                sparkprep.SubwordTokenizer(inputCol=f"_{name}" if prefix else text, **own, **shared)
-            )
+            stages.append(sparkprep.SubwordTokenizer(inputCol=text, prefix=prefix, **own, **shared))
         if negatives:
             shared |= {"prefix": self.document_prefix, "length": self.length, "maxTexts": self.max_negatives}
             stages.append(

@@ -140,9 +140,8 @@ class Seq2Seq(Subwords, Text):
         )
 
     def stages(self, inputs: Inputs) -> list[Any]:
-        stages, source = prefixed([], inputs.text[0], self.source_prefix)
-        for side, text in zip(SIDES, (source, inputs.text[1]), strict=True):
-            stages += self._tokenizers(inputs, text, f"_{side}_tokens")
+        stages = self._tokenizers(inputs, inputs.text[0], "_source_tokens", self.source_prefix)
+        stages += self._tokenizers(inputs, inputs.text[1], "_target_tokens", None)
         if self.max_ratio:
             sides = {"inputCol": "_source_tokens", "otherCol": "_target_tokens"}
             stages.append(sparkprep.LengthRatioFilter(maxRatio=self.max_ratio, **sides))
@@ -161,13 +160,13 @@ class Seq2Seq(Subwords, Text):
     def fits_words(self) -> bool:
         return super().fits_words and not (self.source_vocab and self.target_vocab)
 
-    def _tokenizers(self, inputs: Inputs, text: str, tokens: str) -> list[Any]:
+    def _tokenizers(self, inputs: Inputs, text: str, tokens: str, prefix: str | None) -> list[Any]:
         if self.has_model:
-            return [self.pieces(text, tokens)]
+            return [self.pieces(text, tokens, prefix)]
+        stages, text = prefixed([], text, prefix)
         # Later stages find each side under its own name, so ready tokens get that too.
-        return self.word_stages(inputs, text, tokens)[0] or [
-            sparkprep.TokenNormalizer(inputCol=text, outputCol=tokens)
-        ]
+        splitting = self.word_stages(inputs, text, tokens)[0]
+        return stages + (splitting or [sparkprep.TokenNormalizer(inputCol=text, outputCol=tokens)])
 
     def _word_shapers(self) -> list[Any]:
         stages = [self._indexer(*sides) for sides in (SIDES, SIDES[::-1])]

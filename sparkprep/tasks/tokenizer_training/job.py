@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from pyspark.sql.types import StringType
@@ -114,6 +114,8 @@ class TokenizerJob:
             **{name: s.rule.check(s.flag, options[name]) for name, s in own.items() if name in options}
         )
         self.reader = Curate(**Curate.checked({n: value for n, value in options.items() if n in reading}))
+        if not self.reader.unit and not self.reader.where:  # Lines alone would teach it no line breaks.
+            self.reader = replace(self.reader, unit="passage")
         algorithms.check(self.options)
         self.data, root = data, output_location(output)
         check_apart(data, root)

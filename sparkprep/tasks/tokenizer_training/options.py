@@ -42,4 +42,6 @@ def training_settings() -> dict[str, Setting]:
 
 def reading_settings() -> dict[str, Setting]:
     """The input is read as `curate` reads it."""
-    return {name: s for name, s in Curate.settings().items() if s.group == INPUT or name in _READING}
+    settings = {name: s for name, s in Curate.settings().items() if s.group == INPUT or name in _READING}
+    unit = "Read plain text files by lines or whole. By default, they are read in passages of whole lines."
+    return settings | {"unit": settings["unit"]._replace(help=unit)}

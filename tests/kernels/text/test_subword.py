@@ -22,6 +22,7 @@ ALIGNED = {"word_ids_col": "word_ids", "word_starts_col": "word_starts", "word_c
 
 
 def step(model, **options):
+    options.setdefault("split_special_tokens", False)  # As in transformers.
     return Subword(input_col="text", output_col="input_ids", tokenizer=ours(model), **options)
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import sparkprep
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.options import flag
 from sparkprep.tasks.options import PIPELINE, setting
-from sparkprep.tasks.recipe import MODES, Recipe, Shaped, WordTask
+from sparkprep.tasks.recipe import MARKERS, MODES, Recipe, Shaped, WordTask
 
 _FOR_WORDS = (
     *("lowercase", "min_count", "max_words", "unknown"),
@@ -37,6 +37,21 @@ class NeedsModel(Recipe):
     def _model(self) -> Any:
         assert self.tokenizer
         return sparkprep.read_tokenizer(self.tokenizer)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncodesTexts(NeedsModel):
+    """A task that gives its texts to the model's tokenizer as they are."""
+
+    markers: Literal["special", "text"] | None = setting(PIPELINE, MARKERS)
+
+    @property
+    def special_tokens(self) -> set[str]:
+        return set(self._model.special_tokens)
+
+    @property
+    def encoding_options(self) -> dict[str, Any]:
+        return {"tokenizer": self._model, "splitSpecialTokens": self.markers != "special"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,9 +104,9 @@ class Subwords(Shaped, WordTask):
             return super().tokens_of(text, ready)
         return list(self.model.decode(self.model.encode(pa.array([text])).to_arrow()[0].as_py()))
 
-    def pieces(self, text: str, ids: str) -> Any:
+    def pieces(self, text: str, ids: str, prefix: str | None = None) -> Any:
         """The stage that gives bare pieces, for later stages to frame."""
-        return self._encoder(inputCol=text, outputCol=ids, addSpecialTokens=False)
+        return self._encoder(inputCol=text, outputCol=ids, addSpecialTokens=False, prefix=prefix or "")
 
     def framed(self, text: str, **options: Any) -> Any:
         """The stage that gives input_ids and length, with the model's special tokens."""
@@ -104,7 +119,7 @@ class Subwords(Shaped, WordTask):
         return self._encoder(inputCol=text, outputCol="input_ids", **shape, **options)
 
     def _encoder(self, **options: Any) -> Any:
-        as_text = self.markers == "text"
+        as_text = self.markers != "special"
         return sparkprep.SubwordTokenizer(tokenizer=self.model, splitSpecialTokens=as_text, **options)
 
     def marks(self, ended: bool) -> tuple[int | None, int | None]:
