@@ -1,7 +1,7 @@
 """Raw documents to packed GPT-2 blocks on disk, against datasets with TRL, and datatrove.
 
 All use the installed `tokenizers` on the same cores, and all must store the same tokens. A peer that is not
-installed is left out, and neither runs with `tokenizers` 1.x. Spark's session and workers are warm.
+installed is left out. Spark's session and workers are warm.
 """
 
 from __future__ import annotations
@@ -44,7 +44,9 @@ def _library(tokenizer: Path) -> Library:
 
 def _encode_file(tokenizer: Path, path: Path) -> np.ndarray:
     texts = pyarrow.json.read_json(path)["text"].to_pylist()
-    parts = (_library(tokenizer).encode(texts[at : at + 256])[0] for at in range(0, len(texts), 256))
+    parts = (
+        _library(tokenizer).encode(texts[at : at + 256]).values.to_numpy() for at in range(0, len(texts), 256)
+    )
     return counted([*parts, np.full(len(texts), EOS)])
 
 
@@ -58,7 +60,8 @@ def alone(tokenizer: Path, corpus: Path, output: Path) -> tuple[Cost, np.ndarray
 
 
 def _with_eos(tokenizer: Path, rows: pa.Table) -> pa.Table:
-    ids, offsets = _library(tokenizer).encode(rows["text"].to_pylist())
+    encoded = _library(tokenizer).encode(rows["text"].to_pylist())
+    ids, offsets = encoded.values.to_numpy(), encoded.offsets
     ended = pa.ListArray.from_arrays(offsets + np.arange(len(offsets)), np.insert(ids, offsets[1:], EOS))
     return pa.table({"input_ids": ended})
 

@@ -1,7 +1,4 @@
-"""What packing GPT-2 blocks costs: CPU time by process, and the workers' memory as the input grows.
-
-Run it with `tokenizers` 1.x, under which the tokenizer's own time hides nothing.
-"""
+"""What packing GPT-2 blocks costs: CPU time by process, and the workers' memory as the input grows."""
 
 from __future__ import annotations
 

@@ -18,6 +18,7 @@ LAYERS = [
     "columnar",
     "assets",
     "tokenizers",
+    "gigatoken",
     "kernels",
     "accounting",
     "engine",

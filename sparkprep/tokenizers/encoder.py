@@ -1,13 +1,13 @@
-"""The `tokenizers` library, 0.2x or 1.x, as a function from Arrow strings to ids."""
+"""A `tokenizer.json` as a function from Arrow strings to ids."""
 
 from __future__ import annotations
 
 import json
-import os
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from importlib import import_module
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -24,14 +24,14 @@ from sparkprep.columnar.ragged import (
     offsets_of,
     ranges,
     string_bytes,
-    strings_from,
     to_numpy,
 )
 from sparkprep.errors import ParameterError
+from sparkprep.tokenizers.byte_pairs import BytePairs
 
 _SEPARATOR = "\x00\x1d\x01"  # ASCII, so that Python hands over ASCII text without a copy.
 _CHUNK_BYTES = 1 << 14
-_CACHED_BYTES = 1 << 16  # Less text is quicker without the cache.
+BULK_BYTES = 1 << 17  # Less text is not worth loading gigatoken, or searching the word cache.
 
 
 def extra(module: str) -> Any:
@@ -70,62 +70,37 @@ def _literal(definition: str, real: Collection[str]) -> str:
 
 
 class Library:
-    """One loaded tokenizer. All that differs between the library's versions is here.
+    """One tokenizer of the `tokenizers` library, whose ids are the right ones.
 
     `literal` names tokens to read as ordinary text, and makes every special token so.
-    `added` are new tokens, each with its flags.
+    `added` are tokens that are real even then, each with its flags.
     """
 
     def __init__(
         self, definition: str, literal: Sequence[str] | None = None, added: Mapping[str, Any] | None = None
     ) -> None:
-        library = extra("tokenizers")
-        tokenizer = library.Tokenizer.from_str(
-            definition if literal is None else _literal(definition, added or ())
+        library, added = extra("tokenizers"), added or {}
+        self.tokenizer = library.Tokenizer.from_str(
+            definition if literal is None else _literal(definition, added)
         )
-        tokenizer.add_special_tokens(list(literal or ()))
-        tokenizer.add_tokens(
-            [library.AddedToken(text, normalized=False, **flags) for text, flags in (added or {}).items()]
+        self.tokenizer.add_special_tokens(list(literal or ()))
+        self.tokenizer.add_tokens(
+            [library.AddedToken(text, normalized=False, **added[text]) for text in added]
         )
-        self.compiled, self._literal = hasattr(tokenizer, "compile"), literal is not None
-        if self.compiled:
-            tokenizer = tokenizer.compile()
-            # 0.2x reads this variable itself.
-            if threads := int(os.environ.get("RAYON_NUM_THREADS") or 0):
-                library.set_max_threads(threads)
-        else:
-            tokenizer.encode_special_tokens = self._literal
-        self.tokenizer = tokenizer
+        self.tokenizer.encode_special_tokens = literal is not None
 
-    @property
-    def added_tokens(self) -> dict[int, Any]:
-        return dict(
-            self.tokenizer.added_tokens if self.compiled else self.tokenizer.get_added_tokens_decoder()
-        )
-
-    def framed(self, *texts: str) -> Any:
-        """The library's encoding of a text or a pair, with special tokens."""
-        return self.tokenizer.encode(texts) if self.compiled and texts[1:] else self.tokenizer.encode(*texts)
-
-    def encode(self, texts: list[str]) -> tuple[Ints, Ints]:
-        """All ids end to end, with no special tokens added, and each text's offset in them."""
-        if self.compiled:
-            batch = self.tokenizer.encode_batch(
-                texts, add_special_tokens=False, encode_special_tokens=self._literal
-            )
-            rows = [np.from_dlpack(row.ids_dlpack) for row in batch]
-        else:
-            batch = self.tokenizer.encode_batch_fast(texts, add_special_tokens=False)
-            rows = [np.array(row.ids, np.int32) for row in batch]
-        ids = np.concatenate([np.zeros(0, np.int32), *rows], dtype=np.int32)
-        return ids, offsets_of(np.fromiter(map(len, rows), np.int64, len(rows)))
+    def encode(self, texts: list[str]) -> Ragged:
+        """With no special tokens added."""
+        rows = [row.ids for row in self.tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
+        ids = np.fromiter(chain.from_iterable(rows), np.int32)
+        return Ragged(from_numpy(ids), offsets_of(np.fromiter(map(len, rows), np.int64)))
 
 
 class Encoder:
     """Encodes each text as the library would alone, with no special tokens added.
 
     A Python string and an `Encoding` for every row cost more than the tokenizing. So rows go in joined by
-    a token of our own, which the library never merges across, and the ids are cut where it comes out.
+    a token of our own, which no encoder merges across, and the ids are cut where it comes out.
     """
 
     def __init__(
@@ -139,8 +114,7 @@ class Encoder:
         """A null text gives an empty row."""
         texts = (texts.fill_null("") if texts.null_count else texts).cast(pa.string())
         if texts.nbytes <= PART_BYTES:
-            ids, offsets = self._short(texts)
-            return Ragged(from_numpy(ids), offsets)
+            return self._short(texts)
         # One row may hold many texts, as a list of words does, so short ones too go in a few at a time.
         sizes, budget = np.diff(string_bytes(texts)[1]), 2 * PART_BYTES
         long = sizes > PART_BYTES
@@ -148,32 +122,32 @@ class Encoder:
             self._long(texts[start].as_py()) if long[start] else self._short(texts[start:stop])
             for start, stop in cuts(offsets_of(sizes + long * budget), budget)
         ]
-        lengths = np.concatenate([np.diff(offsets) for _, offsets in parts])
-        return Ragged(from_numpy(np.concatenate([ids for ids, _ in parts])), offsets_of(lengths))
+        lengths = np.concatenate([part.lengths for part in parts])
+        return Ragged(pa.concat_arrays([part.values for part in parts]), offsets_of(lengths))
+
+    def _long(self, text: str) -> Ragged:
+        is_unigram = type(self.library.tokenizer.model).__name__ == "Unigram"
+        ids = encode_in_parts(text, lambda part: to_numpy(self._short(pa.array([part])).values), is_unigram)
+        return Ragged(from_numpy(ids), np.array([0, len(ids)]))
+
+    def _short(self, texts: pa.Array) -> Ragged:
+        is_bulk = texts.nbytes > BULK_BYTES
+        if is_bulk and self._byte_pairs:
+            rows = self._joined(texts, self._byte_pairs)
+            doubtful = self._byte_pairs.doubtful(texts)
+            return replaced(rows, doubtful, self._encode(texts.filter(doubtful))) if doubtful.any() else rows
+        return self._cache(texts) if is_bulk and self._cache else self._encode(texts)
+
+    def _encode(self, texts: pa.Array) -> Ragged:
+        return self._joined(texts) if len(texts) and self._joins else self._plain.encode(texts.to_pylist())
 
     @cached_property
-    def is_unigram(self) -> bool:
-        model = json.loads(self._arguments[0])["model"]
-        return isinstance(model.get("vocab"), list)  # Older files name no type.
-
-    def _long(self, text: str) -> tuple[Ints, Ints]:
-        ids = encode_in_parts(text, lambda part: self._short(pa.array([part]))[0], self.is_unigram)
-        return ids, np.array([0, len(ids)])
-
-    def _short(self, texts: pa.Array) -> tuple[Ints, Ints]:
-        cache = self._cache if texts.nbytes > _CACHED_BYTES else None
-        return (cache or self._encode)(texts)
-
-    def _encode(self, texts: pa.Array) -> tuple[Ints, Ints]:
-        found = self._joined(texts) if len(texts) and self._joins else None
-        return found or self._plain.encode(texts.to_pylist())
+    def _byte_pairs(self) -> BytePairs | None:
+        return BytePairs.of(self.library.tokenizer)
 
     @cached_property
     def _cache(self) -> WordCache | None:
-        if self.library.compiled:  # 1.x is faster than the cache.
-            return None
-        safe = ends_at_words(json.loads(self._arguments[0]), self.library.added_tokens.values())
-        return WordCache(self._encode) if safe else None
+        return WordCache(self._encode) if ends_at_spaces(self.library.tokenizer) else None
 
     @cached_property
     def _plain(self) -> Library:
@@ -183,18 +157,18 @@ class Encoder:
     def _joins(self) -> bool:
         """False for a tokenizer that treats the start of its input specially, as Mistral's does."""
         texts = ["a", "a b ", "", " a", "\n1"]
-        joined = self._joined(pa.array(texts))
-        return joined is not None and all(map(np.array_equal, joined, self.library.encode(texts)))
+        return self._joined(pa.array(texts)).to_arrow() == self.library.encode(texts).to_arrow()
 
-    def _joined(self, texts: pa.Array) -> tuple[Ints, Ints] | None:
+    def _joined(self, texts: pa.Array, encode: Callable[[pa.Array], Ints] | None = None) -> Ragged:
         edges = np.array([0, *(stop for _, stop in cuts(string_bytes(texts)[1], _CHUNK_BYTES))], np.int32)
         chunks = pc.binary_join(pa.ListArray.from_arrays(from_numpy(edges), texts), _SEPARATOR)
-        ids, _ = self.library.encode([chunk + _SEPARATOR for chunk in chunks.to_pylist()])
+        chunks = pc.binary_join_element_wise(chunks, "", _SEPARATOR)
+        ids = encode(chunks) if encode else to_numpy(self.library.encode(chunks.to_pylist()).values)
         is_end = ids == self._separator
         ends = np.flatnonzero(is_end)
         if len(ends) != len(texts):  # A text spells the separator.
-            return None
-        return ids[~is_end], np.append(0, ends - np.arange(len(ends)))
+            return self._plain.encode(texts.to_pylist())
+        return Ragged(from_numpy(ids[~is_end]), np.append(0, ends - np.arange(len(ends))))
 
 
 PART_BYTES = 1 << 19
@@ -205,7 +179,7 @@ Encode = Callable[[str], Ints]
 
 
 def encode_in_parts(text: str, encode: Encode, whole_words: bool) -> Ints:
-    """The same as `encode(text)`, in parts: `tokenizers` 0.2x takes up to 500 bytes of memory for each byte.
+    """The same as `encode(text)`, in parts: `tokenizers` takes up to 500 bytes of memory for each byte.
 
     Neighbouring parts overlap, and the overlap is also encoded alone. Its ids show where the parts' ids meet:
 
@@ -277,70 +251,32 @@ def _common(first: Ints, second: Ints) -> int:
 
 MAX_WORDS = 1 << 17
 _MAX_WORD_BYTES = 32  # A longer one is unlikely to come again.
-_COLUMNS = ["word", "ids"]  # A word's ids are held as bytes, which Arrow copies fastest.
-
-# For each chain of pre-tokenizers, the normalizers that may come before it.
-_SAFE = {
-    ("ByteLevel",): (None, "NFC"),
-    ("Digits", "ByteLevel"): (None, "NFC"),
-    ("BertPreTokenizer",): (None, "BertNormalizer"),
-}
 
 
-def ends_at_words(definition: Mapping[str, Any], added: Iterable[Any]) -> bool:
-    """Whether a text's ids are those of its `words`, one after another. `added` are the added tokens."""
-    splitter = definition.get("pre_tokenizer") or {}
-    chain = splitter.get("pretokenizers", [splitter])
-    normalizers = _SAFE.get(tuple(each.get("type") for each in chain), ())
-    return (
-        (definition.get("normalizer") or {}).get("type") in normalizers
-        and all(each.get("use_regex", True) for each in chain)
-        and not any(token.rstrip or " " in token.content for token in added)
-    )
-
-
-def words(texts: pa.Array) -> Ragged:
-    """Texts cut before each space that follows something other than whitespace. No byte is lost.
-
-    >>> words(pa.array(["a b  c\\n d", "", " e "])).to_arrow().to_pylist()
-    [['a', ' b', '  c\\n d'], [], [' e', ' ']]
-    """
-    data, offsets = string_bytes(texts)
-    cut = np.zeros(len(data) + 1, bool)
-    np.logical_and(data[1:] == 32, data[:-1] > 32, out=cut[1:-1])
-    if data.max(initial=0) > 127:  # Whitespace beyond ASCII has two bytes from C2, or three from E1 to E3.
-        cut[2:-1] &= data[:-2] != 0xC2
-        cut[3:-1] &= data[:-3] - 0xE1 > 2
-    cut[offsets] = True
-    edges = np.flatnonzero(cut)
-    return Ragged(strings_from(data, edges), np.searchsorted(edges, offsets))
+def ends_at_spaces(tokenizer: Any) -> bool:
+    """Whether a text's ids are those of the words between its spaces, as with BERT."""
+    steps = {type(step).__name__ for step in (tokenizer.normalizer, tokenizer.pre_tokenizer)}
+    added = tokenizer.get_added_tokens_decoder().values()
+    return steps == {"BertNormalizer", "BertPreTokenizer"} and not any(" " in each.content for each in added)
 
 
 class WordCache:
-    """Tokenize each distinct word once. Text repeats its words, and `tokenizers` 0.2x pays for every one.
+    """Tokenize each distinct word once, for a tokenizer that `ends_at_spaces`. Threads may share one."""
 
-    That gives the same ids only if no token, and no rule of the tokenizer, reaches past the end of a word.
-    `ends_at_words` says so for the kinds that are known to be safe.
-
-    It stands in for `encode`, which gives ids end to end and each text's offset in them. Threads may share one.
-    """
-
-    def __init__(self, encode: Callable[[pa.Array], tuple[Ints, Ints]]) -> None:
+    def __init__(self, encode: Callable[[pa.Array], Ragged]) -> None:
         self._encode = encode
-        self._known = pa.record_batch([pa.array([], pa.string()), pa.array([], pa.large_binary())], _COLUMNS)
+        self._known = pa.record_batch(
+            [pa.array([], pa.string()), pa.array([], pa.list_(pa.int32()))], ["word", "ids"]
+        )
 
-    def __call__(self, texts: pa.Array) -> tuple[Ints, Ints]:
-        rows, known = words(texts), self._known
+    def __call__(self, texts: pa.Array) -> Ragged:
+        rows, known = Ragged.of(pc.split_pattern(texts, " ")), self._known
         # Hashing the known words again costs less than looking the others up in a dict.
         coded = pa.concat_arrays([known["word"], rows.values]).dictionary_encode()
-        new = coded.dictionary[len(known) :]
-        ids, ends = self._encode(new)
-        spelled = pa.Array.from_buffers(
-            pa.large_binary(), len(new), [None, *map(pa.py_buffer, (4 * ends, ids))]
-        )
-        every = pa.record_batch([coded.dictionary, pa.concat_arrays([known["ids"], spelled])], _COLUMNS)
+        new = self._encode(coded.dictionary[len(known) :]).to_arrow()
+        every = pa.record_batch([coded.dictionary, pa.concat_arrays([known["ids"], new])], known.schema.names)
         short = every.filter(pc.less_equal(pc.binary_length(every["word"]), _MAX_WORD_BYTES))
         # Common words come early, so the first ones stay.
         self._known = short if len(short) <= MAX_WORDS else short[: MAX_WORDS // 2]
-        data, offsets = string_bytes(every["ids"].take(coded.indices[len(known) :]))
-        return data.view(np.int32), offsets[rows.offsets] // 4
+        pieces = Ragged.of(every["ids"].take(coded.indices[len(known) :]))
+        return Ragged(pieces.values, pieces.offsets[rows.offsets])

@@ -87,10 +87,10 @@ def test_a_tokenizer_that_marks_only_the_start_of_its_input_encodes_each_row_afr
 @pytest.mark.parametrize("model", [GPT2, BERT, T5, SMOL])
 def test_joined_rows_give_the_ids_of_rows_alone(model, sentences):
     texts = sentences[::3]
-    ids, offsets = Library(ours(model).definition).encode(texts)
+    alone = Library(ours(model).definition).encode(texts)
     encoder = Encoder(ours(model).definition)
     rows = encoder(pa.array(["x", *texts], pa.large_string()).slice(1))
-    assert (rows.values.to_pylist(), rows.offsets.tolist()) == (ids.tolist(), offsets.tolist())
+    assert rows.to_arrow() == alone.to_arrow()
     assert "_plain" not in vars(encoder)  # The fast way was taken.
 
 

@@ -40,7 +40,7 @@ def trained(kind):
 def definition(name):
     if "/" in name:
         return ours(name).definition
-    return trained(name) if hasattr(tokenizers, "trainers") else pytest.skip("This version cannot train.")
+    return trained(name)
 
 
 @pytest.mark.parametrize(
@@ -50,9 +50,9 @@ def definition(name):
 def test_parts_give_the_ids_of_the_whole_text(name, monkeypatch):
     monkeypatch.setattr(encoder, "PART_BYTES", 4096)
     rows = ["short", *texts(name), "", "." * 20_001, "1" * 20_002, PROSE, "last"]
-    ids, offsets = Library(saved := definition(name)).encode(rows)
+    whole = Library(saved := definition(name)).encode(rows)
     found = Encoder(saved)(pa.array(rows))
-    assert found.offsets.tolist() == offsets.tolist() and found.values.to_pylist() == ids.tolist()
+    assert found.to_arrow() == whole.to_arrow()
 
 
 @pytest.mark.slow

@@ -24,10 +24,7 @@ _BATCH = 1000
 
 def check(options: Training) -> None:
     """What needs no text."""
-    if not hasattr(library := extra("tokenizers"), "trainers"):
-        raise ParameterError(
-            f"tokenizers {library.__version__} cannot train. Run: pip install 'tokenizers<1'"
-        )
+    extra("tokenizers")
     if any(len(token.strip()) < 2 for token in options.special_token):
         raise ParameterError("--special-token needs two characters or more, as in '<mask>'.")
     if options.algorithm != "wordpiece" and options.vocab_size <= (least := 256 + len(_specials(options))):
