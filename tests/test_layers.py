@@ -18,7 +18,6 @@ LAYERS = [
     "columnar",
     "assets",
     "tokenizers",
-    "gigatoken",
     "kernels",
     "accounting",
     "engine",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import threading
 import unicodedata
 from importlib.util import find_spec
@@ -16,6 +17,8 @@ import pyarrow.compute as pc
 from sparkprep.columnar.ragged import Bools, Ints, string_bytes, to_numpy
 
 RELOAD_IDS = 1 << 24  # It remembers every word that it meets, in 100 bytes, until it is loaded again.
+# gigatoken knows a few patterns. Those that end otherwise, as GPT-4's does, it reads in another way.
+_EXACT = re.compile(r"(?!.*Han).*" + re.escape(r"|\s*[\r\n]+|\s+(?!\S)|\s+"))
 _UNSEEN = [byte for byte in range(256) if byte <= 32 or 127 <= byte <= 160 or byte == 173]
 _BYTE_TOKENS = [chr(256 + _UNSEEN.index(byte) if byte in _UNSEEN else byte) for byte in range(256)]
 
@@ -45,8 +48,9 @@ class BytePairs:
         splits_digits = bool(first.get("individual_digits"))
         if last.get("use_regex"):
             is_known = not before or splits_digits
-        else:  # gigatoken refuses a pattern that it does not know.
-            is_known = first.get("behavior") == "Isolated" and first.get("invert") is False
+        else:
+            is_known = first.get("behavior") == "Isolated" and not first.get("invert")
+            is_known &= bool(_EXACT.fullmatch(first.get("pattern", {}).get("Regex", "")))
         real = [token for token in added if not (token["special"] and tokenizer.encode_special_tokens)]
         if (
             not (is_known and last["type"] == "ByteLevel")

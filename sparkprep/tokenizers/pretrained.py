@@ -165,10 +165,13 @@ class PretrainedTokenizer(Vocabulary):
         raise ParameterError("A pretrained tokenizer takes no new words: its model has no vectors for them.")
 
     def __eq__(self, other: object) -> bool:
-        """`settings` change no id, so datasets that were written with and without them can be mixed."""
+        """Equal tokenizers give the same ids. Earlier releases stored no `settings`, and guessed more `roles`."""
         if not isinstance(other, PretrainedTokenizer):
             return False
-        return self.facts | {"settings": {}} == other.facts | {"settings": {}} and self.table == other.table
+        ours, theirs = (
+            each.facts | {"settings": None, "roles": (each.pad_id, each.eos_id)} for each in (self, other)
+        )
+        return ours == theirs and self.table.equals(other.table)
 
     __hash__ = Vocabulary.__hash__
 

@@ -216,3 +216,15 @@ def test_a_kernels_fields_give_its_stage_parameters_and_assets():
         DeclaredOnce(side="up")
     with pytest.raises(sp.ParameterError, match="maxWords must be a whole number of at least 1, not 0"):
         DeclaredOnce(maxWords=0)
+
+
+@pytest.mark.slow
+def test_a_list_tokenizer_saved_before_it_could_split_special_tokens_does_not(spark, tmp_path):
+    pytest.importorskip("tokenizers")
+    stage = sp.SubwordListTokenizer(
+        tokenizer="google-bert/bert-base-cased", inputCols=["a"], outputCol="ids", lengthsCol="n"
+    )
+    assert stage.step().split_special_tokens
+    del stage._defaultParamMap[stage.getParam("splitSpecialTokens")]
+    stage.save(str(tmp_path / "old"))
+    assert not sp.SubwordListTokenizer.load(str(tmp_path / "old")).step().split_special_tokens
