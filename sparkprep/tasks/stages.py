@@ -83,7 +83,7 @@ class Stages:
         if trial := recipe.trial():
             log.info("Measuring the rows")
             stages = stages._fit(corpus)
-            measure = partial(_profile, stages.all, corpus, trial.stored(inputs))
+            measure = partial(_profile, stages.all, corpus, trial.stored_by(stages.own, inputs))
             chosen = corpus.progress.kept("chosen", lambda: task.recipe.chosen_from(measure()))
             recipe = replace(recipe, **chosen)
             stages = replace(stages, own=_own(task, recipe, inputs))
@@ -93,7 +93,7 @@ class Stages:
             stages = replace(stages, own=recipe.keeping(_own(task, recipe, inputs), sources.kept))._fit(
                 corpus
             )
-        columns = list(dict.fromkeys(recipe.stored(inputs) + sources.kept))
+        columns = list(dict.fromkeys(recipe.stored_by(stages.own, inputs) + sources.kept))
         carried = stages_of(task.original.carried if task.original else sources.edits, task.data)
         before = stages.before[len(stages.before) - len(task.before) :]
         edits = task.original.curation() if task.original else _saved(stages.selecting)
