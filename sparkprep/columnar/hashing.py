@@ -35,7 +35,8 @@ Hashes = NDArray[np.uint64]
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 NULL = np.uint64(0x6A09E667F3BCC908)
 _BYTE_MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
-_BLOCK = 1 << 20  # The items of a longer list are hashed this many at a time.
+_BLOCK = 1 << 15  # Items of lists to hash at a time, so that they stay in the processor's cache.
+_TABLE = 1 << 20  # The weights for longer lists are worked out as they are needed.
 _CACHE_ROWS = 1 << 15
 
 
@@ -135,18 +136,21 @@ def hash_spans(data: NDArray[np.uint8], starts: Ints, lengths: Ints, salt: int =
 def _digest_lists(rows: Ragged, salt: int) -> Hashes:
     items, lengths = _digest(rows.values, salt), rows.lengths
     longest = int(lengths.max(initial=0))
-    if longest > _BLOCK:
-        sums = np.zeros(len(rows), np.uint64)
-        for start in range(0, len(items), _BLOCK):
-            bounds = np.clip(rows.offsets, start, start + _BLOCK)
-            places = ranges(bounds[:-1] - rows.offsets[:-1], np.diff(bounds))
-            weighted = items[start : start + _BLOCK].astype(np.uint64) * _weights_at(places, salt)
-            sums += _row_sums(weighted, bounds - start)
-    elif len(items) == longest * len(rows):
-        matrix = items.reshape(len(rows), longest)
-        sums = np.einsum("ij,j->i", matrix, _weights(longest, salt), dtype=np.uint64, casting="unsafe")
-    else:
-        sums = _row_sums(items.astype(np.uint64) * _weights(longest, salt)[ranges(0, lengths)], rows.offsets)
+    weights = _weights(min(longest, _TABLE), salt)
+    if len(items) == longest * len(rows) and longest <= _TABLE:
+        sums = np.einsum(
+            "ij,j->i", items.reshape(len(rows), longest), weights, dtype=np.uint64, casting="unsafe"
+        )
+        return mix(sums + lengths.view(np.uint64))
+    sums = np.zeros(len(rows), np.uint64)
+    for start in range(0, len(items), _BLOCK):
+        first, last = np.searchsorted(rows.offsets, [start + 1, start + _BLOCK])
+        offsets = rows.offsets[first - 1 : last + 1]
+        bounds = np.clip(offsets, start, start + _BLOCK)
+        places = ranges(bounds[:-1] - offsets[:-1], np.diff(bounds))
+        weighted = weights.take(places, mode="clip") if longest <= _TABLE else _weights_at(places, salt)
+        weighted *= items[start : start + _BLOCK].astype(np.uint64)
+        sums[first - 1 : last] += _row_sums(weighted, bounds - start)
     return mix(sums + lengths.view(np.uint64))
 
 

@@ -2,6 +2,9 @@
 
 Tasks run the steps before it, fused, and give its keys and their own outcome. The stage arranges those keys,
 and a second pass makes the samples of them. If the executor holds rows, the first pass runs only once.
+
+Keys that are staged on a local disk leave their bulk there. Only its place is exchanged, and the second pass maps
+it from the file. An object store would take too many small reads for that, and so would very many files.
 """
 
 from __future__ import annotations
@@ -20,14 +23,15 @@ from sparkprep.corpus.execution import Execution, Pass, add_records, added_up, a
 from sparkprep.corpus.grouping import grouped
 from sparkprep.corpus.progress import Progress
 from sparkprep.corpus.protocol import Arranging
-from sparkprep.dataset.progress.batch_files import read_columns
+from sparkprep.dataset.progress.batch_files import PLACE, fetched, read_columns, read_with_places
 from sparkprep.dataset.staging import Staging
 from sparkprep.errors import InputError
-from sparkprep.executors.base import Batches, Rows, union
+from sparkprep.executors.base import Batches, BatchFunction, Rows, union
 from sparkprep.kernels.corpus import BySplit, MergingKernel
 
 # Among the keys, each task gives one row that has no split, with its outcomes as `record`.
 _OWN = {"split": pa.string(), "partition": pa.int32(), "record": pa.string()}
+MOST_MAPPED_FILES = 256
 
 
 @dataclass(frozen=True)
@@ -42,12 +46,18 @@ class Merging(Execution):
         if not all(branch.plan.steps and branch.plan.steps[-1].merges_rows for branch in branches):
             stage.step().refuse("a split lacks its input column. Give every split the same columns.")
         parts, outcomes, plan = [*map(_key_rows, branches)], blank_outcomes(branches), branches[0].plan
-        keys, files = union(parts), None
+        keys, files, fetch = union(parts), None, None
         if progress and progress.journal:
             files = progress.stored(
                 ["keys", [branch.plan.steps for branch in branches]], parts, compression=None
             )
-            keys = progress.restored(files, keys.schema)
+            keys, merging = progress.restored(files, keys.schema), plan.steps[-1]
+            assert isinstance(merging, MergingKernel)
+            if progress.root.is_local and len(files) <= MOST_MAPPED_FILES:
+                light = [field for field in keys.schema if field.name not in merging.bulk]
+                read = partial(read_with_places, names=[field.name for field in light])
+                keys = progress.restored(files, pa.schema([*light, *PLACE]), read)
+                fetch = partial(fetched, progress.root, merging.bulk)
         elif progress:
             keys = keys.hold()
 
@@ -67,7 +77,7 @@ class Merging(Execution):
             for note, amount in arrangement.notes[split].items():
                 count(step.notes, note, amount)
             outcome.rows = step.rows_out = samples
-        apply = partial(_applied, plan.steps[-1], arrangement.layout, plan.schema)
+        apply = partial(_applied, plan.steps[-1], fetch, arrangement.layout, plan.schema)
         return cls(
             [Pass(arrangement.rows, apply, list(outcomes))], plan.columns, outcomes, plan.steps[-1].name
         )
@@ -97,8 +107,15 @@ def _without_records(batches: Batches) -> Batches:
         yield batch.filter(batch["record"].is_null()) if has_records else batch
 
 
-def _applied(step: Any, layout: Any, schema: pa.Schema, batches: Batches, outcomes: Outcomes) -> BySplit:
-    return step.apply(batches, layout, schema)
+def _applied(
+    step: Any,
+    fetch: BatchFunction | None,
+    layout: Any,
+    schema: pa.Schema,
+    batches: Batches,
+    outcomes: Outcomes,
+) -> BySplit:
+    return step.apply(fetch(batches) if fetch else batches, layout, schema)
 
 
 def _key_rows(branch: Branch) -> Rows:

@@ -74,6 +74,11 @@ class MergingKernel(Kernel):
     def changes_rows(self) -> bool:
         return True
 
+    @property
+    def bulk(self) -> list[str]:
+        """The keys that hold most of the bytes, and that only `apply` reads."""
+        return []
+
     def each_row(self, serving: bool = False) -> Kernel:
         """The part that needs one row at a time. The ledger counts its rows and tokens under this step."""
         raise NotImplementedError

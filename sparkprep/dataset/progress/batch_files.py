@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from sparkprep.columnar.ragged import to_numpy
 from sparkprep.dataset.manifest import DataFile
 from sparkprep.dataset.shards import checksum
 from sparkprep.errors import DatasetError
 from sparkprep.storage import Location
 
 FILE_BYTES = 32 << 20  # A file is held in memory as it is written or read.
+PLACE = pa.schema({"file": pa.string(), "batch": pa.int64(), "row": pa.int64()})
 
 
 def write_file(root: Location, path: str, data: bytes | pa.Buffer) -> DataFile:
@@ -68,3 +73,24 @@ def read_columns(root: Location, file: DataFile, names: Sequence[str]) -> Iterat
         places = [*map(pa.ipc.open_file(stream).schema.get_field_index, names)]
         reader = pa.ipc.open_file(stream, options=pa.ipc.IpcReadOptions(included_fields=places))
         yield from (reader.get_batch(number).select(names) for number in range(reader.num_record_batches))
+
+
+def read_with_places(root: Location, file: DataFile, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    """These columns and each row's PLACE, from which `fetched` gets the others."""
+    for number, batch in enumerate(read_columns(root, file, names)):
+        place = [pa.repeat(file.path, len(batch)), pa.repeat(number, len(batch)), np.arange(len(batch))]
+        yield pa.record_batch([*batch.columns, *place], [*names, *PLACE.names])
+
+
+def fetched(
+    root: Location, names: Sequence[str], batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    """The rows with these columns too, mapped from local files. Each run of neighbouring rows is one batch."""
+    for batch in filter(len, batches):
+        files, numbers, rows = batch["file"], to_numpy(batch["batch"]), to_numpy(batch["row"])
+        follows = to_numpy(pc.equal(files[1:], files[:-1])) & (np.diff(numbers) == 0) & (np.diff(rows) == 1)
+        for start, stop in pairwise([0, *(np.flatnonzero(~follows) + 1), len(batch)]):
+            with pa.memory_map((root / files[start].as_py()).path) as file:
+                stored = pa.ipc.open_file(file).get_batch(numbers[start]).slice(rows[start], stop - start)
+            columns = [*batch.slice(start, stop - start).columns, *map(stored.column, names)]
+            yield pa.record_batch(columns, [*batch.schema.names, *names])

@@ -34,6 +34,10 @@ class Pack(PackOptions, MergingKernel):
     def carries(self, name: str) -> bool:
         return False
 
+    @property
+    def bulk(self) -> list[str]:
+        return [f"tokens_{place}" for place in range(len(self.token_cols))]
+
     def each_row(self, serving: bool = False) -> Sequences:
         return Sequences(**vars(self), serving=serving)
 
