@@ -55,7 +55,10 @@ def run(text: Path = corpora.BOOKS, megabytes: float = 400) -> list[Row]:
             if options == PACK:
                 on_spark = _timed([*command, "--master", "local[*]", full], other, repeats=1)
                 ways.append(("On Spark", size, on_spark))
-            if peer != "polars":  # Its samples are compared by the benchmark `words`.
+            if peer == "polars":  # Its samples are compared by the benchmark `words`.
+                with_targets = _timed([peers.__file__, "polars_with_targets", full], other)
+                ways.append(("The script, writing targets too", size, with_targets))
+            else:
                 _check_same_ids(theirs, ours)
             found += _rows(work, ways)
     if BANKING.exists():

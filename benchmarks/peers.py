@@ -59,7 +59,7 @@ def chat_template(chats: Path, out: Path) -> None:
     ).to_parquet(out / "0.parquet")
 
 
-def polars(text: Path, out: Path) -> None:
+def polars(text: Path, out: Path, targets: bool = False) -> None:
     """Each line as 64 ids, of the 50,000 commonest lowercased words."""
     import polars as pl
 
@@ -68,11 +68,24 @@ def polars(text: Path, out: Path) -> None:
     known = counts.collect(engine="streaming")["word"]
     number = pl.element().cast(pl.Enum(known), strict=False).to_physical().cast(pl.Int32).fill_null(-1) + 2
     ids = pl.col("word").list.head(LENGTH).list.eval(number)
-    padded = ids.list.concat(pl.lit([0] * LENGTH, pl.List(pl.Int32))).list.head(LENGTH).list.to_array(LENGTH)
-    words.select(input_ids=padded).sink_parquet(out / "0.parquet", compression="lz4", statistics=False)
+
+    def padded(rows: Any) -> Any:
+        return (
+            rows.list.concat(pl.lit([0] * LENGTH, pl.List(pl.Int32))).list.head(LENGTH).list.to_array(LENGTH)
+        )
+
+    columns = {"input_ids": padded(ids)}
+    if targets:
+        columns |= {"target_ids": padded(ids.list.slice(1)), "length": ids.list.len()}
+    words.select(**columns).sink_parquet(out / "0.parquet", compression="lz4", statistics=False)
+
+
+def polars_with_targets(text: Path, out: Path) -> None:
+    """It writes what `lm` does: also each position's next id, and each row's length."""
+    polars(text, out, targets=True)
 
 
 if __name__ == "__main__":
     name, given, output = sys.argv[1:]
     Path(output).mkdir()
-    {each.__name__: each for each in (gigatoken, chat_template, polars)}[name](Path(given), Path(output))
+    globals()[name](Path(given), Path(output))

@@ -1,7 +1,7 @@
 """Whether this process uses the loops that Numba compiles. Their results are those of the numpy kernels.
 
-Loading them takes about a second, and saves about a second in a hundred megabytes of text. So only a Spark
-worker loads them, and only once it has split so much text that more is likely to follow.
+Loading them takes about a second, and saves about a second in a hundred megabytes of text. So only a
+worker loads them, and only once it has split, or is about to split, enough text.
 """
 
 from __future__ import annotations
@@ -20,12 +20,14 @@ from typing import Any, TypeVar
 F = TypeVar("F")
 
 WORTH_BYTES = 32 << 20
+_SAMPLE_BYTES = 1 << 17  # Less than a batch of text, and more than one of labels.
 _MODULE = "sparkprep.columnar.loops"
 
 
 class _Task(threading.local):
     allowed = False
     used = False
+    expected = 0
 
 
 _task, _bytes_split = _Task(), 0
@@ -36,8 +38,13 @@ def allow() -> None:
     """Called as a Spark task starts. SPARKPREP_KERNELS=numpy or numba decides in advance."""
     global _bytes_split
     wanted = os.environ.get("SPARKPREP_KERNELS")
-    _task.allowed, _task.used = wanted != "numpy", False
+    _task.allowed, _task.used, _task.expected = wanted != "numpy", False, 0
     _bytes_split += WORTH_BYTES * (wanted == "numba")
+
+
+def expect(text_bytes: int) -> None:
+    """The task will read so much. If it splits any of that, it likely splits it all."""
+    _task.expected += text_bytes
 
 
 def loops(text_bytes: int = 0) -> Any:
@@ -45,7 +52,9 @@ def loops(text_bytes: int = 0) -> Any:
     global _bytes_split
     if not _task.allowed:
         return None
-    _bytes_split += text_bytes
+    _bytes_split += (
+        WORTH_BYTES if text_bytes > _SAMPLE_BYTES and _task.expected >= WORTH_BYTES else text_bytes
+    )
     module = _load() if _bytes_split >= WORTH_BYTES else None
     _task.used |= module is not None
     return module

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -12,11 +13,12 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from sparkprep.columnar.nested_text import has_text
 from sparkprep.corpus.addresses import RANK, ROW, addressed_to, ranked, row_ids, with_content_address
 from sparkprep.corpus.branches import Branch, BranchWork, Part
 from sparkprep.corpus.history import KEYS, History, on_new_rows, to_record
 from sparkprep.corpus.progress import Progress, data_files, digest
-from sparkprep.corpus.protocol import Deciding, Decision, Fusable, Keys
+from sparkprep.corpus.protocol import Deciding, Decision, Fusable, Keys, is_one_pass
 from sparkprep.dataset.manifest import DataFile
 from sparkprep.executors.base import Batches, Executor, Rows, union
 from sparkprep.executors.failures import plain_errors
@@ -25,6 +27,8 @@ from sparkprep.finding import Finding, serious
 from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.batch import SPLITS
 from sparkprep.kernels.corpus import Apply, CorpusKernel, MakeKeys, RowNumbers
+from sparkprep.kernels.hiding import hides
+from sparkprep.kernels.once import MADE, Once
 from sparkprep.reading.source import RowSource
 
 
@@ -56,11 +60,27 @@ class Corpus:
         self.parts, self.history, self.drop_nulls, self.grows = list(parts), history, drop_nulls, grows
         self.executor: Executor = parts[0].source.executor
         self.progress = progress or Progress(self.executor)
+        self._once: list[Kernel] = []
+        self._hides = False
         self._questions: list[tuple[Any, ...]] = []
         self._verdicts: list[Verdict] = []
         self._told: list[
             dict[int, Rows | DataFrame]
         ] = []  # For each verdict, its rows by the number of their part.
+
+    def expect(self, stages: Sequence[Any], again: bool) -> None:
+        """Learn which costly steps a job would run in several passes. With `again`, each stage runs in two."""
+        passes = [n for n, stage in enumerate(stages) if not is_one_pass(stage)]
+        steps = {n: stage.step() for n, stage in enumerate(stages) if isinstance(stage, Fusable)}
+        self._hides = any(map(hides, steps.values()))
+        self._once = [
+            step
+            for n, step in steps.items()
+            if step.is_costly
+            and (again or n < max(passes, default=0))
+            and step.sees_held_out
+            and not hides(step)
+        ]
 
     def transformed(self, stages: Sequence[Any]) -> Corpus:
         """The good rows, through these stages' own `transform`."""
@@ -80,7 +100,10 @@ class Corpus:
         for stage in stages:
             step = stage if isinstance(stage, Kernel) else stage.step()
             if not isinstance(step, CorpusKernel):
-                branches = [branch.then(step) for branch in branches]
+                if step in self._once:
+                    branches = self._applying(None, Once(whole=step), branches)
+                else:
+                    branches = [branch.then(step) for branch in branches]
             elif step.applies:
                 assert isinstance(stage, Deciding)
                 branches = self._applying(stage, step, branches)
@@ -99,8 +122,8 @@ class Corpus:
                     found.append((self._recorded if self.progress.journal else self._decided)(stage, keying))
         return found
 
-    def _applying(self, stage: Deciding, step: CorpusKernel, branches: list[Branch]) -> list[Branch]:
-        """The branches with a step that carries out this stage's decisions."""
+    def _applying(self, stage: Deciding | None, step: CorpusKernel, branches: list[Branch]) -> list[Branch]:
+        """The branches with a step that carries out this stage's decisions. `Once` has no stage."""
         step = self.history.comparable(step) if self.history else step
         for number in _keying(step, branches):
             if not (part := self.parts[number]).source.address:
@@ -108,12 +131,13 @@ class Corpus:
         branches = [replace(branch, part=part) for branch, part in zip(branches, self.parts, strict=True)]
         if not (keying := _keying(step, branches)):
             return branches
-        question = (stage.decide, [branch.plan.steps for branch in keying.values()])
+        question = (stage and stage.decide, [branch.plan.steps for branch in keying.values()])
         place = [*self._questions, question].index(question)
         name = f"_decisions_{place}"
         if place == len(self._questions):
             with plain_errors():
-                verdict = (self._recorded if self.progress.journal else self._decided)(stage, keying)
+                decide = self._recorded if self.progress.journal else self._decided
+                verdict = decide(stage, keying) if stage else self._results(keying)
                 assert verdict.rows
                 told = {
                     n: addressed_to(branch.part.source, n, name, verdict.rows) for n, branch in keying.items()
@@ -128,6 +152,18 @@ class Corpus:
             branches[number] = replace(applying, decisions={**branch.decisions, name: rows})
         return branches
 
+    def _results(self, keying: dict[int, Branch]) -> Verdict:
+        """Text that is yet to be masked is held by the executor, and stays out of the output's folder."""
+        logging.getLogger("sparkprep").info(f"Running {_step_of(keying).name}")
+        parts, progress = self._key_rows(keying, addressed=True), self.progress
+        schema, key = parts[0].schema, ["results", [branch.plan.steps for branch in keying.values()]]
+        makes_text = any(field.name.startswith(MADE) and has_text(field.type) for field in schema)
+        if progress.journal and not (self._hides and makes_text):
+            rows = progress.restored(progress.stored(key, parts), schema)
+        else:
+            rows = union(parts).hold()
+        return Verdict({}, [], rows.select([name for name in schema.names if name != "split"]))
+
     def _decided(self, stage: Deciding, keying: dict[int, Branch]) -> Verdict:
         """Without a journal, the executor holds the keys and the decision."""
         applies = _step_of(keying).applies
@@ -141,7 +177,8 @@ class Corpus:
         """With a journal, the keys and the decision go through files in the output. Some keys become its record."""
         step, progress, history = _step_of(keying), self.progress, self.history
         steps = [branch.plan.steps for branch in keying.values()]
-        name = f"{step.name}-{sum(isinstance(each, Apply) for each in steps[0])}-{digest(stage.step())}"
+        earlier = sum(isinstance(each, Apply) and not isinstance(each.whole, Once) for each in steps[0])
+        name = f"{step.name}-{earlier}-{digest(stage.step())}"
         if history and step.applies:
             history.check(name, step.name)
         key_rows = self._key_rows(keying, addressed=step.applies)

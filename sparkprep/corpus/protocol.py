@@ -60,6 +60,11 @@ def is_ours(stage: Any) -> bool:
     return isinstance(stage, Fusable | LearnsFromCounts)
 
 
+def is_one_pass(stage: Any) -> bool:
+    """Whether it needs no pass of its own over the stages before it."""
+    return isinstance(stage, Arranging) or (isinstance(stage, Fusable) and not isinstance(stage, Deciding))
+
+
 def needs_spark(stage: Any) -> bool:
     """Whether it is from another library, or has a `decide` of the user's own, which is in Spark SQL."""
     if isinstance(stage, Deciding):

@@ -20,7 +20,7 @@ from sparkprep.corpus.branches import Branch, Data, parts_of
 from sparkprep.corpus.corpus import Corpus, Verdict
 from sparkprep.corpus.dropped import write_dropped
 from sparkprep.corpus.execution import as_json, shards_of
-from sparkprep.corpus.segments import Segment, segments, with_earlier
+from sparkprep.corpus.segments import Segment, flattened, segments, with_earlier
 from sparkprep.corpus.shard_merging import merge_small
 from sparkprep.corpus.shuffling import shuffle_shards
 from sparkprep.dataset.commit import Output, output_location
@@ -88,6 +88,7 @@ def write(
     shuffle, seed = Rule(bool).check("write: shuffle", shuffle), Rule(int).check("write: seed", seed)
     corpus = Corpus(parts_of(data))
     with corpus.executor:
+        corpus.expect(list(flattened(model)), again=save_dropped)
         writing = Writing.of(model, corpus, columns, vectors)
         with Output(output_location(path, filesystem), overwrite) as output:
             manifest, _ = writing.stage(output.staging, save_dropped, seed if shuffle else None)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from typing import Any
 
 import pyarrow as pa
 
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.corpus import Apply, CorpusKernel, MakeKeys
+from sparkprep.kernels.corpus import Apply, Wrapper
 from sparkprep.kernels.hiding import hidden
 
 FieldPath = tuple[str, ...]
@@ -205,8 +205,8 @@ class Names(dict[str, Column]):
 def renamed(step: Kernel, names: Mapping[str, str]) -> Kernel:
     """The step, reading these columns under their new names. An output that replaces one follows it."""
     changes: dict[str, Any] = {}
-    if isinstance(step, Apply | MakeKeys):
-        return replace(step, whole=cast(CorpusKernel, renamed(step.whole, names)))
+    if isinstance(step, Wrapper):
+        return replace(step, whole=renamed(step.whole, names))
     for setting in (*step.reads, "optional_cols", *["output_col"] * step.in_place):
         if isinstance(value := getattr(step, setting, None), str):
             changes[setting] = names.get(value, value)

@@ -6,7 +6,6 @@ from typing import Any
 
 import pyarrow as pa
 import pyspark
-from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
@@ -18,6 +17,8 @@ from sparkprep.columnar.sparse import holds_vectors, is_vector
 def spark_type(type_: pa.DataType) -> DataType:
     """As `from_arrow_type`, but what has the fields of an MLlib vector is one, at any depth."""
     if is_vector(type_):
+        from pyspark.ml.linalg import VectorUDT  # It takes a worker half a second to import.
+
         return VectorUDT()
     if not holds_vectors(type_):
         return from_arrow_type(type_)

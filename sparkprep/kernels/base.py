@@ -74,6 +74,11 @@ class Kernel:
         return not type(self).__module__.startswith("sparkprep.")
 
     @property
+    def is_costly(self) -> bool:
+        """Whether a job that takes several passes keeps this step's results, and so runs it once for each row."""
+        return not type(self).__module__.startswith("sparkprep.")
+
+    @property
     def texts(self) -> list[str]:
         """The input columns whose characters the ledger counts, if they hold text."""
         return self.inputs[:1]

@@ -97,13 +97,18 @@ class MergingKernel(Kernel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Part(Kernel):
-    """One part of a corpus kernel, as a step of a plan."""
+class Wrapper(Kernel):
+    """A step that stands for another kernel, or for a part of it."""
 
-    whole: CorpusKernel
+    whole: Kernel
 
     def __post_init__(self) -> None:
-        vars(self).update(name=self.whole.name, takes_nulls=self.whole.takes_nulls)
+        vars(self).update(
+            name=self.whole.name, takes_nulls=self.whole.takes_nulls, in_place=self.whole.in_place
+        )
+
+    def carries(self, name: str) -> bool:
+        return self.whole.carries(name)
 
     @property
     def inputs(self) -> list[str]:
@@ -121,7 +126,9 @@ class _Part(Kernel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MakeKeys(_Part):
+class MakeKeys(Wrapper):
+    whole: CorpusKernel
+
     def carries(self, name: str) -> bool:
         return False
 
@@ -133,9 +140,10 @@ class MakeKeys(_Part):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Apply(_Part):
+class Apply(Wrapper):
     """Each input row has a list in `decisions_col`: a struct for each decided row that came of it."""
 
+    whole: CorpusKernel
     decisions_col: str
 
     @property

@@ -23,9 +23,13 @@ def hidden(steps: Iterable[Kernel], column: pa.Array) -> pa.Array:
     """A column of any type, less what these steps take out of the samples for privacy."""
     named = {step.name: step for step in steps}
     for step in named.values():
-        if type(step).hidden is not Kernel.hidden:
+        if hides(step):
             column = edited(column, partial(_hide, step, step.hidden, named.get(Clean.name)), in_json=True)
     return column
+
+
+def hides(step: Kernel) -> bool:
+    return type(step).hidden is not Kernel.hidden
 
 
 def hidden_texts(steps: Iterable[Kernel], texts: Iterable[str]) -> list[str]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
+from sparkprep.columnar import compiled
 from sparkprep.executors.base import Batches, Executor, Rows, work_of
 from sparkprep.finding import Finding, serious
 from sparkprep.formats.files.byte_ranges import (
@@ -120,6 +121,7 @@ def range_tasks(executor: Executor, files: Sequence[TextFile], tasks: list[list[
 
 def own_ranges(tasks: Batches) -> Ranges:
     for ranges in work_of(tasks):
+        compiled.expect(sum((stop or file.size) - start for file, start, stop in ranges))
         yield from ranges
 
 

@@ -92,9 +92,7 @@ def _is_cheap(step: Kernel) -> bool:
 
 
 def _is_costly(step: Kernel) -> bool:
-    """A user's own step, or one with a model's tokenizer."""
-    has_model = any(isinstance(value, PretrainedTokenizer) for value in vars(step).values())
-    return has_model or not type(step).__module__.startswith("sparkprep.")
+    return step.is_costly or any(isinstance(value, PretrainedTokenizer) for value in vars(step).values())
 
 
 def _input(plan: Plan, name: str) -> Column:

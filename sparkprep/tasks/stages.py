@@ -80,6 +80,7 @@ class Stages:
 
     def fitted(self, task: Assignment, sources: Sources, corpus: Corpus) -> Ready:
         recipe, inputs, stages, chosen = sources.recipe, sources.inputs, self, {}
+        corpus.expect(self.all, again=recipe.save_dropped or bool(recipe.trial()))
         if trial := recipe.trial():
             log.info("Measuring the rows")
             stages = stages._fit(corpus)

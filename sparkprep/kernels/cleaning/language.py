@@ -81,6 +81,7 @@ def _notes(unknown: pa.Array) -> dict[str, int]:
 @dataclass(frozen=True, kw_only=True)
 class DetectLanguage(TextReader):
     name = "LanguageDetector"
+    is_costly = True
 
     output_col: str = setting(
         "Output column of language codes, such as `en`. It is `und` if no language is detected, "
@@ -100,6 +101,7 @@ class DetectLanguage(TextReader):
 @dataclass(frozen=True, kw_only=True)
 class FilterLanguage(TextReader):
     name = "LanguageFilter"
+    is_costly = True
     training_only = True
     changes_rows = True
 

@@ -157,6 +157,7 @@ class Quality(TextReader):
     name = "QualityFilter"
     training_only = True
     in_place = True
+    is_costly = True
 
     rules: Sequence[str] = setting(f"Rule sets to apply: {', '.join(RULE_SETS)}.", ("gopher",))
     thresholds: Sequence[str] = setting(

@@ -66,7 +66,7 @@ def test_every_runner_gives_the_kernels_blocks_on_any_partitioning(
     expected = as_rows(pack(model.stages[-1].step(), ids=ids_of(indexing)))
     split = sparkprep.write(model, frame.repartition(3), tmp_path).splits["train"]
     assert as_rows(stored(tmp_path)) == expected
-    again = sparkprep.load_spark_pipeline(tmp_path).transform(frame.coalesce(1))
+    again = PipelineModel(sparkprep.load_spark_pipeline(tmp_path).stages).transform(frame.coalesce(1))
     assert sorted(map(tuple, again.collect())) == expected
 
     ledger, step = split.ledger, split.ledger.steps[-1]
