@@ -42,7 +42,8 @@ class BytePairs:
         if type(tokenizer.model).__name__ != "BPE" or not find_spec("gigatoken"):
             return None
         definition = json.loads(tokenizer.to_str())
-        model, added, splitter = (definition[key] or {} for key in ("model", "added_tokens", "pre_tokenizer"))
+        model, added = definition["model"], definition["added_tokens"]
+        splitter = definition["pre_tokenizer"] or {}
         *before, last = splitter.get("pretokenizers") or [splitter]
         first = before[0] if len(before) == 1 and not last.get("add_prefix_space") else {}
         splits_digits = bool(first.get("individual_digits"))

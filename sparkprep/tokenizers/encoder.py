@@ -135,7 +135,9 @@ class Encoder:
         if is_bulk and self._byte_pairs:
             rows = self._joined(texts, self._byte_pairs)
             doubtful = self._byte_pairs.doubtful(texts)
-            return replaced(rows, doubtful, self._encode(texts.filter(doubtful))) if doubtful.any() else rows
+            if doubtful.any():
+                return replaced(rows, doubtful, self._encode(texts.filter(pa.array(doubtful))))
+            return rows
         return self._cache(texts) if is_bulk and self._cache else self._encode(texts)
 
     def _encode(self, texts: pa.Array) -> Ragged:

@@ -251,7 +251,7 @@ def _literal_after(tokenizer: PretrainedTokenizer, head: str, texts: pa.Array, r
     specials, opening = list(tokenizer.facts["specials"].values()), tokenizer.encode(pa.array([head])).values
     counts = np.diff(offsets_of(np.isin(to_numpy(rows.values), specials))[rows.offsets])
     spells = counts > np.isin(to_numpy(opening), specials).sum()
-    rest = tokenizer.encode(pc.utf8_slice_codeunits(texts.filter(spells), len(head)), literal=True)
+    rest = tokenizer.encode(pc.utf8_slice_codeunits(texts.filter(pa.array(spells)), len(head)), literal=True)
     ids = np.insert(
         to_numpy(rest.values), rest.offsets[:-1].repeat(len(opening)), np.tile(opening, len(rest))
     )

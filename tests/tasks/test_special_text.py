@@ -30,7 +30,9 @@ def test_lm_reads_a_mention_as_text_in_training_and_serving(file):
     path = rows(file, text := f"It ends in {END} too")
     ids = first(sp.tasks.lm(path, "out", tokenizer=GPT2, prefix=f"{END}Q: "))
     assert ids[:2] == [50256] * 2 and ours(GPT2).text(ids[2:]) == f"Q: {text}"
-    assert sp.load_pipeline("out").transform({"text": [text]})["input_ids"][0].tolist().count(50256) == 2
+    served = sp.load_pipeline("out").transform({"text": [text]})["input_ids"][0].tolist()
+    assert f"{END}Q: {text}" in ours(GPT2).text(served, special_tokens=True)
+    assert ours(GPT2).text(served) == f"Q: {text}"
     assert first(sp.tasks.lm(path, "real", tokenizer=GPT2, markers="special")).count(50256) == 2
 
 

@@ -188,7 +188,7 @@ def test_a_boundary_token_that_is_not_marked_special_stays_text_too(tmp_path):
 def test_a_control_token_that_the_vocabulary_cannot_spell_out_drops_the_row():
     chats = [turns("a </s> b", "c"), turns("a ＜/s＞ b", "c")]  # The normalizer narrows the second.
     _, ledger = run(step(with_template(*TEMPLATES["inst"])), messages=chats)
-    assert ledger.rows_dropped == {"control_token": 2}
+    assert ledger.rows_dropped == {"control_token": 1}  # The first is spelled out.
 
 
 def test_malformed_conversations_are_dropped_by_reason():
