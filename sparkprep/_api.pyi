@@ -28,7 +28,7 @@ from sparkprep.formats.vectors import read_vectors as read_vectors
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer as PretrainedTokenizer
 from sparkprep.formats.tokenizer import read_tokenizer as read_tokenizer
 from sparkprep.tasks.tokenizer_training.job import train_tokenizer as train_tokenizer
-from sparkprep.dataset.export import export as export
+from sparkprep.loader.export import export as export
 from sparkprep.collate.word_tags import word_tags as word_tags
 from sparkprep.accounting.ledger import Ledger as Ledger
 from sparkprep.loader import load as load
@@ -303,6 +303,7 @@ class _ChatFormatterKeywords(TypedDict, total=False):
     systemCol: str | None
     toolsCol: str | None
     historyCol: str | None
+    templateKwargsCol: str | None
     labelOutputCol: str
     lengthCol: str | None
     completionCol: str | None
@@ -312,6 +313,7 @@ class _ChatFormatterKeywords(TypedDict, total=False):
     prompts: bool
     addGenerationPrompt: bool
     lossOn: Literal['replies', 'last', 'all']
+    generates: bool
     optionalCols: Iterable[str]
     tokenizer: PretrainedTokenizer | PathLike | None
 
@@ -324,6 +326,7 @@ class ChatFormatter(_ChatFormatter):
     systemCol: Option[str | None]
     toolsCol: Option[str | None]
     historyCol: Option[str | None]
+    templateKwargsCol: Option[str | None]
     labelOutputCol: Option[str]
     lengthCol: Option[str | None]
     completionCol: Option[str | None]
@@ -333,6 +336,7 @@ class ChatFormatter(_ChatFormatter):
     prompts: Option[bool]
     addGenerationPrompt: Option[bool]
     lossOn: Option[Literal['replies', 'last', 'all']]
+    generates: Option[bool]
     optionalCols: Option[list[str]]
     def __init__(self, **values: Unpack[_ChatFormatterKeywords]) -> None: ...
     def setParams(self, **values: Unpack[_ChatFormatterKeywords]) -> Self: ...
@@ -350,6 +354,8 @@ class ChatFormatter(_ChatFormatter):
     def setToolsCol(self, value: str | None) -> Self: ...
     def getHistoryCol(self) -> str | None: ...
     def setHistoryCol(self, value: str | None) -> Self: ...
+    def getTemplateKwargsCol(self) -> str | None: ...
+    def setTemplateKwargsCol(self, value: str | None) -> Self: ...
     def getLabelOutputCol(self) -> str: ...
     def setLabelOutputCol(self, value: str) -> Self: ...
     def getLengthCol(self) -> str | None: ...
@@ -368,6 +374,8 @@ class ChatFormatter(_ChatFormatter):
     def setAddGenerationPrompt(self, value: bool) -> Self: ...
     def getLossOn(self) -> Literal['replies', 'last', 'all']: ...
     def setLossOn(self, value: Literal['replies', 'last', 'all']) -> Self: ...
+    def getGenerates(self) -> bool: ...
+    def setGenerates(self, value: bool) -> Self: ...
     def getOptionalCols(self) -> list[str]: ...
     def setOptionalCols(self, value: Iterable[str]) -> Self: ...
 
@@ -1125,6 +1133,7 @@ class _PreferenceFormatterKeywords(TypedDict, total=False):
     systemCol: str | None
     toolsCol: str | None
     historyCol: str | None
+    templateKwargsCol: str | None
     promptCol: str | None
     chosenCol: str | None
     rejectedCol: str | None
@@ -1141,6 +1150,7 @@ class PreferenceFormatter(_PreferenceFormatter):
     systemCol: Option[str | None]
     toolsCol: Option[str | None]
     historyCol: Option[str | None]
+    templateKwargsCol: Option[str | None]
     promptCol: Option[str | None]
     chosenCol: Option[str | None]
     rejectedCol: Option[str | None]
@@ -1160,6 +1170,8 @@ class PreferenceFormatter(_PreferenceFormatter):
     def setToolsCol(self, value: str | None) -> Self: ...
     def getHistoryCol(self) -> str | None: ...
     def setHistoryCol(self, value: str | None) -> Self: ...
+    def getTemplateKwargsCol(self) -> str | None: ...
+    def setTemplateKwargsCol(self, value: str | None) -> Self: ...
     def getPromptCol(self) -> str | None: ...
     def setPromptCol(self, value: str | None) -> Self: ...
     def getChosenCol(self) -> str | None: ...
