@@ -475,6 +475,7 @@ class _PreferenceTaskKeywords(TypedDict, total=False):
     rejected_col: str | int | None
     keep_col: str | int | Sequence[str | int] | None
     tokenizer: str | PathLike | None
+    markers: Literal['special', 'text'] | None
     length: int | Literal['auto'] | None
     chat_template: str | PathLike | None
     as_turns: bool | None

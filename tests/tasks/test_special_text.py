@@ -61,3 +61,10 @@ def test_a_unigram_model_does_not_find_special_tokens_among_its_pieces():
 def test_pairs_have_type_ids_only_for_a_model_that_takes_them(model, file):
     data = sp.tasks.classify(rows(file, "a", other="b", label="x"), "out", tokenizer=model, pair_col="other")
     assert ("token_type_ids" in data.to_arrow().column_names) == (model == BERT)
+
+
+def test_preference_on_plain_text_does_too(file):
+    path = rows(file, f"a {END} b", chosen=" yes", rejected=" no")
+    for markers, count in (None, 1), ("special", 2):
+        data = sp.tasks.preference(path, f"{markers}", tokenizer=GPT2, prompt_col="text", markers=markers)
+        assert first(data, "chosen_ids", "chosen_length").count(50256) == count

@@ -61,6 +61,7 @@ class Preference(Formatter):
         "drop",
         one_of=("drop", "keep-head", "error"),
     )
+    split_special_tokens: bool = False  # For plans from before this field. The stage's default is True.
 
     @property
     def _replies(self) -> list[str]:
@@ -183,13 +184,13 @@ class Preference(Formatter):
             check_text(text)
         before, after = self.tokenizer.frame().ids
         # BERT and T5 add their own end token.
-        end = (
-            self.tokenizer.text(after, special_tokens=True) or self.tokenizer.facts["roles"].get("eos") or ""
-        )
+        if not after and self.tokenizer.eos_id is not None:
+            after = [self.tokenizer.eos_id]
+        end = "".join(self.tokenizer.decode(after))
         prompt = texts[self.prompt_col] if self.prompt_col else ""
 
         def framed(text: pa.Array, after: Sequence[int], room: int | None = None) -> Ragged:
-            ids = encode_texts(self.tokenizer, text, False)
+            ids = encode_texts(self.tokenizer, text, self.split_special_tokens)
             return Windows.of(ids.lengths, room or len(ids.values), "keep-tail").lay(ids, before, after)
 
         if self.generates:
@@ -202,7 +203,7 @@ class Preference(Formatter):
                 if end
                 else texts[name]
             )
-            sides.append(framed(pc.binary_join_element_wise(prompt, reply, "" if after else end, ""), after))
+            sides.append(framed(pc.binary_join_element_wise(prompt, reply, ""), after))
         return [framed(prompt, []) if self.prompt_col else sides[0], *sides]
 
     def _templated(self, batch: Batch, reasons: Any, result: Result) -> list[Ragged]:

@@ -1,4 +1,6 @@
 from sparkprep.kernels.text.preference import Preference
+from sparkprep.kernels.text.subword import AS_TEXT
+from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.pretrained import Pretrained
 
 
@@ -10,3 +12,5 @@ class PreferenceFormatter(Pretrained):
     """
 
     kernel = Preference
+
+    splitSpecialTokens: Option[bool] = option(AS_TEXT, default=True)

@@ -8,6 +8,7 @@ from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
 from sparkprep.tasks.recipe import Sized
 from sparkprep.tasks.recipes.chat import HISTORY, MESSAGES, PROMPTS, Conversations
+from sparkprep.tasks.recipes.shared.subwords import EncodesTexts
 
 CHOSEN = ("chosen", "chosen_response", "response_chosen")
 REJECTED = ("rejected", "rejected_response", "response_rejected")
@@ -15,7 +16,7 @@ _PROMPTS = (*PROMPTS, "conversations", "query")
 
 
 @dataclass(frozen=True, kw_only=True)
-class PreferenceTask(Conversations):
+class PreferenceTask(Conversations, EncodesTexts):
     """Prepare chosen and rejected replies for DPO or a reward model.
 
     Each sample has chosen_ids, rejected_ids, their lengths, and prompt_length.
@@ -44,6 +45,10 @@ class PreferenceTask(Conversations):
         "drop",
         one_of=("drop", "keep-head", "error"),
     )
+
+    @property
+    def special_tokens(self) -> set[str]:
+        return set() if self.as_turns else super().special_tokens  # In messages, they are always text.
 
     def fetch(self) -> None:
         if self._model.facts["chat_template"] or self.as_turns:
@@ -79,7 +84,7 @@ class PreferenceTask(Conversations):
             self.as_turns or alpaca or any("<" in inputs.types[name] for name in self.text_columns(inputs))
         )
         shape: dict[str, Any] = {"length": self.length, "tooLong": self.too_long}
-        return [sparkprep.PreferenceFormatter(tokenizer=self._model, asTurns=turns, **columns, **shape)]
+        return [sparkprep.PreferenceFormatter(asTurns=turns, **self.encoding_options, **columns, **shape)]
 
     def stored(self, inputs: Inputs) -> list[str]:
         return ["chosen_ids", "rejected_ids", "chosen_length", "rejected_length", "prompt_length"]
