@@ -36,11 +36,13 @@ nav:
       - docs/curation.md
       - docs/cleaning.md
       - docs/quality.md
+      - docs/scores.md
   - Tokenize for a transformer:
       - docs/subwords.md
       - docs/packing.md
       - docs/tokenizer.md
   - Write your own Spark code:
+      - docs/own-steps.md
       - docs/pipelines.md
       - docs/features.md
   - Train and serve:

@@ -94,10 +94,10 @@ def prose(text: str) -> str:
 def _tasks() -> Iterator[str]:
     yield (
         "Each task is a function of this form. `data` is a DataFrame, a path, a list of paths, or a dict of those "
-        "by split. `before` takes stages of your own, which run first. The result is the training split, as a "
-        "`Dataset`, or with `preview=True` a `Preview`.\n"
+        "by split. `before` and `after` take [steps of your own](own-steps.md). The result is the training "
+        "split, as a `Dataset`, or with `preview=True` a `Preview`.\n"
     )
-    yield "```py\nsparkprep.tasks.TASK(data, output=None, *, before=(), master=None, **options)\n```\n"
+    yield "```py\nsparkprep.tasks.TASK(data, output=None, *, before=(), after=(), master=None, **options)\n```\n"
     for name, recipe in RECIPES.items():
         yield f"### `sparkprep.tasks.{name}`\n\n{prose(inspect.getdoc(recipe) or '')}\n"
 

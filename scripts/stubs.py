@@ -33,7 +33,7 @@ from typing_extensions import Self, Unpack
 from sparkprep.storage import PathLike
 """
 TASKS_OPENING = """\
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict, overload
 
 from pyspark.ml import Estimator, Transformer
@@ -98,14 +98,15 @@ def _stage(name: str, stage: type[Parameters]) -> Iterator[str]:
     for key, kind in stage.assets.items():
         yield f"    {key}: {kind.__name__}{'' if issubclass(stage, Stage) else ' | None'}"
     yield from (f"    {key}: Option[{_type(each.rule, 'list')}]" for key, each in options.items())
-    yield f"    def __init__(self, **values: Unpack[_{name}Keywords]) -> None: ..."
+    function = "function: Any = ..., returnType: str | None = ..., " if hasattr(stage, "function") else ""
+    yield f"    def __init__(self, {function}**values: Unpack[_{name}Keywords]) -> None: ..."
     yield f"    def setParams(self, **values: Unpack[_{name}Keywords]) -> Self: ..."
     yield "    @classmethod\n    def load(cls, path: str) -> Self: ..."
     for key, each in options.items():
         title = key[0].upper() + key[1:]
         yield f"    def get{title}(self) -> {_type(each.rule, 'list')}: ..."
         yield f"    def set{title}(self, value: {_type(each.rule, 'Iterable')}) -> Self: ..."
-    if model := getattr(stage, "model", None):
+    if inspect.isclass(model := getattr(stage, "model", None)):
         yield FIT.format(model.__name__)
     yield ""
 
@@ -116,7 +117,8 @@ def _tasks() -> Iterator[str]:
     for name, recipe in RECIPES.items():
         keywords = f"_{recipe.__name__}Keywords"
         yield f"class {keywords}(TypedDict, total=False):"
-        yield "    before: Sequence[Transformer | Estimator[Any]]"
+        for own in ("before", "after"):
+            yield f"    {own}: Sequence[Transformer | Estimator[Any] | Callable[..., Any]]"
         yield "    master: str | None"
         for each in recipe.settings().values():
             if each.name not in ("preview", "before"):

@@ -49,6 +49,8 @@ _EXPORTS = {
     "spark.stages.deduplicator": ["Deduplicator"],
     "spark.stages.embedding_lookup": ["EmbeddingLookup"],
     "spark.stages.frequent_word_subsampler": ["FrequentWordSubsampler", "FrequentWordSubsamplerModel"],
+    "spark.stages.functions": ["FunctionFilter", "FunctionTransformer"],
+    "spark.stages.scores": ["TextScorer", "ScoreFilter"],
     "spark.stages.label_indexer": ["LabelIndexer", "LabelIndexerModel"],
     "spark.stages.label_joiner": ["LabelJoiner"],
     "spark.stages.labeled_sentence_to_sample": ["LabeledSentenceToSample"],

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import os
+import runpy
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,6 +18,8 @@ from sparkprep.options import flag
 from sparkprep.redaction import PAIRS, is_masked
 from sparkprep.storage import Location
 from sparkprep.tasks.recipe import Recipe
+
+_OWN = "own_steps"  # No module has this name, so what the file defines is pickled whole.
 
 
 def inputs_and_output(paths: Sequence[str], preview: bool) -> tuple[list[str], str | None]:
@@ -51,6 +55,21 @@ if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
+
+
+def own_step(given: str) -> Any:
+    """The function, object or stage that FILE.py:NAME names."""
+    file, _, name = given.rpartition(":")
+    if not os.path.isfile(file):
+        raise ParameterError(
+            f"{shorten(given)} is not FILE.py:NAME, for a file that exists and a function in it."
+        )
+    sys.path.append(os.path.dirname(os.path.abspath(file)))
+    names = runpy.run_path(file, run_name=_OWN)
+    if name not in names:
+        known = [key for key, value in names.items() if getattr(value, "__module__", None) == _OWN]
+        raise ParameterError(f"{file} has no {shorten(name)}. It defines: {', '.join(known)}.")
+    return names[name]
 
 
 def read_config(path: str, recipe: type[Recipe], given: Mapping[str, Any]) -> dict[str, Any]:

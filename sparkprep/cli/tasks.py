@@ -40,6 +40,15 @@ def task_command(recipe: type[Recipe]) -> click.Command:
     params = [
         click.Argument(["paths"], nargs=-1, required=True, metavar="INPUT... OUTPUT"),
         *map(_click_option, recipe.settings().values()),
+        *(
+            click.Option(
+                [f"--{name}"],
+                metavar="FILE.py:NAME",
+                multiple=True,
+                help=f"Run your own function {name} curation. Can be repeated.",
+            )
+            for name in ("before", "after")
+        ),
         click.Option(
             ["--config"],
             metavar="FILE",
@@ -61,15 +70,16 @@ def task_command(recipe: type[Recipe]) -> click.Command:
 def _run(recipe: type[Recipe], paths: tuple[str, ...], given: dict[str, Any]) -> None:
     started = time.monotonic()
     from sparkprep import report
-    from sparkprep.cli.arguments import inputs_and_output, read_config
+    from sparkprep.cli.arguments import inputs_and_output, own_step, read_config
     from sparkprep.cli.running import running
     from sparkprep.tasks import job
     from sparkprep.tasks.assignment import Assignment
 
     master, config = given.pop("master", None), given.pop("config", None)
+    before, after = ([*map(own_step, given.pop(name, ()))] for name in ("before", "after"))
     options = read_config(config, recipe, given) if config else given
     inputs, output = inputs_and_output(paths, bool(options.get("preview")))
-    task = Assignment(recipe, inputs if inputs[1:] else inputs[0], output, options)
+    task = Assignment(recipe, inputs if inputs[1:] else inputs[0], output, options, before, after)
     with running(master, inputs, brief=task.root is None) as launcher:
         result = job.write(task, launcher) if task.root else job.preview(task, launcher)
     if isinstance(result, job.Preview):

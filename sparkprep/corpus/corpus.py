@@ -175,7 +175,8 @@ class Corpus:
 
     def _recorded(self, stage: Deciding, keying: dict[int, Branch]) -> Verdict:
         """With a journal, the keys and the decision go through files in the output. Some keys become its record."""
-        step, progress, history = _step_of(keying), self.progress, self.history
+        step, progress = _step_of(keying), self.progress
+        history = self.history if step.compares else None
         steps = [branch.plan.steps for branch in keying.values()]
         earlier = sum(isinstance(each, Apply) and not isinstance(each.whole, Once) for each in steps[0])
         name = f"{step.name}-{earlier}-{digest(stage.step())}"
@@ -208,7 +209,7 @@ class Corpus:
             rows = progress.restored(data_files(kept["files"]), schema)
             rows, late = on_new_rows(rows, step.name) if history else (rows, [])
             verdict = replace(verdict, findings=verdict.findings + late, rows=rows)
-        if not (step.always_recorded or self.grows):
+        if not (step.compares and (step.always_recorded or self.grows)):
             return verdict
         files = progress.stored(["record", steps], [to_record(new, verdict.rows, step, steps[0])])
         return replace(verdict, record=[replace(file, holds=KEYS + name) for file in files], name=name)

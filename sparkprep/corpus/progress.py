@@ -51,7 +51,9 @@ def digest(value: Any) -> str:
         if isinstance(each, Asset):
             return each.name
         if not dataclasses.is_dataclass(each):
-            return type(each).__name__  # State, such as a counter.
+            return getattr(
+                each, "mark", type(each).__name__
+            )  # Code and files have a mark; a counter has none.
         values = ((field, getattr(each, field.name)) for field in dataclasses.fields(each))
         given = {f.name: v for f, v in values if (tuple(v) if isinstance(v, list) else v) != f.default}
         return [type(each).__name__, given]

@@ -65,11 +65,13 @@ def plan_file(steps: Sequence[Kernel]) -> tuple[str, bytes, list[Asset]]:
     assets: list[Asset] = []
     described = []
     for step in steps:
-        values = {field.name: getattr(step, field.name) for field in dataclasses.fields(step)}
+        values = {
+            field.name: getattr(step, field.name) for field in dataclasses.fields(step) if field.compare
+        }
         own = {name: value for name, value in values.items() if isinstance(value, Asset)}
         options = {name: value for name, value in values.items() if name not in own}
         described.append(
-            {"kernel": step.name, "options": options, "assets": {n: a.name for n, a in own.items()}}
+            {"kernel": type(step).name, "options": options, "assets": {n: a.name for n, a in own.items()}}
         )
         assets += own.values()
     try:

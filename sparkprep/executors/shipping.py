@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
 import io
 import os
 import pickle
+import shutil
 import sys
 import tempfile
 import zipfile
@@ -19,6 +21,7 @@ import pyarrow as pa
 from pyspark import cloudpickle
 
 from sparkprep.assets.base import Asset
+from sparkprep.redaction import short_hash
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -89,3 +92,32 @@ def _mapped(path: str) -> Asset:
     """The workers of an executor share the file's pages."""
     with pa.memory_map(path) as file:
         return Asset.from_bytes(file.read_buffer())
+
+
+class ModelFiles:
+    """Files that the driver has. A Spark task finds them among the files that its job was sent."""
+
+    def __init__(self, files: Sequence[Path]) -> None:
+        self._paths = {file.name: str(file.resolve()) for file in files}
+        self.mark = short_hash([[file.name, file.stat().st_size, file.stat().st_mtime] for file in files])
+
+    def send(self, spark: Any) -> None:
+        if self.mark in (sent := vars(spark).setdefault("_sparkprep_uploaded", set())):
+            return
+        folder = Path(tempfile.mkdtemp(prefix="sparkprep-"))  # Spark serves them from there while it runs.
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        for name, path in self._paths.items():
+            (link := folder / f"{self.mark}-{name}").symlink_to(path)
+            if is_connect(spark):
+                spark.addArtifact(str(link), file=True)
+            else:
+                spark.sparkContext.addFile(link.as_uri())
+        sent.add(self.mark)
+
+    def here(self) -> tuple[tuple[str, str], ...]:
+        """Each file's name, and its path on this machine."""
+        from pyspark import SparkFiles, TaskContext
+
+        if TaskContext.get() is None:
+            return tuple(self._paths.items())
+        return tuple((name, SparkFiles.get(f"{self.mark}-{name}")) for name in self._paths)

@@ -54,7 +54,7 @@ def _located(source: str | os.PathLike[str]) -> tuple[Path, dict[str, Path], dic
     source = os.fspath(source)
     path = Path(os.path.expanduser(source))
     if not source or not os.path.exists(path):
-        path = _download(source)
+        path = downloaded(source, [_DEFINITION, _TEMPLATE, _TOOL_TEMPLATE, *_SETTINGS], "Tokenizer")
     file = path / _DEFINITION if path.is_dir() else path
     if not file.exists():
         raise ParameterError(
@@ -96,17 +96,18 @@ def _templates(beside: dict[str, Path], settings: dict[str, Any]) -> list[Any]:
     return [named.get("default"), named.get("tool_use")]
 
 
-def _download(source: str) -> Path:
+def downloaded(source: str, files: list[str], what: str) -> Path:
+    """The folder with these files of a model on the Hub."""
     name, _, revision = source.partition("@")
     hub, bars = extra("huggingface_hub"), extra("huggingface_hub.utils")
-    files, shown = [_DEFINITION, _TEMPLATE, _TOOL_TEMPLATE, *_SETTINGS], not bars.are_progress_bars_disabled()
+    shown = not bars.are_progress_bars_disabled()
     try:
         if shown:
             bars.disable_progress_bars()
         return Path(hub.snapshot_download(name, revision=revision or None, allow_patterns=files))
     except Exception as error:  # Its HTTP client, and so its errors, change between versions.
         raise ParameterError(
-            f"Tokenizer {shorten(source, 200)} is not a local file or folder, and could not be downloaded from the Hub "
+            f"{what} {shorten(source, 200)} is not a local file or folder, and could not be downloaded from the Hub "
             f"({type(error).__name__}). Check the name, such as 'openai-community/gpt2'; for a gated model, "
             "set HF_TOKEN; with no network, name a folder."
         ) from None

@@ -35,6 +35,7 @@ class CorpusKernel(Kernel):
     shown_keys: ClassVar[
         tuple[str, ...]
     ] = ()  # Keys that hold text for findings. A dataset's record omits them.
+    compares: ClassVar[bool] = True  # Whether appended rows are decided on together with the old ones.
     always_recorded: ClassVar[bool] = (
         True  # If not, a dataset has the keys only if it was made with --append.
     )

@@ -395,7 +395,7 @@ class JoinLabels(Kernel):
         return Result({self.output_col: rows}, [])
 
 
-_NUMBERS = Kind("numbers", lambda type_: KINDS["class"].accepts(type_) or pa.types.is_decimal(type_))
+NUMERIC = Kind("numbers", lambda type_: KINDS["class"].accepts(type_) or pa.types.is_decimal(type_))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -422,24 +422,26 @@ class ParseNumber(Kernel):
         return []
 
     def describe(self, columns: Schema) -> dict[str, Column]:
-        self.expect(columns, self.input_col, _NUMBERS)
+        self.expect(columns, self.input_col, NUMERIC)
         return {self.output_col: Column(pa.float32(), "number")}
 
     def run(self, batch: Batch) -> Result:
         values = batch[self.input_col]
         if self.no_label is not None:
             values = pc.if_else(is_no_label(canonical(values), self.no_label), None, values)
-        if is_string(values.type):
-            values = canonical(values)
-            number = pc.match_substring_regex(values, r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
-            if (row := pc.index(number, False).as_py()) >= 0:
-                raise RowError(
-                    f"{shorten(values[row].as_py())} is not a number. Write it like 4.5. If it means that "
-                    "the label is missing, set noLabel (--no-label) to it.",
-                    row,
-                )
-        numbers = to_numpy(values.cast(pa.float64(), safe=False).cast(pa.float32()))
+        way = "If it means that the label is missing, set noLabel (--no-label) to it."
+        numbers = to_numpy(as_numbers(values, way).cast(pa.float32()))
         if (huge := np.isinf(numbers)).any():
             raise RowError("the number is too large for float32. Scale the column.", int(huge.argmax()))
         notes = {"rows_without_label": int(np.isnan(numbers).sum())}
         return Result({self.output_col: from_numpy(numbers)}, [], notes=notes)
+
+
+def as_numbers(values: pa.Array, way: str) -> pa.Array:
+    """As float64, also from text. `way` is the advice for a text that is no number."""
+    if is_string(values.type):
+        values = canonical(values)
+        number = pc.match_substring_regex(values, r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
+        if (row := pc.index(number, False).as_py()) >= 0:
+            raise RowError(f"{shorten(values[row].as_py())} is not a number. Write it like 4.5. {way}", row)
+    return values.cast(pa.float64(), safe=False)

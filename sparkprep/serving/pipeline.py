@@ -24,6 +24,7 @@ from sparkprep.engine.runner import Runner
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.column import Column
+from sparkprep.kernels.functions import to_serve
 from sparkprep.options import Rule
 from sparkprep.serving.models import is_saved_model, manifest_of, saved_steps, steps_of
 from sparkprep.serving.prompts import for_prompts, holds_prompts
@@ -32,7 +33,11 @@ from sparkprep.storage import Location
 
 
 def load_pipeline(
-    path: Any, *, filesystem: fs.FileSystem | None = None, columns: Sequence[str] | None = None
+    path: Any,
+    *,
+    filesystem: fs.FileSystem | None = None,
+    columns: Sequence[str] | None = None,
+    functions: Sequence[Any] = (),
 ) -> LocalPipeline:
     """Load a fitted pipeline, to run it without Spark.
 
@@ -42,6 +47,7 @@ def load_pipeline(
         filesystem: A pyarrow file system. If it is given, `path` is a path within it.
         columns: The columns to return. The default is those that the dataset stores, or all that the model
             makes.
+        functions: Your own functions that the pipeline uses, which it knows only by name.
     """
     columns = Rule(list[str] | None).check("load_pipeline: columns", columns)
     if not isinstance(path, str | os.PathLike | Location):
@@ -49,7 +55,9 @@ def load_pipeline(
     elif is_saved_model(root := Location.of(path, filesystem)):
         steps = list(saved_steps(root))
     else:
-        return LocalPipeline(*read_pipeline(root), columns)
+        manifest, steps = read_pipeline(root)
+        return LocalPipeline(manifest, to_serve(steps, functions), columns)
+    steps = to_serve(steps, functions)
     if not steps:
         raise ParameterError(
             "The model has no stage to serve. Stages that only select training rows are left out."

@@ -26,6 +26,7 @@ from sparkprep.executors.spark import column
 from sparkprep.kernels.base import Kernel, Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import IGNORE, Column
+from sparkprep.kernels.functions import to_serve
 from sparkprep.kernels.text.chat import Chat
 from sparkprep.serving.models import is_saved_model, manifest_of, saved_steps
 from sparkprep.serving.pipeline import LocalPipeline
@@ -38,7 +39,11 @@ _LOOKED_AT = 100  # The rows that tell whether conversations wait for a reply.
 
 
 def load_spark_pipeline(
-    path: PathLike | Location, *, filesystem: fs.FileSystem | None = None, generate: bool | None = None
+    path: PathLike | Location,
+    *,
+    filesystem: fs.FileSystem | None = None,
+    generate: bool | None = None,
+    functions: Sequence[Any] = (),
 ) -> PipelineModel:
     """Load a fitted pipeline as a `PipelineModel`, whose `transform` gives the samples that serving gives.
 
@@ -46,12 +51,14 @@ def load_spark_pipeline(
         path: A dataset's folder, or the folder of a saved `PipelineModel` of sparkprep's and MLlib's stages.
         filesystem: A pyarrow file system. If it is given, `path` is a path within it.
         generate: Whether the rows are prompts, as in `LocalPipeline.transform`.
+        functions: Your own functions that the pipeline uses, as in `load_pipeline`.
     """
     root, manifest = Location.of(path, filesystem), None
     if is_saved_model(root):
         steps = list(saved_steps(root, _mllib_stage))
     else:
         manifest, steps = read_pipeline(root)
+    steps = to_serve(steps, functions)
     model = ScoringModel([stages_of([s], path)[0] if isinstance(s, Kernel) else s for s in steps])
     model.manifest, model.generate = manifest, generate
     return model
@@ -137,6 +144,6 @@ def stages_of(steps: Sequence[Kernel], path: object) -> list[Any]:
     for module in pkgutil.iter_modules(stages.__path__):
         import_module(f"{stages.__name__}.{module.name}")
     for step in steps:
-        if step.name not in Stage.registry:
+        if type(step).name not in Stage.registry:
             raise DatasetError(f"{path} uses the stage {step.name}. Import the module that defines it first.")
     return [Stage.of(step) for step in steps]

@@ -12,21 +12,28 @@ from sparkprep.tasks.recipes import RECIPES
 
 def _function(recipe: type[Recipe]) -> Callable[..., Any]:
     def task(
-        data: Any, output: Any = None, *, before: Any = (), master: str | None = None, **options: Any
+        data: Any,
+        output: Any = None,
+        *,
+        before: Any = (),
+        after: Any = (),
+        master: str | None = None,
+        **options: Any,
     ) -> Any:
         from sparkprep.tasks.job import Task
 
-        return Task(recipe, data, output, options, before).run(master)
+        return Task(recipe, data, output, options, before, after).run(master)
 
     settings = recipe.settings().values()
     task.__name__ = task.__qualname__ = recipe.name
     task.__doc__ = (
         f"{inspect.getdoc(recipe)}\n\n`data` is a DataFrame, a dict of them by split, or a path. The result is the "
-        "training split as a `Dataset`.\n\nbefore: Stages of your own, which run first.\n"
+        "training split as a `Dataset`.\n\nbefore: Functions or stages of your own, which run first.\n"
+        "after: The same, to run on the rows that curation leaves.\n"
         "master: Run on Spark, with this master or at sc://host:port, unless a session is running.\n"
         + "\n".join(f"{each.name}: {each.help}" for each in settings)
     )
-    positional = list(inspect.signature(task).parameters.values())[:4]
+    positional = list(inspect.signature(task).parameters.values())[:5]
     keywords = [
         inspect.Parameter(each.name, inspect.Parameter.KEYWORD_ONLY, default=each.default)
         for each in settings

@@ -1,5 +1,5 @@
 # Written by scripts/stubs.py. Change the code, and run that.
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict, overload
 
 from pyspark.ml import Estimator, Transformer
@@ -16,7 +16,8 @@ _Data: TypeAlias = _Input | Mapping[str, _Input]
 __all__ = ['classify', 'lm', 'mlm', 'skipgram', 'seq2seq', 'tag', 'chat', 'preference', 'retrieval', 'curate']
 
 class _ClassifyKeywords(TypedDict, total=False):
-    before: Sequence[Transformer | Estimator[Any]]
+    before: Sequence[Transformer | Estimator[Any] | Callable[..., Any]]
+    after: Sequence[Transformer | Estimator[Any] | Callable[..., Any]]
     master: str | None
     text_col: str | int | Sequence[str | int] | None
     tokens_col: str | int | None
@@ -56,6 +57,9 @@ class _ClassifyKeywords(TypedDict, total=False):
     dedupe: bool | None
     near_dedupe: bool | None
     similarity: float | None
+    score: Sequence[str] | None
+    at_least: Sequence[str] | None
+    top: Sequence[str] | None
     save_dropped: bool | None
     stratify: bool | None
     validation: float | _Input | None
@@ -88,7 +92,8 @@ def classify(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **
 def classify(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_ClassifyKeywords]) -> Dataset | Preview: ...
 
 class _LmKeywords(TypedDict, total=False):
-    before: Sequence[Transformer | Estimator[Any]]
+    before: Sequence[Transformer | Estimator[Any] | Callable[..., Any]]
+    after: Sequence[Transformer | Estimator[Any] | Callable[..., Any]]
     master: str | None
     text_col: str | int | Sequence[str | int] | None
     tokens_col: str | int | None
@@ -122,6 +127,9 @@ class _LmKeywords(TypedDict, total=False):
     dedupe: bool | None
     near_dedupe: bool | None
     similarity: float | None
+    score: Sequence[str] | None
+    at_least: Sequence[str] | None
+    top: Sequence[str] | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
@@ -153,7 +161,8 @@ def lm(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **option
 def lm(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_LmKeywords]) -> Dataset | Preview: ...
 
 class _MlmKeywords(TypedDict, total=False):
-    before: Sequence[Transformer | Estimator[Any]]
+    before: Sequence[Transformer | Estimator[Any] | Callable[..., Any]]
+    after: Sequence[Transformer | Estimator[Any] | Callable[..., Any]]
     master: str | None
     text_col: str | int | Sequence[str | int] | None
     keep_col: str | int | Sequence[str | int] | None
@@ -176,6 +185,9 @@ class _MlmKeywords(TypedDict, total=False):
     dedupe: bool | None
     near_dedupe: bool | None
     similarity: float | None
+    score: Sequence[str] | None
+    at_least: Sequence[str] | None
+    top: Sequence[str] | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
@@ -207,7 +219,8 @@ def mlm(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **optio
 def mlm(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_MlmKeywords]) -> Dataset | Preview: ...
 
 class _SkipGramKeywords(TypedDict, total=False):
-    before: Sequence[Transformer | Estimator[Any]]
+    before: Sequence[Transformer | Estimator[Any] | Callable[..., Any]]
+    after: Sequence[Transformer | Estimator[Any] | Callable[..., Any]]
     master: str | None
     text_col: str | int | Sequence[str | int] | None
     tokens_col: str | int | None
@@ -241,6 +254,9 @@ class _SkipGramKeywords(TypedDict, total=False):
     dedupe: bool | None
     near_dedupe: bool | None
     similarity: float | None
+    score: Sequence[str] | None
+    at_least: Sequence[str] | None
+    top: Sequence[str] | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
@@ -272,7 +288,8 @@ def skipgram(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **
 def skipgram(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_SkipGramKeywords]) -> Dataset | Preview: ...
 
 class _Seq2SeqKeywords(TypedDict, total=False):
-    before: Sequence[Transformer | Estimator[Any]]
+    before: Sequence[Transformer | Estimator[Any] | Callable[..., Any]]
+    after: Sequence[Transformer | Estimator[Any] | Callable[..., Any]]
     master: str | None
     source_col: str | int | None
     target_col: str | int | None
@@ -308,6 +325,9 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     dedupe: bool | None
     near_dedupe: bool | None
     similarity: float | None
+    score: Sequence[str] | None
+    at_least: Sequence[str] | None
+    top: Sequence[str] | None
     save_dropped: bool | None
     validation_target: str | PathLike | None
     test_target: str | PathLike | None
@@ -342,7 +362,8 @@ def seq2seq(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **o
 def seq2seq(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_Seq2SeqKeywords]) -> Dataset | Preview: ...
 
 class _TagKeywords(TypedDict, total=False):
-    before: Sequence[Transformer | Estimator[Any]]
+    before: Sequence[Transformer | Estimator[Any] | Callable[..., Any]]
+    after: Sequence[Transformer | Estimator[Any] | Callable[..., Any]]
     master: str | None
     token_col: str | int | None
     tag_col: str | int | None
@@ -375,6 +396,9 @@ class _TagKeywords(TypedDict, total=False):
     dedupe: bool | None
     near_dedupe: bool | None
     similarity: float | None
+    score: Sequence[str] | None
+    at_least: Sequence[str] | None
+    top: Sequence[str] | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
@@ -406,7 +430,8 @@ def tag(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **optio
 def tag(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_TagKeywords]) -> Dataset | Preview: ...
 
 class _ChatTaskKeywords(TypedDict, total=False):
-    before: Sequence[Transformer | Estimator[Any]]
+    before: Sequence[Transformer | Estimator[Any] | Callable[..., Any]]
+    after: Sequence[Transformer | Estimator[Any] | Callable[..., Any]]
     master: str | None
     context_col: str | int | None
     history_col: str | int | None
@@ -434,6 +459,9 @@ class _ChatTaskKeywords(TypedDict, total=False):
     dedupe: bool | None
     near_dedupe: bool | None
     similarity: float | None
+    score: Sequence[str] | None
+    at_least: Sequence[str] | None
+    top: Sequence[str] | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
@@ -465,7 +493,8 @@ def chat(data: _Data, output: PathLike, *, preview: Literal[False] = ..., **opti
 def chat(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_ChatTaskKeywords]) -> Dataset | Preview: ...
 
 class _PreferenceTaskKeywords(TypedDict, total=False):
-    before: Sequence[Transformer | Estimator[Any]]
+    before: Sequence[Transformer | Estimator[Any] | Callable[..., Any]]
+    after: Sequence[Transformer | Estimator[Any] | Callable[..., Any]]
     master: str | None
     context_col: str | int | None
     history_col: str | int | None
@@ -493,6 +522,9 @@ class _PreferenceTaskKeywords(TypedDict, total=False):
     dedupe: bool | None
     near_dedupe: bool | None
     similarity: float | None
+    score: Sequence[str] | None
+    at_least: Sequence[str] | None
+    top: Sequence[str] | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
@@ -524,7 +556,8 @@ def preference(data: _Data, output: PathLike, *, preview: Literal[False] = ..., 
 def preference(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_PreferenceTaskKeywords]) -> Dataset | Preview: ...
 
 class _RetrievalKeywords(TypedDict, total=False):
-    before: Sequence[Transformer | Estimator[Any]]
+    before: Sequence[Transformer | Estimator[Any] | Callable[..., Any]]
+    after: Sequence[Transformer | Estimator[Any] | Callable[..., Any]]
     master: str | None
     query_col: str | int | None
     positive_col: str | int | None
@@ -551,6 +584,9 @@ class _RetrievalKeywords(TypedDict, total=False):
     dedupe: bool | None
     near_dedupe: bool | None
     similarity: float | None
+    score: Sequence[str] | None
+    at_least: Sequence[str] | None
+    top: Sequence[str] | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
@@ -582,7 +618,8 @@ def retrieval(data: _Data, output: PathLike, *, preview: Literal[False] = ..., *
 def retrieval(data: _Data, output: PathLike | None = ..., *, preview: bool, **options: Unpack[_RetrievalKeywords]) -> Dataset | Preview: ...
 
 class _CurateKeywords(TypedDict, total=False):
-    before: Sequence[Transformer | Estimator[Any]]
+    before: Sequence[Transformer | Estimator[Any] | Callable[..., Any]]
+    after: Sequence[Transformer | Estimator[Any] | Callable[..., Any]]
     master: str | None
     text_col: str | int | Sequence[str | int] | None
     keep_col: str | int | Sequence[str | int] | None
@@ -600,6 +637,9 @@ class _CurateKeywords(TypedDict, total=False):
     dedupe: bool | None
     near_dedupe: bool | None
     similarity: float | None
+    score: Sequence[str] | None
+    at_least: Sequence[str] | None
+    top: Sequence[str] | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None

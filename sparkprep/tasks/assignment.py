@@ -11,6 +11,7 @@ from sparkprep.dataset.commit import check_output, manifest_mark, output_locatio
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.hiding import hidden_texts
+from sparkprep.spark.stages.functions import as_stage
 from sparkprep.storage import Location
 from sparkprep.tasks.continuing.appending import Appending
 from sparkprep.tasks.curation import check_curation
@@ -22,15 +23,22 @@ from sparkprep.tasks.refresh import Original
 
 class Assignment:
     def __init__(
-        self, kind: type[Recipe], data: Any, output: Any, options: Mapping[str, Any], before: Any = ()
+        self,
+        kind: type[Recipe],
+        data: Any,
+        output: Any,
+        options: Mapping[str, Any],
+        before: Any = (),
+        after: Any = (),
     ) -> None:
         given, self.data = kind.checked(options), data
         self.named = [name for name, value in options.items() if value is not None]
-        self.before = list(flattened(before or ()))
+        self.before, self.after = _stages(before), _stages(after)
         self.root = None if output is None or given.get("preview") else output_location(output)
         self.original = _original(self.root, given)  # The dataset whose pipeline the job uses, if any.
         if self.original:
-            self.recipe, self.before = self.original.recipe(kind, given), self.original.before(self.before)
+            self.recipe = self.original.recipe(kind, given)
+            self.before, self.after = self.original.own(self.before, self.after)
         else:
             self.recipe = kind(**given)
             self.recipe.fetch()
@@ -43,6 +51,11 @@ class Assignment:
             check_output(self.root, recipe.overwrite or recipe.resume or recipe.append)
 
     @property
+    def own(self) -> list[Any]:
+        """The user's stages."""
+        return [*self.before, *self.after]
+
+    @property
     def appending(self) -> Appending | None:
         return self.original if isinstance(self.original, Appending) else None
 
@@ -51,6 +64,11 @@ class Assignment:
         options = {name: getattr(recipe, name) for name in recipe.settings()} | {"input": self.data}
         plain = {name: _plain(value) for name, value in options.items()}
         return redaction.recorded(plain, lambda text: hidden_texts(masking, [text])[0])
+
+
+def _stages(given: Any) -> list[Any]:
+    steps = given if isinstance(given, list | tuple) else [given] if given else []
+    return list(flattened([*map(as_stage, steps)]))
 
 
 def _original(root: Location | None, given: Mapping[str, Any]) -> Original | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -44,6 +45,8 @@ def check_curation(recipe: Recipe) -> None:
             f"--quality c4 removes lines from one column of text, and {recipe.name} reads {recipe.content} here. "
             "Choose gopher or fineweb, or run sparkprep curate on that column first."
         )
+    for stage in (*scorers(recipe, ["text"]), *score_filters(recipe, "text")):
+        stage.step()  # A model is fetched here, so that a wrong name shows before any work.
     stages = [*filters(recipe, ["text"])]
     Plan.of([stage.step() for stage in stages], {"text": Column(pa.string())})
 
@@ -119,6 +122,25 @@ def filters(recipe: Recipe, columns: Sequence[str]) -> Iterator[Any]:
             stopWords=list(recipe.quality_stop_words) or None,
             **reading(recipe, columns),
         )
+
+
+def scorers(recipe: Recipe, columns: Sequence[str]) -> Iterator[Any]:
+    for name, given in recipe.pairs("score").items():
+        model, label = (given, None) if os.path.exists(given) or ":" not in given else given.rsplit(":", 1)
+        yield sparkprep.TextScorer(outputCol=name, model=model, label=label, **reading(recipe, columns))
+
+
+def score_filters(recipe: Recipe, text: str) -> Iterator[Any]:
+    """A score that chooses no rows gets one too, for its histogram."""
+    least, top = recipe.pairs("at_least"), recipe.pairs("top")
+    for name in recipe.pairs("score") | least | top:
+        try:
+            bounds = {key: float(own[name]) for key, own in (("atLeast", least), ("top", top)) if name in own}
+        except ValueError as error:
+            raise ParameterError(
+                f"--at-least and --top take a column and a number, such as {name}=0.5 ({error})."
+            ) from None
+        yield sparkprep.ScoreFilter(inputCol=name, textCol=text, **bounds)
 
 
 def reading(recipe: Recipe, columns: Sequence[str]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from pyspark.ml import Estimator
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import ArrayType, DataType, StringType, StructField, StructType
+from pyspark.sql.types import ArrayType, DataType, FloatType, StringType, StructField, StructType
 
 from sparkprep.accounting.ledger import FILTERED
 from sparkprep.columnar.ragged import whole
@@ -74,6 +74,7 @@ def open_sources(
     recipe: Recipe,
     data: Any,
     before: Sequence[Any] = (),
+    after: Sequence[Any] = (),
     original: Original | None = None,
     named_options: Collection[str] = (),
 ) -> Sources:
@@ -93,7 +94,7 @@ def open_sources(
             passed |= nothing.passed
             continue
         passed |= source.passed
-        early = _EarlyStages(before, source)
+        early = _EarlyStages(before, list(recipe.pairs("score")), after, source)
         values = cache(partial(_first_values, source))
         header = Header(shown, early.types, is_path(given), values, original.inputs if original else None)
         header.nested = {name: type_.simpleString() for name, type_ in nested_types(source.schema).items()}
@@ -105,6 +106,7 @@ def open_sources(
     if original and first.found.labels[:1] != [None]:  # Rows without labels are for prediction.
         recipe = original.splitting(recipe, named_options, [each.split for each in opened])
     keeping = recipe.kept_columns(first.header, first.found)
+    keeping = [*keeping, *recipe.pairs("score")]
     kept = [_kept(first.header, first.source, name) for name in keeping]
     _check_kept(recipe, inputs, kept)
     parts, not_read, findings = [], list[str](), list(division.findings)
@@ -113,6 +115,7 @@ def open_sources(
         origins = _with_kept(_origins(header, found, inputs), kept, own, source)
         if split == "train" and (group := recipe.split_by or recipe.split_col):
             origins[GROUP] = header.named(group)
+        origins |= {name: header.named(name) for name in recipe.pairs("at_least") | recipe.pairs("top")}
         needed = early.needs(origins)
         used = [*early.made, *(origin for origin in needed.values() if isinstance(origin, str))]
         unread = unused([*header.types, *source.unread], used, recipe.where)
@@ -165,13 +168,22 @@ class _Input(NamedTuple):
 class _EarlyStages:
     """What the user's own stages make of one input's columns."""
 
-    def __init__(self, stages: Sequence[Any], source: RowSource) -> None:
+    def __init__(
+        self, before: Sequence[Any], scores: list[str], after: Sequence[Any], source: RowSource
+    ) -> None:
         self._reads: set[str] = set()
         self._unread: dict[str, str] = {}  # The stage that made each column that no later stage reads.
         self.made: set[str] = set()
         schema = source.schema
-        for stage in stages:
-            if is_ours(stage):
+        for stage in (*before, scores, *after):
+            if stage is scores:
+                if taken := set(scores) & set(schema.names):
+                    raise ParameterError(
+                        f"--score: the input has a column {min(taken)!r}. Give the score another name."
+                    )
+                reads, made, filters = list[str](), scores, True
+                schema = StructType([*schema, *(StructField(name, FloatType()) for name in scores)])
+            elif is_ours(stage):
                 plan = check([stage], columns_of(schema))
                 reads, made = (
                     [n for step in plan.steps for n in step.inputs],
@@ -191,7 +203,13 @@ class _EarlyStages:
             self._reads |= set(reads) - self.made
             self.made |= set(made)
             self._unread = {name: maker for name, maker in self._unread.items() if name not in reads}
-            self._unread |= {} if filters else dict.fromkeys(made[:1], type(stage).__name__)
+            self._unread |= (
+                {}
+                if filters
+                else dict.fromkeys(
+                    made[:1], getattr(getattr(stage, "function", None), "name", type(stage).__name__)
+                )
+            )
         self.types = {each.name: each.dataType.simpleString() for each in schema if each.name not in OWN}
 
     def needs(self, origins: Origins) -> Origins:
@@ -199,8 +217,9 @@ class _EarlyStages:
         for name, maker in self._unread.items():
             if name not in origins.values():
                 raise ParameterError(
-                    f"before: {maker} makes the column {name!r}, which the task does not read. Name it, as in "
-                    f"text_col={name!r}, or keep it with keep_col."
+                    f"{maker} makes the column {name!r}, which the task does not read. Name it, as in "
+                    f"text_col={name!r}, or keep it with keep_col. To edit a column, give a function "
+                    "that column's name."
                 )
         for name, origin in origins.items():
             if origin in self.made and name != origin:

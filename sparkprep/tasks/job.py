@@ -64,9 +64,11 @@ class Task(Assignment):
 
 def preview(task: Assignment, launcher: Launcher) -> Preview:
     """The job up to the write, on the first rows of each split."""
-    executor, data = launcher.launch(task.recipe, task.data, task.before)
+    executor, data = launcher.launch(task.recipe, task.data, task.own)
     with executor:
-        sources = open_sources(Reader(executor), task.recipe, data, task.before, task.original, task.named)
+        sources = open_sources(
+            Reader(executor), task.recipe, data, task.before, task.after, task.original, task.named
+        )
         fitted = Stages.of(task, sources, executor).fitted(task, sources, Corpus(sources.parts))
         manifest, samples = fitted.writing.preview(report.SAMPLES)
     return Preview(described(manifest, task, sources, fitted), masked(fitted.masking, samples))
@@ -76,12 +78,12 @@ def write(task: Assignment, launcher: Launcher) -> Written:
     recipe, root, appending = task.recipe, task.root, task.appending
     assert root
     resumption = Resumption(root, recipe, appending)
-    executor, data = launcher.launch(recipe, task.data, task.before, resumption.cores)
+    executor, data = launcher.launch(recipe, task.data, task.own, resumption.cores)
     with executor:
         # Open the source, and choose its columns.
         reader = Reader(executor, appending.earlier if appending else None)
         try:
-            sources = open_sources(reader, recipe, data, task.before, task.original, task.named)
+            sources = open_sources(reader, recipe, data, task.before, task.after, task.original, task.named)
         except NothingNew as nothing:
             assert appending
             return _as_it_is(
@@ -90,11 +92,11 @@ def write(task: Assignment, launcher: Launcher) -> Written:
 
         # Build the stages, and compare the job with what is in the output.
         stages = Stages.of(task, sources, executor)
-        record, unrecorded = None, obstacle(sources, task.before)
+        record, unrecorded = None, obstacle(sources, task.own)
         if not unrecorded:
             vectors = {} if task.original else recipe.stored_vectors()
             options = task.options(sources.recipe, stages.masking)
-            record = Record.of(recipe.name, options, sources, stages.all, task.before, vectors)
+            record = Record.of(recipe.name, options, sources, stages.all, task.own, vectors)
             record = record.masked(stages.masking)
         sources = replace(sources, findings=sources.findings + resumption.check(record, unrecorded))
         if appending:

@@ -23,6 +23,7 @@ T = TypeVar("T", bound="Options")
 GROUPS = ("Columns", "Samples", "Curation", "Splits", "Input", "Run")
 COLUMNS, PIPELINE, CURATION, SPLITS, INPUT, RUN = GROUPS
 
+_PAIRS = ("option", "threshold", "score", "at_least", "top")  # Their values are KEY=VALUE.
 _NEEDS = {
     "similarity": "near_dedupe",
     "decontaminate_ngram": "decontaminate",
@@ -35,6 +36,7 @@ _NEEDS = {
 _EXCLUDES = (
     ("split_col", "split_by validation test", "the column gives every split"),
     ("append", "overwrite", "one keeps the dataset, and the other replaces it"),
+    ("append", "top", "the share of the new rows would not be the top of all the rows"),
     ("append", "preview", "to try the new files, pass --pipeline OUTPUT with --preview"),
     ("tokens_col", "text_col prefix", "the column is already split into tokens"),
     ("token_pattern", "tokenizer", "both say how to split"),
@@ -151,6 +153,21 @@ class Options:
         at_least=0.1,
         at_most=1,
     )
+    score: Sequence[str] = setting(
+        CURATION,
+        "Add a column with each text's score from a sequence classifier or a fastText model. Can be repeated.",
+        (),
+        "NAME=MODEL[:LABEL]",
+    )
+    at_least: Sequence[str] = setting(
+        CURATION, "Drop the rows with a lower number in this column. Can be repeated.", (), "COL=X"
+    )
+    top: Sequence[str] = setting(
+        CURATION,
+        "Keep only this share of the rows: those with the highest number in this column. Can be repeated.",
+        (),
+        "COL=SHARE",
+    )
     save_dropped: bool = setting(
         CURATION, "Write each dropped row, with the reason it was dropped, to OUTPUT/dropped.", False
     )
@@ -254,6 +271,10 @@ class Options:
                 values[name] = _plain(settings[name], value)
         return values
 
+    def pairs(self, name: str) -> dict[str, str]:
+        """An option whose values are KEY=VALUE."""
+        return dict(pair.split("=", 1) for pair in getattr(self, name))
+
     def has(self, name: str) -> bool:
         """Whether the task has this option, with another value than its default."""
         return name in self.settings() and getattr(self, name) not in (self.settings()[name].default, [], "")
@@ -276,9 +297,11 @@ class Options:
                 raise ParameterError(
                     f"{flag(other)} has no use with {flag(name)}: {why}. Leave one of them out."
                 )
-        if wrong := [pair for pair in self.option if "=" not in pair]:
-            raise ParameterError(f"--option must be KEY=VALUE, not {shorten(wrong[0])}.")
-        for name in ("option", "threshold"):
+        for name in _PAIRS:
+            if wrong := [pair for pair in getattr(self, name) if "=" not in pair]:
+                raise ParameterError(
+                    f"{flag(name)} must be {self.settings()[name].value}, not {shorten(wrong[0])}."
+                )
             keys = [pair.partition("=")[0] for pair in dict.fromkeys(getattr(self, name))]
             if twice := [key for key in keys if keys.count(key) > 1]:
                 raise ParameterError(f"{flag(name)} {twice[0]} is given more than once. Give it one value.")
@@ -298,7 +321,7 @@ def _plain(setting: Setting, value: Any) -> Any:
         value = os.fspath(value)
     if setting.name in ("validation", "test"):
         return _held_out(setting.flag, value)
-    if setting.name in ("option", "threshold") and isinstance(value, Mapping):
+    if setting.name in _PAIRS and isinstance(value, Mapping):
         value = [f"{key}={each}" for key, each in value.items()]
     if setting.repeats and isinstance(value, str | int):
         value = [value]

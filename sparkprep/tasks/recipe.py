@@ -68,7 +68,7 @@ class Recipe(Options):
             name: getattr(self, name)
             for name in ("format", "encoding", "on_bad_row", "where", "io", "partitions")
         }
-        return shared | {"options": dict(pair.split("=", 1) for pair in self.option)}
+        return shared | {"options": self.pairs("option")}
 
     def inputs(self, header: Header) -> Inputs:
         """Which of an input's columns to take."""

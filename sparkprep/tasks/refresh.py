@@ -10,9 +10,12 @@ from typing import Any
 from sparkprep.corpus.protocol import Fusable
 from sparkprep.dataset.manifest import Manifest, read_pipeline
 from sparkprep.errors import ParameterError, shorten
+from sparkprep.kernels.base import Kernel
+from sparkprep.kernels.functions import Function, with_functions
 from sparkprep.options import flag
 from sparkprep.redaction import redacted, restored
 from sparkprep.spark.saved import stages_of
+from sparkprep.spark.stages.functions import FunctionTransformer
 from sparkprep.storage import Location
 from sparkprep.tasks.column_inference import Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE
@@ -62,16 +65,32 @@ class Original:
     def vectors(self) -> dict[str, Any]:
         return {name: c.vectors for name, c in self.manifest.columns.items() if c.vectors is not None}
 
-    def before(self, given: list[Any]) -> list[Any]:
-        """The user's stages that the original saved. `given` may repeat them, and add some that select rows."""
-        saved = self.steps[: self._ends[0]]
-        changing = [stage for stage in given if not isinstance(stage, Fusable) or stage.step().saved()]
-        if not changing:
+    def own(self, before: list[Any], after: list[Any]) -> tuple[list[Any], list[Any]]:
+        """The user's stages that the original saved. Those given may repeat them, and add some that select rows."""
+        functions = [stage.function for stage in (*before, *after) if isinstance(stage, FunctionTransformer)]
+        self.carried, self.steps = (
+            with_functions(self.carried, functions),
+            with_functions(self.steps, functions),
+        )
+        first, second, third = self._ends
+        return self._own(before, self.steps[:first]), self._own(after, self.steps[second:third])
+
+    def _own(self, given: list[Any], saved: list[Kernel]) -> list[Any]:
+        def names(steps: list[Kernel]) -> list[str]:
+            return [step.name for step in steps if isinstance(step, Function)]
+
+        def is_saved(stage: Any) -> bool:
+            if isinstance(stage, FunctionTransformer):  # Whether it is a filter may not be known yet.
+                return stage.step().name in names(saved)
+            return not isinstance(stage, Fusable) or bool(stage.step().saved())
+
+        given = [s for s in given if not isinstance(s, Fusable) or s.step().name not in names(self.carried)]
+        if not (changing := list(filter(is_saved, given))):
             return [*stages_of(saved, self.path), *given]
         if [stage.step().saved() if isinstance(stage, Fusable) else None for stage in changing] != saved:
             raise ParameterError(
-                f"before: these stages are not those of pipeline={self.path!r}, which brings its own "
-                "stages. Leave them out."
+                f"before, after: these stages are not those of pipeline={self.path!r}, which brings its own "
+                "stages. Leave them out, or give them all again."
             )
         return given
 
@@ -97,11 +116,13 @@ class Original:
 
     @property
     def _ends(self) -> list[int]:
-        """Where the user's saved steps end, and where those of curation do."""
-        return list(accumulate(self.manifest.findings.get(name, 0) for name in ("before", "curation")))
+        """Where the steps before curation end, those of curation, and those after it."""
+        return list(
+            accumulate(self.manifest.findings.get(name, 0) for name in ("before", "curation", "after"))
+        )
 
     def stages(self, recipe: Recipe) -> list[Any]:
-        stages = stages_of(self.steps[self._ends[1] :], self.path)
+        stages = stages_of(self.steps[self._ends[2] :], self.path)
         return [*map(recipe.extending, stages)] if recipe.extend else stages
 
     def splitting(self, recipe: Recipe, given: Collection[str], opened: Collection[str]) -> Recipe:

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import pyarrow as pa
@@ -56,10 +57,10 @@ class Stages:
         recipe, inputs, columns = sources.recipe, sources.inputs, sources.parts[0].source.schema.names
         decontaminator = curation.decontaminator(recipe, executor) if recipe.decontaminate else None
         given = {*sources.files, *(task.appending.records[0].files if task.appending else ())}
-        selecting = selection(recipe, inputs, len(given), columns, decontaminator)
+        selecting = selection(recipe, inputs, len(given), columns, decontaminator, task.after)
         selecting += curation.kept_maskers(recipe, inputs, sources.kept)
         if task.original:
-            task.original.check_curation(_saved(selecting))
+            task.original.check_curation(_saved([each for each in selecting if each not in task.after]))
         trial, facts = recipe.trial(), {}
         if items := decontaminator and decontaminator.items:
             facts["items"] = {"read": len(items.table), "too_short": items.too_short}
@@ -97,19 +98,27 @@ class Stages:
         columns = list(dict.fromkeys(recipe.stored_by(stages.own, inputs) + sources.kept))
         carried = stages_of(task.original.carried if task.original else sources.edits, task.data)
         before = stages.before[len(stages.before) - len(task.before) :]
-        edits = task.original.curation() if task.original else _saved(stages.selecting)
+        is_after = [each in task.after for each in self.selecting]  # Fitting keeps their places.
+        after = _saved(list(compress(stages.selecting, is_after)))
+        edits = (
+            task.original.curation()
+            if task.original
+            else [s for s in _saved(stages.selecting) if s not in after]
+        )
+        if after:  # They come ahead of any cut into sentences, which the task's own stages make again.
+            edits = [stage for stage in edits if not isinstance(stage, sparkprep.SentenceSplitter)]
         writing = Writing.of(
             [*stages.before, *stages.selecting, *recipe.for_this_run(stages.own)],
             corpus,
             task.appending.in_order(columns) if task.appending else columns,
             task.original.vectors if task.original else recipe.stored_vectors(),
-            saved=[*carried, *before, *edits, *stages.own],
+            saved=[*carried, *before, *edits, *after, *stages.own],
         )
-        counts = {"carried": carried, "before": _saved(before), "curation": edits}
+        counts = {"carried": carried, "before": _saved(before), "curation": edits, "after": after}
         facts: dict[str, Any] = {"chosen": sources.chosen | chosen}
         facts |= {name: len(own) for name, own in counts.items() if own} | self.facts
-        if before:
-            facts["own_stages"] = [type(stage).__name__ for stage in before]
+        if task.own:
+            facts["own_stages"] = [type(stage).__name__ for stage in task.own]
         splitting = {name: getattr(recipe, name) for name in _SPLITTING if recipe.has(name)}
         if splitting := {
             name: v for name, v in splitting.items() if isinstance(v, float) or name not in SPLITS
@@ -152,7 +161,12 @@ def _profile(stages: list[Any], corpus: Corpus, columns: list[str]) -> Profile:
 
 
 def selection(
-    recipe: Recipe, inputs: Inputs, given_splits: int, columns: Collection[str], decontaminator: Any = None
+    recipe: Recipe,
+    inputs: Inputs,
+    given_splits: int,
+    columns: Collection[str],
+    decontaminator: Any = None,
+    after: Sequence[Any] = (),
 ) -> list[Any]:
     """`columns` are those of the training input."""
     texts = recipe.text_columns(inputs)
@@ -168,6 +182,15 @@ def selection(
     if recipe.near_dedupe:
         near: dict[str, Any] = {"threshold": recipe.similarity, "keepHeldOut": bool(recipe.split_col)}
         deduplicating.append(sparkprep.NearDeduplicator(**curation.reading(recipe, texts) | near))
+    made_after = [stage.getOutputCol() for stage in after if stage.hasParam("outputCol")]
+    choosing = list(curation.score_filters(recipe, texts[0]))
+    late = [stage for stage in choosing if stage.getInputCol() in made_after]
+    deduplicating += [
+        *curation.scorers(recipe, texts),
+        *(s for s in choosing if s not in late),
+        *after,
+        *late,
+    ]
     finer = recipe.before_splitting(inputs) if (validation or test) and not recipe.split_by else None
 
     stages = curation.cleaners(recipe, texts)

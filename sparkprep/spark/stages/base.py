@@ -55,7 +55,7 @@ class Stage(Persistent, Transformer, Fusable):
     @staticmethod
     def of(step: Kernel) -> "Stage":
         """Make a stage from a kernel. This is the inverse of `step`."""
-        stage = Stage.registry[step.name]
+        stage = Stage.registry[type(step).name]
         values = {field.name: getattr(step, field.name) for field in dataclasses.fields(step)}
         return stage(**{name if name in stage.assets else camel_case(name): v for name, v in values.items()})
 

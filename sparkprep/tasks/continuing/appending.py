@@ -79,12 +79,12 @@ class Appending(Original):
         options = kind.checked(inherited | {name: old[name] for name in frozen}) | dict(given)
         return super().recipe(kind, {n: v for n, v in options.items() if n not in ("pipeline", "extend")})
 
-    def before(self, given: list[Any]) -> list[Any]:
-        stages, wanted = super().before(given), self.records[0].selecting
-        if selecting(stages) != wanted:
+    def own(self, before: list[Any], after: list[Any]) -> tuple[list[Any], list[Any]]:
+        stages, wanted = super().own(before, after), self.records[0].selecting
+        if selecting([*stages[0], *stages[1]]) != wanted:
             names = ", ".join(name for name, _ in wanted) or "none"
             raise ParameterError(
-                f"before: pass the stages that chose the rows of {self.shown} ({names}), with the same parameters."
+                f"before, after: pass the stages that chose the rows of {self.shown} ({names}), unchanged."
             )
         return stages
 

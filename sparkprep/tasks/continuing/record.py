@@ -19,6 +19,7 @@ from sparkprep.dataset.progress.input_files import InputFile
 from sparkprep.dataset.staging import Staging, storage_errors
 from sparkprep.errors import shorten
 from sparkprep.kernels.base import Kernel
+from sparkprep.kernels.functions import Function
 from sparkprep.kernels.hiding import hidden_texts
 from sparkprep.options import flag
 from sparkprep.storage import Location
@@ -48,7 +49,10 @@ class Record:
         before: Sequence[Any],
         vectors: Mapping[str, Any],
     ) -> Record:
-        marks = [[type(s).__name__, digest([s.values(), [getattr(s, n) for n in s.assets]])] for s in stages]
+        marks = [
+            [type(s).__name__, digest([s.values(), [getattr(s, n, None) for n in (*s.assets, "function")]])]
+            for s in stages
+        ]
         return cls(
             task,
             {name: value for name, value in options.items() if name not in _FREE},
@@ -127,7 +131,7 @@ def records(root: Location, manifest: Manifest) -> list[Record]:
 
 def selecting(before: Sequence[Any]) -> list[list[str]]:
     steps = [stage.step() for stage in before if isinstance(stage, Fusable)]
-    return [[step.name, digest(step)] for step in steps if not step.saved()]
+    return [[step.name, digest(step)] for step in steps if not step.saved() or isinstance(step, Function)]
 
 
 def obstacle(sources: Sources, before: Sequence[Any]) -> str | None:

@@ -44,6 +44,8 @@ CASES = {
     "BlankRowFilter": ({"inputCols": ["text"]}, "text"),
     "DatasetSplitter": ({"inputCols": ["text"], "validation": 0.3, "test": 0.3, "seed": 1}, "text"),
     "Decontaminator": ({"inputCol": "text", "ngram": 4}, "text"),
+    "FunctionFilter": ({"function": lambda word: word != "dog"}, "word"),
+    "ScoreFilter": ({"inputCol": "stars", "top": 0.5}, "stars"),
     "NearDeduplicator": ({"inputCol": "word"}, "word"),
     "Deduplicator": ({"inputCols": ["word"]}, "word"),
     "OverlapCheck": ({"inputCols": ["word"], "labelCols": ["stars"]}, "word stars"),
@@ -143,7 +145,8 @@ CASES = {
 
 def exported_stages():
     names = [name for name, module in sp._MODULE_OF.items() if module.startswith("spark.stages.")]
-    return [name for name in names if not name.endswith("Stage") and not name.endswith("Model")]
+    apart = ("FunctionTransformer", "TextScorer")  # A saved pipeline holds no code, and no model's weights.
+    return [name for name in names if not name.endswith(("Stage", "Model")) and name not in apart]
 
 
 def marked(name):
