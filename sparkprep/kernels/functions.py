@@ -58,7 +58,9 @@ class UserFunction:
 
     def try_on(self, types: Sequence[pa.DataType]) -> None:
         """Learn the type of the result from one made-up row."""
-        row = ["A sample of text." if is_string(each) else [] if is_list(each) else 1 for each in types]
+        row: list[Any] = [
+            "A sample of text." if is_string(each) else [] if is_list(each) else 1 for each in types
+        ]
         found = self([pa.array([value], type_) for value, type_ in zip(row, types, strict=True)]).type
         if pa.types.is_null(found):
             raise ValueError("it gave None")

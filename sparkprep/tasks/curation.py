@@ -135,7 +135,9 @@ def score_filters(recipe: Recipe, text: str) -> Iterator[Any]:
     least, top = recipe.pairs("at_least"), recipe.pairs("top")
     for name in recipe.pairs("score") | least | top:
         try:
-            bounds = {key: float(own[name]) for key, own in (("atLeast", least), ("top", top)) if name in own}
+            bounds: dict[str, Any] = {
+                key: float(own[name]) for key, own in (("atLeast", least), ("top", top)) if name in own
+            }
         except ValueError as error:
             raise ParameterError(
                 f"--at-least and --top take a column and a number, such as {name}=0.5 ({error})."

@@ -175,6 +175,7 @@ class _EarlyStages:
         self._unread: dict[str, str] = {}  # The stage that made each column that no later stage reads.
         self.made: set[str] = set()
         schema = source.schema
+        stage: Any
         for stage in (*before, scores, *after):
             if stage is scores:
                 if taken := set(scores) & set(schema.names):

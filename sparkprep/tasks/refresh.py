@@ -149,36 +149,19 @@ class Original:
 
     def split_warnings(self, recipe: Recipe, new: Manifest) -> Iterator[str]:
         """Where this run splits in another way than the original, whose rows may recur."""
-        old, path = self.manifest.options, redacted(self.path)
-        held_out = [name for name in self.manifest.splits if name != "train"]
-        # Which rows a path holds is not known, so only fractions and columns are compared.
-        changed = [
-            name
-            for name in ("validation", "test", "split_by", "split_col")
-            if old.get(name) not in (None, getattr(recipe, name))
-            and (name.startswith("split") or isinstance(old[name], float) or name not in new.splits)
-        ]
-        changed += [name for name in ("split_by", "split_col") if getattr(recipe, name) and not old.get(name)]
-        changed += [
-            name
-            for name in held_out
-            if name not in changed
-            and isinstance(getattr(recipe, name, None), float)
-            and old.get(name) != getattr(recipe, name)
-        ]
+        old, held_out = self.manifest.options, [name for name in self.manifest.splits if name != "train"]
+        changed = [name for name in ("split_by", "split_col") if old.get(name) != getattr(recipe, name)]
+        for name in held_out:  # Which rows a path holds is not known, so only fractions are compared.
+            shares = [
+                each if isinstance(each, float) else None
+                for each in (old.get(name), getattr(recipe, name, None))
+            ]
+            if shares[0] != shares[1] or (name not in new.splits and not recipe.split_col):
+                changed.append(name)
         if held_out and changed:
-            had = " and ".join(
-                f"{flag(name)} {old[name]}" if old.get(name) else f"no {flag(name)}" for name in changed
-            )
             yield (
-                f"{path} was made with {had}, unlike this run. If its validation or test rows are in this "
-                "input too, they may now go to train. Give the same split options, unless these rows are "
-                "all new."
-            )
-        elif lost := [name for name in held_out if name not in new.splits and not recipe.split_col]:
-            yield (
-                f"{path} holds out {' and '.join(lost)}, and this run does not. If those rows are in this "
-                "input too, they now go to train. Hold them out again, unless these rows are all new."
+                f"{redacted(self.path)} held out {' and '.join(held_out)}, and this run differs from it in "
+                f"{' and '.join(map(flag, changed))}. If those rows are in this input too, they may now go to train."
             )
 
     def facts(self, new: Manifest) -> dict[str, Any]:
