@@ -6,6 +6,7 @@
 import json
 import shutil
 from dataclasses import asdict
+from importlib import import_module
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -14,6 +15,7 @@ import pytest
 import sparkprep as sp
 from sparkprep import tasks
 from sparkprep.loader import verify
+from sparkprep.spark import stages
 
 RELEASE = Path(__file__).parent / "fixtures" / "release-0.1"
 DATASETS = ["dedupe", "near-dedupe", "both", "appended", "packed", "best-fit", "chat"]
@@ -121,3 +123,9 @@ def test_a_saved_model_loads_in_spark(spark):
     model = PipelineModel.load(str(RELEASE / "model"))
     samples = model.transform(spark.createDataFrame(saved["rows"], "text string, label string"))
     assert [row.asDict() for row in samples.orderBy("text").collect()] == saved["transformed"]
+
+
+def test_a_stage_is_found_under_the_module_that_the_release_saved():
+    for name in stages._EARLIER_MODULES.split():
+        (stage,) = (each for each in sp.__all__ if each.lower() == name.replace("_", ""))
+        assert getattr(import_module(f"{stages.__name__}.{name}"), stage) is getattr(sp, stage)

@@ -109,7 +109,7 @@ def _stage(root: Location, metadata: dict[str, Any]) -> Any:
     module, _, name = metadata["class"].rpartition(".")
     if module.startswith("sparkprep.spark.stages."):
         try:
-            import_module(module)
+            getattr(import_module(module), name, None)  # The class may be imported on first use.
         except ImportError as error:
             raise DatasetError(
                 f"{root}: this {name} was saved by an older sparkprep, and needs pyspark installed ({error}). "

@@ -26,7 +26,7 @@ from sparkprep.reading.request import Reader
 from sparkprep.reading.rows import read_source
 from sparkprep.reading.tagged import read_tagged_source
 from sparkprep.spark.params import Option, option
-from sparkprep.spark.stages.pii_masker import PiiMasker
+from sparkprep.spark.stages.cleaning import PiiMasker
 from sparkprep.tasks.column_inference import Inputs
 from sparkprep.tasks.recipe import Recipe
 

@@ -1,3 +1,5 @@
+"""Features for linear models."""
+
 from typing import Any
 
 import numpy as np
@@ -5,9 +7,18 @@ import numpy as np
 from sparkprep.assets.frequencies import DocumentFrequencies
 from sparkprep.columnar.ragged import to_numpy
 from sparkprep.kernels.base import IDS, Schema, expect
-from sparkprep.kernels.features import Bag
+from sparkprep.kernels.features import Bag, NGrams
 from sparkprep.kernels.tally import EVERY_ROW, Count, Counts
-from sparkprep.spark.stages.base import Counting, Fitted
+from sparkprep.spark.stages.base import Counting, Fitted, Stage
+
+
+class NGramGenerator(Stage):
+    """Join neighbouring words into n-grams of each size from `minN` to `maxN`, the shortest first.
+
+    ["new", "card", "fee"] becomes ["new", "card", "fee", "new card", "card fee"].
+    """
+
+    kernel = NGrams
 
 
 class BagOfWordsModel(Fitted):

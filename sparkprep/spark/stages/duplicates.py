@@ -1,3 +1,5 @@
+"""Drop rows that repeat an earlier row, exactly or nearly."""
+
 from functools import partial
 from typing import Any
 
@@ -11,6 +13,7 @@ from sparkprep.corpus.grouping import PAIRS, connected, integers, led, looked_up
 from sparkprep.corpus.protocol import Decision, Keys
 from sparkprep.executors.base import Batches
 from sparkprep.kernels.batch import SPLITS
+from sparkprep.kernels.curation.duplicates import Deduplicate
 from sparkprep.kernels.similarity.near_duplicates import NearDeduplicate
 from sparkprep.kernels.similarity.survivors import ORDER, decided
 from sparkprep.spark.stages.base import CorpusStage
@@ -18,6 +21,31 @@ from sparkprep.spark.stages.base import CorpusStage
 EXAMPLES = 5
 _MEMBERS = pa.schema({"band": pa.int64(), "id": pa.int64()})
 _SHOWN = ("similarity", "row", "example", "kept_example")
+
+
+class Deduplicator(CorpusStage):
+    """Remove exact duplicates, and count them as `duplicate`.
+
+    The rows "a", "b", "a" become "a", "b". For input read from files, the first copy is kept. For a table,
+    which has no order, the copy whose other columns sort first is kept.
+
+    If the input is a dict of splits, each split is deduplicated separately. This stage only selects training
+    rows, so the pipeline that is saved with a dataset omits it.
+    """
+
+    kernel = Deduplicate
+
+    def decide(self, keys: Keys) -> Decision:
+        row = keys.rows.schema.field("row").type
+        schema = pa.schema({"row": row, "reason": pa.string(), "kept_row": row, "kept_split": pa.string()})
+        copies = keys.rows.exchange(partial(integers, "hash"), order=["hash", "check", "row"])
+        return Decision(copies.map(partial(_later_copies, schema), schema))
+
+
+def _later_copies(schema: pa.Schema, keys: Batches) -> Batches:
+    for rows, firsts, is_first in led(keys, ["hash", "check", "row.part"], ["row", "split"]):
+        columns = [rows["row"], pa.repeat("duplicate", len(rows)), *firsts.columns]
+        yield from pa.table(columns, schema=schema).filter(~is_first).to_batches()
 
 
 class NearDeduplicator(CorpusStage):

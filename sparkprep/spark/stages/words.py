@@ -1,3 +1,5 @@
+"""From text to words, and from words to ids."""
+
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -5,11 +7,30 @@ from sparkprep.assets.vocabulary import SPECIAL_TOKENS, Vocabulary
 from sparkprep.columnar.ragged import is_string
 from sparkprep.kernels.base import TOKENS, Kind, Schema, expect, list_of, type_name
 from sparkprep.kernels.tally import Count, Counts
-from sparkprep.kernels.text.words import Index
+from sparkprep.kernels.text.tokenize import Tokenize
+from sparkprep.kernels.text.words import Index, Normalize
 from sparkprep.spark.params import Option, Parameters, option
-from sparkprep.spark.stages.base import Counting, Fitted
+from sparkprep.spark.stages.base import Counting, Fitted, Stage
 
 M = TypeVar("M", bound="WordIndexerModel")
+
+
+class WordTokenizer(Stage):
+    """Split text into words.
+
+    "Don't stop!" becomes ["Don't", "stop!"], or with mode="punctuation", ["Don", "'", "t", "stop", "!"].
+    """
+
+    kernel = Tokenize
+
+
+class TokenNormalizer(Stage):
+    """Normalize words, and remove stop words and words that end up empty.
+
+    With lowercase=True and keep="a-z", ["The", "U.S.", "1776"] becomes ["the", "us"].
+    """
+
+    kernel = Normalize
 
 
 class _Shared(Parameters):

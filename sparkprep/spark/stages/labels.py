@@ -1,3 +1,5 @@
+"""Classes, tags and numbers to predict."""
+
 from typing import Any
 
 import numpy as np
@@ -7,10 +9,29 @@ import pyarrow.compute as pc
 from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.columnar.ragged import is_list, is_string, to_numpy
 from sparkprep.kernels.base import Schema, expect
-from sparkprep.kernels.labels import KINDS, PARSE_LISTS, WIDTH, IndexLabels
+from sparkprep.kernels.labels import KINDS, PARSE_LISTS, WIDTH, IndexLabels, JoinLabels, ParseNumber
 from sparkprep.kernels.tally import Count, Counts
 from sparkprep.spark.params import Option, option
-from sparkprep.spark.stages.base import Counting, Fitted
+from sparkprep.spark.stages.base import Counting, Fitted, Stage
+
+
+class LabelJoiner(Stage):
+    """Combine one column of flags for each class into a list of labels, for a `LabelIndexer`.
+
+    With rude=1 and spam=0, it gives ["rude"]. An empty flag counts as 0, but a row whose flags are all empty
+    has no label. If the columns are absent, as in rows to predict, the stage does nothing.
+    """
+
+    kernel = JoinLabels
+
+
+class NumberParser(Stage):
+    """Read the number to regress on, as float32.
+
+    " 4.5" becomes 4.5, and an empty or null value becomes NaN.
+    """
+
+    kernel = ParseNumber
 
 
 class LabelIndexerModel(Fitted):
