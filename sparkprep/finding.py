@@ -26,12 +26,12 @@ class Finding(NamedTuple):
     value: float | None = None
 
 
-def serious(code: str, message: str) -> Finding:
-    return Finding(code, "serious", message)
+def serious(code: str, message: str, remedy: str = "", value: float | None = None) -> Finding:
+    return Finding(code, "serious", message, remedy, value)
 
 
-def note(code: str, message: str) -> Finding:
-    return Finding(code, "note", message)
+def note(code: str, message: str, remedy: str = "", value: float | None = None) -> Finding:
+    return Finding(code, "note", message, remedy, value)
 
 
 def serious_if(harmful: bool) -> Severity:

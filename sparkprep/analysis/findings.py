@@ -10,23 +10,12 @@ from dataclasses import replace
 from typing import Any
 
 from sparkprep.accounting.ledger import FILTERED
-from sparkprep.analysis.measures import (
-    Lengths,
-    balances,
-    block_length,
-    changes,
-    items_hit,
-    lengths,
-    packing_fill,
-    tallies,
-    total_ledger,
-    vocabularies,
-)
-from sparkprep.analysis.vocabulary_findings import of_labels, of_unknown_words, of_vocabulary
+from sparkprep.analysis.measures import Figures, Lengths
+from sparkprep.analysis.vocabulary_findings import of_labels, of_unknown_words, of_vocabularies
 from sparkprep.analysis.wording import REASONS, counted, percent, quoted, setting, some, were
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.display import visible
-from sparkprep.finding import Finding, serious_first, serious_if
+from sparkprep.finding import Finding, note, serious, serious_first, serious_if
 
 MANY_LOST = 0.02  # Of rows. Above what `--length auto` cuts, with room for the other splits.
 FAR = 1.5  # Times more, or fewer, samples than were asked for.
@@ -36,18 +25,36 @@ WORTH_CUTTING = 0.75  # A shorter length is advised only if it is at most this s
 LOOSE_PACKING = 0.9
 _NO_ROWS = "No row of the input went to it. Hold out a larger fraction, or use smaller rows, such as lines."
 
+_MENDS = {
+    "invalid_encoding": "Check `--encoding`.",
+    "invalid_utf8": "If the file is in another encoding, name it: often `--encoding cp1252`.",
+    "length_ratio": "Check that the two sides are aligned, or raise `--max-ratio`.",
+    "new_label": "`--extend` gives new labels ids of their own.",
+    "no_assistant_token": "If they were cut before the first reply, raise `--length`.",
+    "template_error": "Correct the conversations, or give another `--chat-template`.",
+    "template_mismatch": "Give a `--chat-template` that prints all of a conversation.",
+    "no_pairs": "A higher `--subsample` leaves more words in a row.",
+}
+# Losing some rows this way is the point.
+_ASKED_FOR = ("duplicate", "length_ratio", "no_pairs", "no_output", "marked_bad")
+_CURATING = {
+    "LanguageFilter": "Check `--language`.",
+    "QualityFilter": "These rules are meant for whole documents, not single lines. `--threshold` changes a limit.",
+    "Decontaminator": "Check that `--decontaminate` does not name the input itself.",
+    "NearDeduplicator": "If they only share a template, raise `--similarity`.",
+}
+_RUNNING_TEXT = ("lm", "mlm", "skipgram", "curate")  # Blank lines separate paragraphs there.
+_PACKING: dict[str | None, str] = {"lm": "--pack best-fit", "chat": "--pack"}
+_NEVER_SHORTENED = (*_PACKING, "retrieval")  # No finding advises them a shorter length.
+
 
 def findings(manifest: Manifest) -> list[Finding]:
     """The job's own findings and the derived ones: the serious first, then the job's notes, then the rest."""
-    found = [each for each in manifest.reported if each.severity == "note"]
-    found += [*of_splits(manifest), *of_lengths(manifest), *of_drops(manifest), *of_unknown_words(manifest)]
-    every = vocabularies(manifest)
-    for words in every:
-        found += of_vocabulary(manifest, words, f" of {quoted(words.columns[0])}" if len(every) > 1 else "")
-    for balance in balances(manifest):
-        found += of_labels(manifest, balance)
+    figures, found = Figures(manifest), [each for each in manifest.reported if each.severity == "note"]
+    for check in (_of_splits, _of_lengths, _of_drops, of_unknown_words, of_vocabularies, of_labels):
+        found += check(figures)
     found += [each for each in manifest.reported if each.severity == "serious"]
-    return serious_first([*found, *of_curation(manifest), *of_chat(manifest), *of_pipeline(manifest)])
+    return serious_first([*found, *_of_curation(figures), *_of_chat(figures), *_of_pipeline(figures)])
 
 
 def shown_findings(manifest: Manifest) -> list[Finding]:
@@ -58,56 +65,48 @@ def shown_findings(manifest: Manifest) -> list[Finding]:
     ]
 
 
-def of_splits(manifest: Manifest) -> Iterator[Finding]:
-    for name, split in manifest.splits.items():
+def _of_splits(figures: Figures) -> Iterator[Finding]:
+    for name, split in figures.splits.items():
         if not split.rows:
             mend = "Every row was dropped." if split.ledger.rows_read else _NO_ROWS
-            yield Finding("empty_split", "serious", f"The split {quoted(name)} has no samples.", mend)
-    yield from _of_shares(manifest)
-    if overlaps := manifest.findings.get("overlap"):
-        (texts, pair), *others = (
-            (each["texts"], " and ".join(map(visible, each["splits"]))) for each in overlaps
-        )
-        more = "".join(f"; {count:,} in {names}" for count, names in others)
-        by_path = any(isinstance(manifest.options.get(name), str) for name in ("validation", "test"))
-        other_way = ", or hold out a fraction, as with `--test 0.1`" if by_path else ""
-        yield Finding(
-            "overlap",
-            "serious",
-            f"{counted(texts, 'text')} {'is' if texts == 1 else 'are'} in both {pair}{_such_as(overlaps[0])}{more}.",
-            f"Scores will look too good. Remove them from one side{other_way}.",
-            max(_overlap_share(manifest, each) for each in overlaps),
-        )
-    conflicts = manifest.findings.get("conflicts") or {}
+            yield serious("empty_split", f"The split {quoted(name)} has no samples.", mend)
+    yield from _of_shares(figures)
+    if overlaps := figures.facts.get("overlap"):
+        pairs = [(each["texts"], " and ".join(map(visible, each["splits"]))) for each in overlaps]
+        (texts, pair), more = pairs[0], "".join(f"; {count:,} in {names}" for count, names in pairs[1:])
+        fact = f"{counted(texts, 'text')} {'is' if texts == 1 else 'are'} in both {pair}"
+        mend = "Scores will look too good. Remove them from one side"
+        if any(isinstance(figures.options.get(name), str) for name in ("validation", "test")):
+            mend += ", or hold out a fraction, as with `--test 0.1`"
+        share = max(_overlap_share(figures, each) for each in overlaps)
+        yield serious("overlap", f"{fact}{_such_as(overlaps[0])}{more}.", f"{mend}.", share)
+    conflicts = figures.facts.get("conflicts") or {}
     if texts := conflicts.get("texts"):
-        several = (
-            "Correct the labels, or put all of a text's labels in one row and pass `--label-type multi`."
-        )
-        yield Finding(
-            "label_conflicts",
-            "serious",
-            f"{counted(texts, 'text')} {'comes' if texts == 1 else 'come'} with different labels{_such_as(conflicts)}.",
-            several if manifest.task == "classify" else "If one is wrong, correct it in the input.",
-            texts,
-        )
+        fact = f"{counted(texts, 'text')} {'comes' if texts == 1 else 'come'} with different labels"
+        mend = "Correct the labels"
+        if figures.task == "classify":
+            mend += ", or put all of a text's labels in one row and pass `--label-type multi`"
+        yield serious("label_conflicts", f"{fact}{_such_as(conflicts)}.", f"{mend}.", texts)
 
 
-def _overlap_share(manifest: Manifest, overlap: dict[str, Any]) -> float:
+def _overlap_share(figures: Figures, overlap: dict[str, Any]) -> float:
     """The texts that two splits share, as a share of the smaller one's rows."""
-    rows = [split.ledger.rows_kept for name, split in manifest.splits.items() if name in overlap["splits"]]
+    rows = [split.ledger.rows_kept for name, split in figures.splits.items() if name in overlap["splits"]]
     return overlap["texts"] / max(1, overlap["texts"], min(rows, default=0))
 
 
-def _of_shares(manifest: Manifest) -> Iterator[Finding]:
+def _such_as(found: dict[str, object]) -> str:
+    return f", such as {quoted(str(found['example']).strip())}" if found.get("example") else ""
+
+
+def _of_shares(figures: Figures) -> Iterator[Finding]:
     """One finding, on the split that is furthest from its share."""
-    asked = {
-        name: share for name, share in manifest.findings.get("shares", {}).items() if name in manifest.splits
-    }
+    asked = {name: share for name, share in figures.facts.get("shares", {}).items() if name in figures.splits}
     if not asked:
         return
-    training = "train" if "train" in manifest.splits else next(iter(manifest.splits))
+    training = "train" if "train" in figures.splits else next(iter(figures.splits))
     asked[training] = 1 - sum(asked.values())
-    sizes = {name: manifest.splits[name].rows for name in asked}
+    sizes = {name: figures.splits[name].rows for name in asked}
     total = sum(sizes.values())
     factors = {
         name: max(size, wanted) / max(min(size, wanted), 0.5)
@@ -116,304 +115,205 @@ def _of_shares(manifest: Manifest) -> Iterator[Finding]:
     }
     if max(factors.values(), default=0) > FAR:
         name = max(factors, key=factors.__getitem__)
-        yield Finding(
-            "split_size",
-            "serious",
-            f"The split {quoted(name)} has {percent(sizes[name], total)} of the samples ({sizes[name]:,}), "
-            f"though {percent(asked[name])} was asked for.",
-            _nearer(manifest),
-            sizes[name],
+        fact = f"The split {quoted(name)} has {percent(sizes[name], total)} of the samples ({sizes[name]:,})"
+        seed = setting(figures.manifest, "seed")
+        mend = f"A group stays whole, as do equal texts and the samples of one row. Try another {seed}."
+        if figures.options.get("split_by"):
+            mend += " Or give `--split-by` a finer column."
+        elif figures.options.get("stratify") is False:
+            mend = "`--stratify` holds out the asked share of each label."
+        yield serious(
+            "split_size", f"{fact}, though {percent(asked[name])} was asked for.", mend, sizes[name]
         )
 
 
-def _nearer(manifest: Manifest) -> str:
-    if not manifest.task:
-        return "Equal texts, and the rows of a group, share a split. Look for a large group, or try another `seed`."
-    if manifest.options.get("split_by"):
-        return "A group stays whole, and some are large. Give `--split-by` a finer column, or try another `--seed`."
-    if manifest.options.get("stratify") is False:
-        return "`--stratify` holds out the asked share of each label."
-    return "Equal texts share a split, and so do the samples of one row. Try another `--seed`."
-
-
-def _such_as(found: dict[str, object]) -> str:
-    return f", such as {quoted(str(found['example']).strip())}" if found.get("example") else ""
-
-
-def of_lengths(manifest: Manifest) -> Iterator[Finding]:
-    every = lengths(manifest)
-    if not every:
-        return
-    enough, longest = max(each.keeping(99) for each in every), max(each.longest for each in every)
-    # Both findings aim at this one length, so that neither undoes the other.
-    best = longest if enough > WORTH_CUTTING * longest else enough
-    frozen = manifest.options.get("pipeline")
-    # A pair that is dropped for one side is never measured on the other.
-    about = "about " if len(every) > 1 else ""
-    for each in _too_long(manifest, every):
+def _of_lengths(figures: Figures) -> Iterator[Finding]:
+    every = figures.lengths
+    long = [each for each in every if each.long]
+    if len(long) > 1 and long[0].fate == "dropped":  # A row goes as a whole, whichever side was too long.
+        long = [replace(every[0], long=sum(each.long for each in long))]
+    for each in long:
         share = each.long / max(1, each.rows)
         where = f" of {quoted(each.column)}" if len(every) > 1 and each.fate != "dropped" else ""
         rows = f"{percent(share)} of rows{where} ({each.long:,})"
         limit = f"{each.limit:,} tokens" if each.limit else "the length"
         if each.fate == "dropped" and len({other.limit for other in every}) > 1:
             limit = "their lengths"
-        if each.fate == "split":
-            further = "blocks" if block_length(manifest) else "windows"
-            if manifest.options.get("pack") != "concat":  # That cuts rows of any length.
-                yield Finding(
-                    "rows_split",
-                    "note",
-                    f"{rows} were longer than {limit}, and were split into several {further}.",
-                    value=each.long,
-                )
-            continue
-        if frozen:
-            mend = "The length comes from `--pipeline`. To change it, run without that option."
-        elif manifest.task == "retrieval":  # A query has a length of its own.
-            mend = _retrieval_lengths(manifest, every)
-        elif each.limit is None or enough > each.limit:
-            mend = f"{setting(manifest, 'length', enough)} keeps {about}99% whole."
-        elif best == longest or manifest.task in ("lm", "chat"):
-            mend = f"{setting(manifest, 'length', longest)} keeps {about}all of them whole."
-        else:
-            mend = ""
-        what = f"cut at {limit}" if each.fate == "cut" else f"dropped for being longer than {limit}"
-        yield Finding(
-            "truncated" if each.fate == "cut" else "dropped",
-            serious_if(share > MANY_LOST),
-            f"{rows} were {what}.",
-            mend,
-            min(1.0, share),
-        )
+        if each.fate != "split":
+            what = f"cut at {limit}" if each.fate == "cut" else f"dropped for being longer than {limit}"
+            fact, mend, severity = f"{rows} were {what}.", _longer(figures), serious_if(share > MANY_LOST)
+            yield Finding(
+                "truncated" if each.fate == "cut" else "dropped", severity, fact, mend, min(1.0, share)
+            )
+        elif figures.options.get("pack") != "concat":  # That cuts rows of any length.
+            parts = "blocks" if figures.block else "windows"
+            fact = f"{rows} were longer than {limit}, and were split into several {parts}."
+            yield note("rows_split", fact, value=each.long)
     padded = [each.padding for each in every if each.padding is not None]
     if padded and (padding := sum(padded) / len(padded)) > MUCH_PADDING:
-        if manifest.task in ("lm", "chat") and not frozen:
-            option = "--pack best-fit" if manifest.task == "lm" else "--pack"
-            mend = f"`{option}` fills the rows with further samples."
-        elif (
-            not frozen
-            and manifest.task != "retrieval"
-            and 0 < best <= WORTH_CUTTING * max(each.limit or 0 for each in every)
-        ):
-            mend = f"{setting(manifest, 'length', best)} still keeps {about}99% of rows whole."
-        else:
-            mend = "`batches(trim=True, group_by_length=True)` leaves most of it out in training."
-        yield Finding("padding", "note", f"{percent(padding)} of the stored positions are padding.", mend)
+        yield note("padding", f"{percent(padding)} of the stored positions are padding.", _shorter(figures))
 
 
-def _retrieval_lengths(manifest: Manifest, every: list[Lengths]) -> str:
-    needed: dict[str, int] = {}
-    for each in (each for each in every if each.long):
-        option = "query_length" if each.column == "query_ids" else "length"
-        enough = each.keeping(99) if each.keeping(99) > (each.limit or 0) else each.longest
-        needed[option] = max(needed.get(option, 0), enough)
-    settings = " with ".join(setting(manifest, option, value) for option, value in needed.items())
-    return f"{settings} keeps about 99% whole."
+def _aims(columns: list[Lengths]) -> tuple[int, int]:
+    """The length that keeps 99% of the rows whole, and the one that all advice aims at, so that none undoes another."""
+    enough, longest = max(each.keeping(99) for each in columns), max(each.longest for each in columns)
+    return enough, longest if enough > WORTH_CUTTING * longest else enough
 
 
-def _too_long(manifest: Manifest, every: list[Lengths]) -> list[Lengths]:
-    long = [each for each in every if each.long]
-    if len(long) > 1 and long[0].fate == "dropped":  # A row goes as a whole, whichever side was too long.
-        return [replace(every[0], long=sum(each.long for each in long))]
-    return long
+def _longer(figures: Figures) -> str:
+    if figures.options.get("pipeline"):
+        return "The length comes from `--pipeline`. To change it, run without that option."
+    by_option: dict[str, list[Lengths]] = {}
+    for each in figures.lengths:
+        by_option.setdefault("query_length" if each.column == "query_ids" else "length", []).append(each)
+    settings, kept = [], "all of them"
+    for option, own in by_option.items():
+        (enough, best), longest = _aims(own), max(each.longest for each in own)
+        if any(each.long and enough > (each.limit or 0) for each in own):
+            settings.append(setting(figures.manifest, option, enough))
+            kept = "99%"
+        elif any(each.long for each in own) and (best == longest or figures.task in _NEVER_SHORTENED):
+            settings.append(setting(figures.manifest, option, longest))
+    # A pair that is dropped for one side is never measured on the other.
+    about = "about " if len(figures.lengths) > 1 else ""
+    return f"{' with '.join(settings)} keeps {about}{kept} whole." if settings else ""
 
 
-_MENDS = {
-    "invalid_encoding": "Check `--encoding`.",
-    "invalid_utf8": "If the file is in another encoding, name it: often `--encoding cp1252`.",
-    "length_ratio": "Check that the two sides are aligned, or raise `--max-ratio`.",
-    "new_label": "`--extend` gives new labels ids of their own.",
-    "no_assistant_token": "If they were cut before the first reply, raise `--length`.",
-    "template_error": "Correct the conversations, or give another `--chat-template`.",
-    "template_mismatch": "Give a `--chat-template` that prints all of a conversation.",
-    "no_pairs": "A lower `--min-count`, or a higher `--subsample`, leaves more words in a row.",
-}
-
-# Losing some rows this way is the point.
-_ASKED_FOR = ("duplicate", "length_ratio", "no_pairs", "no_output", "marked_bad")
-
-_CURATING = {
-    "LanguageFilter": "Check `--language`.",
-    "QualityFilter": "These rules are meant for whole documents, not single lines. `--threshold` changes a limit.",
-    "Decontaminator": "Check that `--decontaminate` does not name the input itself.",
-    "NearDeduplicator": "If they only share a template, raise `--similarity`.",
-}
-
-_RUNNING_TEXT = ("lm", "mlm", "skipgram", "curate")  # Blank lines separate paragraphs there.
+def _shorter(figures: Figures) -> str:
+    (_, best), limit = _aims(figures.lengths), max(each.limit or 0 for each in figures.lengths)
+    if not figures.options.get("pipeline"):
+        if figures.task in _PACKING:
+            return f"`{_PACKING[figures.task]}` fills the rows with further samples."
+        if figures.task not in _NEVER_SHORTENED and 0 < best <= WORTH_CUTTING * limit:
+            about = "about " if len(figures.lengths) > 1 else ""
+            return f"{setting(figures.manifest, 'length', best)} still keeps {about}99% of rows whole."
+    return "`batches(trim=True, group_by_length=True)` leaves most of it out in training."
 
 
-def of_drops(manifest: Manifest) -> Iterator[Finding]:
-    ledger = total_ledger(manifest)
-    curated = {
-        r: _CURATING[step.stage]
-        for step in ledger.steps
-        if step.stage in _CURATING
-        for r in step.rows_dropped
-    }
+def _of_drops(figures: Figures) -> Iterator[Finding]:
+    ledger, profiles = figures.total, [split.profile for split in figures.splits.values()]
+    curated = {r: _CURATING[s.stage] for s in ledger.steps if s.stage in _CURATING for r in s.rows_dropped}
+    mends = _MENDS | curated if figures.task else {}
+    if mends and (figures.options.get("min_count") or 1) > 2:  # Another finding advises --min-count 2.
+        mends["no_pairs"] += " So does a lower `--min-count`."
     for reason, rows in ledger.rows_dropped.items():
-        if reason == "too_long" and lengths(manifest):
-            continue
-        if reason == FILTERED:  # The user asked for just that, and the summary counts them.
-            continue
-        if reason == "empty_text" and manifest.task in _RUNNING_TEXT and rows <= ledger.rows_kept:
-            continue
         share, why = rows / max(1, ledger.rows_read), REASONS.get(reason, visible(reason).replace("_", " "))
-        examples = (e for split in manifest.splits.values() for e in split.profile.examples.get(reason, ()))
-        place = next((f"One is at {quoted(place, 120)}." for place, _ in examples if place), "")
-        details = (split.profile.details.get(reason) for split in manifest.splits.values())
-        if detail := next(filter(None, details), None):
-            place = f"{place.removesuffix('.') or 'For one'}: {quoted(detail, 200)}."
-        if reason in curated:  # The summary counts them all, and the report has examples.
-            if share > 0.5:
-                mend = curated[reason] if manifest.task else ""
-                fact = f"One rule, `{reason}`, dropped {counted(rows, 'row')} ({percent(share)}): {why}."
-                yield Finding("dropped", "serious", fact, f"{mend} {place}".strip(), share)
+        # The user asked for these, and the summary counts them.
+        if reason == FILTERED or (reason in curated and share <= 0.5):
             continue
-        mend = _MENDS.get(reason, "") if manifest.task else ""
-        # Another finding advises --min-count 2, so this one does not ask for less.
-        if mend and reason == "no_pairs" and (manifest.options.get("min_count") or 1) <= 2:
-            mend = "A higher `--subsample` leaves more words in a row."
-        yield Finding(
-            "dropped",
-            serious_if(share > (0.5 if reason in _ASKED_FOR else MANY_LOST) or reason.startswith("invalid_")),
-            f"{counted(rows, 'row')} ({percent(share)}) {were(rows)} dropped: {why}.",
-            mend if reason in _ASKED_FOR else f"{mend} {place}".strip(),
-            share,
-        )
-    empty = max((int(each.counts[each.values == 0].sum()) for each in lengths(manifest)), default=0)
-    if empty:
-        how = " with `--where`" if manifest.task else ""
-        yield Finding(
-            "no_tokens",
+        if reason == "too_long" and figures.lengths:
+            continue
+        if reason == "empty_text" and figures.task in _RUNNING_TEXT and rows <= ledger.rows_kept:
+            continue
+        places = (place for profile in profiles for place, _ in profile.examples.get(reason, ()))
+        place = next((f"One is at {quoted(place, 120)}." for place in places if place), "")
+        if detail := next(filter(None, (profile.details.get(reason) for profile in profiles)), None):
+            place = f"{place.removesuffix('.') or 'For one'}: {quoted(detail, 200)}."
+        fact = f"{counted(rows, 'row')} ({percent(share)}) {'was' if rows == 1 else 'were'} dropped: {why}."
+        if reason in curated:
+            fact = f"One rule, `{reason}`, dropped {counted(rows, 'row')} ({percent(share)}): {why}."
+        mend = f"{mends.get(reason, '')} {'' if reason in _ASKED_FOR else place}".strip()
+        harmful = share > (0.5 if reason in _ASKED_FOR else MANY_LOST) or reason.startswith("invalid_")
+        yield Finding("dropped", serious_if(harmful), fact, mend, share)
+    if empty := max((int(each.counts[each.values == 0].sum()) for each in figures.lengths), default=0):
+        severity, how = (
             serious_if(empty > MANY_LOST * ledger.rows_read),
-            f"{counted(empty, 'row')} had no tokens at all.",
-            f"Such a sample is only padding. Filter empty texts out{how}.",
-            empty,
+            " with `--where`" if figures.task else "",
         )
+        mend = f"Such a sample is only padding. Filter empty texts out{how}."
+        yield Finding("no_tokens", severity, f"{counted(empty, 'row')} had no tokens at all.", mend, empty)
     if rows := ledger.noted("rows_without_label"):
-        yield Finding(
-            "no_label",
-            "note",
-            f"{counted(rows, 'row')} ({percent(rows, ledger.rows_read)}) had no label.",
-            "They are kept, for prediction.",
-            rows,
-        )
-    if (fill := packing_fill(manifest).get("train", 1)) < LOOSE_PACKING:
-        is_best_fit = manifest.options.get("pack") == "best-fit"
+        fact = f"{counted(rows, 'row')} ({percent(rows, ledger.rows_read)}) had no label."
+        yield note("no_label", fact, "They are kept, for prediction.", rows)
+    if (fill := figures.fill.get("train", 1)) < LOOSE_PACKING:
+        is_best_fit = figures.options.get("pack") == "best-fit"
         mend = "`--pack concat` fills them all, by cutting documents." if is_best_fit else ""
-        yield Finding("loose_packing", "note", f"The training blocks are {percent(fill)} full.", mend)
+        yield note("loose_packing", f"The training blocks are {percent(fill)} full.", mend)
 
 
-def of_curation(manifest: Manifest) -> Iterator[Finding]:
-    if rows := changes(manifest, "NearDeduplicator").get("undecided"):
-        yield Finding(
-            "near_duplicates_undecided",
-            "serious",
-            f"{counted(rows, 'row')} stayed without being compared with every similar row.",
-            "Many different rows share a template. Remove it from the text.",
-            rows,
-        )
-    if items := items_hit(manifest):
-        yield Finding(
-            "benchmark_matched",
-            "note",
-            f"Rows matched {counted(len(items), 'benchmark item')}, such as {quoted(items[0][0], 160)}.",
-            value=len(items),
-        )
-    if short := manifest.findings.get("items", {}).get("too_short"):
-        yield Finding(
-            "benchmark_too_short",
-            "note",
-            f"{counted(short, 'row')} of `--decontaminate` {were(short)} too short to match: under three words.",
-            value=short,
-        )
+def _of_curation(figures: Figures) -> Iterator[Finding]:
+    if rows := figures.changes("NearDeduplicator")["undecided"]:
+        fact = f"{counted(rows, 'row')} stayed without being compared with every similar row."
+        mend = "Many different rows share a template. Remove it from the text."
+        yield serious("near_duplicates_undecided", fact, mend, rows)
+    if items := figures.items:
+        fact = f"Rows matched {counted(len(items), 'benchmark item')}, such as {quoted(items[0][0], 160)}."
+        yield note("benchmark_matched", fact, value=len(items))
+    if short := figures.facts.get("items", {}).get("too_short"):
+        fact = f"In `--decontaminate`, {were(short, 'row')} too short to match: under three words."
+        yield note("benchmark_too_short", fact, value=short)
 
 
-# Each code is also the name of a kernel's note. Beside each finding is what that note counts.
-_CHAT_NOTES = {
-    Finding(
+# Each code is also the name of a kernel's note, whose count goes in the braces.
+_CHAT_NOTES = [
+    serious(
         "last_reasoning_left_out",
-        "serious",
-        "The chat template left out the reasoning of the last reply in {}, so it is not learnt.",
+        "The chat template left out the reasoning of the last reply in {conversation}, so it is not learnt.",
         "To learn it, give a `--chat-template` that prints it.",
-    ): "conversation",
-    Finding(
+    ),
+    note(
         "older_reasoning_left_out",
-        "note",
-        "The chat template left out the reasoning of {}, as it does when the model runs.",
-        "To learn it, also end a conversation at each such turn, and pass {last}.",
-    ): "earlier turn",
-    Finding(
+        "The chat template left out the reasoning of {earlier turn}, as it does when the model runs.",
+        "To learn it, also end a conversation at each such turn{last}.",
+    ),
+    serious(
         "tools_left_out",
-        "serious",
-        "The chat template does not print the tools on offer in {}.",
+        "The chat template does not print the tools on offer in {conversation}.",
         "Describe them in the system message, or give a `--chat-template` that prints them.",
-    ): "conversation",
-    Finding(
+    ),
+    serious(
         "replies_without_stop",
-        "serious",
-        "The chat template writes no stop token after the last reply of {}, so that reply does not teach the "
-        "model to stop.",
+        "The chat template writes no stop token after the last reply of {conversation}, so that reply does not "
+        "teach the model to stop.",
         "Give a `--chat-template` that ends a reply. For GLM models, TRL's training templates do.",
-    ): "conversation",
-    Finding(
+    ),
+    note(
         "pairs_without_template",
-        "note",
-        "The plain texts of {} were joined as they are, though the tokenizer has a chat template.",
+        "The plain texts of {pair} were joined as they are, though the tokenizer has a chat template.",
         "To make them the user's and the assistant's turns, pass {turns}.",
-    ): "pair",
-    Finding(
+    ),
+    note(
         "rows_without_template",
-        "note",
-        "The tokenizer has no chat template, so in {} the completion follows the prompt with nothing between.",
+        "The tokenizer has no chat template, so in {row} the completion follows the prompt with nothing between.",
         "Put any separator in the text, or give a `--chat-template`.",
-    ): "row",
-}
+    ),
+]
 
 
-def of_chat(manifest: Manifest) -> Iterator[Finding]:
-    ledger = total_ledger(manifest)
-    last = setting(manifest, "loss_on", "last")
-    turns = "`--as-turns`" if manifest.task else "`asTurns=True`"
-    for (code, severity, message, remedy, _), unit in _CHAT_NOTES.items():
-        if amount := ledger.noted(code):
-            if manifest.task == "preference":  # All of a reply carries loss there.
-                remedy = remedy.replace(", and pass {last}", "")
-            message, remedy = message.format(counted(amount, unit)), remedy.format(last=last, turns=turns)
-            yield Finding(code, severity, message, remedy, amount)
-
-
-def of_pipeline(manifest: Manifest) -> Iterator[Finding]:
-    for column, ids in manifest.findings.get("added", {}).items():
-        if ids:
+def _of_chat(figures: Figures) -> Iterator[Finding]:
+    # In a preference pair, all of a reply carries loss.
+    last = (
+        "" if figures.task == "preference" else f", and pass {setting(figures.manifest, 'loss_on', 'last')}"
+    )
+    turns = "`--as-turns`" if figures.task else "`asTurns=True`"
+    for code, severity, fact, mend, _ in _CHAT_NOTES:
+        if amount := figures.total.noted(code):
+            amounts = {
+                unit: counted(amount, unit) for unit in ("conversation", "earlier turn", "pair", "row")
+            }
             yield Finding(
-                "ids_added",
-                "note",
-                f"{counted(ids, 'id')} {were(ids)} added to {quoted(column)}.",
-                "The old ids are unchanged. A model trained on them needs rows for the new ones.",
-                ids,
+                code, severity, fact.format_map(amounts), mend.format(last=last, turns=turns), amount
             )
-    if long := tallies(manifest, "long_texts").get("characters"):
-        yield Finding(
-            "long_texts",
-            "note",
-            f"{counted(long.total(), 'row')} {were(long.total())} very long, up to {max(long):,} characters.",
-            "One such row can take more than 1 GB of a worker's memory. If memory is short, split these rows.",
-            long.total(),
+
+
+def _of_pipeline(figures: Figures) -> Iterator[Finding]:
+    for column, ids in figures.facts.get("added", {}).items():
+        if ids:
+            mend = "The old ids are unchanged. A model trained on them needs rows for the new ones."
+            yield note("ids_added", f"{were(ids, 'id')} added to {quoted(column)}.", mend, ids)
+    if long := figures.tallies("long_texts").get("characters"):
+        fact = f"{were(long.total(), 'row')} very long, up to {max(long):,} characters."
+        mend = (
+            "One such row can take more than 1 GB of a worker's memory. If that is short, split these rows."
         )
-    ledger = total_ledger(manifest)
-    if foreign := [step for step in ledger.steps if not step.audited]:
-        names = list(dict.fromkeys(step.stage for step in foreign))
+        yield note("long_texts", fact, mend, long.total())
+    ledger = figures.total
+    if names := list(dict.fromkeys(step.stage for step in ledger.steps if not step.audited)):
         fact = f"The ledger does not look inside stages that are not sparkprep's: {some(names)}."
-        if added := sum(step.notes.get("tokens_added", 0) for step in foreign):
+        if added := sum(step.notes.get("tokens_added", 0) for step in ledger.steps if not step.audited):
             fact += f" They added {counted(added, 'token')}, counted as read."
         if ledger.untracked:
             fact += f" How many {' and '.join(ledger.untracked)} were kept after them is not known."
-        yield Finding("unaudited_stages", "note", fact, value=len(names))
+        yield note("unaudited_stages", fact, value=len(names))
     if labels := ledger.noted("new_labels_kept"):
-        yield Finding(
-            "new_labels",
-            "note",
-            f"{counted(labels, 'label')} {were(labels)} new, and got the id of `__unknown`.",
-            value=labels,
-        )
+        yield note("new_labels", f"{were(labels, 'label')} new, and got the id of `__unknown`.", value=labels)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 from collections.abc import Sequence
 
@@ -61,8 +60,7 @@ REASONS = {
     "unknown_word": "not in the vocabulary",
     "wrong_field_count": "too many fields, or too few",
     "wrong_type": "a JSON value whose type differs from the other rows'",
-}
-REASONS |= {  # Those of the quality rules, in the order in which they are tried.
+    # Those of the quality rules, in the order in which they are tried.
     "gopher_duplicate_paragraphs": "too many paragraphs are repeats",
     "gopher_duplicate_paragraph_chars": "too much of the text is in repeated paragraphs",
     "gopher_duplicate_lines": "too many lines are repeats",
@@ -87,37 +85,6 @@ REASONS |= {  # Those of the quality rules, in the order in which they are tried
     "fineweb_repeated_line_chars": "repeated lines hold more of the text than FineWeb allows",
     "fineweb_line_breaks": "too many line breaks for its words, as in a list",
 }
-_NOTES = {
-    "cleaned_controls": "texts with control characters removed",
-    "cleaned_entities": "texts with HTML entities decoded",
-    "cleaned_line_ends": "texts with line endings converted",
-    "cleaned_mojibake": "texts with mojibake repaired",
-    "cleaned_spaces": "texts with whitespace collapsed",
-    "cleaned_unicode": "texts with Unicode normalized",
-    "language_unknown": "texts in no detectable language",
-    "masked_card": "card numbers masked",
-    "masked_email": "e-mail addresses masked",
-    "masked_iban": "IBANs masked",
-    "masked_ip": "IP addresses masked",
-    "masked_phone": "phone numbers masked",
-    "masked_secret": "keys and tokens masked",
-    "padding": "positions of padding",
-    "rows_cut": "rows truncated",
-    "rows_split": "rows split into several parts",
-    "undecided": "rows kept without a full comparison",
-    "words_without_pieces": "words that gave no token",
-}
-
-
-def note_text(note: str) -> str:
-    """What a step's note counts, in words.
-
-    >>> [note_text(note) for note in ("rows_cut", "removed_lines_few_words", "rows_without_label")]
-    ['rows truncated', 'lines removed (few words)', 'rows without label']
-    """
-    return _NOTES.get(note) or re.sub(
-        r"^removed (lines|characters) (.*)", r"\1 removed (\2)", note.replace("_", " ")
-    )
 
 
 def percent(part: float, whole: float = 1) -> str:
@@ -142,8 +109,8 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
-def were(number: int) -> str:
-    return "was" if number == 1 else "were"
+def were(number: int, noun: str) -> str:
+    return f"{counted(number, noun)} {'was' if number == 1 else 'were'}"
 
 
 def quoted(value: object, limit: int = 60) -> str:

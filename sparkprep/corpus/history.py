@@ -109,7 +109,7 @@ def on_new_rows(decisions: Rows, stage: str) -> tuple[Rows, list[Finding]]:
             "kept, and may duplicate rows of validation or test. To drop them, run the task on all the "
             "files, with --overwrite."
         )
-        findings.append(serious("earlier_duplicates", message)._replace(value=late))
+        findings.append(serious("earlier_duplicates", message, value=late))
     return decisions.map(_new_only), findings
 
 

@@ -11,26 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from sparkprep.analysis.findings import shown_findings
-from sparkprep.analysis.measures import (
-    Lengths,
-    WordCoverage,
-    balances,
-    block_length,
-    funnel,
-    items_hit,
-    lengths,
-    packers,
-    packing_fill,
-    rows_untokenized,
-    total_ledger,
-    unknown_tokens,
-    unknown_words,
-    vocabularies,
-)
-from sparkprep.analysis.wording import REASONS, chosen, counted, note_text, percent
+from sparkprep.analysis.measures import Figures, Lengths, WordCoverage, unknown_tokens
+from sparkprep.analysis.wording import REASONS, chosen, counted, percent
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.display import visible
 from sparkprep.formats.seals import seal_page
@@ -48,34 +33,17 @@ def page(manifest: Manifest, samples: Mapping[str, pa.Table]) -> str:
         name: _few(decode(manifest, rows.slice(0, SAMPLES))) for name, rows in samples.items() if len(rows)
     }
     tokens = [token for each in decoded.values() for lines in each for line in lines for token in line.tokens]
-    return seal_page(
-        _templates()
-        .get_template("page.html")
-        .render(
-            manifest=manifest,
-            splits=manifest.splits,
-            total=total_ledger(manifest),
-            untokenized=rows_untokenized(manifest),
-            findings=shown_findings(manifest),
-            funnel=funnel(manifest),
-            items=items_hit(manifest),
-            chosen=chosen(manifest),
-            lengths=lengths(manifest),
-            block=block_length(manifest),
-            packers=packers(manifest),
-            fill=packing_fill(manifest),
-            vocabularies=vocabularies(manifest),
-            unknown=unknown_words(manifest),
-            balances=balances(manifest),
-            samples=decoded,
-            marks={token.kind for token in tokens} | {"loss" for token in tokens if token.loss},
-            options={
-                name: _listed(value)
-                for name, value in recorded(manifest.options).items()  # Older manifests mask less.
-                if value not in (None, [], {}, ())
-            },
-        )
+    options = recorded(manifest.options)  # Older manifests mask less.
+    html = _template().render(
+        manifest=manifest,
+        figures=Figures(manifest),
+        findings=shown_findings(manifest),
+        chosen=chosen(manifest),
+        samples=decoded,
+        marks={token.kind for token in tokens} | {"loss" for token in tokens if token.loss},
+        options={name: _listed(value) for name, value in options.items() if value not in (None, [], {}, ())},
     )
+    return seal_page(html)
 
 
 def _few(samples: list[list[SampleLine]]) -> list[list[SampleLine]]:
@@ -84,7 +52,7 @@ def _few(samples: list[list[SampleLine]]) -> list[list[SampleLine]]:
 
 
 @cache
-def _templates() -> Environment:
+def _template() -> Template:
     templates = Environment(
         loader=PackageLoader(__package__ or ""),
         autoescape=True,
@@ -93,19 +61,9 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         finalize=_printed,
     )
-    templates.globals |= {
-        "histogram": histogram,
-        "coverage": coverage,
-        "REASONS": REASONS,
-        "unknown_tokens": unknown_tokens,
-    }
-    templates.filters |= {
-        "percent": percent,
-        "counted": counted,
-        "note_text": note_text,
-        "type_name": type_name,
-    }
-    return templates
+    templates.globals |= {"histogram": histogram, "coverage": coverage, "REASONS": REASONS}
+    templates.filters |= {each.__name__: each for each in (percent, counted, type_name, unknown_tokens)}
+    return templates.get_template("page.html")
 
 
 def _printed(value: Any) -> Any:

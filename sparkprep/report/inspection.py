@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from sparkprep.analysis.measures import total_ledger
+from sparkprep.analysis.measures import Figures
 from sparkprep.analysis.wording import counted
 from sparkprep.columnar.ragged import Bools, Ragged, is_list, is_string, offsets_of, to_numpy, whole
 from sparkprep.dataset.manifest import Manifest, Shard
@@ -50,15 +50,14 @@ class Inspection:
                 f"--row {self.first:,} is past the end: split {name} has {counted(split.rows, 'sample')}."
             )
         search = None if self.grep is None else Search(self.grep, manifest, manifest.columns)
-        numbers, rows = self._find(split.shards, manifest.schema, search)
-        if numbers:
-            return samples_text(manifest, pa.concat_tables(rows), numbers)
+        if found := dict(islice(self._found(split.shards, manifest.schema, search), self.rows)):
+            return samples_text(manifest, pa.concat_tables(found.values()), list(found))
         return visible(f"No sample of {name} holds {shorten(self.grep)}.") if search and self.rows else ""
 
     def dropped(self, reason: str) -> str:
         """The rows dropped for `reason`, from `split` or all splits, numbered as in the folder `dropped`."""
         manifest = self.manifest
-        ledger = manifest.splits[self.split].ledger if self.split else total_ledger(manifest)
+        ledger = manifest.splits[self.split].ledger if self.split else Figures(manifest).total
         where = f"Split {self.split} of {self.root}" if self.split else str(self.root)
         if reason not in ledger.rows_dropped:
             reasons = f" The reasons are: {', '.join(ledger.rows_dropped)}." if ledger.rows_dropped else ""
@@ -79,27 +78,16 @@ class Inspection:
             schema = pq.read_schema(file.path, filesystem=file.filesystem)
         except (OSError, ValueError):
             raise DatasetError(f"{file} is missing or cannot be read. Copy the dataset again.") from None
-        numbers, rows = self._find(manifest.dropped, schema, wanted)
-        none = [] if numbers or not self.rows else ["None of them matches."]
-        return "\n\n".join([visible(f"{title}."), *map(_dropped_row, numbers, rows), *none])
+        rows = [
+            _dropped_row(*each) for each in islice(self._found(manifest.dropped, schema, wanted), self.rows)
+        ]
+        none = [] if rows or not self.rows else ["None of them matches."]
+        return "\n\n".join([visible(f"{title}."), *rows, *none])
 
-    def _find(
+    def _found(
         self, shards: Sequence[Shard], schema: pa.Schema, wanted: Callable[[pa.Table], Bools] | None
-    ) -> tuple[list[int], list[pa.Table]]:
-        """The rows' numbers, and a table for each. It reads no further than the last of them."""
-        numbers: list[int] = []
-        rows: list[pa.Table] = []
-        groups = self._groups(shards, schema)
-        while len(rows) < self.rows and (group := next(groups, None)):
-            first, table = group
-            found = np.flatnonzero(wanted(table)) if wanted else np.arange(table.num_rows)
-            for index in found[: self.rows - len(rows)].tolist():
-                numbers.append(first + index)
-                rows.append(table.take([index]))
-        return numbers, rows
-
-    def _groups(self, shards: Sequence[Shard], schema: pa.Schema) -> Iterator[tuple[int, pa.Table]]:
-        """Each row group from `first` on, with its first row's number."""
+    ) -> Iterator[tuple[int, pa.Table]]:
+        """Each wanted row from `first` on, with its number. A row group is read only when it is reached."""
         number, first = 1, self.first or 1
         for shard in shards:
             if number + shard.rows <= first:
@@ -108,7 +96,9 @@ class Inspection:
             reader = ShardReader(self.root, shard, schema)
             for group, (rows, _) in enumerate(reader.groups()):
                 if rows and number + rows > first:
-                    yield max(number, first), reader.read([group]).slice(max(0, first - number))
+                    table = reader.read([group]).slice(max(0, first - number))
+                    for index in np.flatnonzero(wanted(table)).tolist() if wanted else range(len(table)):
+                        yield max(number, first) + index, table.take([index])
                 number += rows
 
 
@@ -189,11 +179,8 @@ def _spellings(column: Column, spelling: str) -> pa.Array:
     padding = None if column.pad_id == getattr(vocabulary, "eos_id", None) else column.pad_id
 
     def spelled(token: str) -> bytes:
-        if spelling == "bytes":
-            return token_bytes(token)
-        if spelling == "metaspace":
-            byte = re.fullmatch("<0x([0-9A-F]{2})>", token)
-            return bytes.fromhex(byte[1]) if byte else token.replace("▁", " ").encode()
+        if spelling in ("bytes", "metaspace"):
+            return token_bytes(token, spelling)
         if is_pretrained and token.startswith("##"):
             return token[2:].encode()
         return (token if spelling == "characters" else f" {token}").encode()

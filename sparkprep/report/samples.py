@@ -125,11 +125,8 @@ def _span(row: dict[str, Any], name: str, column: Column) -> tuple[int, int]:
     if not isinstance(length, int):
         length = len(values)
         # With no stored length, padding is recognized by its id, unless that id is also EOS.
-        if (
-            column.width
-            and column.role != "other"
-            and column.pad_id != getattr(column.vocabulary, "eos_id", -1)
-        ):
+        is_end = column.pad_id == getattr(column.vocabulary, "eos_id", -1)
+        if column.width and column.role != "other" and not is_end:
             inward = values if left else values[::-1]
             length -= next((n for n, id_ in enumerate(inward) if id_ != column.pad_id), length)
     length = min(length, len(values))
@@ -146,6 +143,7 @@ def _tokens(
         places = places[:HEAD] + places[-TAIL:]
     vocabulary = column.vocabulary
     special = set() if vocabulary is None else set(vocabulary.special_tokens.values())
+    unknown = set() if vocabulary is None else {vocabulary.unknown_id} - {getattr(vocabulary, "eos_id", None)}
     parts = row.get(column.length_column or _BLOCKS)
     opens = set(accumulate(parts)) if isinstance(parts, list) else set()
     tags = columns[labels] if labels and columns[labels].vocabulary != vocabulary else None
@@ -158,16 +156,9 @@ def _tokens(
     tokens, utf8 = [], codecs.getincrementaldecoder("utf-8")("replace")
     for place in places:
         id_, text = ids[place], _spelled(column, ids[place])
-        unknown = (
-            vocabulary is not None
-            and id_ == vocabulary.unknown_id
-            and id_ != getattr(vocabulary, "eos_id", None)
-        )
-        kind = "unknown" if unknown else "special" if id_ in special or id_ == IGNORE else "word"
-        if kind == "word" and spelling == "bytes":  # A character shows in the piece that ends it.
-            text = utf8.decode(token_bytes(text))
-        elif kind == "word" and spelling == "metaspace":
-            text = text.replace("▁", " ")
+        kind = "unknown" if id_ in unknown else "special" if id_ in special or id_ == IGNORE else "word"
+        if kind == "word" and spelling in ("bytes", "metaspace"):
+            text = utf8.decode(token_bytes(text, spelling))  # A character shows in the piece that ends it.
         tokens.append(marked(Token(visible(text, 80), kind, opens=place in opens), place))
     if skipped > 1:
         tokens.insert(HEAD, Token(f"{skipped:,} more tokens", "gap"))
@@ -187,9 +178,12 @@ def spelling_of(manifest: Manifest, column: Column) -> str:
     return "metaspace" if re.search(r'"(replacement|content)":\s*"(▁|\\u2581)"', definition) else "words"
 
 
-def token_bytes(token: str) -> bytes:
-    """What a token of a byte-level tokenizer stands for."""
-    return token.translate(_BYTES).encode("latin-1", "backslashreplace")
+def token_bytes(token: str, spelling: str) -> bytes:
+    """What a token stands for, in a tokenizer whose tokens bring their own spaces."""
+    if spelling == "bytes":
+        return token.translate(_BYTES).encode("latin-1", "backslashreplace")
+    byte = re.fullmatch("<0x([0-9A-F]{2})>", token)
+    return bytes.fromhex(byte[1]) if byte else token.replace("▁", " ").encode()
 
 
 def _spelled(column: Column, id_: Any) -> str:

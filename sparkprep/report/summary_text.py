@@ -5,21 +5,9 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from itertools import accumulate
 
 from sparkprep.analysis.findings import shown_findings
-from sparkprep.analysis.measures import (
-    balances,
-    block_length,
-    changes,
-    funnel,
-    lengths,
-    packing_fill,
-    rows_untokenized,
-    total_ledger,
-    unknown_tokens,
-    vocabularies,
-)
+from sparkprep.analysis.measures import Figures, unknown_tokens
 from sparkprep.analysis.wording import chosen, counted, percent
 from sparkprep.dataset.commit import REPORT
 from sparkprep.dataset.manifest import DROPPED, Manifest
@@ -32,7 +20,8 @@ _FINDINGS = 4  # If there is an HTML report, minor findings beyond this many are
 
 def summary(manifest: Manifest, path: str | None, seconds: float | None = None) -> str:
     """Describe the dataset at `path` and any problems found in it. For a preview, `path` is None."""
-    noun = "block" if block_length(manifest) else "sample"
+    figures = Figures(manifest)
+    noun = "block" if figures.block else "sample"
     samples = counted(sum(split.rows for split in manifest.splits.values()), noun)
     what = f"{samples}{f' for {manifest.task}' if manifest.task else ''}"
     took = "" if seconds is None else f" in {_duration(seconds)}"
@@ -41,21 +30,7 @@ def summary(manifest: Manifest, path: str | None, seconds: float | None = None) 
         title = f"Preview{took}: {what}, from part of the input. Nothing was written."
     else:
         title = f"{path} holds {what}." if seconds is None else f"Wrote {what} to {path}{took}."
-    advice, found = [], shown_findings(manifest)
-    always = sum(finding.severity == "serious" for finding in found) + len(manifest.findings.get("notes", ()))
-    shown = len(found) if path is None or not manifest.task else max(_FINDINGS, always)
-    for finding in found[:shown]:
-        advice.append(f"  {'!' if finding.severity == 'serious' else '-'} {finding.message}")
-        if finding.remedy:
-            advice.append(f"    {finding.remedy}")
-    if found[shown:]:
-        advice.append(f"  - The report has {counted(len(found) - shown, 'more note')}.")
-    blocks = [
-        [title],
-        _table(manifest, noun),
-        aligned([*_facts(manifest)]),
-        [a.replace("`", "") for a in advice],
-    ]
+    blocks = [[title], _table(manifest, noun), aligned([*_facts(figures)]), _advice(manifest, path)]
     if path is not None:
         folder = path.partition("?")[0].rstrip("/")
         report = [("Report", f"{folder}/{REPORT}")] if manifest.task else []
@@ -63,14 +38,23 @@ def summary(manifest: Manifest, path: str | None, seconds: float | None = None) 
             report.append(("Dropped", f"{folder}/{DROPPED}"))
         spark = manifest.versions.get("spark")
         report.append(("Ran on", f"Spark {spark}" if spark else "one machine, without Spark"))
-        blocks.append(aligned([*report, ("Load it", load_line(manifest, path))]))
+        split = "train" if "train" in manifest.splits else next(iter(manifest.splits), "train")
+        path, split = (json.dumps(text, ensure_ascii=False) for text in (path, split))
+        blocks.append(aligned([*report, ("Load it", f"data = sparkprep.load({path}, split={split})")]))
     return "\n\n".join("\n".join(map(visible, block)) for block in blocks if block)
 
 
-def load_line(manifest: Manifest, path: str) -> str:
-    split = "train" if "train" in manifest.splits else next(iter(manifest.splits), "train")
-    path, split = (json.dumps(text, ensure_ascii=False) for text in (path, split))
-    return f"data = sparkprep.load({path}, split={split})"
+def _advice(manifest: Manifest, path: str | None) -> list[str]:
+    lines, found = [], shown_findings(manifest)
+    always = sum(finding.severity == "serious" for finding in found) + len(manifest.findings.get("notes", ()))
+    shown = len(found) if path is None or not manifest.task else max(_FINDINGS, always)
+    for finding in found[:shown]:
+        lines.append(f"  {'!' if finding.severity == 'serious' else '-'} {finding.message}")
+        if finding.remedy:
+            lines.append(f"    {finding.remedy}")
+    if found[shown:]:
+        lines.append(f"  - The report has {counted(len(found) - shown, 'more note')}.")
+    return [line.replace("`", "") for line in lines]
 
 
 def _table(manifest: Manifest, noun: str) -> list[str]:
@@ -89,48 +73,43 @@ def _table(manifest: Manifest, noun: str) -> list[str]:
     return text_table(rows)
 
 
-def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:
-    if picked := chosen(manifest):
+def _facts(figures: Figures) -> Iterator[tuple[str, str]]:
+    if picked := chosen(figures.manifest):
         yield "Chose", picked.replace("`", "")
-    yield "Columns", ", ".join(manifest.columns)
-    if every := vocabularies(manifest):
-        sizes = []
-        for words in every:
-            origin = ", from a subword tokenizer" if words.pretrained else ""
-            which = f" for {words.columns[0]}" if len(every) > 1 else ""
-            sizes.append(counted(len(words.vocabulary), "id") + origin + which)
-        yield "Vocabulary", "; ".join(sizes)
-    for balance in balances(manifest):
-        names = [visible(name, 40) for name in balance.names[:8]]
-        names = names[: max(1, sum(end <= 64 for end in accumulate(len(name) + 2 for name in names)))]
-        if len(balance.vocabulary) > len(names):
-            names.append("...")
-        yield f"{balance.noun.title()}s", f"{len(balance.vocabulary):,}: {', '.join(names)}"
-    measured = lengths(manifest)
-    for each in measured:
-        which = f"{each.column}: " if len(measured) > 1 else ""
+    yield "Columns", ", ".join(figures.manifest.columns)
+    for words in figures.vocabularies:
+        origin = ", from a subword tokenizer" if words.pretrained else ""
+        which = f" for {words.columns[0]}" if len(figures.vocabularies) > 1 else ""
+        yield "Vocabulary", counted(len(words.vocabulary), "id") + origin + which
+    for balance in figures.balances:
+        yield (
+            f"{balance.noun.title()}s",
+            f"{len(balance.vocabulary):,}: {visible(', '.join(balance.names), 64)}",
+        )
+    for each in figures.lengths:
+        which = f"{each.column}: " if len(figures.lengths) > 1 else ""
         limit = f"{each.limit:,}; " if each.limit else ""
         yield "Length", f"{which}{limit}the median row has {each.keeping(50):,}, the longest {each.longest:,}"
-    if fill := packing_fill(manifest):
-        shares = ", ".join(f"{name} {share:.2%} full" for name, share in fill.items())
-        yield "Packing", f"blocks of {block_length(manifest):,}; {shares}"
-    ledger, lost = total_ledger(manifest), {loss.reason: loss.rows for loss in funnel(manifest)}
-    if cleaned := changes(manifest, "TextCleaner"):
+    if shares := ", ".join(f"{name} {share:.2%} full" for name, share in figures.fill.items()):
+        yield "Packing", f"blocks of {figures.block:,}; {shares}"
+    ledger, lost = figures.total, {loss.reason: loss.rows for loss in figures.funnel}
+    if cleaned := figures.changes("TextCleaner"):
         yield "Cleaned", ", ".join(f"{_plain(kind)} in {counted(n, 'text')}" for kind, n in cleaned.items())
-    edits = {name: changes(manifest, stage) for name, stage in _EDITS.items()}
-    for name, dropped in (edits | {"Rows lost": lost, "Tokens lost": ledger.tokens_dropped}).items():
-        if dropped:
-            yield name, ", ".join(f"{n:,} {_plain(reason)}" for reason, n in dropped.items())
-    if manifest.findings.get("uncounted_filter"):
+    edits = {name: figures.changes(stage) for name, stage in _EDITS.items()}
+    for name, counts in (edits | {"Rows lost": lost, "Tokens lost": ledger.tokens_dropped}).items():
+        if counts:
+            yield name, ", ".join(f"{n:,} {_plain(reason)}" for reason, n in counts.items())
+    if figures.facts.get("uncounted_filter"):
         yield "Not counted", "the rows that Spark filtered out at the source (--where)"
     if gone := sum(ledger.characters_dropped.values()):
+        read = ledger.characters_read
+        yield "Characters", f"{read:,} read; {gone:,} ({percent(gone, read)}) in dropped rows"
+    if figures.untokenized and ledger.tokens_read:
+        covered = counted(ledger.rows_read - figures.untokenized, "row")
         yield (
-            "Characters",
-            f"{ledger.characters_read:,} read; {gone:,} ({percent(gone, ledger.characters_read)}) in dropped rows",
+            "Tokens",
+            f"are counted in {covered}, not in the {figures.untokenized:,} dropped before tokenizing",
         )
-    if (untokenized := rows_untokenized(manifest)) and ledger.tokens_read:
-        covered = counted(ledger.rows_read - untokenized, "row")
-        yield "Tokens", f"are counted in {covered}, not in the {untokenized:,} dropped before tokenizing"
 
 
 def _plain(reason: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from sparkprep.analysis.findings import of_pipeline
+from sparkprep.analysis.findings import findings
 from sparkprep.dataset.manifest import Manifest, StoredSplit
 from sparkprep.engine import auditor
 from sparkprep.engine.plan import Plan
@@ -83,5 +83,5 @@ def test_a_very_long_text_is_pointed_out(monkeypatch):
     plan = Plan.of([Tokenize(input_col="text", output_col="words")], {"text": Column(pa.string())})
     counts = auditor.Auditor(plan)
     list(Runner(plan, counts).run(pa.record_batch([pa.array(["short", "a longer one"])], ["text"])))
-    [finding] = of_pipeline(Manifest({}, {"train": StoredSplit(2, [], "0", counts.ledger, counts.profile)}))
+    [finding] = findings(Manifest({}, {"train": StoredSplit(2, [], "0", counts.ledger, counts.profile)}))
     assert finding.message == "1 row was very long, up to 12 characters."

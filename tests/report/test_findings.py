@@ -7,7 +7,7 @@ import pytest
 
 from sparkprep import Finding
 from sparkprep.analysis.findings import findings
-from sparkprep.analysis.measures import lengths, unknown_words
+from sparkprep.analysis.measures import Figures
 from sparkprep.analysis.wording import REASONS
 from sparkprep.cli import main
 from sparkprep.tasks.recipes import RECIPES
@@ -49,7 +49,7 @@ def test_the_advised_length_is_the_least_that_keeps_99_in_100(too_long, what):
 def test_the_share_of_padding_is_that_of_the_stored_rows(too_long):
     manifest, samples = classified(GROWING, 30, too_long=too_long)
     ids = samples["train"]["input_ids"].combine_chunks().flatten().to_pylist()
-    assert lengths(manifest)[0].padding == pytest.approx(ids.count(0) / len(ids))
+    assert Figures(manifest).lengths[0].padding == pytest.approx(ids.count(0) / len(ids))
 
 
 def test_much_padding_is_told_with_a_length_that_loses_nothing():
@@ -79,7 +79,7 @@ def test_the_advised_min_count_leaves_the_words_and_coverage_that_it_promises():
 
 def test_unknown_words_are_counted_exactly_in_a_small_input_and_blamed_on_their_cause():
     manifest, _ = classified(FULL, test=[("a b c d e z z y", "x")] * 500)
-    assert unknown_words(manifest) == [("z", 1000), ("y", 500)]
+    assert Figures(manifest).unknown == [("z", 1000), ("y", 500)]
     (found,) = findings(manifest)
     assert found.message == '38% of the tokens in test are unknown. The commonest: "z", "y".'
     assert "--tokenizer MODEL" in found.remedy

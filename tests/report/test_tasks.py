@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from sparkprep import report
-from sparkprep.analysis.measures import block_length, lengths, packing_fill
+from sparkprep.analysis.measures import Figures
 from sparkprep.cli import main
 
 
@@ -47,9 +47,10 @@ def test_the_fill_the_documents_and_the_loss_of_packed_blocks_are_those_stored(d
     data = dataset("chat")
     rows = data.to_arrow().to_pylist()
     fill = sum(len(row["input_ids"]) for row in rows) / (256 * len(rows))
-    assert (block_length(data.manifest), packing_fill(data.manifest)) == (256, {"train": pytest.approx(fill)})
+    figures = Figures(data.manifest)
+    assert (figures.block, figures.fill) == (256, {"train": pytest.approx(fill)})
     assert f"blocks of 256; train {fill:.2%} full" in report.summary(data.manifest, "out")
-    assert lengths(data.manifest)[0].padding is None  # Not the padding that unpacked rows would have.
+    assert figures.lengths[0].padding is None  # Not the padding that unpacked rows would have.
     line = report.samples_text(data.manifest, data.head(1)).splitlines()[1]
     assert line.count(" || ") == len(rows[0]["seq_lengths"]) - 1 > 0
     learnt = data.vocabularies["input_ids"].decode([id_ for id_ in rows[0]["labels"] if id_ >= 0])

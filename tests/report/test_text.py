@@ -12,7 +12,7 @@ from click.testing import CliRunner
 import sparkprep
 from sparkprep import Vocabulary, report
 from sparkprep.accounting.ledger import Ledger, StepLedger
-from sparkprep.analysis.measures import lengths
+from sparkprep.analysis.measures import Figures
 from sparkprep.cli import main
 from sparkprep.dataset.manifest import unclassified
 from sparkprep.report.html import histogram
@@ -55,7 +55,7 @@ def test_control_characters_are_spelled_out_in_the_terminal():
 
 def test_the_page_says_in_words_what_a_step_noted():
     text = Parsed(report.page(*classified([("a b c", "x"), ("a", "y")], length=2))).text
-    assert "rows truncated: 1" in text and "rows_cut" not in text
+    assert "rows cut: 1" in text and "rows_cut" not in text
 
 
 def test_the_page_shows_no_password():
@@ -72,7 +72,7 @@ def test_a_split_with_few_rows_or_none_still_has_a_page(rows):
 
 
 def test_the_bars_hold_every_row_and_none_lies_across_the_cut():
-    (each,) = lengths(classified([("w " * size, "x") for size in [*range(300), 9000]], 101)[0])
+    (each,) = Figures(classified([("w " * size, "x") for size in [*range(300), 9000]], 101)[0]).lengths
     bars = histogram(each).bars
     assert sum(int(bar.title.split()[0]) for bar in bars) == 301
     assert sum(int(bar.title.split()[0]) for bar in bars if bar.beyond) == each.long == 199

@@ -231,4 +231,4 @@ def _repeats(kinds: list[dict[str, Any]], most: float) -> list[Finding]:
         f"About {share:.0%} of the rows repeat another, and equal rows get the same random draws. Name a column "
         "that identifies each row with --key-col."
     )
-    return [serious("repeated_rows", message)._replace(value=share)]
+    return [serious("repeated_rows", message, value=share)]

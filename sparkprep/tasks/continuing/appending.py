@@ -193,7 +193,7 @@ class Appending(Original):
             lines.append(
                 f"{len(copies):,} of them moved or were copied, such as {copies[0][0]} from {copies[0][1]}."
             )
-        return note("appended", " ".join(lines))._replace(value=samples)
+        return note("appended", " ".join(lines), value=samples)
 
 
 def _sum(old: StoredSplit | None, new: StoredSplit) -> StoredSplit:
