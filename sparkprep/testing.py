@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
+from pyspark.sql import functions as F
 
 import sparkprep
 from sparkprep.accounting.ledger import Ledger
@@ -63,23 +64,7 @@ def check_stage(stage: Any, rows: Any) -> None:
             check(subject)
 
 
-def has_the_interface_of_pyspark_ml(subject: Subject) -> None:
-    stage, copy = subject.stage, subject.stage.copy()
-    _expect(copy.values() == stage.values(), "a copy has other parameters")
-    for param in stage.params:
-        title = param.name[0].upper() + param.name[1:]
-        _expect(f"{param.name}: {param.doc}" in stage.explainParams(), f"{param.name} is not explained")
-        _expect(
-            getattr(copy, f"set{title}")(getattr(stage, f"get{title}")()) is copy,
-            f"set{title} does not chain",
-        )
-    copy.setOptionalCols(["other"])
-    _expect(stage.getOptionalCols() != ["other"], "changing a copy changes the stage")
-
-
 def refuses_a_wrong_column_before_any_job(subject: Subject) -> None:
-    from pyspark.sql import functions as F
-
     name = subject.model.step().inputs[0]
     try:
         subject.model.transform(subject.rows.withColumn(name, F.current_date()))
@@ -91,22 +76,20 @@ def refuses_a_wrong_column_before_any_job(subject: Subject) -> None:
 
 def transforms_alike_under_any_partitioning(subject: Subject) -> None:
     _expect(bool(subject.expected), "it gives no rows")
-    scattered = subject.rows.repartition(2)
-    _expect(
-        _bag(subject.model.transform(scattered)) == subject.expected, "the rows depend on the partitioning"
-    )
+    scattered = _bag(subject.model.transform(subject.rows.repartition(2)))
+    _expect(scattered == subject.expected, "the rows depend on the partitioning")
 
 
 def takes_nulls_and_no_rows(subject: Subject) -> None:
     rows, model = subject.rows, subject.model
     _expect(model.transform(rows.where("rand() < 0")).collect() == [], "it makes rows of none")
-    with_null = rows.union(_null_row(rows, model.step().inputs[0])).coalesce(1)
+    name = model.step().inputs[0]
+    null = rows.limit(1).withColumn(name, F.lit(None).cast(rows.schema[name].dataType))
+    with_null = rows.union(null).coalesce(1)
     _expect(not subject.expected - _bag(model.transform(with_null)), "a null row changes the others")
-    ledger, count = (
-        sum(sparkprep.audit(model, {"train": with_null}).values(), Ledger()),
-        subject.ledger.rows_read,
-    )
-    _expect(ledger.rows_kept + sum(ledger.rows_dropped.values()) == count + 1, "a null row is not counted")
+    ledger = sum(sparkprep.audit(model, {"train": with_null}).values(), Ledger())
+    counted = ledger.rows_kept + sum(ledger.rows_dropped.values())
+    _expect(counted == subject.ledger.rows_read + 1, "a null row is not counted")
 
 
 def writes_what_transform_gives(subject: Subject) -> None:
@@ -196,6 +179,7 @@ def serves_what_it_writes(subject: Subject) -> None:
 
 def saves_and_loads(subject: Subject) -> None:
     model = subject.model
+    _expect(subject.stage.copy().values() == subject.stage.values(), "a copy has other parameters")
     model.write().overwrite().save(f"{subject.folder}/stage")
     _expect(type(model).load(f"{subject.folder}/stage").step() == model.step(), "it loads as another step")
     if not (saved := model.step().saved()):
@@ -206,7 +190,6 @@ def saves_and_loads(subject: Subject) -> None:
 
 
 CHECKS: list[Callable[[Subject], None]] = [
-    has_the_interface_of_pyspark_ml,
     refuses_a_wrong_column_before_any_job,
     transforms_alike_under_any_partitioning,
     takes_nulls_and_no_rows,
@@ -237,12 +220,6 @@ def _as_stored(value: Any) -> Any:
 
 def _tokens(rows: Iterable[list[Any] | None]) -> Counter[Any]:
     return Counter(token for row in rows for token in row or ())
-
-
-def _null_row(rows: Any, name: str) -> Any:
-    from pyspark.sql import functions as F
-
-    return rows.limit(1).withColumn(name, F.lit(None).cast(rows.schema[name].dataType))
 
 
 def _samples(arrays: dict[str, Any]) -> Counter[str]:

@@ -1,7 +1,7 @@
 """Turn staged shards into a dataset. The manifest is the commit: a reader sees the old dataset or the new.
 
 Every file is written in the run's staging folder and then moved, singly, so no folder is ever renamed.
-`fencing` keeps runs that overlap from harming each other.
+`staging` keeps runs that overlap from harming each other.
 """
 
 from __future__ import annotations
@@ -21,10 +21,9 @@ import pyarrow as pa
 from pyarrow import fs
 
 from sparkprep.assets.base import content_hash
-from sparkprep.dataset.fencing import check_not_being_removed, check_owner, remove_reusable, take_over
 from sparkprep.dataset.manifest import DROPPED, MANIFEST, RECORD, DataFile, Manifest, Shard
 from sparkprep.dataset.pipeline_files import asset_path, plan_assets
-from sparkprep.dataset.progress.journal import attempts, moves_of, note_moves
+from sparkprep.dataset.progress.journal import attempts, read_note, write_note
 from sparkprep.dataset.staging import STAGING, UNSHARED, Staging, storage_errors
 from sparkprep.errors import DatasetError, ParameterError
 from sparkprep.storage import Location, PathLike
@@ -101,7 +100,7 @@ class Output:
                 if self.root.is_local:
                     path = Path(self.root.path)
                     self._new_folders = [folder for folder in (path, *path.parents) if not folder.exists()]
-                stopped = take_over(self.staging)
+                stopped = self.staging.take_over()
                 if self._base is not None and manifest_mark(self.root) != self._base:
                     raise DatasetError(f"Another run finished {self.root} meanwhile. Run this job again.")
                 for earlier in stopped:
@@ -118,7 +117,7 @@ class Output:
         try:
             if isinstance(error, Exception):  # Whatever failed, a later run is the likely cause.
                 with suppress(OSError):
-                    check_owner(self.staging)
+                    self.staging.check_owner()
         finally:
             self._leave()
 
@@ -126,7 +125,7 @@ class Output:
         with suppress(OSError, pa.ArrowException):  # What cannot be removed now, the next run removes.
             if self._placed:
                 # A move can fail, or be interrupted, and still take effect. Without its draft it cannot.
-                self._draft(MANIFEST).delete()
+                (self.staging.drafts / MANIFEST).delete()
                 self._committed = self._is_committed()
                 if not self._committed:
                     if self._resumes is not None:
@@ -142,7 +141,7 @@ class Output:
 
     def _move_back(self, run: Staging) -> None:
         """Return the files that a run moved for a commit that it did not make."""
-        moves, listed = moves_of(run), _listed(self.root) or set()
+        moves, listed = read_note(run.moves) or {}, _listed(self.root) or set()
 
         def move(staged: str) -> None:
             if moves[staged] not in listed:
@@ -174,8 +173,8 @@ class Output:
         """After the commit, which has removed the earlier dataset's report."""
         with storage_errors(self.root):
             self._write_draft(REPORT, page.encode())
-            check_owner(self.staging)
-            check_not_being_removed(self.staging, [REPORT])
+            self.staging.check_owner()
+            self.staging.check_not_being_removed([REPORT])
             self._move(REPORT)
 
     def _place(
@@ -183,7 +182,7 @@ class Output:
     ) -> tuple[Manifest, list[str]]:
         """Do all that comes before the commit. Gives the final manifest, and the files to remove after it."""
         before = self.root.files()
-        check_owner(self.staging)  # So `before` has no file of a later run.
+        self.staging.check_owner()  # So `before` has no file of a later run.
         moves: dict[str, str] = {}
         staying = set() if files else _pipeline_files(self.root, manifest)
 
@@ -216,10 +215,10 @@ class Output:
         for name, data in drafts.items():
             self._write_draft(name, data)
         if manifest.record:  # No other run can be resumed.
-            note_moves(self.staging, moves)
+            write_note(self.staging.moves, moves)
         _in_threads(lambda name: (self.root / name).sync(), moves)
-        check_owner(self.staging)
-        check_not_being_removed(self.staging, drafts)
+        self.staging.check_owner()
+        self.staging.check_not_being_removed(drafts)
         self._placed = [*moves.values(), *(name for name in files if name not in before)]
         _in_threads(lambda name: (self.root / name).move(self.root / moves[name]), moves)
         _in_threads(self._move, files)
@@ -227,7 +226,7 @@ class Output:
         old = _listed(self.root) or set()
         if not self._overwrite and (self.root / MANIFEST).exists():
             raise DatasetError(f"Another run finished {self.root} meanwhile. Pass --overwrite to replace it.")
-        check_owner(self.staging)
+        self.staging.check_owner()
         ours = (name for name in before if (name in old or _OURS.fullmatch(name)) and name not in staying)
         return manifest, [name for name in ours if name not in files and not name.startswith(f"{STAGING}/")]
 
@@ -238,16 +237,14 @@ class Output:
         for path in self._new_folders:
             Location.of(path.parent).sync()
 
-    def _draft(self, name: str) -> Location:
-        return self.staging.drafts / name
-
     def _write_draft(self, name: str, data: bytes | pa.Buffer) -> None:
-        with self._draft(name).create() as file:
+        draft = self.staging.drafts / name
+        with draft.create() as file:
             file.write(data)
-        self._draft(name).sync()
+        draft.sync()
 
     def _move(self, name: str) -> None:
-        self._draft(name).move(self.root / name)
+        (self.staging.drafts / name).move(self.root / name)
 
     def _is_committed(self) -> bool:
         try:
@@ -260,7 +257,7 @@ class Output:
     def _remove(self, names: list[str]) -> None:
         shards = {name for name in names if name.endswith(".parquet") or re.fullmatch(_OF_ONE_RUN, name)}
         _in_threads(lambda name: (self.root / name).delete(), shards)
-        remove_reusable(self.staging, [name for name in names if name not in shards])
+        self.staging.remove_reusable([name for name in names if name not in shards])
 
     def _remove_folder(self, name: str) -> None:
         # A task that is still alive may be adding a file. It removes that itself.

@@ -185,7 +185,7 @@ def read_manifest(root: Location, assets: AssetStore | None = None) -> Manifest:
             raise DatasetError(
                 f"{file} was altered: its checksum is wrong or missing. Copy or write the dataset again."
             )
-        return _parse(data, root, assets or AssetStore(root))
+        return _parse(data, root, AssetStore(root) if assets is None else assets)
     except DatasetError:
         check_not_overwritten(root, data.get(CHECKSUM, ""))
         raise

@@ -30,19 +30,13 @@ def asset_path(name: str) -> str:
     return f"pipeline/{name}.arrow"
 
 
-class AssetStore:
-    """Reads each asset of one dataset at most once."""
+class AssetStore(dict[str, Asset]):
+    """Reads each asset of one dataset when it is first asked for."""
 
     def __init__(self, root: Location) -> None:
         self._root = root
-        self._loaded: dict[str, Asset] = {}
 
-    def __getitem__(self, name: str) -> Asset:
-        if name not in self._loaded:
-            self._loaded[name] = self._read(name)
-        return self._loaded[name]
-
-    def _read(self, name: str) -> Asset:
+    def __missing__(self, name: str) -> Asset:
         if not re.fullmatch(r"[a-z]+-[0-9a-f]+", name):
             raise DatasetError(
                 f"{self._root} names a file outside itself: {name!r}. Write the dataset again."
@@ -57,7 +51,7 @@ class AssetStore:
         if asset is None or not name.startswith(f"{asset.kind}-"):
             raise DatasetError(f"{file} was altered or damaged after it was written. Copy the dataset again.")
         asset.__dict__["name"] = name
-        return asset
+        return self.setdefault(name, asset)
 
 
 def plan_file(steps: Sequence[Kernel]) -> tuple[str, bytes, list[Asset]]:
@@ -127,7 +121,7 @@ def _path(data: bytes) -> str:
     return f"pipeline/plan-{content_hash(data)}.json"
 
 
-def step_of(described: dict[str, Any], assets: AssetStore | Mapping[str, Asset], root: Location) -> Kernel:
+def step_of(described: dict[str, Any], assets: Mapping[str, Asset], root: Location) -> Kernel:
     """One step, as a plan or a saved stage describes it."""
     _register_kernels()
     if (name := described["kernel"]) not in Kernel.registry:

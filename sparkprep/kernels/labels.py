@@ -310,14 +310,9 @@ class IndexLabels(Kernel):
     @cached_property
     def _classes(self) -> Vocabulary:
         """What the ids stand for."""
-        known = self.vocabulary
         if self.handle_unknown != "keep":
-            return known
-        words = known.words.cast(pa.string())
-        named = Vocabulary(words, ids=known.word_ids, counts=known.counts[known.word_ids])
-        return (known if is_string(known.words.type) else named).extend(
-            pa.array([UNKNOWN]), np.zeros(1, np.int64)
-        )
+            return self.vocabulary
+        return named(self.vocabulary).extend(pa.array([UNKNOWN]), np.zeros(1, np.int64))
 
     @cached_property
     def _unknown_id(self) -> int:
@@ -330,6 +325,13 @@ class IndexLabels(Kernel):
     @cached_property
     def _lookup(self) -> Lookup:
         return Lookup(self._names, self.vocabulary.word_ids)
+
+
+def named(known: Vocabulary) -> Vocabulary:
+    """The same ids, with each label as text."""
+    if is_string(known.words.type):
+        return known
+    return Vocabulary(known.words.cast(pa.string()), ids=known.word_ids, counts=known.counts[known.word_ids])
 
 
 def comparable(labels: pa.Array, separator: str | None = None, no_label: NoLabel = None) -> pa.Array:

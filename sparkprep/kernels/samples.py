@@ -47,8 +47,8 @@ def oversize(positions: int, width: int, dtype: str) -> str | None:
         return None
     return (
         f"a row of {positions:,} × {width:,} {dtype} values takes {size / 2**20:,.0f} MiB, past the limit of "
-        f"{MAX_ROW_BYTES >> 20} MiB. Store ids and let the loader expand them (one_hot=, embed=), or use "
-        "shorter rows, fewer words or a narrower dtype."
+        f"{MAX_ROW_BYTES >> 20} MiB. Store ids or sparse vectors, and let the loader expand them (one_hot=, "
+        "embed=, dense=), or use shorter rows, fewer words or a narrower dtype."
     )
 
 
@@ -186,7 +186,7 @@ class ToSample(Kernel):
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         given = self.expect(columns, self.input_col, _FEATURES)
-        if problem := self._oversize(given.vector_size or 0):
+        if problem := oversize(1, given.vector_size or 0, self.dtype):
             self.refuse(problem)
         nested = is_list(given.type) and is_list(given.type.value_type)
         features = vector_type(self.dtype) if nested else vector_type(self.dtype).value_type
@@ -217,20 +217,12 @@ class ToSample(Kernel):
         return SparseRows.of(column) if isinstance(column, pa.Array) and is_vector(column.type) else None
 
     def _with_zeros(self, rows: SparseRows) -> Ragged:
-        if problem := self._oversize(int(rows.sizes.max(initial=0))):
+        if problem := oversize(1, int(rows.sizes.max(initial=0)), self.dtype):
             raise RowTooLarge(problem, int(rows.sizes.argmax()))
         values = to_numpy(exact(Ragged(from_numpy(rows.values), rows.offsets), self.dtype).values)
         offsets = offsets_of(rows.sizes)
         return Ragged(
             from_numpy(rows.scattered(offsets[:-1], offsets[-1], self.dtype, values)), offsets, rows.valid
-        )
-
-    def _oversize(self, size: int) -> str | None:
-        if size * np.dtype(self.dtype).itemsize <= MAX_ROW_BYTES:
-            return None
-        return (
-            f"a vector of {size:,} {self.dtype} values is past the limit of {MAX_ROW_BYTES >> 20} MiB a row. Write "
-            "the column of vectors itself, which stays sparse."
         )
 
     def _labelled(self, features: Ragged, batch: Batch) -> pa.Array:

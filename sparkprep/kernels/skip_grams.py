@@ -79,8 +79,6 @@ class SkipGrams(Kernel):
                 self.refuse(f"{parameter}={value} is negative. Use 0 or more.")
         if self.min_skips > self.max_skips:
             self.refuse(f"minSkips={self.min_skips} is more than maxSkips={self.max_skips}. Swap them.")
-        if self.token_col == self.context_col:
-            self.refuse(f"tokenCol and contextCol are both {self.token_col!r}. Rename one.")
         self.check_distinct(self.token_col, self.context_col, self.pair_key_col)
         tokens = self.expect(columns, self.input_col, TOKENS)
         for name in [*self.inputs[1:], *(self.keep_cols or ())]:

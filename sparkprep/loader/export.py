@@ -14,7 +14,7 @@ from sparkprep.columnar.ragged import Ints, Ragged, is_list, to_numpy, whole
 from sparkprep.dataset.commit import output_location
 from sparkprep.dataset.manifest import Manifest, read_manifest
 from sparkprep.dataset.pipeline_files import plan_meaning
-from sparkprep.display import visible
+from sparkprep.display import aligned, visible
 from sparkprep.errors import DatasetError, ParameterError
 from sparkprep.formats.export import (
     MEGATRON_UINT16_BELOW,
@@ -48,14 +48,14 @@ class Exported:
     def __repr__(self) -> str:
         if self.to == "tokenizer":
             return visible(f"Wrote a tokenizer of {self.vocab_size:,} tokens to {self.path}.")
-        lines, width = [f"Wrote {self.to} files to {self.path}.", ""], max(map(len, [*self.splits, "Ids"]))
-        suffixes = ".bin and .idx" if self.to == "megatron" else ".bin"
+        suffixes, facts = ".bin and .idx" if self.to == "megatron" else ".bin", []
         for name, split in self.splits.items():
             held = f"{split['documents']:,} documents, {split['tokens']:,} tokens, in {split['prefix']}{suffixes}"
-            lines.append(f"  {name:{width}}  {held if split['documents'] else 'no documents, so no file'}")
+            facts.append((name, held if split["documents"] else "no documents, so no file"))
         ids = f"{self.dtype}" + (f"; a vocabulary of {self.vocab_size:,}" if self.vocab_size else "")
         ids += "" if self.eos_id is None else f"; each document ends with {self.eos_id}"
-        return "\n".join(map(visible, [*lines, "", f"  {'Ids':{width}}  {ids}"]))
+        *splits, last = aligned([*facts, ("Ids", ids)])
+        return "\n".join(map(visible, [f"Wrote {self.to} files to {self.path}.", "", *splits, "", last]))
 
 
 def export(dataset: PathLike | Mix, output: PathLike, *, to: Target, overwrite: bool = False) -> Exported:
@@ -98,17 +98,12 @@ def export(dataset: PathLike | Mix, output: PathLike, *, to: Target, overwrite: 
 def _tokenizer(root: Location, manifest: Manifest, folder: ExportFolder) -> Exported:
     vocabularies = (column.vocabulary for column in manifest.columns.values())
     found = {each.name: each for each in vocabularies if isinstance(each, PretrainedTokenizer)}
-    if not found:
+    if len(found) != 1:
         raise DatasetError(
-            f"{root} has no subword tokenizer. Prepare it with --tokenizer MODEL, or save a vocabulary of words "
-            "with sparkprep.write_vocabulary."
+            f"{root} has {len(found) or 'no'} subword tokenizers, but an export holds one. Prepare it with one "
+            "--tokenizer MODEL, or save a vocabulary of words with sparkprep.write_vocabulary."
         )
-    tokenizer, *others = found.values()
-    if others:
-        raise DatasetError(
-            f"{root} has {len(found)} tokenizers, but an export can hold only one. Use the tokenizers' "
-            "original files."
-        )
+    (tokenizer,) = found.values()
     write_tokenizer(tokenizer, folder)
     return Exported(str(folder.root), "tokenizer", len(tokenizer), tokenizer.eos_id)
 

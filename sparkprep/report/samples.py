@@ -18,7 +18,6 @@ from sparkprep.kernels.column import IGNORE, Column
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 
 HEAD, TAIL = 240, 60  # The tokens shown of a longer row.
-_SOURCES = 20
 _BLOCKS = "seq_lengths"
 _ALIGNMENT = ("word_ids", "word_starts", "word_count")  # The tags on the tokens show what these say.
 
@@ -79,8 +78,10 @@ def _sample(row: dict[str, Any], columns: dict[str, Column], spelling: dict[str,
             spaced = spelling[name] == "words" or any(token.tag for token in tokens)
             lines.append(SampleLine(name, "" if tokens else "(empty)", tokens, spaced))
         elif name in (FILE, OFFSET) and FILE in row and OFFSET in row:
-            if name == FILE:
-                lines.append(SampleLine("source", _sources(row[FILE], row[OFFSET])))
+            if name == FILE:  # A packed block has a source for each document.
+                files, offsets = (row[n] if isinstance(row[FILE], list) else [row[n]] for n in (FILE, OFFSET))
+                sources = "; ".join(text or "(null)" for text in map(source_text, files, offsets))
+                lines.append(SampleLine("source", visible(sources, 2000)))
         elif name in _ALIGNMENT and beside:
             continue
         elif not any(name == columns[other].length_column for other in sequences):
@@ -90,15 +91,6 @@ def _sample(row: dict[str, Any], columns: dict[str, Column], spelling: dict[str,
 
 def source_text(file: str | None, offset: int | None) -> str | None:
     return None if file is None else f"{visible(file, 200)}, offset {offset}"
-
-
-def _sources(files: Any, offsets: Any) -> str:
-    """A packed block has one for each document."""
-    pairs = [*zip(files, offsets, strict=True)] if isinstance(files, list) else [(files, offsets)]
-    shown = [source_text(*pair) or "(null)" for pair in pairs[:_SOURCES]]
-    if len(pairs) > _SOURCES:
-        shown.append(f"and {len(pairs) - _SOURCES:,} more")
-    return "; ".join(shown)
 
 
 def _aligned(row: dict[str, Any], columns: dict[str, Column], sequences: list[str]) -> dict[str, str]:

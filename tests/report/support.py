@@ -28,7 +28,7 @@ def classified(train, length=8, min_count=1, too_long="keep-head", **others):
     names = sorted({label for rows in splits.values() for _, label in rows if label})
     labels = Vocabulary(names, counts=[sum(label == name for _, label in train) for name in names])
     steps = [
-        Tokenize(input_col="text", output_col="words"),
+        Tokenize(input_col="text", output_col="words", mode="whitespace"),
         Index(input_col="words", output_col="ids", vocabulary=words),
         IndexLabels(input_col="label", output_col="label", vocabulary=labels),
         Shape(input_col="ids", output_col="input_ids", length=length, too_long=too_long, length_col="length"),

@@ -8,7 +8,7 @@ import pytest
 import sparkprep as sp
 from sparkprep import Finding, report
 from sparkprep.analysis.findings import findings
-from sparkprep.dataset.manifest import MANIFEST, Manifest, read_manifest
+from sparkprep.dataset.manifest import MANIFEST, Manifest, Shard, read_manifest
 from sparkprep.formats.seals import seal
 from sparkprep.storage import Location
 from tests.conftest import ROOT
@@ -22,7 +22,8 @@ UNUSED = Finding("unused", "note", "A column was not read.")
 def stored(folder, manifest):
     """The manifest in a folder, without the columns, whose vocabularies would need files."""
     folder.mkdir()
-    (folder / MANIFEST).write_bytes(replace(manifest, columns={}).to_bytes())
+    splits = {n: replace(s, shards=[Shard("unread", s.rows, 0, "", "")]) for n, s in manifest.splits.items()}
+    (folder / MANIFEST).write_bytes(replace(manifest, columns={}, splits=splits).to_bytes())
     return folder
 
 

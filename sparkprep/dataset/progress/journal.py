@@ -15,7 +15,7 @@ from sparkprep.dataset.shards import checksum
 from sparkprep.dataset.staging import STAGING, Staging
 from sparkprep.storage import Location
 
-_ENTRY, _JOB, _MOVES = ".done", "job", "moves"
+_ENTRY, _JOB = ".done", "job"
 
 
 @dataclass(frozen=True)
@@ -79,12 +79,3 @@ def read_note(file: Location) -> Any:
     except FileNotFoundError:
         return None
     return json.loads(data) if mark == checksum([data]).encode() else None
-
-
-def note_moves(staging: Staging, moves: Mapping[str, str]) -> None:
-    """Say where a commit is about to move each staged file."""
-    write_note(staging.root / f"{staging.folder}/{_MOVES}", moves)
-
-
-def moves_of(staging: Staging) -> Mapping[str, str]:
-    return read_note(staging.root / f"{staging.folder}/{_MOVES}") or {}

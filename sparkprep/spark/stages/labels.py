@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.columnar.ragged import is_list, is_string, to_numpy
 from sparkprep.kernels.base import Schema, expect
-from sparkprep.kernels.labels import KINDS, PARSE_LISTS, WIDTH, IndexLabels, JoinLabels, ParseNumber
+from sparkprep.kernels.labels import KINDS, PARSE_LISTS, WIDTH, IndexLabels, JoinLabels, ParseNumber, named
 from sparkprep.kernels.tally import Count, Counts
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.base import Counting, Fitted, Stage
@@ -99,14 +99,9 @@ class LabelIndexer(Counting):
         )
         labels, times, base = labels.take(order), counts.counts[to_numpy(order)], self.vocabulary
         integers = pa.types.is_integer(type_.value_type if is_list(type_) else type_)
-        if base is not None and len(base) and not is_string(base.words.type):
-            integers = _all_match(labels, r"^(0|-?[1-9]\d{0,17})$")
-            if not integers:
-                base = Vocabulary(
-                    base.words.cast(pa.string()), ids=base.word_ids, counts=base.counts[base.word_ids]
-                )
-        elif base is not None and len(base):
-            integers = False
+        if base:
+            integers = not is_string(base.words.type) and _all_match(labels, r"^(0|-?[1-9]\d{0,17})$")
+            base = base if integers else named(base)
         labels = labels.cast(pa.int64()) if integers else labels
         if base is None:
             return Vocabulary(labels, counts=np.asarray(times))

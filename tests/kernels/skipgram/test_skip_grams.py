@@ -126,7 +126,7 @@ def test_a_null_key_names_its_row():
         ({"min_skips": 3, "max_skips": 2}, "minSkips=3 is more than maxSkips=2"),
         ({"min_skips": -1}, "minSkips=-1 is negative"),
         ({"start": -1}, "start=-1 is negative"),
-        ({"token_col": "context"}, "both 'context'"),
+        ({"token_col": "context"}, "both named 'context'"),
         ({"pair_key_col": "token"}, "both named 'token'"),
         ({"keep_cols": ["user"]}, "no column 'user'"),
     ],

@@ -169,3 +169,13 @@ def subject(request, spark, tmp_path_factory):
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.__name__)
 def test_stage(subject, check):
     check(subject)
+
+
+def test_stage_has_the_interface_of_pyspark_ml(subject):
+    stage, copy = subject.stage, subject.stage.copy()
+    for param in stage.params:
+        title = param.name[0].upper() + param.name[1:]
+        assert f"{param.name}: {param.doc}" in stage.explainParams()
+        assert getattr(copy, f"set{title}")(getattr(stage, f"get{title}")()) is copy
+    copy.setOptionalCols(["other"])
+    assert stage.getOptionalCols() != ["other"]
