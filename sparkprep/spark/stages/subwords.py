@@ -74,3 +74,5 @@ class PreferenceFormatter(Pretrained):
     """
 
     kernel = Preference
+
+    splitSpecialTokens: Option[bool] = option(AS_TEXT, default=True)
