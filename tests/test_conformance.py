@@ -43,7 +43,7 @@ def test_bigdl_text_set(spark, conformance):
             )
             too_long = {"pre": "keep-tail", "post": "keep-head"}[p["truncMode"]]
             stages = [
-                sp.WordTokenizer(inputCol="text", outputCol="words"),
+                sp.WordTokenizer(inputCol="text", outputCol="words", mode="whitespace"),
                 sp.TokenNormalizer(inputCol="words", outputCol="tokens", **cleaning),
                 indexer,
                 sp.SequenceShaper(

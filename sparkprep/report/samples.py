@@ -18,7 +18,6 @@ from sparkprep.kernels.column import IGNORE, Column
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 
 HEAD, TAIL = 240, 60  # The tokens shown of a longer row.
-_SOURCES = 20
 _BLOCKS = "seq_lengths"
 _ALIGNMENT = ("word_ids", "word_starts", "word_count")  # The tags on the tokens show what these say.
 
@@ -79,8 +78,10 @@ def _sample(row: dict[str, Any], columns: dict[str, Column], spelling: dict[str,
             spaced = spelling[name] == "words" or any(token.tag for token in tokens)
             lines.append(SampleLine(name, "" if tokens else "(empty)", tokens, spaced))
         elif name in (FILE, OFFSET) and FILE in row and OFFSET in row:
-            if name == FILE:
-                lines.append(SampleLine("source", _sources(row[FILE], row[OFFSET])))
+            if name == FILE:  # A packed block has a source for each document.
+                files, offsets = (row[n] if isinstance(row[FILE], list) else [row[n]] for n in (FILE, OFFSET))
+                sources = "; ".join(text or "(null)" for text in map(source_text, files, offsets))
+                lines.append(SampleLine("source", visible(sources, 2000)))
         elif name in _ALIGNMENT and beside:
             continue
         elif not any(name == columns[other].length_column for other in sequences):
@@ -90,15 +91,6 @@ def _sample(row: dict[str, Any], columns: dict[str, Column], spelling: dict[str,
 
 def source_text(file: str | None, offset: int | None) -> str | None:
     return None if file is None else f"{visible(file, 200)}, offset {offset}"
-
-
-def _sources(files: Any, offsets: Any) -> str:
-    """A packed block has one for each document."""
-    pairs = [*zip(files, offsets, strict=True)] if isinstance(files, list) else [(files, offsets)]
-    shown = [source_text(*pair) or "(null)" for pair in pairs[:_SOURCES]]
-    if len(pairs) > _SOURCES:
-        shown.append(f"and {len(pairs) - _SOURCES:,} more")
-    return "; ".join(shown)
 
 
 def _aligned(row: dict[str, Any], columns: dict[str, Column], sequences: list[str]) -> dict[str, str]:
@@ -125,11 +117,8 @@ def _span(row: dict[str, Any], name: str, column: Column) -> tuple[int, int]:
     if not isinstance(length, int):
         length = len(values)
         # With no stored length, padding is recognized by its id, unless that id is also EOS.
-        if (
-            column.width
-            and column.role != "other"
-            and column.pad_id != getattr(column.vocabulary, "eos_id", -1)
-        ):
+        is_end = column.pad_id == getattr(column.vocabulary, "eos_id", -1)
+        if column.width and column.role != "other" and not is_end:
             inward = values if left else values[::-1]
             length -= next((n for n, id_ in enumerate(inward) if id_ != column.pad_id), length)
     length = min(length, len(values))
@@ -146,6 +135,7 @@ def _tokens(
         places = places[:HEAD] + places[-TAIL:]
     vocabulary = column.vocabulary
     special = set() if vocabulary is None else set(vocabulary.special_tokens.values())
+    unknown = set() if vocabulary is None else {vocabulary.unknown_id} - {getattr(vocabulary, "eos_id", None)}
     parts = row.get(column.length_column or _BLOCKS)
     opens = set(accumulate(parts)) if isinstance(parts, list) else set()
     tags = columns[labels] if labels and columns[labels].vocabulary != vocabulary else None
@@ -158,16 +148,9 @@ def _tokens(
     tokens, utf8 = [], codecs.getincrementaldecoder("utf-8")("replace")
     for place in places:
         id_, text = ids[place], _spelled(column, ids[place])
-        unknown = (
-            vocabulary is not None
-            and id_ == vocabulary.unknown_id
-            and id_ != getattr(vocabulary, "eos_id", None)
-        )
-        kind = "unknown" if unknown else "special" if id_ in special or id_ == IGNORE else "word"
-        if kind == "word" and spelling == "bytes":  # A character shows in the piece that ends it.
-            text = utf8.decode(token_bytes(text))
-        elif kind == "word" and spelling == "metaspace":
-            text = text.replace("▁", " ")
+        kind = "unknown" if id_ in unknown else "special" if id_ in special or id_ == IGNORE else "word"
+        if kind == "word" and spelling in ("bytes", "metaspace"):
+            text = utf8.decode(token_bytes(text, spelling))  # A character shows in the piece that ends it.
         tokens.append(marked(Token(visible(text, 80), kind, opens=place in opens), place))
     if skipped > 1:
         tokens.insert(HEAD, Token(f"{skipped:,} more tokens", "gap"))
@@ -187,9 +170,12 @@ def spelling_of(manifest: Manifest, column: Column) -> str:
     return "metaspace" if re.search(r'"(replacement|content)":\s*"(▁|\\u2581)"', definition) else "words"
 
 
-def token_bytes(token: str) -> bytes:
-    """What a token of a byte-level tokenizer stands for."""
-    return token.translate(_BYTES).encode("latin-1", "backslashreplace")
+def token_bytes(token: str, spelling: str) -> bytes:
+    """What a token stands for, in a tokenizer whose tokens bring their own spaces."""
+    if spelling == "bytes":
+        return token.translate(_BYTES).encode("latin-1", "backslashreplace")
+    byte = re.fullmatch("<0x([0-9A-F]{2})>", token)
+    return bytes.fromhex(byte[1]) if byte else token.replace("▁", " ").encode()
 
 
 def _spelled(column: Column, id_: Any) -> str:

@@ -28,7 +28,10 @@ def test_documents_are_stored_served_and_exported_whole(file):
     assert sorted(data.to_arrow()["input_ids"].to_pylist()) == exported("out") == sorted(expected)
     assert exported("out", "val") == [[2, words["f"], words["a"], 3]]
     assert (data.ledger.tokens_kept, data.ledger.tokens_added, data.ledger.tokens_dropped) == (207, 8, {})
-    assert sp.load_pipeline("out").transform({"text": TEXTS[3:]})["input_ids"].tolist() == expected[3:]
+    assert (
+        sp.load_pipeline("out").transform({"text": TEXTS[3:]}, generate=False)["input_ids"].tolist()
+        == expected[3:]
+    )
     assert sorted(next(data.batches(4))["attention_mask"].sum(axis=1)) == [3, 4, 5, 203]
     assert "Length      the median" in CliRunner().invoke(main, ["inspect", "out"]).output
     said = CliRunner().invoke(main, ["export", "out", "indexed", "--to", "megatron"]).output

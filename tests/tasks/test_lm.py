@@ -14,7 +14,7 @@ def test_long_lines_go_on_in_further_windows(file, words):
         4,
         4,
     )
-    served = sp.load_pipeline("out").transform({"text": ["a b c d"]})
+    served = sp.load_pipeline("out").transform({"text": ["a b c d"]}, generate=False)
     assert (served["input_ids"].tolist(), served.rows.tolist()) == (
         data.to_arrow()["input_ids"].to_pylist(),
         [0, 0],

@@ -18,7 +18,9 @@ def test_a_prefix_is_in_the_samples_and_serving_adds_it(file, task, option, colu
     (stored,) = data.to_arrow()[column].to_pylist()
     assert "query:lostcard" in "".join(data.vocabularies[column].decode(stored))
     assert data.ledger.rows_dropped == {"null_text": 1}
-    assert sp.load_pipeline("out").transform({text: ["lost card"]})[column].tolist() == [stored]
+    assert sp.load_pipeline("out").transform({text: ["lost card"]}, generate=False)[column].tolist() == [
+        stored
+    ]
 
 
 @pytest.mark.parametrize("too_long", ["keep-tail", "window"])

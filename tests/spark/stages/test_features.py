@@ -28,7 +28,7 @@ def test_vectors_equal_mllibs_and_are_the_ones_written_and_served(spark, tmp_pat
     theirs = Pipeline(stages=stock).fit(terms)
     ours = sp.fit(
         [
-            sp.WordTokenizer(inputCol="text", outputCol="words", lowercase=True),
+            sp.WordTokenizer(inputCol="text", outputCol="words", mode="whitespace", lowercase=True),
             sp.NGramGenerator(inputCol="words", outputCol="terms"),
             sp.WordIndexer(inputCol="terms", outputCol="ids"),
             sp.BagOfWords(inputCol="ids", outputCol="counts"),

@@ -1,3 +1,5 @@
+"""Classes, tags and numbers to predict."""
+
 from typing import Any
 
 import numpy as np
@@ -7,10 +9,29 @@ import pyarrow.compute as pc
 from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.columnar.ragged import is_list, is_string, to_numpy
 from sparkprep.kernels.base import Schema, expect
-from sparkprep.kernels.labels import KINDS, PARSE_LISTS, WIDTH, IndexLabels
+from sparkprep.kernels.labels import KINDS, PARSE_LISTS, WIDTH, IndexLabels, JoinLabels, ParseNumber, named
 from sparkprep.kernels.tally import Count, Counts
 from sparkprep.spark.params import Option, option
-from sparkprep.spark.stages.base import Counting, Fitted
+from sparkprep.spark.stages.base import Counting, Fitted, Stage
+
+
+class LabelJoiner(Stage):
+    """Combine one column of flags for each class into a list of labels, for a `LabelIndexer`.
+
+    With rude=1 and spam=0, it gives ["rude"]. An empty flag counts as 0, but a row whose flags are all empty
+    has no label. If the columns are absent, as in rows to predict, the stage does nothing.
+    """
+
+    kernel = JoinLabels
+
+
+class NumberParser(Stage):
+    """Read the number to regress on, as float32.
+
+    " 4.5" becomes 4.5, and an empty or null value becomes NaN.
+    """
+
+    kernel = ParseNumber
 
 
 class LabelIndexerModel(Fitted):
@@ -78,14 +99,9 @@ class LabelIndexer(Counting):
         )
         labels, times, base = labels.take(order), counts.counts[to_numpy(order)], self.vocabulary
         integers = pa.types.is_integer(type_.value_type if is_list(type_) else type_)
-        if base is not None and len(base) and not is_string(base.words.type):
-            integers = _all_match(labels, r"^(0|-?[1-9]\d{0,17})$")
-            if not integers:
-                base = Vocabulary(
-                    base.words.cast(pa.string()), ids=base.word_ids, counts=base.counts[base.word_ids]
-                )
-        elif base is not None and len(base):
-            integers = False
+        if base:
+            integers = not is_string(base.words.type) and _all_match(labels, r"^(0|-?[1-9]\d{0,17})$")
+            base = base if integers else named(base)
         labels = labels.cast(pa.int64()) if integers else labels
         if base is None:
             return Vocabulary(labels, counts=np.asarray(times))
