@@ -21,7 +21,7 @@ _EXPORTS = {
     "formats.vectors": ["read_vectors"],
     "tokenizers.pretrained": ["PretrainedTokenizer"],
     "formats.tokenizer": ["read_tokenizer"],
-    "tasks.tokenizer_training.job": ["train_tokenizer"],
+    "tasks.tokenizer_training": ["train_tokenizer"],
     "loader.export": ["export"],
     "collate.word_tags": ["word_tags"],
     "accounting.ledger": ["Ledger"],

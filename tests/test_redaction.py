@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from sparkprep.cli.arguments import read_config
+from sparkprep.cli.running import read_config
 from sparkprep.errors import InputError, ParameterError, shorten
 from sparkprep.redaction import is_masked, recorded, redacted
 from sparkprep.storage import Location

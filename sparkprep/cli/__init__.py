@@ -1,4 +1,4 @@
-"""The command line: the group of commands, and how their errors reach the user."""
+"""The command line: a command for each recipe, made from its options, and how errors reach the user."""
 
 from __future__ import annotations
 
@@ -6,18 +6,254 @@ import io
 import os
 import shutil
 import sys
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from inspect import getdoc
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from sparkprep import __version__
-from sparkprep.cli import datasets
-from sparkprep.cli.interrupts import Interrupted
-from sparkprep.cli.tasks import task_command, tokenizer
+from sparkprep.cli.interrupts import Interrupted, interruptible
 from sparkprep.display import visible
-from sparkprep.errors import ExecutorError, ParameterError, SparkPrepError
+from sparkprep.errors import DatasetError, ExecutorError, ParameterError, SparkPrepError
+from sparkprep.options import Setting
 from sparkprep.redaction import scrubbed
+from sparkprep.tasks.options import GROUPS, RUN
+from sparkprep.tasks.recipe import Recipe
 from sparkprep.tasks.recipes import RECIPES
+from sparkprep.tasks.recipes.curate import Training
+
+_MASTER_HELP = (
+    "Run on Spark, with this master URL or at sc://host:port for Spark Connect. By default, a job that does "
+    "not need Spark runs on this machine's cores, without Java."
+)
+
+
+class _Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for group in GROUPS:
+            options = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
+            own = [param for param in options if getattr(param, "group", RUN) == group]
+            with formatter.section(group):
+                formatter.write_dl([record for param in own if (record := param.get_help_record(ctx))], 34)
+
+
+def task_command(recipe: type[Recipe]) -> click.Command:
+    def callback(paths: tuple[str, ...], **options: Any) -> None:
+        started = time.monotonic()
+        from sparkprep.cli.running import run_recipe
+
+        click.echo(run_recipe(recipe, paths, _given_options(options), started))
+
+    params = [
+        click.Argument(["paths"], nargs=-1, required=True, metavar="INPUT... OUTPUT"),
+        *map(_click_option, recipe.settings().values()),
+        *(
+            click.Option(
+                [f"--{name}"],
+                metavar="FILE.py:NAME",
+                multiple=True,
+                help=f"Run your own function {name} curation. Can be repeated.",
+            )
+            for name in ("before", "after")
+        ),
+        click.Option(
+            ["--config"],
+            metavar="FILE",
+            help="Read options from a TOML or JSON file. Or name a dataset, to reuse the options that made it.",
+        ),
+        click.Option(["--master"], metavar="URL", help=_MASTER_HELP),
+    ]
+    about = (
+        "INPUT is one or more files, folders or globs, or one table, as table:db.name. "
+        "OUTPUT is the folder to write the dataset to."
+    )
+    description = getdoc(recipe) or ""
+    text = f"{description}\n\n{about}\n\n\b\nExample:\n  {recipe.example}"
+    return _Command(
+        recipe.name, params=params, callback=callback, help=text, short_help=description.partition("\n")[0]
+    )
+
+
+def _click_option(setting: Setting) -> click.Option:
+    kinds, default = setting.rule.kinds, setting.default
+    if bool in kinds:
+        option = click.Option(
+            [f"{setting.flag}/--no-{setting.flag[2:]}" if default is not False else setting.flag],
+            is_flag=True,
+            default=default,
+            help=setting.help,
+        )
+    else:
+        number = "N" if int in kinds else "X"
+        option = click.Option(
+            [setting.flag],
+            type=_number if int in kinds or float in kinds else str,
+            metavar=setting.value or "|".join(setting.rule.one_of) or number,
+            multiple=setting.repeats,
+            help=setting.help + (f" [default: {default}]" if default not in (None, (), "") else ""),
+        )
+    option.group = setting.group  # type: ignore[attr-defined]
+    return option
+
+
+def _given_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that were on the command line, without those left at their defaults."""
+    source = click.get_current_context().get_parameter_source
+    return {name: value for name, value in options.items() if source(name) != ParameterSource.DEFAULT}
+
+
+def _number(text: str) -> Any:
+    """Text that is not a number, such as `auto`, is left for the option's own rule to accept or refuse."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text
+
+
+@click.command(
+    epilog="Example: sparkprep tokenizer corpus/ my-tokenizer --vocab-size 32000",
+    params=[*map(_click_option, Training.settings().values())],
+)
+@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@click.argument("output")
+@click.option("--master", metavar="URL", help=_MASTER_HELP)
+def tokenizer(inputs: tuple[str, ...], output: str, master: str | None, **options: Any) -> None:
+    """Train a subword tokenizer on a sample of a corpus.
+
+    INPUT is one or more files, folders, globs or datasets written by curate, or one table, as table:db.name.
+    OUTPUT is the folder to write the tokenizer to. Pass it to a task's --tokenizer, or load it with transformers.
+    """
+    from sparkprep.cli.running import running
+    from sparkprep.tasks.tokenizer_training import run_training
+
+    with running(master, inputs) as launcher:
+        data = list(inputs) if inputs[1:] else inputs[0]
+        trained = run_training(data, output, _given_options(options), launcher)
+    click.echo(trained)
+
+
+# The commands that run no job. They need no Spark, and import nothing heavy until they run.
+
+
+@click.command(epilog="Example: sparkprep export out tokens --to megatron")
+@click.argument("datasets", metavar="DATASET...", nargs=-1, required=True)
+@click.argument("output")
+@click.option(
+    "--to",
+    type=click.Choice(["megatron", "nanogpt", "tokenizer"]),
+    required=True,
+    help="The format to write.",
+)
+@click.option(
+    "--weight", type=float, multiple=True, help="A dataset's share of the tokens. Give one for each DATASET."
+)
+@click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Replace an earlier export at OUTPUT. The old one stays until the new one is complete.",
+)
+def export(
+    datasets: tuple[str, ...], output: str, to: Any, weight: tuple[float, ...], overwrite: bool
+) -> None:
+    """Write a dataset, or a mix of several, as files for Megatron, nanoGPT or transformers.
+
+    For megatron and nanogpt, a dataset must hold whole documents: make it with `lm --pack documents`.
+    """
+    from sparkprep import export, mix
+
+    if weight and not len(weight) == len(datasets) == len(set(datasets)):
+        raise ParameterError(f"Name each dataset once, and give --weight for each of the {len(datasets)}.")
+    with interruptible():
+        source: Any = datasets[0]
+        if datasets[1:]:
+            source = mix(dict(zip(datasets, weight, strict=True)) if weight else datasets, by="tokens")
+        click.echo(export(source, output, to=to, overwrite=overwrite))
+
+
+@click.command(epilog='Example: sparkprep inspect out --split test --grep "lost card" --rows 10')
+@click.argument("dataset")
+@click.option("--split", help="The split to show.  [default: the first; with --dropped, all]")
+@click.option(
+    "--rows", type=click.IntRange(min=0), help="Number of rows to show.  [default: 3; with --row alone, 1]"
+)
+@click.option("--row", type=click.IntRange(min=1), metavar="N", help="Start at this row, counted from 1.")
+@click.option("--grep", metavar="TEXT", help="Show only rows that contain this text, ignoring case.")
+@click.option(
+    "--dropped",
+    metavar="REASON",
+    help="Show the rows that were dropped for this reason. The job must have had --save-dropped.",
+)
+def inspect(
+    dataset: str, split: str | None, rows: int | None, row: int | None, grep: str | None, dropped: str | None
+) -> None:
+    """Print a dataset's summary and decoded samples, or search its rows."""
+    from sparkprep.dataset.manifest import read_manifest
+    from sparkprep.report import summary
+    from sparkprep.report.inspection import Inspection
+    from sparkprep.storage import Location
+
+    root, searches = Location.of(dataset), grep is not None or dropped is not None
+    manifest = read_manifest(root)
+    if rows is None:
+        rows = 1 if row and not searches else 3
+    inspection = Inspection(root, manifest, split or None, rows, row, grep)
+    found = inspection.samples() if dropped is None else inspection.dropped(dropped)
+    click.echo("\n\n".join(filter(None, ["" if row or searches else summary(manifest, dataset), found])))
+
+
+@click.command(epilog="Example: sparkprep verify out")
+@click.argument("dataset")
+def verify(dataset: str) -> None:
+    """Check a dataset's files against the checksums in its manifest."""
+    from sparkprep.loader import verification
+
+    if problems := verification.verify(dataset):
+        raise DatasetError("\n".join(problems))
+    click.echo(visible(f"{dataset} is sound."))
+
+
+@click.command(epilog="Example: sparkprep report out")
+@click.argument("dataset")
+def report(dataset: str) -> None:
+    """Regenerate a dataset's report.html."""
+    from sparkprep.dataset.commit import REPORT
+    from sparkprep.dataset.manifest import read_manifest
+    from sparkprep.dataset.staging import storage_error
+    from sparkprep.loader import Dataset
+    from sparkprep.report import SAMPLES, page
+    from sparkprep.storage import Location
+
+    root = Location.of(dataset)
+    manifest = read_manifest(root)
+    samples = {name: Dataset([(root, manifest)], name).head(SAMPLES) for name in manifest.splits}
+    try:
+        (root / REPORT).write(page(manifest, samples).encode())
+    except OSError as error:
+        raise storage_error(root / REPORT, error) from None
+    click.echo(visible(f"Wrote {root / REPORT}"))
+
+
+@click.command(epilog="Example: sparkprep bundle sparkprep.zip")
+@click.argument("file", default="sparkprep.zip")
+def bundle(file: str) -> None:
+    """Write the zip file that spark-submit --py-files needs.
+
+    It contains sparkprep and the libraries of its command line. The cluster must have numpy, pandas and pyarrow,
+    and also ftfy for --clean, py3langid for --language and tokenizers for a model's tokenizer.
+    """
+    from sparkprep.executors.shipping import DRIVER_PACKAGES, write_bundle
+
+    if not file.endswith(".zip"):
+        raise ParameterError(f"{file}: Spark imports only from a name that ends in .zip.")
+    try:
+        write_bundle(file, DRIVER_PACKAGES)
+    except OSError as error:
+        raise ParameterError(f"{file} cannot be written ({error.strerror}).") from None
+    click.echo(f"Wrote {file}")
 
 
 class _Group(click.Group):
@@ -52,7 +288,7 @@ class _Group(click.Group):
                 raise
             message = str(error)
             if from_spark:
-                from sparkprep.executors.failures import cause
+                from sparkprep.executors.session import cause
 
                 message = f"Spark failed: {cause(error)}. Set SPARKPREP_DEBUG=1 for the traceback."
             click.echo(f"sparkprep: {visible(scrubbed(message))}", err=True)
@@ -61,15 +297,7 @@ class _Group(click.Group):
 
 main = _Group(
     "sparkprep",
-    commands=[
-        *map(task_command, RECIPES.values()),
-        tokenizer,
-        datasets.export,
-        datasets.inspect,
-        datasets.verify,
-        datasets.report,
-        datasets.bundle,
-    ],
+    commands=[*map(task_command, RECIPES.values()), tokenizer, export, inspect, verify, report, bundle],
     help="Turn raw text into training samples, on this machine or on Apache Spark. "
     "Each task's --help lists its options.",
     epilog="\b\nExamples:\n" + "\n".join(f"  {recipe.example}" for recipe in RECIPES.values()),

@@ -1,11 +1,16 @@
-"""What a command's job runs under: a progress bar, Ctrl-C, and a session that starts on demand."""
+"""Run a command's job, with a progress bar, Ctrl-C, and a session that starts on demand."""
 
 from __future__ import annotations
 
+import json
 import logging
+import os
+import runpy
+import sys
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -14,20 +19,56 @@ from pyspark.sql.utils import is_remote
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from sparkprep import report
 from sparkprep.cli.interrupts import interruptible
+from sparkprep.dataset.commit import check_output, output_location
+from sparkprep.dataset.manifest import MANIFEST
+from sparkprep.display import visible
+from sparkprep.errors import ParameterError, SparkPrepError, shorten
 from sparkprep.executors.session import session
+from sparkprep.formats.files.listing import list_path
+from sparkprep.formats.files.selection import format_of
+from sparkprep.options import flag
+from sparkprep.redaction import PAIRS, is_masked
+from sparkprep.storage import Location
+from sparkprep.tasks import job
+from sparkprep.tasks.assignment import Assignment
 from sparkprep.tasks.choice import Launcher
+from sparkprep.tasks.recipe import Recipe
 
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+log = logging.getLogger("sparkprep")
 _SMALL_BYTES = 32 << 20
+
+
+def run_recipe(recipe: type[Recipe], paths: tuple[str, ...], given: dict[str, Any], started: float) -> str:
+    """Run a task's command, and give what it prints."""
+    master, config = given.pop("master", None), given.pop("config", None)
+    before, after = ([*map(own_step, given.pop(name, ()))] for name in ("before", "after"))
+    options = read_config(config, recipe, given) if config else given
+    inputs, output = inputs_and_output(paths, bool(options.get("preview")))
+    task = Assignment(recipe, inputs if inputs[1:] else inputs[0], output, options, before, after)
+    with running(master, inputs, brief=task.root is None) as launcher:
+        result = job.write(task, launcher) if task.root else job.preview(task, launcher)
+    if isinstance(result, job.Preview):
+        return str(result)
+    # A run with remarks did not write all that the dataset holds, so its time would mislead.
+    seconds = None if result.remarks else time.monotonic() - started
+    remarks = [visible(each.message) for each in result.remarks]
+    return "\n".join([*remarks, report.summary(result.dataset.manifest, output, seconds)])
 
 
 @contextmanager
 def running(master: str | None, inputs: Sequence[str], brief: bool = False) -> Iterator[Launcher]:
     """`brief` says that the job is short whatever the input's size."""
-    with interruptible() as listen, showing_progress() as bar:
+    with interruptible() as listen, closing(ProgressBar()) as bar:
 
         def start(master: str | None) -> Any:
-            logging.getLogger("sparkprep").info("Starting Spark")
+            log.info("Starting Spark")
             tables = inputs[0].startswith("table:")
             spark = listen(session(master, tables=tables, brief=brief or _is_small(inputs)))
             bar.watch(spark)
@@ -54,6 +95,8 @@ class ProgressBar(logging.Handler):
         columns = TextColumn("{task.description}"), BarColumn(), TextColumn("{task.fields[tasks]}")
         self._progress = Progress(*columns, TimeElapsedColumn(), console=self._console, transient=True)
         self._task = self._progress.add_task("", total=None, tasks="")
+        log.addHandler(self)
+        log.setLevel(logging.INFO)
 
     def emit(self, record: logging.LogRecord) -> None:
         self._progress.update(self._task, description=record.getMessage())
@@ -83,19 +126,104 @@ class ProgressBar(logging.Handler):
                     self.show(sum(s.numCompletedTasks for s in stages), sum(s.numTasks for s in stages))
 
     def close(self) -> None:
+        log.removeHandler(self)
         self._done.set()
         if self._progress.live.is_started:
             self._progress.stop()
         super().close()
 
 
-@contextmanager
-def showing_progress() -> Iterator[ProgressBar]:
-    log, bar = logging.getLogger("sparkprep"), ProgressBar()
-    log.addHandler(bar)
-    log.setLevel(logging.INFO)
+# What the command line means: which paths are inputs, which is the output, and the options of --config
+
+
+_OWN = "own_steps"  # No module has this name, so what the file defines is pickled whole.
+
+
+def inputs_and_output(paths: Sequence[str], preview: bool) -> tuple[list[str], str | None]:
+    """The last of several paths is the output, unless it could only be an input."""
+    *inputs, last = paths
+    if not inputs:
+        return [last], None
+    if not (_is_input(last) or (inputs[1:] and format_of(last))):
+        return inputs, last
+    if not preview:
+        raise ParameterError(
+            f"There is no OUTPUT: {last} looks like an input, and is not a dataset. Name a new folder "
+            "after the inputs, or pass --preview."
+        )
+    return list(paths), None
+
+
+def _is_input(path: str) -> bool:
+    if path.startswith("table:"):
+        return True
     try:
-        yield bar
-    finally:
-        log.removeHandler(bar)
-        bar.close()
+        listing = list_path(path)
+    except SparkPrepError:
+        return False
+    try:
+        check_output(output_location(path), overwrite=True)
+    except SparkPrepError:
+        return bool(listing.files)
+    return not listing.is_folder
+
+
+def own_step(given: str) -> Any:
+    """The function, object or stage that FILE.py:NAME names."""
+    file, _, name = given.rpartition(":")
+    if not os.path.isfile(file):
+        raise ParameterError(
+            f"{shorten(given)} is not FILE.py:NAME, for a file that exists and a function in it."
+        )
+    sys.path.append(os.path.dirname(os.path.abspath(file)))
+    names = runpy.run_path(file, run_name=_OWN)
+    if name not in names:
+        known = [key for key, value in names.items() if getattr(value, "__module__", None) == _OWN]
+        raise ParameterError(f"{file} has no {shorten(name)}. It defines: {', '.join(known)}.")
+    return names[name]
+
+
+def read_config(path: str, recipe: type[Recipe], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The file's options, overridden by those `given` on the command line. A masked secret is an error."""
+    saved = _options(path, recipe)
+    options = saved | dict(given)
+    if PAIRS in given and isinstance(saved.get(PAIRS), list) and is_masked(saved[PAIRS]):
+        # Giving the password again must not lose the URL beside it.
+        pairs = {str(pair).partition("=")[0]: pair for pair in (*saved[PAIRS], *given[PAIRS])}
+        options[PAIRS] = list(pairs.values())
+    for name, value in options.items():
+        again = given.get(name, ())
+        for each in value if isinstance(value, list) else [value]:
+            if value is not again and each not in again and is_masked(each):
+                raise ParameterError(
+                    f"--config {path} has a masked value, {shorten(each)}. "
+                    f"Give {flag(name)} again on the command line, with the real value."
+                )
+    return options
+
+
+def _options(path: str, recipe: type[Recipe]) -> dict[str, Any]:
+    """The options in a TOML or JSON file, or in a dataset's manifest. Names may be spelled with - or _."""
+    file = Location.of(path)
+    file = file if file.info().is_file or not file.exists() else file / MANIFEST
+    try:
+        text = file.read().to_pybytes().decode("utf-8-sig")
+        options = json.loads(text) if file.path.lower().endswith(".json") else tomllib.loads(text)
+    except (OSError, ValueError) as error:
+        raise ParameterError(f"--config {file} cannot be read as TOML or JSON ({error}).") from None
+    if not isinstance(options, dict):
+        raise ParameterError(f"--config {file} must hold a table of options, such as length = 64.")
+    if "splits" in options and "versions" in options:
+        if options.get("task") != recipe.name:
+            raise ParameterError(
+                f"--config {path} is not a dataset of {recipe.name}. Name the task that made it."
+            )
+        facts = options.get("findings", {})
+        if facts.get("own_stages") or facts.get("before"):
+            raise ParameterError(
+                f"--config {path} was made with stages of its own, which options cannot repeat. Pass --pipeline "
+                f"{path} to reuse its fitted stages, or call the task from Python with before=."
+            )
+        reused = set(recipe.settings()) - {"overwrite", "resume", "append"}
+        options = {name: value for name, value in options["options"].items() if name in reused}
+    return {name.lstrip("-").replace("-", "_"): value for name, value in options.items()}

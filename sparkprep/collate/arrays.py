@@ -12,7 +12,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -20,16 +20,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sparkprep.collate.masks import Masks
-from sparkprep.collate.wide_rows import (
-    check_size,
-    csr_arrays,
-    dense_rows,
-    embedded_rows,
-    multi_hot_rows,
-    one_hot_rows,
-)
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, is_list, offsets_of, ranges, to_numpy, whole
-from sparkprep.columnar.sparse import is_vector
+from sparkprep.columnar.sparse import SparseRows, is_vector
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.kernels.column import IGNORE, Column
 from sparkprep.options import Rule
@@ -106,7 +98,7 @@ def expand(
             added[mask_name(name)] = _is_labelled(values, column)
         if not isinstance(values, np.ndarray):
             if column.role == "multilabel":
-                values = multi_hot_rows(name, Ragged.of(values), column)
+                values = hot_rows(name, Ragged.of(values), column)
             elif _is_padded(column):
                 rows = Ragged.of(values)
                 lengths = rows.lengths if lengths is None else lengths
@@ -133,7 +125,7 @@ def expand(
         _separate_documents(arrays, columns, *packed, attention or "positions")
     elif attention not in (None, "padding"):
         raise ParameterError(f"attention={attention!r} is for packed blocks, and these rows are not packed.")
-    for option, names, widen in (("one_hot", one_hot, one_hot_rows), ("embed", embed, embedded_rows)):
+    for option, names, widen in (("one_hot", one_hot, hot_rows), ("embed", embed, embedded_rows)):
         for name in [names] if isinstance(names, str) else names:
             if name not in arrays or arrays[name].dtype.kind not in "iu":
                 ids = [key for key in stored if columns[key].role in ("ids", "targets", "label")]
@@ -279,3 +271,82 @@ def _carried(name: str, array: pa.Array, uneven: Collection[str], stack: bool = 
     if pa.types.is_nested(type_) or (not is_even and (pa.types.is_integer(type_) or type_ == pa.bool_())):
         return np.fromiter(array.to_pylist(), object, len(array))
     return np.require(to_numpy(array), requirements="W")
+
+
+# Ids and vectors as rows of floats can be hundreds of times larger, so their size has a limit.
+
+
+MAX_ARRAY_BYTES = 2 << 30
+
+
+def check_size(what: str, shape: tuple[int, ...], way: str = "Use smaller batches, or trim=True.") -> None:
+    if (size := 4 * np.prod(shape, dtype=float)) > MAX_ARRAY_BYTES:
+        raise ParameterError(
+            f"{what} would make {' × '.join(f'{n:,}' for n in shape)} floats, {size / 2**30:,.1f} GiB;"
+            f" the limit is {MAX_ARRAY_BYTES >> 30} GiB a batch. {way}"
+        )
+
+
+def _check_ids(name: str, ids: Ints, count: int) -> None:
+    if ids.size and ids.max() >= count:
+        raise ParameterError(
+            f"Column {name!r} holds the id {ids.max()}, but its vocabulary has {count:,} ids."
+            " Give padding, BOS and EOS ids that are in the vocabulary."
+        )
+
+
+def hot_rows(name: str, given: Ints | Ragged, column: Column) -> NDArray[np.float32]:
+    """A one-hot row for each id of an array, or a multi-hot row for each list."""
+    if column.vocabulary is None:
+        raise ParameterError(f"one_hot: column {name!r} has no vocabulary, so the number of ids is unknown.")
+    count = len(column.vocabulary)
+    shape = (len(given), count) if isinstance(given, Ragged) else (*given.shape, count)
+    check_size(f"One-hot {name!r}", shape)
+    if isinstance(given, Ragged):
+        places, ids = np.repeat(np.arange(len(given)), given.lengths), _filled(given.values, IGNORE)
+    else:
+        places, ids = np.arange(given.size), given.reshape(-1)
+    _check_ids(name, ids, count)
+    hot = np.zeros(shape, np.float32)
+    hot.reshape(-1)[(places * count + ids)[ids >= 0]] = 1
+    return hot
+
+
+def embedded_rows(name: str, ids: Ints, column: Column) -> NDArray[np.float32]:
+    if column.vectors is None:
+        raise ParameterError(f"embed: column {name!r} has no vectors. Prepare the dataset with --vectors.")
+    matrix = column.vectors.matrix
+    check_size(f"Embedded {name!r}", (*ids.shape, matrix.shape[1]))
+    _check_ids(name, ids, len(matrix))
+    vectors = matrix.take(ids, axis=0, mode="clip")
+    vectors[ids < 0] = 0
+    return vectors
+
+
+def csr_arrays(name: str, vectors: pa.Array, column: Column, taken: Container[str] = ()) -> dict[str, Any]:
+    """MLlib vectors as the arrays of a CSR matrix, under SciPy's names. A null vector is a row of zeros.
+
+    >>> from sparkprep.columnar.sparse import VECTOR
+    >>> vectors = pa.array([(0, 3, [2], [7.0]), None], VECTOR)
+    >>> {name: array.tolist() for name, array in csr_arrays("x", vectors, Column(VECTOR)).items()}
+    {'x_data': [7.0], 'x_indices': [2], 'x_indptr': [0, 1, 1], 'x_shape': [2, 3]}
+    """
+    rows = SparseRows.of(vectors)
+    parts = rows.values, rows.indices, rows.offsets.astype(np.int32), np.array(_shape(rows, column))
+    keys = [f"{name}_{part}" for part in ("data", "indices", "indptr", "shape")]
+    if key := next((key for key in keys if key in taken), None):
+        raise ParameterError(
+            f"The vectors of {name!r} need the name {key!r}, which a column has. Pass dense=[{name!r}]."
+        )
+    return {key: np.require(array, requirements="W") for key, array in zip(keys, parts, strict=True)}
+
+
+def dense_rows(name: str, vectors: pa.Array, column: Column) -> NDArray[np.float32]:
+    rows = SparseRows.of(vectors)
+    count, width = shape = _shape(rows, column)
+    check_size(f"Dense {name!r}", shape, "Use smaller batches, or leave out dense.")
+    return rows.scattered(np.arange(count) * width, count * width, np.float32).reshape(shape)
+
+
+def _shape(rows: SparseRows, column: Column) -> tuple[int, int]:
+    return len(rows), int(rows.sizes.max(initial=column.vector_size or 0))

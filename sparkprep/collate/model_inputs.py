@@ -35,6 +35,7 @@ from sparkprep.columnar.ragged import (
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.column import IGNORE, Column
 
+Tensors = dict[str, Any]
 MODEL_INPUTS = ("input_ids", "attention_mask", "token_type_ids", "position_ids", "labels", "shift_labels")
 FLASH_INPUTS = ("cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k", "use_cache")
 
@@ -162,9 +163,6 @@ def retrieval_examples(rows: pa.Table, columns: Mapping[str, Column]) -> pa.Tabl
 def _part(rows: Ragged, start: Ints | int, stop: Ints) -> pa.Array:
     places = ranges(rows.offsets[:-1] + start, stop - start)
     return Ragged(rows.values.take(from_numpy(places)), offsets_of(stop - start)).to_arrow()
-
-
-Tensors = dict[str, Any]
 
 
 def to_tensors(arrays: Mapping[str, NDArray[Any]]) -> Tensors:

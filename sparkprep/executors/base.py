@@ -7,6 +7,7 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
@@ -54,7 +55,8 @@ class Executor:
         self, work: Sequence[Any], function: Callable[[Any], Batches], schema: pa.Schema, size: float
     ) -> Rows:
         """The rows that `function` gives for each piece of `work`. They take about `size` bytes."""
-        return self.tasks(work, size).map(partial(_for_each, function), schema)
+        tasks = self.tasks(work, size)
+        return tasks.map(lambda own: chain.from_iterable(map(function, work_of(own))), schema)
 
     def partitions(self, size: float) -> int:
         """How many partitions an exchange of so many bytes needs."""
@@ -98,7 +100,7 @@ class Rows:
 
     def map(self, function: BatchFunction, schema: pa.Schema | None = None) -> Rows:
         """What `function` makes of each partition's batches."""
-        return self.map_tasks(partial(_unnumbered, function), schema)
+        return self.map_tasks(lambda partition, batches: function(batches), schema)
 
     def map_tasks(self, function: TaskFunction, schema: pa.Schema | None = None) -> Rows:
         schema = self.schema if schema is None else schema
@@ -178,15 +180,6 @@ def _fused(
     first: TaskFunction | None, then: TaskFunction, schema: pa.Schema, partition: int, batches: Batches
 ) -> Batches:
     return conformed(then(partition, first(partition, batches) if first else batches), schema)
-
-
-def _unnumbered(function: BatchFunction, partition: int, batches: Batches) -> Batches:
-    return function(batches)
-
-
-def _for_each(function: Callable[[Any], Batches], tasks: Batches) -> Batches:
-    for piece in work_of(tasks):
-        yield from function(piece)
 
 
 def _padded(schema: pa.Schema, batches: Batches) -> Batches:

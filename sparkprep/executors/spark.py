@@ -26,13 +26,11 @@ from sparkprep.columnar.ragged import Ints, from_numpy, small, to_numpy
 from sparkprep.executors import workers
 from sparkprep.executors.base import Batches, Executor, Key, Leg, Rows, TaskFunction, conformed
 from sparkprep.executors.columns import arrow_schema
-from sparkprep.executors.failures import plain_errors
-from sparkprep.executors.session import use_own_python
+from sparkprep.executors.session import plain_errors, use_own_python
 from sparkprep.executors.shipping import shipped
 
-CLOSURE_BYTES = (
-    256 << 10
-)  # Every task gets a copy of its closure. More work than this is dealt out by a shuffle.
+# Every task gets a copy of its closure. More work than this is dealt out by a shuffle.
+CLOSURE_BYTES = 256 << 10
 _SLOT = "_slot"
 _BYTES = pa.schema({"data": pa.binary()})
 
@@ -85,17 +83,19 @@ class SparkExecutor(Executor):
     def persist(self, frame: DataFrame) -> DataFrame:
         """Keep a DataFrame on disk until the `with` block ends. Outside one, nothing would release it."""
         if self.holds:
-            with suppress(
-                PySparkException
-            ):  # Databricks serverless cannot. Each pass then does the work again.
+            # Databricks serverless cannot. Each pass then does the work again.
+            with suppress(PySparkException):
                 self._held.append(frame.persist(StorageLevel.DISK_ONLY))
         return frame
 
     def _one_row_each(self, rows: pa.RecordBatch) -> Leg:
         if rows.nbytes <= CLOSURE_BYTES:
-            return Leg(self.spark.range(0, len(rows), 1, max(1, len(rows))), partial(_own_rows, rows))
-        every = Rows(self, (Leg(self.spark.range(0, 1, 1, 1), partial(_all_rows, rows)),), rows.schema)
-        return self.exchange(every, _task_number, len(rows), ())
+            numbers = self.spark.range(0, len(rows), 1, max(1, len(rows)))
+            return Leg(numbers, lambda _, own: (rows.take(batch.column(0)) for batch in own))
+        # Spark ends a worker that leaves its input unread, and a new one would load everything again.
+        leg = Leg(self.spark.range(0, 1, 1, 1), lambda _, one_row: (rows for _ in one_row))
+        every = Rows(self, (leg,), rows.schema)
+        return self.exchange(every, lambda own: to_numpy(own["task"]), len(rows), ())
 
     def exchange(self, rows: Rows, key: Key, count: int, order: Sequence[str]) -> Leg:
         slotted = rows.map(partial(_with_slot, key, count), rows.schema.append(pa.field(_SLOT, pa.int32())))
@@ -197,19 +197,6 @@ def _lighten_worker() -> None:
     for path, importer in list(sys.path_importer_cache.items()):
         if isinstance(importer, zipimporter):
             del sys.path_importer_cache[path]
-
-
-def _own_rows(rows: pa.RecordBatch, partition: int, numbers: Batches) -> Batches:
-    return (rows.take(batch.column(0)) for batch in numbers)
-
-
-def _all_rows(rows: pa.RecordBatch, partition: int, one_row: Batches) -> Batches:
-    # Spark ends a worker that leaves its input unread, and a new one would load everything again.
-    return (rows for _ in one_row)
-
-
-def _task_number(batch: pa.RecordBatch) -> Ints:
-    return to_numpy(batch["task"])
 
 
 def _with_slot(key: Key, count: int, batches: Batches) -> Batches:

@@ -27,14 +27,49 @@ from sparkprep.kernels.column import IGNORE, Column
 from sparkprep.kernels.windows import MAX_LENGTH, Windows, id_list_type, widened, window_counts, with_bos_eos
 from sparkprep.options import setting
 
-TOO_LONG = (
-    "What to do with a longer row: keep its start, keep its end, drop it, split it into windows, or raise "
-    "an error."
-)
+
+@dataclass(frozen=True, kw_only=True)
+class Cutting(Kernel):
+    """A kernel that cuts rows to a length, and pads them."""
+
+    input_col: str
+    output_col: str
+    length: int | None
+    too_long: TooLong = setting(
+        "What to do with a longer row: keep its start, keep its end, drop it, split it into windows, or raise "
+        "an error.",
+        "keep-head",
+    )
+    stride: int = setting("Number of tokens by which windows overlap, with tooLong='window'.", 0, at_least=0)
+    pad_side: PadSide = setting("Which side to pad. 'none' leaves short rows unpadded.", "right")
+    length_col: str | None = setting("Output column of each row's length before padding.", None)
+
+    @property
+    def changes_rows(self) -> bool:
+        return self.length is not None and self.too_long in ("drop", "window")
+
+    @property
+    def _width(self) -> int | None:
+        return None if self.pad_side == "none" else self.length
+
+    def _check_stride(self, room: int) -> None:
+        if self.stride and (self.too_long != "window" or self.stride >= room):
+            self.refuse(f"stride={self.stride} needs tooLong='window', and must be less than {room}.")
+
+    def _account(self, windows: Windows, full_lengths: Ints, result: Result) -> None:
+        """Record what cutting did to the rows, and how long they were before it."""
+        result.repeats = windows.repeats
+        result.tallies["lengths"] = (from_numpy(full_lengths), 1)
+        if self.too_long == "drop":
+            result.dropped["too_long"] = windows.long
+        elif self.too_long == "window":
+            result.notes["rows_split"] = int(windows.long.sum())
+        else:
+            result.notes["rows_cut"], result.cut = int(windows.long.sum()), windows.long
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shape(Kernel):
+class Shape(Cutting):
     """Cut or pad each sequence to one length, and its labels with it.
 
     >>> step = Shape(input_col="ids", output_col="out", length=4)
@@ -50,10 +85,7 @@ class Shape(Kernel):
     length: int = setting(
         "Length of every output row, including BOS and EOS.", at_least=1, at_most=MAX_LENGTH
     )
-    too_long: TooLong = setting(TOO_LONG, "keep-head")
-    stride: int = setting("Number of tokens by which windows overlap, with tooLong='window'.", 0, at_least=0)
     pad_id: int = setting("Id that pads short rows.", 0, **INT32)
-    pad_side: PadSide = setting("Which side to pad. 'none' leaves short rows unpadded.", "right")
     bos_id: int | None = setting("Id to put before each row.", None, **INT32)
     eos_id: int | None = setting("Id to put after each row.", None, **INT32)
     after_bos: Sequence[int] | None = setting(
@@ -67,7 +99,6 @@ class Shape(Kernel):
         None,
         **INT32,
     )
-    length_col: str | None = setting("Output column of each row's length before padding.", None)
     label_col: str | None = setting(
         "Column with a label for each token. It is truncated and padded along with the ids.", None
     )
@@ -75,10 +106,6 @@ class Shape(Kernel):
     label_pad_id: int = setting(
         "Label for padding, BOS, EOS, and tokens that repeat from the previous window.", IGNORE, **INT32
     )
-
-    @property
-    def changes_rows(self) -> bool:
-        return self.too_long in ("drop", "window")
 
     @property
     def _marks(self) -> list[list[int]]:
@@ -90,16 +117,11 @@ class Shape(Kernel):
     def _specials(self) -> int:
         return sum(map(len, self._marks))
 
-    @property
-    def _width(self) -> int | None:
-        return None if self.pad_side == "none" else self.length
-
     def describe(self, columns: Schema) -> dict[str, Column]:
         room = self.length - self._specials
         if room < (self.too_long == "window"):
             self.refuse(f"length={self.length} leaves no room beside bosId and eosId. Raise it.")
-        if self.stride and (self.too_long != "window" or self.stride >= room):
-            self.refuse(f"stride={self.stride} needs tooLong='window', and must be less than {room}.")
+        self._check_stride(room)
         self.check_distinct(self.output_col, self.label_col and self.label_output_col, self.length_col)
         kind = IDS if self._width or self._specials or self.stride else TOKENS
         described = {self.output_col: self._shaped(self.expect(columns, self.input_col, kind), self.pad_id)}
@@ -145,10 +167,8 @@ class Shape(Kernel):
             lead=windows.overlap + len(prefix) + (self.length - filled if left else 0),
             reason="truncated",
         )
-        flows = [flow]
-        result = Result(
-            {self.output_col: windows.lay(rows, prefix, suffix, self._width, self.pad_id, left)}, flows
-        )
+        ids, flows = windows.lay(rows, prefix, suffix, self._width, self.pad_id, left), [flow]
+        result = Result({self.output_col: ids}, flows)
         if self.label_col:
             labels, pad = widened(batch.ragged(self.label_col)), self.label_pad_id
             labels = checked_labels(labels, rows, self.label_col, self.input_col, pad)
@@ -158,7 +178,7 @@ class Shape(Kernel):
             flows.append(replace(flow, source=self.label_col, target=self.label_output_col, aligned=True))
         if self.length_col:
             result.columns[self.length_col] = with_nulls(filled.astype(np.int32), windows.valid(rows))
-        account_for(windows, self.too_long, lengths + self._specials, result)
+        self._account(windows, lengths + self._specials, result)
         return result
 
 
@@ -183,18 +203,6 @@ def checked_labels(labels: Ragged, rows: Ragged, label_col: str, input_col: str,
     values = np.full(len(rows.values), pad_id, given.dtype)
     values[ranges(rows.offsets[:-1], labels.lengths)] = given
     return rows.with_values(values)
-
-
-def account_for(windows: Windows, too_long: str, full_lengths: Ints, result: Result) -> None:
-    """Record what cutting did to the rows, and how long they were before it."""
-    result.repeats = windows.repeats
-    result.tallies["lengths"] = (from_numpy(full_lengths), 1)
-    if too_long == "drop":
-        result.dropped["too_long"] = windows.long
-    elif too_long == "window":
-        result.notes["rows_split"] = int(windows.long.sum())
-    else:
-        result.notes["rows_cut"], result.cut = int(windows.long.sum()), windows.long
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -230,10 +238,8 @@ class NextWord(Kernel):
         }
 
     def run(self, batch: Batch) -> Result:
-        rows = batch.ragged(self.input_col)
-        values = to_numpy(rows.values).astype(
-            np.int64 if rows.values.type == pa.int64() else np.int32, copy=False
-        )
+        rows = widened(batch.ragged(self.input_col))
+        values = to_numpy(rows.values)
         values, offsets = with_bos_eos(values, rows.offsets, self.bos_id, self.eos_id, rows.valid)
         filled = offsets[1:] > offsets[:-1]
 

@@ -93,17 +93,13 @@ class Windows:
         widths = filled if length is None else np.full(len(size), length)
         offsets = offsets_of(widths)
         lead = widths - filled if pad_left else 0
+        is_bare = not (prefix or suffix or hide_overlap)
         if length is not None and (loops := compiled.loops()):
             leads = np.broadcast_to(lead + len(prefix), len(size)).astype(np.int64)
             values = loops.pad(to_numpy(rows.values), first, size, leads, length, pad)
         elif length is not None:
             values = _padded(to_numpy(rows.values), first - len(prefix) - lead, filled, length, pad, pad_left)
-        elif (
-            not prefix
-            and not suffix
-            and not hide_overlap
-            and (offsets[-1] <= _BLOCK or is_string(rows.values.type))
-        ):
+        elif is_bare and (offsets[-1] <= _BLOCK or is_string(rows.values.type)):
             values = rows.values.take(from_numpy(ranges(first, size)))
         else:
             source = to_numpy(rows.values)

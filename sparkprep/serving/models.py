@@ -6,7 +6,7 @@ import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any
 
 import pyarrow as pa
 
@@ -19,6 +19,11 @@ from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.column import Column
 from sparkprep.storage import Location
 
+_UNFITTED = "{} is not fitted. Call sparkprep.fit(pipeline, df) first."
+_FOREIGN = (
+    "{} is not a stage of sparkprep's, so only Spark can run it. Serve the stages before it, as in "
+    "load_pipeline(model.stages[:2]), or save those as a PipelineModel of their own."
+)
 _MESSAGE = pa.struct({"role": pa.string(), "content": pa.string()})
 _LIKELY_TYPES = [
     pa.string(),
@@ -32,14 +37,14 @@ def steps_of(model: Any) -> Iterator[Kernel]:
     """Of a `PipelineModel`, a stage or a list of stages, less those that only select training rows."""
     name = type(model).__name__
     if hasattr(model, "fit"):
-        _refuse_unfitted(name)
+        raise ParameterError(_UNFITTED.format(name))
     if isinstance(stages := getattr(model, "stages", model), list | tuple):
         for stage in stages:
             yield from steps_of(stage)
     elif hasattr(model, "step") and isinstance(step := model.step(), Kernel):
         yield from filter(None, [step.saved()])
     elif hasattr(model, "transform"):
-        _refuse_foreign(name)
+        raise ParameterError(_FOREIGN.format(name))
     else:
         raise ParameterError(f"load_pipeline takes a path or a fitted PipelineModel, not a {name}.")
 
@@ -54,7 +59,7 @@ def saved_steps(root: Location, mllib: Callable[[Location], Any] | None = None) 
         metadata = json.loads(b"".join(map(_text, _parts(root / "metadata"))))
         name = metadata["class"].rpartition(".")[2]
         if name == "Pipeline":
-            _refuse_unfitted(name)
+            raise ParameterError(_UNFITTED.format(name))
         elif "stageUids" in metadata["paramMap"]:
             uids = metadata["paramMap"]["stageUids"]
             for place, uid in enumerate(uids):
@@ -62,7 +67,7 @@ def saved_steps(root: Location, mllib: Callable[[Location], Any] | None = None) 
         elif mllib and metadata["class"].startswith("org.apache.spark.ml."):
             yield mllib(root)
         elif "assets" not in metadata:
-            _refuse_foreign(name)
+            raise ParameterError(_FOREIGN.format(name))
         elif "step" not in metadata:
             yield from steps_of(_stage(root, metadata))
         elif metadata["step"]:
@@ -142,14 +147,3 @@ def _parts(folder: Location) -> list[Location]:
 def _text(file: Location) -> bytes:
     with file.filesystem.open_input_stream(file.path) as stream:  # It follows the name's compression.
         return stream.read()
-
-
-def _refuse_foreign(name: str) -> NoReturn:
-    raise ParameterError(
-        f"{name} is not a stage of sparkprep's, so only Spark can run it. Serve the stages before it, as in "
-        "load_pipeline(model.stages[:2]), or save those as a PipelineModel of their own."
-    )
-
-
-def _refuse_unfitted(name: str) -> NoReturn:
-    raise ParameterError(f"{name} is not fitted. Call sparkprep.fit(pipeline, df) first.")

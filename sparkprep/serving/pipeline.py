@@ -27,8 +27,7 @@ from sparkprep.kernels.column import Column
 from sparkprep.kernels.functions import to_serve
 from sparkprep.options import Rule
 from sparkprep.serving.models import is_saved_model, manifest_of, saved_steps, steps_of
-from sparkprep.serving.prompts import for_prompts, holds_prompts
-from sparkprep.serving.requests import ServingRequest
+from sparkprep.serving.requests import ServingRequest, for_prompts, holds_prompts
 from sparkprep.storage import Location
 
 
@@ -155,7 +154,8 @@ class LocalPipeline:
         vocabulary = self._vocabulary(column, ("ids",))
         if np.ndim(ids[0]) if len(ids) else np.ndim(ids) > 1:
             return [self.decode(row, column) for row in ids]
-        return vocabulary.text(ids, self._separator)
+        in_characters = any(getattr(step, "mode", None) == "char" for step in self.steps)
+        return vocabulary.text(ids, "" if in_characters else " ")
 
     def decode_labels(self, ids: Any, column: str | None = None) -> Any:
         """Convert the ids of classes or tags to their names, in lists of the same shape. -100 gives None.
@@ -163,10 +163,6 @@ class LocalPipeline:
         `column` says whose vocabulary to use. The default is the first column of labels.
         """
         return self._vocabulary(column, ("targets", "label", "multilabel")).decode(ids)
-
-    @property
-    def _separator(self) -> str:
-        return "" if any(getattr(step, "mode", None) == "char" for step in self.steps) else " "
 
     def _vocabulary(self, name: str | None, roles: Sequence[str]) -> Vocabulary:
         known = self.vocabularies

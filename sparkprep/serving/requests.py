@@ -1,17 +1,25 @@
-"""A request, from any kind of table, as Arrow arrays of the types that kernels take."""
+"""A request, from any kind of table, as Arrow arrays of the types that kernels take; and the steps for prompts."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkprep.choices import PadSide
 from sparkprep.columnar.ragged import is_list, whole
-from sparkprep.engine.plan import find
+from sparkprep.engine.plan import Plan, find
 from sparkprep.errors import ParameterError
+from sparkprep.kernels.base import Kernel, Schema
+from sparkprep.kernels.batch import Batch
+from sparkprep.kernels.column import Column
+from sparkprep.kernels.packing.sequences import PackOptions
+from sparkprep.kernels.shaping import Cutting, NextWord, Shape
+from sparkprep.kernels.text.chat import Chat
 
 _PLAIN = {"large_string": pa.string(), "string_view": pa.string(), "binary_view": pa.binary()}
 
@@ -104,3 +112,48 @@ def _typed(array: pa.Array, type_: pa.DataType) -> pa.Array:
             return array.cast(type_)
     untyped = is_list(array.type) and is_list(type_) and pa.types.is_null(array.type.value_type)
     return array.cast(type_) if untyped else array
+
+
+def holds_prompts(steps: Sequence[Kernel], task: str | None, request: pa.RecordBatch) -> bool:
+    """Whether the request is for generation, if the caller does not say."""
+    given = {field.name: Column(field.type) for field in request.schema}
+    for step in steps:
+        if isinstance(step, Chat) and isinstance(chat := step.bind(given, unlabelled=True), Chat):
+            return chat.asks(Batch({name: whole(request[name]) for name in given}, len(request)))
+    return task == "lm" or any(isinstance(step, NextWord) for step in steps)
+
+
+def for_prompts(plan: Plan) -> Iterator[Kernel]:
+    """The steps for prompts, which a language model is to continue.
+
+    Training frames a whole text, and cuts its end. A prompt keeps its latest tokens, and nothing comes after them:
+
+        training   BOS  once  upon  a     time  EOS   PAD
+        a prompt   PAD  PAD   BOS   once  upon  a     time
+    """
+    for step, made in zip(plan.steps, plan.made, strict=True):
+        if isinstance(step, Chat):
+            yield step.for_generation()
+        elif isinstance(step, NextWord):  # With no end token, a row's last token would be a target alone.
+            yield replace(step, eos_id=step.eos_id or 0)
+        elif isinstance(step, PackOptions):
+            shape = {name: getattr(step, name) for name in ("input_col", "output_col", "length", "bos_id")}
+            pad = made[step.output_col].pad_id or 0
+            yield _Prompt(**shape, too_long="keep-tail", pad_side="none", pad_id=pad)
+        elif isinstance(step, Cutting) and step.length:
+            side: PadSide = "none" if step.pad_side == "none" else "left"
+            prompt = replace(step, too_long="keep-tail", stride=0, pad_side=side)
+            if isinstance(prompt, Shape):
+                prompt = _Prompt(**vars(replace(prompt, eos_id=None, after_eos=None)))
+            yield prompt
+        else:
+            yield step
+
+
+class _Prompt(Shape):
+    """Rows that are stored without padding get theirs on the left too."""
+
+    def describe(self, columns: Schema) -> dict[str, Column]:
+        return {
+            name: replace(c, pad_side=c.pad_side and "left") for name, c in super().describe(columns).items()
+        }

@@ -9,6 +9,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
+import pyspark
 from pyspark.ml.util import (
     DefaultParamsReadable,
     DefaultParamsReader,
@@ -49,9 +50,7 @@ class _Writer(DefaultParamsWriter):
             data = memoryview(asset.data)
             chunks = [(at, bytearray(data[at : at + _CHUNK])) for at in range(0, len(data), _CHUNK)]
             spark.createDataFrame(chunks, "at long, data binary").coalesce(1).write.parquet(f"{path}/{name}")
-        self.saveMetadata(
-            stage, path, spark if _takes_session() else self.sc, {"assets": list(assets), **extra}
-        )
+        self.saveMetadata(stage, path, _for_metadata(self), {"assets": list(assets), **extra})
 
     def _handleOverwrite(self, path: str) -> None:
         if not is_remote():
@@ -64,7 +63,7 @@ class _Writer(DefaultParamsWriter):
 class _Reader(DefaultParamsReader[Any]):
     def load(self, path: str) -> Any:
         spark = self.sparkSession
-        metadata = self.loadMetadata(path, spark if _takes_session() else self.sc)
+        metadata = self.loadMetadata(path, _for_metadata(self))
         stage: Any = self.cls()
         if (saved := metadata["class"].rpartition(".")[2]) != type(stage).__name__:
             raise TypeError(f"{path} holds a {saved}, not a {type(stage).__name__}. Call {saved}.load.")
@@ -87,8 +86,6 @@ def _step_as_data(stage: Persistent) -> tuple[dict[str, Any], list[Asset]]:
     return {}, []
 
 
-def _takes_session() -> bool:
-    """Spark 3's helpers for metadata want the context instead."""
-    from pyspark import __version__
-
-    return not __version__.startswith("3.")
+def _for_metadata(owner: Any) -> Any:
+    """Spark 3's helpers for metadata want the context, and later ones the session."""
+    return owner.sc if pyspark.__version__.startswith("3.") else owner.sparkSession

@@ -21,8 +21,14 @@ from sparkprep.corpus.merging import Merging
 from sparkprep.corpus.protocol import Arranging, Deciding
 from sparkprep.engine.plan import Plan
 from sparkprep.engine.runner import Runner
-from sparkprep.executors.columns import columns_of, schema_of
-from sparkprep.executors.mllib_vectors import as_declared, received, returned_type, vectors_of
+from sparkprep.executors.columns import (
+    as_declared,
+    columns_of,
+    received,
+    returned_type,
+    schema_of,
+    vectors_of,
+)
 from sparkprep.executors.session import use_own_python
 from sparkprep.executors.shipping import shipped
 from sparkprep.executors.spark import SparkExecutor, column, start_task
@@ -62,7 +68,9 @@ def transform(frame: DataFrame, step: Kernel) -> DataFrame:
     gone = [name for name in given if not step.carries(name) and name not in made]
     result = (frame.withColumns(new) if new else frame).drop(_MADE, *gone)
     if not step.changes_rows and not step.splits and not gone and not set(made) & set(given):
-        vars(result)[_CHAIN] = ([*earlier, step], start) if _is_cheap(step) else (earlier, start | made)
+        # A subclass may do any work, so it does not inherit the mark.
+        is_cheap = vars(type(step)).get("cheap_to_rerun")
+        vars(result)[_CHAIN] = ([*earlier, step], start) if is_cheap else (earlier, start | made)
     return result
 
 
@@ -84,15 +92,6 @@ def transform_corpus(frame: DataFrame, stage: Deciding) -> DataFrame:
     (branch,) = Corpus([part], drop_nulls=False).branches([stage])
     rows = told(branch.part.source, branch.decisions).for_user()
     return transform(rows, branch.plan.steps[-1]).drop(TASK, *branch.decisions)
-
-
-def _is_cheap(step: Kernel) -> bool:
-    """A subclass may do any work, so it does not inherit the mark."""
-    return bool(vars(type(step)).get("cheap_to_rerun"))
-
-
-def _is_costly(step: Kernel) -> bool:
-    return step.is_costly or any(isinstance(value, PretrainedTokenizer) for value in vars(step).values())
 
 
 def _input(plan: Plan, name: str) -> Column:
@@ -121,7 +120,8 @@ def _udf(plan: Plan, spark: Any) -> Column:
     # Spark copies a UDF into a filter on its result, unless it takes the UDF for random. No filter then moves
     # ahead of it, so only costly steps are marked.
     last = plan.steps[-1]
-    once = not last.changes_rows and _is_costly(last)
+    is_costly = last.is_costly or any(isinstance(each, PretrainedTokenizer) for each in vars(last).values())
+    once = is_costly and not last.changes_rows
     return (udf.asNondeterministic() if once else udf)(*inputs)
 
 

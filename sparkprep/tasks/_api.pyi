@@ -34,13 +34,13 @@ class _ClassifyKeywords(TypedDict, total=False):
     whole_token: Sequence[str] | None
     whole_kind: Sequence[Literal['url', 'email', 'number']] | None
     stop_words: Sequence[str] | PathLike | None
-    ngrams: str | None
     vectors: str | PathLike | None
     pad_vector: Literal['zeros', 'ones'] | None
     length: int | Literal['auto'] | None
     too_long: Literal['keep-head', 'keep-tail', 'drop', 'window', 'error'] | None
     stride: int | None
     no_label: str | None
+    ngrams: str | None
     label_type: Literal['class', 'multi', 'flags', 'number'] | None
     label_separator: str | None
     prefix: str | None
@@ -442,8 +442,8 @@ class _ChatTaskKeywords(TypedDict, total=False):
     keep_col: str | int | Sequence[str | int] | None
     tokenizer: str | PathLike | None
     length: int | Literal['auto'] | None
-    chat_template: str | PathLike | None
     too_long: Literal['keep-head', 'keep-tail', 'keep-turns', 'drop', 'error'] | None
+    chat_template: str | PathLike | None
     loss_on: Literal['replies', 'last', 'all'] | None
     pack: bool | None
     seed: int | None
@@ -506,9 +506,9 @@ class _PreferenceTaskKeywords(TypedDict, total=False):
     tokenizer: str | PathLike | None
     markers: Literal['special', 'text'] | None
     length: int | Literal['auto'] | None
+    too_long: Literal['drop', 'keep-head', 'error'] | None
     chat_template: str | PathLike | None
     as_turns: bool | None
-    too_long: Literal['drop', 'keep-head', 'error'] | None
     seed: int | None
     clean: bool | None
     language: Sequence[str] | None
@@ -566,10 +566,10 @@ class _RetrievalKeywords(TypedDict, total=False):
     tokenizer: str | PathLike | None
     markers: Literal['special', 'text'] | None
     length: int | Literal['auto'] | None
+    too_long: Literal['keep-head', 'drop', 'error'] | None
     query_prefix: str | None
     document_prefix: str | None
     query_length: int | None
-    too_long: Literal['keep-head', 'drop', 'error'] | None
     max_negatives: int | None
     seed: int | None
     clean: bool | None

@@ -17,7 +17,7 @@ from sparkprep.formats.text import PlainLines
 from sparkprep.reading.source import RowSource
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.recipe import Recipe, WordTask
-from sparkprep.tasks.recipes.shared.subwords import EncodesTexts
+from sparkprep.tasks.recipes.shared import WORD_MARKERS, EncodesTexts, tokens_of
 
 _WRAPPED = 0.25  # The share of lines that fill the width and stop in mid-sentence.
 _MARKED = 0.02  # A marker that is in fewer of the texts is only mentioned there.
@@ -102,13 +102,14 @@ def is_wrapped(lines: Sequence[str]) -> bool:
 
 
 def _check_markers(texts: list[str], recipe: WordTask | EncodesTexts, ready: bool) -> None:
-    has_model = isinstance(recipe, EncodesTexts) or getattr(recipe, "has_model", False)
+    has_model = isinstance(recipe, EncodesTexts) and recipe.has_model
     if recipe.markers == "special" or (recipe.markers and has_model):
         return
-    text, specials = "\n".join(texts), recipe.special_tokens
+    text = "\n".join(texts)
+    specials = recipe.special_tokens if isinstance(recipe, EncodesTexts) else WORD_MARKERS
     markers = {*_MARKER.findall(text), *specials.intersection(_BRACKETED.findall(text))}
     for marker in sorted(markers - set(getattr(recipe, "whole_token", ()))):
-        pieces = recipe.tokens_of(marker, ready) if isinstance(recipe, WordTask) else [marker]
+        pieces = tokens_of(recipe, marker, ready) if isinstance(recipe, WordTask) else [marker]
         is_common = sum(marker in each for each in texts) >= _MARKED * len(texts)
         if len(pieces) == 1 and pieces[0] in specials and (is_common or not has_model):
             other = "--markers text if it is text" if has_model else "change it in the input"

@@ -5,16 +5,14 @@ Recipes reach Spark only through `sparkprep`'s lazy names, so that `--help` is q
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast, get_args
 
 import sparkprep
 from sparkprep.choices import SplitMode, TooLong, UnknownWord, WholeKind
-from sparkprep.errors import ParameterError, shorten
+from sparkprep.errors import ParameterError
 from sparkprep.options import flag
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, Options, setting
@@ -33,7 +31,7 @@ MODES = get_args(SplitMode)
 KEY = "_key"
 GROUP = "_group"  # The column that --split-by or --split-col names.
 TRIAL_LENGTH = 8  # Lengths are tallied before rows are cut, so a short cut measures them cheaply.
-_FROM_THE_LOADER = ("attention_mask", "position_ids", "decoder_input_ids", "source_mask", "target_mask")
+FROM_THE_LOADER = ("attention_mask", "position_ids", "decoder_input_ids", "source_mask", "target_mask")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +41,7 @@ class Recipe(Options):
     labels_are_text: ClassVar[bool] = False
     many_answers: ClassVar[bool] = False  # Whether one text may rightly come with several labels.
     keyed: ClassVar[bool] = False  # Whether rows from files get the column KEY, for random draws.
+    from_the_loader: ClassVar[tuple[str, ...]] = FROM_THE_LOADER  # What a batch has beside `stored`.
 
     def fetch(self) -> None:
         """Load what the stages need, so that a wrong name shows before any work."""
@@ -91,7 +90,7 @@ class Recipe(Options):
 
     def text_columns(self, inputs: Inputs) -> list[str]:
         """The columns that curation reads and changes."""
-        return inputs.text
+        return [*inputs.text, *filter(None, inputs.labels)] if self.labels_are_text else inputs.text
 
     def kept_columns(self, header: Header, inputs: Inputs) -> Sequence[str]:
         return self.keep_col
@@ -111,7 +110,7 @@ class Recipe(Options):
 
     def batch_columns(self, inputs: Inputs) -> list[str]:
         """The names that a kept column cannot have."""
-        return [*self.stored(inputs), *_FROM_THE_LOADER]
+        return [*self.stored(inputs), *self.from_the_loader]
 
     def before_splitting(self, inputs: Inputs) -> Any:
         """A stage that makes the rows that fractions are taken of, if the input's are too coarse."""
@@ -122,17 +121,14 @@ class Recipe(Options):
         return None
 
     def deduplicator(self, inputs: Inputs) -> Any:
-        return sparkprep.Deduplicator(
-            inputCols=inputs.text, labelCols=[name for name in inputs.labels if name]
-        )
+        labels = [name for name in inputs.labels if name]
+        if self.labels_are_text:
+            return sparkprep.Deduplicator(inputCols=[*inputs.text, *labels])
+        return sparkprep.Deduplicator(inputCols=inputs.text, labelCols=labels)
 
     def trial(self) -> Recipe | None:
         """If an option is to be chosen from the data, the recipe whose profile `chosen_from` needs."""
         return None
-
-    def lenient(self) -> dict[str, Any]:
-        """The options with which a trial loses or refuses no row before it is measured."""
-        return {}
 
     def chosen_from(self, profile: Profile) -> dict[str, Any]:
         return {}
@@ -168,10 +164,8 @@ def prefixed(stages: list[Any], column: str, prefix: str | None) -> tuple[list[A
     """The stages that make a column, with one more if it is to have a prefix; and the name of the result."""
     if not prefix:
         return stages, column
-    return [
-        *stages,
-        sparkprep.TextPrefixer(inputCol=column, outputCol="_prefixed", prefix=prefix),
-    ], "_prefixed"
+    prefixer = sparkprep.TextPrefixer(inputCol=column, outputCol="_prefixed", prefix=prefix)
+    return [*stages, prefixer], "_prefixed"
 
 
 def length_keeping(tallies: Sequence[Counter[int]], share: float = 0.99) -> int:
@@ -213,35 +207,9 @@ class WordTask(Recipe):
     )
     markers: Literal["special", "text"] | None = setting(PIPELINE, MARKERS)
 
-    @property
-    def word_mode(self) -> str | None:
-        """How text is split into words, unless it comes as words."""
-        return None
-
-    @property
-    def special_tokens(self) -> set[str]:
-        """Those that a text should not spell by accident."""
-        return {"<PAD>", "<BOS>", "<STR>", "<EOS>"}
-
-    def tokens_of(self, text: str, ready: bool) -> list[str]:
-        """The tokens that a short text becomes, or with `ready` a token of a list."""
-        import pyarrow as pa
-
-        from sparkprep.kernels.text.tokenize import split
-
-        words = split(pa.array([text]), "whitespace", self.lowercase)
-        return list(words.to_arrow()[0].as_py())
-
-    @property
-    def fits_words(self) -> bool:
-        """Whether the vocabulary comes from the data, so that --extend may add to it."""
-        return True
-
-    def lenient(self) -> dict[str, Any]:
-        return super().lenient() | ({"unknown": "unk"} if self.unknown == "error" else {})
-
     def extending(self, model: Any) -> Any:
-        if not (isinstance(model, sparkprep.WordIndexerModel) and self.fits_words):
+        words_are_given = self.has("vectors") or (self.has("source_vocab") and self.has("target_vocab"))
+        if words_are_given or not isinstance(model, sparkprep.WordIndexerModel):
             return super().extending(model)
         known = {"vocabulary": model.vocabulary, "specialTokens": list(model.vocabulary.special_tokens)}
         return estimator_of(
@@ -249,10 +217,11 @@ class WordTask(Recipe):
         )
 
     def indexer(self, words: str, ids: str, **options: Any) -> Any:
-        limits: dict[str, Any] = {"minCount": self.min_count, "maxWords": self.max_words}
-        return sparkprep.WordIndexer(
-            inputCol=words, outputCol=ids, handleUnknown=self.unknown, **limits, **options
-        )
+        """The stage that numbers the words. It fits a `vocabulary` unless it is given one."""
+        options |= {"inputCol": words, "outputCol": ids, "handleUnknown": self.unknown}
+        if "vocabulary" in options:
+            return sparkprep.WordIndexerModel(**options)
+        return sparkprep.WordIndexer(minCount=self.min_count, maxWords=self.max_words, **options)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -279,29 +248,6 @@ class Text(WordTask):
         PIPELINE, "Never split this kind of token. Can be repeated.", (), one_of=get_args(WholeKind)
     )
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.token_pattern:
-            return
-        try:
-            re.compile(self.token_pattern)
-        except re.error as error:
-            raise ParameterError(
-                f"--token-pattern must be a regular expression such as '\\w+', not {shorten(self.token_pattern)} "
-                f"({error})."
-            ) from None
-
-    @property
-    def word_mode(self) -> str | None:
-        return "regex" if self.token_pattern else self.tokenizer
-
-    def tokens_of(self, text: str, ready: bool) -> list[str]:
-        import pyarrow as pa
-
-        if ready or self.word_mode is None:
-            return super().tokens_of(text, ready)
-        return list(self.splitter("text", "words").step().tokens(pa.array([text])).to_arrow()[0].as_py())
-
     def word_stages(self, inputs: Inputs, column: str, words: str) -> tuple[list[Any], str]:
         """The stages that make `words` of a column of text or of ready tokens, and the name of the result."""
         if not inputs.types.get(column, "").startswith("array"):
@@ -321,7 +267,7 @@ class Text(WordTask):
         return sparkprep.WordTokenizer(
             inputCol=text,
             outputCol=words,
-            mode=cast(SplitMode, self.word_mode or self.tokenizer),
+            mode="regex" if self.token_pattern else cast(SplitMode, self.tokenizer),
             lowercase=self.lowercase,
             pattern=self.token_pattern or None,
             wholeTokens=self.whole_token,
@@ -330,24 +276,38 @@ class Text(WordTask):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OneText(Text):
+class TextFields(Recipe):
+    """A task that reads one or more columns of text."""
+
     text_col: Sequence[str] = setting(
         COLUMNS, "Column of text. Repeat the option to join several columns.", (), "NAME"
     )
+
+    @property
+    def content(self) -> Content:
+        return "words" if self.has("tokens_col") else "fields" if self.text_col[1:] else "text"
+
+    def inputs(self, header: Header) -> Inputs:
+        return header.inputs(self.texts(header))
+
+    def texts(self, header: Header, besides: Sequence[str] = ()) -> list[str]:
+        return header.texts(self.text_col, besides)
+
+    def joined(self, inputs: Inputs, separator: str = " ") -> tuple[list[Any], str]:
+        """The stages that make one column of the text fields, and its name."""
+        if len(inputs.text) == 1:
+            return [], inputs.text[0]
+        return [sparkprep.TextJoiner(inputCols=inputs.text, outputCol="_text", separator=separator)], "_text"
+
+
+@dataclass(frozen=True, kw_only=True)
+class OneText(Text, TextFields):
     tokens_col: str | None = setting(
         COLUMNS,
         "Column that already holds lists of words or item ids. Use it instead of --text-col.",
         None,
         "NAME",
     )
-
-    @property
-    def content(self) -> Content:
-        return "words" if self.tokens_col else "fields" if self.text_col[1:] else "text"
-
-    @property
-    def word_mode(self) -> str | None:
-        return None if self.tokens_col else super().word_mode
 
     def texts(self, header: Header, besides: Sequence[str] = ()) -> list[str]:
         """The columns of text, or the one of ready tokens."""
@@ -360,12 +320,6 @@ class OneText(Text):
                 f"--text-col {name} --tokenizer whitespace."
             )
         return [name]
-
-    def joined(self, inputs: Inputs, separator: str = " ") -> tuple[list[Any], str]:
-        """The stages that make one column of the text fields, and its name."""
-        if len(inputs.text) == 1:
-            return [], inputs.text[0]
-        return [sparkprep.TextJoiner(inputCols=inputs.text, outputCol="_text", separator=separator)], "_text"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -380,6 +334,12 @@ class Sized(Recipe):
         at_least=1,
         one_of=("auto",),
     )
+    too_long: str = "keep-head"  # Each task has its own choices.
+
+    @property
+    def shape(self) -> dict[str, Any]:
+        """As a stage's parameters."""
+        return {"length": self.length, "tooLong": self.too_long}
 
     @property
     def packs(self) -> bool:
@@ -389,8 +349,13 @@ class Sized(Recipe):
     def trial(self) -> Recipe | None:
         if self.length != "auto":
             return None
-        short: dict[str, Any] = {"length": TRIAL_LENGTH, "too_long": "keep-head"}
-        return replace(self, **self.lenient() | short)
+        # With these, no row is lost or refused before it is measured.
+        lenient: dict[str, Any] = {"length": TRIAL_LENGTH, "too_long": "keep-head"}
+        if self.has("stride"):
+            lenient["stride"] = 0
+        if getattr(self, "unknown", None) == "error":
+            lenient["unknown"] = "unk"
+        return replace(self, **lenient)
 
     def chosen_from(self, profile: Profile) -> dict[str, Any]:
         return {"length": length_keeping(list(profile.tallies.get("lengths", {}).values()))}
@@ -416,8 +381,9 @@ class Shaped(Sized):
         PIPELINE, "Number of tokens by which windows overlap, with --too-long window.", 0, at_least=0
     )
 
-    def lenient(self) -> dict[str, Any]:
-        return super().lenient() | {"stride": 0}
+    @property
+    def shape(self) -> dict[str, Any]:
+        return super().shape | {"stride": self.stride}
 
     def check_prefix(self, name: str) -> None:
         if getattr(self, name) and self.too_long in ("keep-tail", "window"):
@@ -426,52 +392,4 @@ class Shaped(Sized):
             )
 
     def shaper(self, ids: str, output: str, **options: Any) -> Any:
-        shape: dict[str, Any] = {"length": self.length, "tooLong": self.too_long, "stride": self.stride}
-        return sparkprep.SequenceShaper(inputCol=ids, outputCol=output, **shape | options)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Embedded(WordTask):
-    """A task whose vocabulary may come from pretrained vectors."""
-
-    vectors: str | None = setting(
-        PIPELINE,
-        "File of pretrained word vectors, such as GloVe. Its words become the vocabulary.",
-        None,
-        "FILE",
-    )
-    pad_vector: str = setting(
-        PIPELINE,
-        "With --vectors, the values in the padding token's vector.",
-        "zeros",
-        one_of=("zeros", "ones"),
-    )
-
-    @property
-    def fits_words(self) -> bool:
-        return super().fits_words and not self.vectors
-
-    def indexer(self, words: str, ids: str, **options: Any) -> Any:
-        if not self.vectors:
-            return super().indexer(words, ids, **options)
-        if self.min_count > 1:
-            raise ParameterError("--min-count has no use with --vectors, whose words are the vocabulary.")
-        vocabulary = self._pretrained[0]
-        return sparkprep.WordIndexerModel(
-            inputCol=words, outputCol=ids, vocabulary=vocabulary, handleUnknown=self.unknown
-        )
-
-    def stored_vectors(self) -> Mapping[str, Any]:
-        return {"input_ids": self._pretrained[1]} if self.vectors else {}
-
-    @property
-    def pad_token(self) -> str:
-        return "<PAD>"
-
-    @cached_property
-    def _pretrained(self) -> tuple[Any, Any]:
-        assert self.vectors
-        specials = (self.pad_token, "<UNK>")
-        return sparkprep.read_vectors(
-            self.vectors, special_tokens=specials, pad_vector=self.pad_vector, max_words=self.max_words
-        )
+        return sparkprep.SequenceShaper(inputCol=ids, outputCol=output, **self.shape | options)

@@ -102,10 +102,6 @@ class PretrainedTokenizer(Vocabulary):
         return next(id_ for id_ in (self.facts["start_id"], self.bos_id, self.pad_id) if id_ is not None)
 
     @property
-    def word_prefix(self) -> str:
-        return str(self.facts["word_prefix"])
-
-    @property
     def takes_type_ids(self) -> bool:
         """Whether the model wants `token_type_ids`. GPT-2's tokenizer numbers a pair's texts, but it does not."""
         if names := self.facts.get("settings", {}).get("model_input_names"):
@@ -266,7 +262,7 @@ def encode_words(tokenizer: PretrainedTokenizer, words: Ragged, literal: bool) -
         raise type(error)(str(error), words.row_of(error.row)) from None
     seen = words.values.cast(pa.string()).dictionary_encode()
     distinct, which = seen.dictionary, to_numpy(seen.indices)
-    if prefix := tokenizer.word_prefix:
+    if prefix := tokenizer.facts["word_prefix"]:
         whole = pa.array(["", *(() if literal else tokenizer.special_tokens)])
         ready = pc.or_(pc.starts_with(distinct, prefix), pc.is_in(distinct, whole))
         distinct = pc.if_else(ready, distinct, pc.binary_join_element_wise(prefix, distinct, ""))

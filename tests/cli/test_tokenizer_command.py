@@ -12,9 +12,8 @@ from sparkprep.cli import main
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.text import Passages
 from sparkprep.reading.source import RowSource
-from sparkprep.tasks.tokenizer_training.algorithms import train
-from sparkprep.tasks.tokenizer_training.options import Training
-from sparkprep.tasks.tokenizer_training.sample import _keyed, draw, passages
+from sparkprep.tasks.recipes.curate import Training
+from sparkprep.tasks.tokenizer_training import _keyed, draw, passages, train
 
 pytest.importorskip("tokenizers.trainers")
 STORY = Path(__file__).resolve().parents[2] / "examples" / "data" / "story.txt"

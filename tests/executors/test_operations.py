@@ -9,7 +9,6 @@ import pytest
 
 from sparkprep.corpus import grouping
 from sparkprep.corpus.grouping import PAIRS, connected, grouped, integers, looked_up
-from sparkprep.executors import spill
 from sparkprep.executors.spark import slots
 
 
@@ -42,7 +41,7 @@ def test_an_exchange_brings_equal_keys_together_in_order(rows, monkeypatch, in_r
             "MERGED_RUNS": 3,
             "BATCH_BYTES": 100,
         }.items():
-            monkeypatch.setattr(spill, name, value)
+            monkeypatch.setattr(f"sparkprep.executors.local.{name}", value)
     table = drawn(500)
     exchanged = rows(table).exchange(partial(integers, "key"), 4, ["key", "word", "number"])
     found = exchanged.map_tasks(with_partition, table.schema.append(pa.field("part", pa.int64()))).collect()

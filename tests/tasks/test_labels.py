@@ -7,7 +7,7 @@ import pytest
 
 import sparkprep as sp
 from sparkprep.analysis.findings import findings
-from sparkprep.cli.arguments import read_config
+from sparkprep.cli.running import read_config
 from sparkprep.tasks.recipes import RECIPES
 
 classify, tag = sp.tasks.classify, sp.tasks.tag

@@ -22,7 +22,7 @@ from sparkprep.kernels.base import TEXT, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.curation.filters import is_blank
-from sparkprep.kernels.text.formatter import (
+from sparkprep.kernels.text.chat import (
     EXTRAS,
     Formatter,
     Record,
@@ -79,16 +79,6 @@ class Preference(Formatter):
     def generates(self) -> bool:
         """Whether the rows are bare prompts, which end together."""
         return not self.chosen_col
-
-    def for_generation(self) -> Kernel:
-        """The step for prompts. Where training had no column of them, they stand in the chosen one."""
-        return replace(
-            self, prompt_col=self.prompt_col or self.chosen_col, chosen_col=None, rejected_col=None
-        )
-
-    def asks(self, batch: Batch) -> bool:
-        """Whether these rows are prompts with no reply."""
-        return not any(batch[name].null_count < batch.size for name in self._replies if name in batch.columns)
 
     def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
         """A request to serve may have one reply, to score, or none, to generate."""
@@ -198,11 +188,9 @@ class Preference(Formatter):
         sides = []
         for name in self._replies:
             reasons[is_blank(texts[name]) & (reasons == "")] = "empty_reply"
-            reply = (
-                pc.replace_substring_regex(texts[name], rf"({re.escape(end)}\s*)+$", "")
-                if end
-                else texts[name]
-            )
+            reply = texts[name]
+            if end:
+                reply = pc.replace_substring_regex(reply, rf"({re.escape(end)}\s*)+$", "")
             sides.append(framed(pc.binary_join_element_wise(prompt, reply, ""), after))
         return [framed(prompt, []) if self.prompt_col else sides[0], *sides]
 
@@ -230,10 +218,8 @@ class Preference(Formatter):
             prompt, replies, record["system_col"], turns_of(record["history_col"])
         )
         continued = self.generates and opening[-1]["role"] == "assistant"
-        return [
-            dialogue_of(opening, record, not continued, continued),
-            *(dialogue_of(s, record) for s in sides),
-        ]
+        asked = dialogue_of(opening, record, prompt=not continued, continued=continued)
+        return [asked, *(dialogue_of(side, record) for side in sides)]
 
 
 def _conversations(prompt: Any, replies: list[Any], system: str | None, history: Any) -> list[list[Message]]:

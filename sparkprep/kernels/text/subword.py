@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from sparkprep.choices import INT32, PadSide, TooLong
+from sparkprep.choices import INT32
 from sparkprep.columnar.ragged import (
     Ints,
     Ragged,
@@ -25,7 +25,7 @@ from sparkprep.kernels.base import IDS, TEXT, WORDS, Kernel, Kind, Schema
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import IGNORE, Column
 from sparkprep.kernels.curation.filters import is_blank
-from sparkprep.kernels.shaping import TOO_LONG, account_for, checked_labels
+from sparkprep.kernels.shaping import Cutting, checked_labels
 from sparkprep.kernels.windows import MAX_LENGTH, Windows
 from sparkprep.options import setting
 from sparkprep.tokenizers.pretrained import (
@@ -46,7 +46,7 @@ _INTS = pa.list_(pa.int32())
 
 
 @dataclass(frozen=True, kw_only=True)
-class Subword(Kernel):
+class Subword(Cutting):
     """Encode texts, pairs of texts or lists of words with a pretrained tokenizer; cut, frame and pad them.
 
     With BERT's tokenizer and length=6, the words ["Tokenize", "it"] tagged [3, 0] become
@@ -73,10 +73,6 @@ class Subword(Kernel):
         at_least=1,
         at_most=MAX_LENGTH,
     )
-    too_long: TooLong = setting(TOO_LONG, "keep-head")
-    stride: int = setting("Number of tokens by which windows overlap, with tooLong='window'.", 0, at_least=0)
-    pad_side: PadSide = setting("Which side to pad. 'none' leaves short rows unpadded.", "right")
-    length_col: str | None = setting("Output column of each row's length before padding.", None)
     pair_col: str | None = setting("Column of each row's second text, for sentence pairs.", None)
     type_ids_col: str | None = setting("Output column of token type ids.", None)
     label_col: str | None = setting(
@@ -96,14 +92,6 @@ class Subword(Kernel):
     masked: bool = setting(
         "Whether the loader should mask tokens at random and add labels, for a masked language model.", False
     )
-
-    @property
-    def changes_rows(self) -> bool:
-        return self.length is not None and self.too_long in ("drop", "window")
-
-    @property
-    def _width(self) -> int | None:
-        return None if self.pad_side == "none" else self.length
 
     @property
     def _frame(self) -> Frame:
@@ -165,8 +153,7 @@ class Subword(Kernel):
             self.refuse("tooLong and stride need a length. Set one.")
         if self.length is not None and room < 1:
             self.refuse(f"length={self.length} leaves no room beside the special tokens. Raise it.")
-        if self.stride and (self.too_long != "window" or self.stride >= room):
-            self.refuse(f"stride={self.stride} needs tooLong='window', and must be less than {room}.")
+        self._check_stride(room)
 
     def row_bytes(self, batch: Batch) -> Ints:
         size = sum(np.diff(_text_offsets(batch, name)) for name in self.texts)
@@ -218,7 +205,7 @@ class Subword(Kernel):
         if words is not None and counts is not None:
             self._align(batch, words, counts, rows, windows, result)
         if self.length is not None:
-            account_for(windows, self.too_long, lengths + frame.size, result)
+            self._account(windows, lengths + frame.size, result)
         return result
 
     def _align(

@@ -93,7 +93,7 @@ class Tokenize(Kernel):
         try:
             re.compile(self.pattern or "")
         except re.error as error:
-            self.refuse(f"pattern={self.pattern!r} is not a regular expression ({error}).")
+            self.refuse(f"pattern={self.pattern!r} (--token-pattern) is not a regular expression ({error}).")
         if "" in self.whole_tokens:
             self.refuse("wholeTokens holds an empty string. Leave it out.")
         return {self.output_col: Column(pa.list_(pa.string()))}

@@ -12,8 +12,7 @@ from sparkprep.corpus.protocol import Arrangement, Arranging, Totals
 from sparkprep.dataset.shards import SHARD_BYTES
 from sparkprep.errors import InputError
 from sparkprep.executors.base import Batches, Rows
-from sparkprep.kernels.packing.layouts import CHANGED, lay_out
-from sparkprep.kernels.packing.pack import Pack
+from sparkprep.kernels.packing.pack import CHANGED, Pack, lay_out
 from sparkprep.spark.stages.base import CorpusStage
 
 # The least and the most tokens that a task fills at once. The blocks do not depend on these.

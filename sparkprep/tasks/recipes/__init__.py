@@ -1,16 +1,13 @@
 """One recipe for each task."""
 
 from sparkprep.tasks.recipe import Recipe
-from sparkprep.tasks.recipes.chat import ChatTask
-from sparkprep.tasks.recipes.classify import Classify
+from sparkprep.tasks.recipes.chat import ChatTask, PreferenceTask
+from sparkprep.tasks.recipes.classify import Classify, Tag
 from sparkprep.tasks.recipes.curate import Curate
-from sparkprep.tasks.recipes.lm import Lm
-from sparkprep.tasks.recipes.mlm import Mlm
-from sparkprep.tasks.recipes.preference import PreferenceTask
+from sparkprep.tasks.recipes.lm import Lm, Mlm
 from sparkprep.tasks.recipes.retrieval import Retrieval
 from sparkprep.tasks.recipes.seq2seq import Seq2Seq
 from sparkprep.tasks.recipes.skipgram import SkipGram
-from sparkprep.tasks.recipes.tag import Tag
 
 RECIPES: dict[str, type[Recipe]] = {
     recipe.name: recipe

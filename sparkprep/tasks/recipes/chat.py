@@ -1,9 +1,11 @@
+"""The tasks that read conversations: chat and preference."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import sparkprep
 from sparkprep.choices import LossOn, TooLongChat
@@ -11,16 +13,20 @@ from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
 from sparkprep.tasks.recipe import Content, Recipe, Sized
-from sparkprep.tasks.recipes.shared.subwords import NeedsModel
+from sparkprep.tasks.recipes.shared import EncodesTexts, WithModel
 
 if TYPE_CHECKING:
     from sparkprep.reading.request import Reader
     from sparkprep.reading.source import RowSource
 
+
 MESSAGES = ("messages", "conversations", "conversation")
 PROMPTS = ("prompt", "instruction", "question")
 COMPLETIONS = ("completion", "output", "response", "answer")
 CONTEXTS = ("input", "context")
+CHOSEN = ("chosen", "chosen_response", "response_chosen")
+REJECTED = ("rejected", "rejected_response", "response_rejected")
+_PROMPTS = (*PROMPTS, "conversations", "query")
 HISTORY = "history"
 KWARGS = "chat_template_kwargs"
 _EXTRAS = {"tools": "toolsCol", KWARGS: "templateKwargsCol"}  # Found by name alone, and read as JSON text.
@@ -28,10 +34,11 @@ _LIKE_MESSAGES = r"""^\[?\s*\{\s*['"](role|from|content)['"]\s*:"""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Conversations(Sized, NeedsModel):
+class Conversations(Sized, WithModel):
     """A task that reads messages, and renders them with a model's chat template."""
 
-    labels_are_text = True
+    labels_are_text = True  # Replies and a history are.
+    content: ClassVar[Content] = "messages"
 
     context_col: str | None = setting(
         COLUMNS, "Column of text to append to the prompt, such as Alpaca's input.", None, "NAME"
@@ -72,10 +79,6 @@ class Conversations(Sized, NeedsModel):
         """As a formatter's parameters."""
         return {_EXTRAS.get(name.lower(), "systemCol"): name for name in inputs.other}
 
-    def deduplicator(self, inputs: Inputs) -> Any:
-        """Replies and a history are text, not labels."""
-        return sparkprep.Deduplicator(inputCols=[*inputs.text, *filter(None, inputs.labels)])
-
     def read(self, reader: Reader, path: Any, split: str) -> RowSource:
         from sparkprep.formats.jsonl import JsonLines
 
@@ -100,16 +103,12 @@ class Conversations(Sized, NeedsModel):
         exact = replace(self, option=[*self.option, f"schema={schema}"])
         return Recipe.read(exact, reader, path, split) if schema else source
 
-    @property
-    def content(self) -> Content:
-        return "messages"
-
     def text_columns(self, inputs: Inputs) -> list[str]:
         system = [name for name in inputs.other if name.lower() not in _EXTRAS]
-        return [*inputs.text, *filter(None, inputs.labels), *system]
+        return [*super().text_columns(inputs), *system]
 
     @cached_property
-    def _model(self) -> Any:
+    def model(self) -> Any:
         assert self.tokenizer
         try:
             template = Path(self.chat_template).read_text("utf-8") if self.chat_template else None
@@ -156,8 +155,8 @@ class ChatTask(Conversations):
         return self.pack
 
     def fetch(self) -> None:
-        if self._model.facts["chat_template"] or self.messages_col:  # A prompt and completion need none.
-            _ = self._model.chat
+        if self.model.facts["chat_template"] or self.messages_col:  # A prompt and completion need none.
+            _ = self.model.chat
 
     def json_columns(self) -> dict[str, str]:
         # A prompt stays a list, of each message's JSON, since text there is the user's own words.
@@ -193,6 +192,80 @@ class ChatTask(Conversations):
         columns |= self.extra_columns(inputs)
         columns |= dict(zip(("completionCol", "historyCol"), inputs.labels, strict=False))
         holds_turns = len(inputs.labels) == 1 and inputs.types[inputs.text[0]] != "string"
-        loss_on = self.loss_on or ("last" if holds_turns else "replies")
-        shape: dict[str, Any] = {"length": self.length, "tooLong": self.too_long, "lossOn": loss_on}
-        return sparkprep.ChatFormatter(tokenizer=self._model, **columns, **shape, **options)
+        loss_on: LossOn = self.loss_on or ("last" if holds_turns else "replies")
+        return sparkprep.ChatFormatter(tokenizer=self.model, lossOn=loss_on, **columns | self.shape | options)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreferenceTask(Conversations, EncodesTexts):
+    """Prepare chosen and rejected replies for DPO or a reward model.
+
+    Each sample has chosen_ids, rejected_ids, their lengths, and prompt_length.
+    """
+
+    name = "preference"
+    many_answers = True
+    from_the_loader = ("chosen_mask", "rejected_mask", "prompt_ids")
+    example = "sparkprep preference pairs.jsonl out --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct"
+
+    prompt_col: str | None = setting(
+        COLUMNS,
+        "Column of prompts. It is not needed if the chosen and rejected columns include the prompt.",
+        None,
+        "NAME",
+    )
+    chosen_col: str | None = setting(COLUMNS, "Column of preferred replies.", None, "NAME")
+    rejected_col: str | None = setting(COLUMNS, "Column of rejected replies.", None, "NAME")
+    as_turns: bool = setting(
+        PIPELINE, "Apply the chat template to plain text too. It is always applied to messages.", False
+    )
+    length: int | str = changed(Sized, "length", 1024)
+    too_long: str = setting(
+        PIPELINE,
+        "What to do if the prompt plus either reply is longer than --length: drop the pair, keep its start, "
+        "or stop with an error.",
+        "drop",
+        one_of=("drop", "keep-head", "error"),
+    )
+
+    @property
+    def special_tokens(self) -> set[str]:
+        return set() if self.as_turns else super().special_tokens  # In messages, they are always text.
+
+    def fetch(self) -> None:
+        if self.model.facts["chat_template"] or self.as_turns:
+            _ = self.model.chat
+
+    def json_columns(self) -> dict[str, str]:
+        named = filter(None, (self.prompt_col, self.chosen_col, self.rejected_col, self.history_col))
+        usual = [*_PROMPTS, *MESSAGES, "input", HISTORY, *CHOSEN, *REJECTED]
+        return dict.fromkeys([*usual, *named], "array<string>")
+
+    def inputs(self, header: Header) -> Inputs:
+        """The prompt alone is the text, so that all its pairs fall in one split."""
+        chosen = header.find("chosen_col", self.chosen_col, CHOSEN)
+        rejected = header.find("rejected_col", self.rejected_col, REJECTED)
+        has_usual = any(name.lower() in _PROMPTS for name in header.types)
+        usual = (
+            _PROMPTS if has_usual else [name.lower() for name in header.optional(None, ["input", *MESSAGES])]
+        )
+        if not (self.prompt_col or usual):
+            return self.with_extras(header, [chosen], [rejected])
+        return self.prompted(header, header.find("prompt_col", self.prompt_col, usual), [chosen, rejected])
+
+    def stages(self, inputs: Inputs) -> list[Any]:
+        columns = self.extra_columns(inputs)
+        if len(inputs.labels) == 1:
+            columns |= {"chosenCol": inputs.text[0], "rejectedCol": inputs.labels[0]}
+        else:
+            columns |= dict(zip(("promptCol", "contextCol"), inputs.text, strict=False))
+            columns |= dict(zip(("chosenCol", "rejectedCol", "historyCol"), inputs.labels, strict=False))
+        # This is saved, since a request to serve may lack the columns that show it.
+        alpaca = inputs.text[0].lower() == "instruction" and bool(self.model.facts["chat_template"])
+        turns = (
+            self.as_turns or alpaca or any("<" in inputs.types[name] for name in self.text_columns(inputs))
+        )
+        return [sparkprep.PreferenceFormatter(asTurns=turns, **self.encoding_options | columns | self.shape)]
+
+    def stored(self, inputs: Inputs) -> list[str]:
+        return ["chosen_ids", "rejected_ids", "chosen_length", "rejected_length", "prompt_length"]

@@ -1,21 +1,69 @@
+"""The tasks with labels: classify has them for each text, and tag for each word."""
+
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import sparkprep
-from sparkprep.errors import ParameterError
+from sparkprep.choices import MAX_NGRAM
+from sparkprep.errors import ParameterError, shorten
 from sparkprep.tasks.column_inference import LABEL_NAMES, Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, SPLITS, setting
-from sparkprep.tasks.recipe import Content, Embedded, OneText, prefixed
-from sparkprep.tasks.recipes.shared.labelled import Labelled
-from sparkprep.tasks.recipes.shared.subwords import Subwords
-from sparkprep.tasks.recipes.shared.word_features import StopWords, WithNGrams
+from sparkprep.tasks.recipe import MODES, Content, OneText, Recipe, prefixed
+from sparkprep.tasks.recipes.shared import Embedded, StopWords, Subwords
+
+if TYPE_CHECKING:
+    from sparkprep.reading.request import Reader
+    from sparkprep.reading.source import RowSource
+
+
+ALIGNMENT = {"wordIdsCol": "word_ids", "wordStartsCol": "word_starts", "wordCountCol": "word_count"}
+_SIGNED = ({"-1", "1"}, {"-1", "0", "1"})
+_LIST = re.compile(r"""\[\s*(['"\d]|np\.|\]).*(?<=\])|\[['"].*""", re.DOTALL)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Classify(Labelled, Subwords, Embedded, WithNGrams, StopWords, OneText):
+class Labelled(Recipe):
+    no_label: str | None = setting(
+        PIPELINE,
+        "A placeholder, such as -1, that means that a row has no label. '' says that there is none.",
+        None,
+        "VALUE",
+    )
+
+    def settled_by(self, fitted: list[Any]) -> dict[str, Any]:
+        """Only all the labels together show whether -1 is a class."""
+        if self.has("tags"):
+            return {}
+        for stage in (each for each in fitted if isinstance(each, sparkprep.LabelIndexerModel)):
+            counts = dict(zip(map(str, stage.vocabulary.tokens), stage.vocabulary.counts, strict=True))
+            odd = next(filter(_LIST.fullmatch, counts), None)
+            if odd and self.name == "classify" and not self.has("label_type"):
+                raise ParameterError(
+                    f"The label {shorten(odd)} looks like a list. If a row may have several classes, write each "
+                    "list as JSON and pass --label-type multi. If it is one class, pass --label-type class."
+                )
+            trained = {label for label, count in counts.items() if count}
+            none = next((label for label in ("-100", "-1") if label in counts), None)
+            if none is None or self.no_label is not None or (none == "-1" and trained in _SIGNED):
+                continue
+            if none not in trained:
+                return {"no_label": none}
+            raise ParameterError(
+                f"Some training rows have the label {none}. If it means that there is no label, pass --no-label "
+                f"{none}. If it is a label like any other, pass --no-label ''."
+            )
+        return {}
+
+    def deduplicator(self, inputs: Inputs) -> Any:
+        return super().deduplicator(inputs).setNoLabel(self.no_label)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
     """Prepare labelled text for classification or regression.
 
     Each sample has input_ids, length and label.
@@ -32,6 +80,12 @@ class Classify(Labelled, Subwords, Embedded, WithNGrams, StopWords, OneText):
     )
     pair_col: str | None = setting(
         COLUMNS, "Column of the second text, for sentence pairs. It needs --tokenizer MODEL.", None, "NAME"
+    )
+    ngrams: str | None = setting(
+        PIPELINE,
+        "Add each row's n-grams of up to N words after its words. With a range, keep only those sizes.",
+        None,
+        "N|MIN-MAX",
     )
     label_type: str | None = setting(
         PIPELINE,
@@ -67,7 +121,7 @@ class Classify(Labelled, Subwords, Embedded, WithNGrams, StopWords, OneText):
 
     @classmethod
     def checked(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        values = super().checked(given)
+        values = super().checked({**given, "ngrams": _sizes(given.get("ngrams"))})
         names = list(dict.fromkeys(reversed(values.pop("label_col", ()))))[::-1]
         return values | ({"label_col": names if len(names) > 1 else names[0]} if names else {})
 
@@ -130,21 +184,23 @@ class Classify(Labelled, Subwords, Embedded, WithNGrams, StopWords, OneText):
     def stages(self, inputs: Inputs) -> list[Any]:
         joining, text = self.joined(replace(inputs, text=inputs.text[:-1]) if self.pair_col else inputs)
         if self.has_model:
-            options = {"prefix": self.prefix or ""}
+            options = self.shape | {"prefix": self.prefix or ""}
             if self.pair_col:
                 options["pairCol"] = inputs.text[-1]
             if self.pair_col and self.model.takes_type_ids:
                 options["typeIdsCol"] = "token_type_ids"
-            return [*joining, *self._labellers(inputs), self.framed(text, **options)]
+            encoder = self.encoder(text, "input_ids", lengthCol="length", **options)
+            return [*joining, *self._labellers(inputs), encoder]
         joining, text = prefixed(joining, text, self.prefix)
         splitting, words = self.word_stages(inputs, text, "_tokens")
-        return [
-            *joining,
-            *splitting,
-            self.indexer(words, "_ids"),
-            *self._labellers(inputs),
-            self.shaper("_ids", "input_ids", lengthCol="length"),
-        ]
+        if self.ngrams:
+            low, high = map(int, self.ngrams.split("-"))
+            separator = "" if self.tokenizer == "char" and not self.tokens_col else " "
+            sizes: dict[str, Any] = {"minN": low, "maxN": high, "separator": separator}
+            splitting.append(sparkprep.NGramGenerator(inputCol=words, outputCol="_ngrams", **sizes))
+            words = "_ngrams"
+        shaper = self.shaper("_ids", "input_ids", lengthCol="length")
+        return [*joining, *splitting, self.indexer(words, "_ids"), *self._labellers(inputs), shaper]
 
     def deduplicator(self, inputs: Inputs) -> Any:
         return super().deduplicator(inputs).setLabelSeparator(self._separator(inputs))
@@ -166,27 +222,142 @@ class Classify(Labelled, Subwords, Embedded, WithNGrams, StopWords, OneText):
 
     def _labellers(self, inputs: Inputs) -> list[Any]:
         column, *_ = names = [name or "" for name in inputs.labels]
-        none: dict[str, Any] = {"noLabel": self.no_label}
+        reading: dict[str, Any] = {"noLabel": self.no_label}
         if self.label_type == "number":
-            return [sparkprep.NumberParser(inputCol=column, outputCol="label", optionalCols=[column], **none)]
+            return [
+                sparkprep.NumberParser(inputCol=column, outputCol="label", optionalCols=[column], **reading)
+            ]
         if len(names) > 1:
             classes = sparkprep.Vocabulary(names, special_tokens=())
             return [
-                sparkprep.LabelJoiner(inputCols=names, outputCol="_classes", **none),
+                sparkprep.LabelJoiner(inputCols=names, outputCol="_classes", **reading),
                 sparkprep.LabelIndexer(
                     inputCol="_classes", outputCol="label", kind="multilabel", vocabulary=classes
                 ),
             ]
         several = self._separator(inputs) or inputs.types[column].startswith("array")
-        kind: Any = (
-            "flags"
-            if "flags" in (self.label_type, inputs.label_type)
-            else "multilabel"
-            if several
-            else "class"
+        kind: Any = "multilabel" if several else "class"
+        if "flags" in (self.label_type, inputs.label_type):
+            kind = "flags"
+        reading["separator"] = self.label_separator
+        return [sparkprep.LabelIndexer(inputCol=column, outputCol="label", kind=kind, **reading)]
+
+
+def _sizes(ngrams: Any) -> str | None:
+    """2, "2", (1, 2) and "1-2" are all recorded as "1-2"."""
+    if ngrams is None:
+        return None
+    spelled = "-".join(map(str, ngrams)) if isinstance(ngrams, list | tuple) else str(ngrams)
+    sizes = re.fullmatch(r"(?:(\d+)[-,])?(\d+)", spelled)
+    if not sizes or not 1 <= (low := int(sizes[1] or 1)) <= (high := int(sizes[2])) <= MAX_NGRAM:
+        raise ParameterError(
+            f"--ngrams must be a size such as 2 or a range such as 2-3, from 1 to {MAX_NGRAM}, not "
+            f"{shorten(ngrams)}."
         )
-        return [
-            sparkprep.LabelIndexer(
-                inputCol=column, outputCol="label", kind=kind, separator=self.label_separator, **none
+    return f"{low}-{high}" if high > 1 else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tag(Labelled, Subwords, Embedded):
+    """Prepare tagged sentences for named entities or parts of speech.
+
+    Each sample has input_ids, labels and length.
+    """
+
+    name = "tag"
+    example = "sparkprep tag train.conll out --validation dev.conll --length 64"
+    keeps_empty_text = True
+    content: ClassVar[Content] = "words"
+
+    token_col: str | None = setting(
+        COLUMNS, "Column of tokens. In CoNLL files, the default is the column of words.", None, "NAME"
+    )
+    tag_col: str | None = setting(
+        COLUMNS,
+        "Column of tags. The default is the last column or that of B- and I- tags in CoNLL, and UPOS in CoNLL-U.",
+        None,
+        "NAME",
+    )
+    label_col: str | None = setting(
+        COLUMNS, "Column with one label for the whole sentence, such as an intent.", None, "NAME"
+    )
+    tokenizer: str | None = setting(  # type: ignore[assignment]
+        PIPELINE, "Split the words into subwords with this Hugging Face model's tokenizer.", None, "MODEL"
+    )
+    tags: str | None = setting(
+        PIPELINE,
+        "All the tags, in the order of their ids. By default, the tags in the data are numbered in sorted "
+        "order.",
+        None,
+        "A,B,C",
+    )
+    pad_tag: str | None = setting(PIPELINE, "Pad the labels with this tag's id instead of -100.", None, "TAG")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.tokenizer in MODES:
+            raise ParameterError(
+                "tag takes the words as they are. Give --tokenizer a model, or leave it out."
             )
+
+    def read(self, reader: Reader, path: Any, split: str) -> RowSource:
+        from sparkprep.formats.files.column_names import OWN
+        from sparkprep.reading.tagged import read_tagged_source
+
+        columns = {name: getattr(self, name) for name in ("token_col", "tag_col", "label_col")}
+        carried = [*self.keep_col, *filter(None, [self.split_by, self.split_col] * (split == "train"))]
+        keep = [name for name in carried if name not in ("tokens", *OWN)]
+        return read_tagged_source(reader, path, keep=keep, **columns, **self.reading())
+
+    def inputs(self, header: Header) -> Inputs:
+        if header.from_reader:
+            return header.inputs(["tokens"], ["tags"] + ["label"] * ("label" in header.types))
+        tokens = header.find("token_col", self.token_col, ("tokens", "words"))
+        tags = header.label("tag_col", self.tag_col, ("tags", "ner_tags", "labels", "upos", "pos_tags"))
+        return header.inputs(
+            [tokens], [tags, *([header.label("label_col", self.label_col, ())] if self.label_col else [])]
+        )
+
+    def stages(self, inputs: Inputs) -> list[Any]:
+        (words,), (tags, *label), stages = inputs.text, inputs.labels, []
+        # What is cut off is never looked up, so it cannot be unknown.
+        if self.too_long != "window" and not self.has_model:
+            cut = {"labelCol": tags, "labelOutputCol": "_tags", "optionalCols": [tags]}
+            stages.append(self.shaper(words, "_words", padSide="none", **cut))
+            words, tags = "_words", "_tags"
+        if self.lowercase:
+            stages.append(sparkprep.TokenNormalizer(inputCol=words, outputCol="_tokens", lowercase=True))
+            words = "_tokens"
+        tagger, pad = self.tagger(tags, "_tag_ids")
+        labellers = [tagger]
+        labellers += [
+            sparkprep.LabelIndexer(inputCol=n or "", outputCol="label", noLabel=self.no_label) for n in label
         ]
+        made = {
+            "labelCol": "_tag_ids",
+            "labelPadId": pad,
+            "optionalCols": ["_tag_ids"],
+            "lengthCol": "length",
+        }
+        if self.has_model:
+            return [*labellers, self.encoder(words, "input_ids", **self.shape, **made, **ALIGNMENT)]
+        return [*stages, self.indexer(words, "_ids"), *labellers, self.shaper("_ids", "input_ids", **made)]
+
+    def stored(self, inputs: Inputs) -> list[str]:
+        aligned = [*ALIGNMENT.values()] * self.has_model
+        return ["input_ids", "labels", "length", *aligned] + ["label"] * (len(inputs.labels) > 1)
+
+    @property
+    def pad_token(self) -> str:
+        """A pad tag such as __PAD__ names the pad token too, so a vector file's own entry for it is overruled."""
+        return self.pad_tag if self.pad_tag and self.pad_tag.strip("<>[]_").lower() == "pad" else "<PAD>"
+
+    def tagger(self, tags: Any, ids: str) -> tuple[Any, int]:
+        """The stage that numbers the tags, and the id that pads them."""
+        given = [tag.strip() for tag in self.tags.split(",")] if self.tags else []
+        given += [self.pad_tag] if self.pad_tag and self.pad_tag not in given else []
+        stage = sparkprep.LabelIndexerModel if self.tags else sparkprep.LabelIndexer
+        vocabulary = sparkprep.Vocabulary(given, special_tokens=()) if given else None
+        pad = given.index(self.pad_tag) if self.pad_tag else -100
+        made = stage(inputCol=tags, outputCol=ids, kind="tags", vocabulary=vocabulary, noLabel=self.no_label)
+        return made, pad

@@ -2,15 +2,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
+from sparkprep.errors import ParameterError
+from sparkprep.options import Setting
 from sparkprep.tasks.column_inference import Header, Inputs
-from sparkprep.tasks.options import COLUMNS, PIPELINE, setting
-from sparkprep.tasks.recipe import Content, Recipe
+from sparkprep.tasks.options import COLUMNS, INPUT, PIPELINE, setting
+from sparkprep.tasks.recipe import TextFields
+from sparkprep.tasks.recipes.shared import WholeFiles
 
 
 @dataclass(frozen=True, kw_only=True)
-class Curate(Recipe):
+class Curate(WholeFiles, TextFields):
     """Clean, filter and deduplicate a corpus.
 
     The output is still text, which any other task can take as its input.
@@ -26,22 +29,6 @@ class Curate(Recipe):
         (),
         "NAME",
     )
-    unit: str | None = setting(
-        PIPELINE,
-        "For plain text files, whether each line or each whole file is one row. By default it is a line, "
-        "or a document between end-of-text markers.",
-        one_of=("line", "document"),
-    )
-
-    @property
-    def content(self) -> Content:
-        return "fields" if self.text_col[1:] else "text"
-
-    def reading(self) -> dict[str, Any]:
-        return super().reading() | {"unit": "file" if self.unit == "document" else self.unit}
-
-    def inputs(self, header: Header) -> Inputs:
-        return header.inputs(header.texts(self.text_col))
 
     def kept_columns(self, header: Header, inputs: Inputs) -> Sequence[str]:
         """A struct that holds the text would keep it as it was, unmasked."""
@@ -56,3 +43,49 @@ class Curate(Recipe):
 
     def batch_columns(self, inputs: Inputs) -> list[str]:
         return []
+
+
+Algorithm = Literal["bpe", "wordpiece", "unigram"]
+_TRAINING = ("vocab_size", "algorithm", "special_token", "sample_mb", "seed", "overwrite")
+_READING = ("text_col", "unit", "named_splits", "partitions", "io")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training(Curate):
+    """The options of `sparkprep tokenizer`, which reads its input as `curate` does."""
+
+    name = "train_tokenizer"
+
+    vocab_size: int = setting(
+        PIPELINE,
+        "Number of tokens in the vocabulary, including special tokens. Required.",
+        at_least=1,
+        at_most=10_000_000,
+    )
+    algorithm: Algorithm = setting(
+        PIPELINE, "Kind of tokenizer: byte-level BPE, WordPiece or byte-level Unigram.", "bpe"
+    )
+    special_token: Sequence[str] = setting(
+        PIPELINE, "Add this special token to the vocabulary. Can be repeated.", (), "TOKEN"
+    )
+    sample_mb: float = setting(
+        PIPELINE, "Megabytes of text to sample from the input and train on.", 100, at_least=0.01, at_most=1900
+    )
+    seed: int = setting(PIPELINE, "Random seed for drawing that sample.", 0)
+    overwrite: bool = setting(PIPELINE, "Replace a tokenizer that an earlier run wrote to OUTPUT.", False)
+    unit: str | None = setting(
+        PIPELINE,
+        "Read plain text files by lines or whole. By default, they are read in passages of whole lines.",
+        one_of=("line", "document"),
+    )
+
+    @classmethod
+    def settings(cls) -> dict[str, Setting]:
+        every = super().settings()
+        reading = [name for name, each in every.items() if each.group == INPUT or name in _READING]
+        return {name: every[name] for name in (*_TRAINING, *reading)}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.vocab_size:
+            raise ParameterError("There is no --vocab-size. Give the number of tokens, such as 32000.")

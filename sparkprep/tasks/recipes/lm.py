@@ -1,3 +1,5 @@
+"""The tasks for language models: one that predicts the next token, and one that fills in blanks."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -5,11 +7,11 @@ from typing import Any, Literal
 
 import sparkprep
 from sparkprep.choices import PackStrategy, TooLong
-from sparkprep.errors import ParameterError
-from sparkprep.tasks.column_inference import Header, Inputs
+from sparkprep.errors import ParameterError, shorten
+from sparkprep.tasks.column_inference import Inputs
 from sparkprep.tasks.options import PIPELINE, changed, setting
-from sparkprep.tasks.recipe import OneText, Shaped, prefixed
-from sparkprep.tasks.recipes.shared.subwords import Subwords
+from sparkprep.tasks.recipe import FROM_THE_LOADER, OneText, Shaped, TextFields, prefixed
+from sparkprep.tasks.recipes.shared import EncodesTexts, Subwords, WholeFiles
 
 SPECIAL_TOKENS = ("<PAD>", "<UNK>", "<BOS>", "<EOS>")
 BOS, EOS = 2, 3
@@ -17,7 +19,7 @@ LONGEST_DOCUMENT = 1 << 24  # The most that SequenceShaper takes.
 
 
 @dataclass(frozen=True, kw_only=True)
-class Lm(Subwords, OneText):
+class Lm(WholeFiles, Subwords, OneText):
     """Prepare text for a language model that predicts the next token.
 
     Each sample has input_ids, target_ids and length. --pack makes blocks instead.
@@ -76,22 +78,12 @@ class Lm(Subwords, OneText):
 
     def fetch(self) -> None:
         super().fetch()
-        if (
-            self.has_model
-            and self.model.mask_id is not None
-            and self.model.frame().ids[1]
-            and not self.causal
-        ):
+        is_masked = self.has_model and self.model.mask_id is not None and self.model.frame().ids[1]
+        if is_masked and not self.causal:
             raise ParameterError(
                 f"{self.tokenizer} has a mask token, so its model fills in blanks. For such a model, use "
                 "sparkprep mlm. If yours predicts the next token, pass --causal."
             )
-
-    def reading(self) -> dict[str, Any]:
-        return super().reading() | {"unit": self.unit if self.unit in (None, "line") else "file"}
-
-    def inputs(self, header: Header) -> Inputs:
-        return header.inputs(self.texts(header))
 
     def before_splitting(self, inputs: Inputs) -> Any:
         if self.unit != "sentence" or len(inputs.text) > 1:
@@ -101,10 +93,8 @@ class Lm(Subwords, OneText):
     def stages(self, inputs: Inputs) -> list[Any]:
         stages, text = self.joined(inputs, "\n\n" if self.unit == "sentence" else " ")
         if self.unit == "sentence":
-            stages, text = (
-                [*stages, sparkprep.SentenceSplitter(inputCol=text, outputCol="_sentence")],
-                "_sentence",
-            )
+            stages.append(sparkprep.SentenceSplitter(inputCol=text, outputCol="_sentence"))
+            text = "_sentence"
         if self.has_model:
             stages.append(self.pieces(text, "_ids", self.prefix))
             (bos, eos), pad = self.marks(ended=True), self.model.pad_id
@@ -114,10 +104,9 @@ class Lm(Subwords, OneText):
             stages += [*splitting, self.indexer(words, "_ids", specialTokens=SPECIAL_TOKENS)]
             bos, eos, pad = BOS, EOS, 0
         if self.pack == "documents":
-            shape: dict[str, Any] = (
-                {"length": LONGEST_DOCUMENT, "tooLong": "error"} if self._keeps_whole else {}
-            )
-            shape |= {"padSide": "none", "padId": pad, "bosId": bos, "eosId": eos, "lengthCol": "length"}
+            shape = {"padSide": "none", "padId": pad, "bosId": bos, "eosId": eos, "lengthCol": "length"}
+            if self._keeps_whole:
+                shape |= {"length": LONGEST_DOCUMENT, "tooLong": "error"}
             return [*stages, self.shaper("_ids", "input_ids", **shape)]
         if self.pack:
             return stages + self._packers(pad, bosId=bos, eosId=eos)
@@ -136,15 +125,36 @@ class Lm(Subwords, OneText):
         return ["input_ids", "seq_lengths"] if self.pack else ["input_ids", "target_ids", "length"]
 
     def _packers(self, pad: int, **marks: Any) -> list[Any]:
-        blocks: dict[str, Any] = {
-            "length": self.length,
-            "strategy": self.pack,
-            "padId": pad,
-            "seed": self.seed,
-        }
+        blocks: dict[str, Any] = {"length": self.length, "strategy": self.pack, "padId": pad}
         if self.too_long == "window":
-            return [sparkprep.SequencePacker(inputCol="_ids", **blocks, **marks)]
-        return [
-            self.shaper("_ids", "_cut", padSide="none", **marks),
-            sparkprep.SequencePacker(inputCol="_cut", **blocks),
-        ]
+            return [sparkprep.SequencePacker(inputCol="_ids", seed=self.seed, **blocks, **marks)]
+        shaper = self.shaper("_ids", "_cut", padSide="none", **marks)
+        return [shaper, sparkprep.SequencePacker(inputCol="_cut", seed=self.seed, **blocks)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mlm(WholeFiles, Shaped, EncodesTexts, TextFields):
+    """Prepare text for a masked language model, such as BERT.
+
+    Each sample has input_ids and length. The loader chooses the tokens to mask.
+    """
+
+    name = "mlm"
+    example = "sparkprep mlm articles.jsonl out --tokenizer google-bert/bert-base-uncased --length 128"
+    from_the_loader = (*FROM_THE_LOADER, "labels")
+
+    too_long: TooLong = changed(Shaped, "too_long", "window")
+
+    def fetch(self) -> None:
+        if self.model.mask_id is None:
+            raise ParameterError(
+                f"--tokenizer {shorten(self.tokenizer)} has no mask token. If its model predicts the next word, use "
+                "sparkprep lm. If not, name one as mask_token in its tokenizer_config.json."
+            )
+
+    def stages(self, inputs: Inputs) -> list[Any]:
+        stages, text = self.joined(inputs)
+        return [*stages, self.encoder(text, "input_ids", lengthCol="length", masked=True, **self.shape)]
+
+    def stored(self, inputs: Inputs) -> list[str]:
+        return ["input_ids", "length"]

@@ -3,14 +3,14 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import sparkprep
 from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
 from sparkprep.tasks.recipe import Content, Sized, length_keeping
-from sparkprep.tasks.recipes.shared.subwords import EncodesTexts
+from sparkprep.tasks.recipes.shared import EncodesTexts
 
 if TYPE_CHECKING:
     from sparkprep.accounting.profile import Profile
@@ -31,6 +31,8 @@ class Retrieval(Sized, EncodesTexts):
     name = "retrieval"
     labels_are_text = True
     many_answers = True
+    content: ClassVar[Content] = "fields"
+    from_the_loader = ("query_mask", "positive_mask", "negative_mask")
     example = (
         'sparkprep retrieval triples.jsonl out --tokenizer intfloat/e5-small-v2 --query-prefix "query: "'
     )
@@ -69,22 +71,12 @@ class Retrieval(Sized, EncodesTexts):
             ("--query-length", self.query_length, self.query_prefix),
             ("--length", self.length, self.document_prefix),
         ):
-            taken = self._model.frame().size + len(self._model.encode(pa.array([prefix.rstrip()])).values)
+            taken = self.model.frame().size + len(self.model.encode(pa.array([prefix.rstrip()])).values)
             if isinstance(length, int) and length <= taken:
                 raise ParameterError(
                     f"{flag} {length} leaves no room for text: the prefix and the special tokens take {taken}. "
                     "Raise it."
                 )
-
-    @property
-    def content(self) -> Content:
-        return "fields"
-
-    def text_columns(self, inputs: Inputs) -> list[str]:
-        return [*inputs.text, *filter(None, inputs.labels)]
-
-    def deduplicator(self, inputs: Inputs) -> Any:
-        return sparkprep.Deduplicator(inputCols=self.text_columns(inputs))
 
     def inputs(self, header: Header) -> Inputs:
         """The query alone is the text, so that all its rows fall in one split."""
@@ -98,7 +90,6 @@ class Retrieval(Sized, EncodesTexts):
 
     def stages(self, inputs: Inputs) -> list[Any]:
         query, positive, *negatives = self.text_columns(inputs)
-        shared: dict[str, Any] = self.encoding_options | {"tooLong": self.too_long}
         stages: list[Any] = []
         if inputs.types[positive].startswith(("array", "struct")):
             stages.append(sparkprep.PassageReader(inputCol=positive, outputCol="_passage", explode=True))
@@ -111,18 +102,13 @@ class Retrieval(Sized, EncodesTexts):
             ("query", query, self.query_prefix, self.query_length),
             ("positive", positive, self.document_prefix, self.length),
         ):
-            own: dict[str, Any] = {
-                "outputCol": f"{name}_ids",
-                "lengthCol": f"{name}_length",
-                "length": length,
-            }
-            stages.append(sparkprep.SubwordTokenizer(inputCol=text, prefix=prefix, **own, **shared))
+            own = self.shape | {"length": length, "lengthCol": f"{name}_length", "prefix": prefix}
+            stages.append(self.encoder(text, f"{name}_ids", **own))
         if negatives:
-            shared |= {"prefix": self.document_prefix, "length": self.length, "maxTexts": self.max_negatives}
+            own = self.shape | self.encoding_options | {"prefix": self.document_prefix}
+            own |= {"outputCol": "negative_ids", "lengthsCol": "negative_lengths"}
             stages.append(
-                sparkprep.SubwordListTokenizer(
-                    inputCols=negatives, outputCol="negative_ids", lengthsCol="negative_lengths", **shared
-                )
+                sparkprep.SubwordListTokenizer(inputCols=negatives, maxTexts=self.max_negatives, **own)
             )
         return stages
 
@@ -135,9 +121,6 @@ class Retrieval(Sized, EncodesTexts):
     def stored(self, inputs: Inputs) -> list[str]:
         negatives = ["negative_ids", "negative_lengths"] if inputs.labels[1:] else []
         return ["query_ids", "query_length", "positive_ids", "positive_length", *negatives]
-
-    def batch_columns(self, inputs: Inputs) -> list[str]:
-        return [*self.stored(inputs), "query_mask", "positive_mask", "negative_mask"]
 
     def chosen_from(self, profile: Profile) -> dict[str, Any]:
         documents = [

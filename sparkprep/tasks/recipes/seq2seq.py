@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import sparkprep
 from sparkprep.choices import TooLongNoWindow
@@ -11,7 +11,7 @@ from sparkprep.options import flag
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, INPUT, PIPELINE, SPLITS, changed, setting
 from sparkprep.tasks.recipe import Content, Text, prefixed
-from sparkprep.tasks.recipes.shared.subwords import Subwords
+from sparkprep.tasks.recipes.shared import Subwords
 
 if TYPE_CHECKING:
     from sparkprep.reading.request import Reader
@@ -32,6 +32,7 @@ class Seq2Seq(Subwords, Text):
     name = "seq2seq"
     example = "sparkprep seq2seq train.en out --target train.de --length 80"
     keeps_empty_text = True
+    content: ClassVar[Content] = "translations"
     stride: int = 0  # It is no option here, since pairs are never split into windows.
 
     target: str | None = setting(
@@ -125,10 +126,6 @@ class Seq2Seq(Subwords, Text):
             )
         return stage
 
-    @property
-    def content(self) -> Content:
-        return "translations"
-
     def inputs(self, header: Header) -> Inputs:
         texts = [name for name, type_ in header.types.items() if type_ == "string" and name.lower() != "id"]
         source = header.find(
@@ -145,7 +142,7 @@ class Seq2Seq(Subwords, Text):
         if self.max_ratio:
             sides = {"inputCol": "_source_tokens", "otherCol": "_target_tokens"}
             stages.append(sparkprep.LengthRatioFilter(maxRatio=self.max_ratio, **sides))
-        stages += self._piece_shapers() if self.has_model else self._word_shapers()
+        stages += map(self._piece_shaper, SIDES) if self.has_model else self._word_shapers()
         for stage in stages:  # New rows to translate have no target.
             if stage.getInputCol() in (inputs.text[1], "_target_tokens", "_target_ids"):
                 stage.setOptionalCols([stage.getInputCol()])
@@ -155,10 +152,6 @@ class Seq2Seq(Subwords, Text):
 
     def stored(self, inputs: Inputs) -> list[str]:
         return ["source_ids", "target_ids", "source_length", "target_length"]
-
-    @property
-    def fits_words(self) -> bool:
-        return super().fits_words and not (self.source_vocab and self.target_vocab)
 
     def _tokenizers(self, inputs: Inputs, text: str, tokens: str, prefix: str | None) -> list[Any]:
         if self.has_model:
@@ -175,14 +168,17 @@ class Seq2Seq(Subwords, Text):
             stages.append(self._side(side, "ids", ids["<STR>"], padId=ids["<PAD>"], eosId=ids["<EOS>"]))
         return stages
 
-    def _piece_shapers(self) -> list[Any]:
+    def _piece_shaper(self, side: str) -> Any:
+        eos: int | None
+        marks, start = {"padId": self.model.pad_id}, self.model.start_id
         if languages := self._languages:
-            return [self._coded_side(languages, side) for side in SIDES]
-        marks = {side: self.marks(ended=side == "target") for side in SIDES}
-        return [
-            self._side(side, "tokens", self.model.start_id, padId=self.model.pad_id, bosId=bos, eosId=eos)
-            for side, (bos, eos) in marks.items()
-        ]
+            code = self._code(languages, side)
+            (before, (eos, *after)), start = languages.marks(side, code), languages.decoder_start(code)
+            marks |= {"afterBos": before[1:] or None, "afterEos": after or None}
+            bos = before[0] if before else None
+        else:
+            bos, eos = self.marks(ended=side == "target")
+        return self._side(side, "tokens", start, bosId=bos, eosId=eos, **marks)
 
     @cached_property
     def _languages(self) -> Languages | None:
@@ -200,13 +196,6 @@ class Seq2Seq(Subwords, Text):
         option = f"Pass --{side}-lang, since its default" if given is None else f"--{side}-lang"
         return languages.code(str(languages.saved[side] if given is None else given), option)
 
-    def _coded_side(self, languages: Languages, side: str) -> Any:
-        code = self._code(languages, side)
-        before, (eos, *after) = languages.marks(side, code)
-        bos = before[0] if before else None
-        marks = {"bosId": bos, "afterBos": before[1:] or None, "eosId": eos, "afterEos": after or None}
-        return self._side(side, "tokens", languages.decoder_start(code), padId=self.model.pad_id, **marks)
-
     def _side(self, side: str, source: str, start: int, **marks: Any) -> Any:
         marks |= {"startId": start if side == "target" else None, "lengthCol": f"{side}_length"}
         return self.shaper(f"_{side}_{source}", f"{side}_ids", **marks)
@@ -216,12 +205,6 @@ class Seq2Seq(Subwords, Text):
         if (path := getattr(self, f"{side}_vocab")) is None:
             shared = [f"_{other}_tokens"] * self.shared_vocab
             return self.indexer(words, ids, specialTokens=SPECIAL_TOKENS, countCols=shared)
-        limits: dict[str, Any] = {
-            "min_count": self.min_count,
-            "max_words": self.max_words,
-            "encoding": self.encoding,
-        }
+        limits: dict[str, Any] = {n: getattr(self, n) for n in ("min_count", "max_words", "encoding")}
         vocabulary = sparkprep.read_vocabulary(path, "counts", special_tokens=SPECIAL_TOKENS, **limits)
-        return sparkprep.WordIndexerModel(
-            inputCol=words, outputCol=ids, vocabulary=vocabulary, handleUnknown=self.unknown
-        )
+        return self.indexer(words, ids, vocabulary=vocabulary)

@@ -8,11 +8,11 @@ from sparkprep.choices import UnknownWord
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
 from sparkprep.tasks.recipe import KEY, OneText, WordTask, estimator_of
-from sparkprep.tasks.recipes.shared.word_features import StopWords
+from sparkprep.tasks.recipes.shared import StopWords, WholeFiles
 
 
 @dataclass(frozen=True, kw_only=True)
-class SkipGram(StopWords, OneText):
+class SkipGram(WholeFiles, StopWords, OneText):
     """Prepare word2vec pairs from text or click sessions.
 
     Each sample has token and context. --negatives adds negative samples.
@@ -53,9 +53,6 @@ class SkipGram(StopWords, OneText):
         at_most=1,
     )
     negatives: int = setting(PIPELINE, "Number of negative samples to store with each pair.", 0, at_least=0)
-
-    def reading(self) -> dict[str, Any]:
-        return super().reading() | {"unit": "line" if self.unit == "line" else "file"}
 
     def inputs(self, header: Header) -> Inputs:
         return header.inputs(self.texts(header), other=[header.named(self.key_col)] if self.key_col else [])

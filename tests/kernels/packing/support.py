@@ -8,8 +8,8 @@ import pyarrow as pa
 from sparkprep.engine.plan import Plan
 from sparkprep.engine.runner import Runner
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.packing.layouts import lay_out
-from sparkprep.kernels.packing.shuffle_records import keyed, wrap
+from sparkprep.kernels.packing.pack import lay_out
+from sparkprep.kernels.packing.sequences import keyed, wrap
 
 
 def blocks_by_loop(lengths, length):

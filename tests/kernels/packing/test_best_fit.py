@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sparkprep.kernels.packing.layouts import best_fit
+from sparkprep.kernels.packing.pack import best_fit
 from tests.kernels.packing.support import blocks_by_loop
 
 

@@ -12,7 +12,6 @@ from sparkprep.choices import PACK_STRATEGIES
 from sparkprep.engine.plan import Plan
 from sparkprep.errors import InputError, ParameterError
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.packing import layouts
 from sparkprep.kernels.packing.pack import Pack
 from sparkprep.kernels.shaping import Shape
 from tests.kernels.packing.support import blocks_by_loop, pack, pieces, planned, records_of, routed, sequences
@@ -23,7 +22,7 @@ IDS = pa.list_(pa.int32())
 
 @pytest.fixture(autouse=True)
 def small_decks(monkeypatch):
-    monkeypatch.setattr(layouts, "DECK_TOKENS", 32)
+    monkeypatch.setattr("sparkprep.kernels.packing.pack.DECK_TOKENS", 32)
 
 
 @st.composite

@@ -11,6 +11,7 @@ from sparkprep.engine.plan import Plan
 from sparkprep.kernels.batch import Batch
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.text.preference import Preference
+from sparkprep.serving.requests import for_prompts
 
 pytest.importorskip("tokenizers")
 
@@ -71,7 +72,8 @@ def test_a_base_models_prompt_keeps_its_end():
     prompts = ["one two three four five", "six"]
     out, _ = run(step(ours(GPT2), prompts=True, length=3).for_generation(), messages=prompts)
     pairs, ledger = run(
-        Preference(tokenizer=ours(GPT2), prompt_col="p", length=3).for_generation(), p=prompts
+        Preference(tokenizer=ours(GPT2), prompt_col="p", length=3, chosen_col=None, rejected_col=None),
+        p=prompts,
     )
     assert pairs["chosen_ids"] == out["input_ids"]
     assert [text(ids, GPT2) for ids in out["input_ids"]] == [" three four five", "six"]
@@ -86,8 +88,9 @@ def test_prompts_end_together_also_where_training_packed_them():
     )
     given = {"messages": Column(pa.string())}
     assert kernel.describe(given)["input_ids"].pad_side == "left"
-    steps = [step(output_col="ids").for_generation(), sp.SequencePacker(inputCol="ids", length=64).step()]
-    assert Plan.of(steps, given, unlabelled=True).columns["input_ids"].pad_side == "left"
+    steps = [step(output_col="ids", pad_side="none"), sp.SequencePacker(inputCol="ids", length=64).step()]
+    plan = Plan.of(steps, given, unlabelled=True)
+    assert plan.with_steps(for_prompts(plan)).columns["input_ids"].pad_side == "left"
 
 
 @pytest.mark.parametrize("template", [CALLS, TEMPLATES["chatml"][1]], ids=["as it is", "trimmed"])
@@ -109,7 +112,6 @@ def test_a_batch_asks_if_a_row_has_no_last_reply():
 def test_a_preference_prompt_is_shaped_as_a_chats():
     kernel = Preference(tokenizer=ours(SMOL), prompt_col="p", length=40)
     batch = batch_of(p=[SYSTEM + LONG, SYSTEM + turns("q", "It is")])
-    assert kernel.asks(batch) and not kernel.asks(batch_of(p=["q"], chosen=["A"]))
     plan = Plan.of([kernel], {"p": Column(batch["p"].type)}, unlabelled=True)
     assert plan.steps[0].generates and plan.columns["chosen_ids"].pad_side == "left"
     result, chat = plan.steps[0].run(batch), step(input_col="p", length=40).for_generation().run(batch)

@@ -11,7 +11,6 @@ from pyspark.sql import functions as F
 
 import sparkprep
 from sparkprep import SequencePacker, WordIndexer, WordTokenizer
-from sparkprep.kernels.packing import layouts
 from sparkprep.spark.stages import sequence_packer
 from tests.conftest import is_cached
 from tests.kernels.packing.support import blocks_by_loop, pack, pieces, sequences
@@ -25,7 +24,7 @@ TEXTS += ["a b"] * 50 + [None, ""]
 @pytest.fixture(autouse=True)
 def small_groups(monkeypatch):
     monkeypatch.setattr(sequence_packer, "GROUP_TOKENS", (300, 300))
-    monkeypatch.setattr(layouts, "DECK_TOKENS", 32)
+    monkeypatch.setattr("sparkprep.kernels.packing.pack.DECK_TOKENS", 32)
 
 
 @pytest.fixture(scope="module")

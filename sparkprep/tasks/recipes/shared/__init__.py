@@ -1,1 +1,0 @@
-"""Options and stages that several tasks share."""

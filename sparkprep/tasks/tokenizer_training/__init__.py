@@ -1,1 +1,0 @@
-"""Train a subword tokenizer on a sample of a corpus."""
