@@ -23,7 +23,7 @@ _EXPORTS = {
     "formats.tokenizer": ["read_tokenizer"],
     "tasks.tokenizer_training": ["train_tokenizer"],
     "loader.export": ["export"],
-    "collate.word_tags": ["word_tags"],
+    "collate.model_inputs": ["word_tags"],
     "accounting.ledger": ["Ledger"],
     "loader": ["load", "Dataset", "mix", "Mix"],
     "reading.rows": ["read"],

@@ -29,7 +29,7 @@ from sparkprep.tokenizers.pretrained import PretrainedTokenizer as PretrainedTok
 from sparkprep.formats.tokenizer import read_tokenizer as read_tokenizer
 from sparkprep.tasks.tokenizer_training import train_tokenizer as train_tokenizer
 from sparkprep.loader.export import export as export
-from sparkprep.collate.word_tags import word_tags as word_tags
+from sparkprep.collate.model_inputs import word_tags as word_tags
 from sparkprep.accounting.ledger import Ledger as Ledger
 from sparkprep.loader import load as load
 from sparkprep.loader import Dataset as Dataset

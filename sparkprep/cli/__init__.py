@@ -245,7 +245,7 @@ def bundle(file: str) -> None:
     It contains sparkprep and the libraries of its command line. The cluster must have numpy, pandas and pyarrow,
     and also ftfy for --clean, py3langid for --language and tokenizers for a model's tokenizer.
     """
-    from sparkprep.executors.shipping import DRIVER_PACKAGES, write_bundle
+    from sparkprep.executors.session import DRIVER_PACKAGES, write_bundle
 
     if not file.endswith(".zip"):
         raise ParameterError(f"{file}: Spark imports only from a name that ends in .zip.")

@@ -78,8 +78,8 @@ class Runner:
         lenient: bool = False,
     ) -> None:
         self.plan, self.splits, self.skips, self.lenient = plan, splits, skips or {}, lenient
-        spared = {n for n, step in enumerate(plan.steps) if not step.sees_held_out and not step.splits}
-        self.spared: Container[int] = spared  # The steps that held-out rows skip.
+        # The steps that held-out rows skip.
+        self.spared = {n for n, step in enumerate(plan.steps) if not step.sees_held_out and not step.splits}
         self.auditors = {0: auditor} if auditor else {}
         self.schema, self.inputs = plan.schema, plan.inputs
         self.essential = plan.essential if drop_nulls else []
@@ -170,9 +170,8 @@ class Run:
         return Piece(batch.take(rows) if self._lost else batch, rows)
 
     def _from(self, number: int, piece: Piece) -> Iterator[Piece]:
-        while number in self._runner.skips.get(piece.split, ()) or (
-            piece.split and number in self._runner.spared
-        ):
+        skipped, spared = self._runner.skips.get(piece.split, ()), self._runner.spared if piece.split else ()
+        while number in skipped or number in spared:
             number += 1
         if not piece.batch.size:
             return
@@ -186,12 +185,10 @@ class Run:
                     for output in self._outputs(number, rows, result):
                         yield from self._from(number + 1, output)
         except RowError as error:
-            way = " Or skip such rows, with --on-bad-row skip." * (
-                isinstance(error, RowTooLarge) and self._runner.splits
-            )
-            raise InputError(
-                f"{self._place(int(part.origins[error.row]))}: {step.name}: {error}{way}"
-            ) from None
+            message = f"{self._place(int(part.origins[error.row]))}: {step.name}: {error}"
+            if isinstance(error, RowTooLarge) and self._runner.splits:
+                message += " Or skip such rows, with --on-bad-row skip."
+            raise InputError(message) from None
 
     def _results(self, number: int, piece: Piece) -> Iterator[tuple[Piece, Result]]:
         """The step's results, each with the rows that it is for."""

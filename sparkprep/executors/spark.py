@@ -26,8 +26,7 @@ from sparkprep.columnar.ragged import Ints, from_numpy, small, to_numpy
 from sparkprep.executors import workers
 from sparkprep.executors.base import Batches, Executor, Key, Leg, Rows, TaskFunction, conformed
 from sparkprep.executors.columns import arrow_schema
-from sparkprep.executors.session import plain_errors, use_own_python
-from sparkprep.executors.shipping import shipped
+from sparkprep.executors.session import plain_errors, shipped, use_own_python
 
 # Every task gets a copy of its closure. More work than this is dealt out by a shuffle.
 CLOSURE_BYTES = 256 << 10

@@ -110,7 +110,8 @@ class Recipe(Options):
 
     def batch_columns(self, inputs: Inputs) -> list[str]:
         """The names that a kept column cannot have."""
-        return [*self.stored(inputs), *self.from_the_loader]
+        stored = self.stored(inputs)
+        return [*stored, *self.from_the_loader, *(["labels"] if "seq_lengths" in stored else [])]
 
     def before_splitting(self, inputs: Inputs) -> Any:
         """A stage that makes the rows that fractions are taken of, if the input's are too coarse."""
@@ -139,6 +140,8 @@ class Recipe(Options):
 
     def keeping(self, stages: list[Any], kept: list[str]) -> list[Any]:
         """The stages, set to carry the kept columns."""
+        if stages and isinstance(stages[-1], sparkprep.SequencePacker):
+            stages[-1].setKeepCols(kept)
         return stages
 
     def for_this_run(self, stages: list[Any]) -> list[Any]:
@@ -341,11 +344,6 @@ class Sized(Recipe):
         """As a stage's parameters."""
         return {"length": self.length, "tooLong": self.too_long}
 
-    @property
-    def packs(self) -> bool:
-        """Whether the last stage is a SequencePacker."""
-        return False
-
     def trial(self) -> Recipe | None:
         if self.length != "auto":
             return None
@@ -359,12 +357,6 @@ class Sized(Recipe):
 
     def chosen_from(self, profile: Profile) -> dict[str, Any]:
         return {"length": length_keeping(list(profile.tallies.get("lengths", {}).values()))}
-
-    def batch_columns(self, inputs: Inputs) -> list[str]:
-        return super().batch_columns(inputs) + ["labels"] * self.packs
-
-    def keeping(self, stages: list[Any], kept: list[str]) -> list[Any]:
-        return [*stages[:-1], stages[-1].setKeepCols(kept)] if self.packs else stages
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -385,10 +377,12 @@ class Shaped(Sized):
     def shape(self) -> dict[str, Any]:
         return super().shape | {"stride": self.stride}
 
-    def check_prefix(self, name: str) -> None:
-        if getattr(self, name) and self.too_long in ("keep-tail", "window"):
+    def check_start_is_kept(self, *names: str) -> None:
+        """For options that count on a sample's starting where its row does."""
+        if self.too_long in ("keep-tail", "window") and (name := next(filter(self.has, names), None)):
             raise ParameterError(
-                f"--too-long {self.too_long} would give samples without the {flag(name)}. Choose keep-head or drop."
+                f"--too-long {self.too_long} would give samples without their row's start, which {flag(name)} "
+                "needs. Choose keep-head or drop."
             )
 
     def shaper(self, ids: str, output: str, **options: Any) -> Any:

@@ -110,15 +110,13 @@ class ChatTemplate:
             if number in stops and not reply.endswith(tuple(turns.stop_tokens)):  # The template writes none.
                 reply += stops[number]
             # OpenAI's format marks a turn that is not to be learnt with a weight of 0.
-            parts += (
-                [text[at:start] + reply, ""]
-                if messages[number].get("weight") == 0
-                else [text[at:start], reply]
-            )
+            is_learnt = messages[number].get("weight") != 0
+            parts += [text[at:start], reply] if is_learnt else [text[at:start] + reply, ""]
             at = stop
         parts.append(text[at:])
         if aliased:
-            parts = [self._unguarded.sub(self._alias, part).replace(GUARD, "") for part in parts]
+            parts = [self._unguarded.sub(lambda token: self._aliases[token[0]], part) for part in parts]
+            parts = [part.replace(GUARD, "") for part in parts]
         text, edges = "".join(parts), list(accumulate(len(part.encode()) for part in parts[:-1]))
         controls = [found.start() for found in self._anchors[aliased].finditer(text.encode())]
         return Rendered(dialogue, text, edges, controls, aliased, notes)
@@ -188,9 +186,6 @@ class ChatTemplate:
         self._anchors = [
             re.compile(any_of(each).encode()) for each in (placing, [self._aliases[t] for t in placing])
         ]
-
-    def _alias(self, found: re.Match[str]) -> str:
-        return self._aliases[found[0]]
 
     def _guarded(self, value: Any) -> Any:
         """With a guard before each control token that a message spells."""

@@ -79,9 +79,8 @@ class FixedText:
         frames, which = list(map(self._frame, shapes.dictionary.to_pylist())), to_numpy(shapes.indices)
         plain = np.array(list(map(bool, frames)), bool)[which] & wanted
         plain &= _sums(to_numpy(odd.fill_null(True)), roles) == 0
-        plain &= (
-            _sums(sizes, roles) * (roles.lengths + 2) < MAX_TEXT_BYTES // 2
-        )  # Far from `Rendered.size`'s limit.
+        # Far from `Rendered.size`'s limit.
+        plain &= _sums(sizes, roles) * (roles.lengths + 2) < MAX_TEXT_BYTES // 2
         rows, kept = np.flatnonzero(plain), np.flatnonzero(np.repeat(plain, roles.lengths))
         used, which = np.unique(which[rows], return_inverse=True)
         known = [frame for number in used if (frame := frames[number])]

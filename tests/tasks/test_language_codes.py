@@ -46,7 +46,8 @@ def checked(**options):
 
 def marks(**options):
     source, target = (
-        stage.step() for stage in Task(Seq2Seq, "pairs.tsv", "out", options).recipe._piece_shapers()
+        Task(Seq2Seq, "pairs.tsv", "out", options).recipe._piece_shaper(side).step()
+        for side in ("source", "target")
     )
     return source, target
 

@@ -25,5 +25,5 @@ def test_a_prefix_is_in_the_samples_and_serving_adds_it(file, task, option, colu
 
 @pytest.mark.parametrize("too_long", ["keep-tail", "window"])
 def test_cutting_that_would_lose_the_prefix_is_refused(too_long):
-    with pytest.raises(sp.ParameterError, match="without the --prefix"):
+    with pytest.raises(sp.ParameterError, match="which --prefix needs"):
         sp.tasks.classify("missing", "out", prefix="query: ", too_long=too_long)

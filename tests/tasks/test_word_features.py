@@ -50,9 +50,9 @@ def test_options_choose_the_tokens(file, name, options, expected):
     ("options", "message"),
     [
         ({"ngrams": "3-2"}, "--ngrams must be a size"),
-        ({"ngrams": 2, "too_long": "window"}, "would part the n-grams"),
+        ({"ngrams": 2, "too_long": "window"}, "which --ngrams needs"),
         ({"ngrams": 2, "tokenizer": "gpt2"}, "--ngrams has no use"),
-        ({"token_pattern": "("}, "--token-pattern must be a regular expression"),
+        ({"token_pattern": "("}, "--token-pattern. is not a regular expression"),
         ({"token_pattern": "a", "tokenizer": "char"}, "both say how to split"),
         ({"token_pattern": "a", "tokens_col": "tokens"}, "already split"),
         ({"tokens_col": "text"}, "holds string, not lists of tokens"),

@@ -9,7 +9,7 @@ from functools import cache
 import pyarrow as pa
 import pytest
 
-from sparkprep.tokenizers import byte_pairs, encoder
+from sparkprep.tokenizers import encoder
 from sparkprep.tokenizers.encoder import Encoder, Library
 from tests.tokenizers.support import BERT, GPT2, ROBERTA, SMOL, ours
 
@@ -106,7 +106,7 @@ def test_every_character_of_the_first_planes():
 
 
 def test_threads_share_an_encoder_that_forgets_its_words(monkeypatch):
-    monkeypatch.setattr(byte_pairs, "RELOAD_IDS", 1000)
+    monkeypatch.setattr(encoder, "RELOAD_IDS", 1000)
     shared, texts = agreeing(json.dumps(pairs()), texts=ODD[:200]), pa.array(ODD[:200])
     with ThreadPoolExecutor(4) as pool:
         first, *others = pool.map(lambda _: shared(texts).to_arrow(), range(4))

@@ -338,9 +338,8 @@ class Chat(Formatter):
         found = self._render(template, batch, rest, reasons, result.details)
         rendered = {row: each for row, (each,) in found.items()}
         uncut = merged(plain + encode_rendered(template, rendered, reasons), batch.size)
-        requests = {
-            row: r.dialogue for row, r in rendered.items() if r.dialogue.prompt or r.dialogue.continued
-        }
+        dialogues = {row: each.dialogue for row, each in rendered.items()}
+        requests = {row: each for row, each in dialogues.items() if each.prompt or each.continued}
         asking, read = np.isin(np.arange(batch.size), list(requests)), uncut.ids.lengths
         _, ids, replies = fitted(template, uncut, requests, self.length)
         labels = np.where(replies | (self.loss_on == "all"), to_numpy(ids.values), np.int32(IGNORE))

@@ -15,8 +15,7 @@ from sparkprep.corpus.protocol import Deciding, Fusable, LearnsFromCounts, is_ou
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import Kernel, Schema
 from sparkprep.kernels.tally import Counts
-from sparkprep.spark.params import Option, camel_case, option
-from sparkprep.spark.persistence import Persistent
+from sparkprep.spark.params import Option, Persistent, camel_case, option
 from sparkprep.spark.stock_fit import neighbours
 from sparkprep.spark.transport import transform, transform_corpus
 

@@ -8,8 +8,7 @@ from pyspark.sql import DataFrame
 from sparkprep.corpus.items import item_batches
 from sparkprep.kernels.similarity.contamination import BenchmarkItems, Decontaminate
 from sparkprep.reading.source import RowSource
-from sparkprep.spark.params import Option, option
-from sparkprep.spark.persistence import Persistent
+from sparkprep.spark.params import Option, Persistent, option
 from sparkprep.spark.stages.base import Fitted
 
 

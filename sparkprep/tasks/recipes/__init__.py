@@ -4,10 +4,9 @@ from sparkprep.tasks.recipe import Recipe
 from sparkprep.tasks.recipes.chat import ChatTask, PreferenceTask
 from sparkprep.tasks.recipes.classify import Classify, Tag
 from sparkprep.tasks.recipes.curate import Curate
-from sparkprep.tasks.recipes.lm import Lm, Mlm
+from sparkprep.tasks.recipes.lm import Lm, Mlm, SkipGram
 from sparkprep.tasks.recipes.retrieval import Retrieval
 from sparkprep.tasks.recipes.seq2seq import Seq2Seq
-from sparkprep.tasks.recipes.skipgram import SkipGram
 
 RECIPES: dict[str, type[Recipe]] = {
     recipe.name: recipe

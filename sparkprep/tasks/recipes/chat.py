@@ -150,10 +150,6 @@ class ChatTask(Conversations):
         False,
     )
 
-    @property
-    def packs(self) -> bool:
-        return self.pack
-
     def fetch(self) -> None:
         if self.model.facts["chat_template"] or self.messages_col:  # A prompt and completion need none.
             _ = self.model.chat

@@ -110,12 +110,7 @@ class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
             raise ParameterError("--stratify needs a fraction to hold out, such as --validation 0.1.")
         if self.stratify and self.label_type == "number":
             raise ParameterError("--stratify needs classes, and --label-type number has none. Leave it out.")
-        self.check_prefix("prefix")
-        if self.ngrams and self.too_long in ("keep-tail", "window"):
-            raise ParameterError(
-                f"--too-long {self.too_long} would part the n-grams from their words, which come first in a row. "
-                "Choose keep-head or drop."
-            )
+        self.check_start_is_kept("prefix", "ngrams")
         if self.pair_col and not self.has_model:
             raise ParameterError("--pair-col needs --tokenizer MODEL. To join two fields, repeat --text-col.")
 

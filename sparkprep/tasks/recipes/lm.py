@@ -1,4 +1,4 @@
-"""The tasks for language models: one that predicts the next token, and one that fills in blanks."""
+"""The tasks that learn from running text: to predict the next token, to fill in blanks, or to embed words."""
 
 from __future__ import annotations
 
@@ -6,12 +6,21 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import sparkprep
-from sparkprep.choices import PackStrategy, TooLong
+from sparkprep.choices import PackStrategy, TooLong, UnknownWord
 from sparkprep.errors import ParameterError, shorten
-from sparkprep.tasks.column_inference import Inputs
-from sparkprep.tasks.options import PIPELINE, changed, setting
-from sparkprep.tasks.recipe import FROM_THE_LOADER, OneText, Shaped, TextFields, prefixed
-from sparkprep.tasks.recipes.shared import EncodesTexts, Subwords, WholeFiles
+from sparkprep.tasks.column_inference import Header, Inputs
+from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
+from sparkprep.tasks.recipe import (
+    FROM_THE_LOADER,
+    KEY,
+    OneText,
+    Shaped,
+    TextFields,
+    WordTask,
+    estimator_of,
+    prefixed,
+)
+from sparkprep.tasks.recipes.shared import EncodesTexts, StopWords, Subwords, WholeFiles
 
 SPECIAL_TOKENS = ("<PAD>", "<UNK>", "<BOS>", "<EOS>")
 BOS, EOS = 2, 3
@@ -50,7 +59,7 @@ class Lm(WholeFiles, Subwords, OneText):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.too_long != "window":  # A text that goes on in further windows has its prefix in the first.
-            self.check_prefix("prefix")
+            self.check_start_is_kept("prefix")
         if self.tokens_col and (self.prefix or self.unit == "sentence"):
             option = "--prefix" if self.prefix else "--unit sentence"
             raise ParameterError(f"{option} works on text, and --tokens-col is already split. Leave one out.")
@@ -67,10 +76,6 @@ class Lm(WholeFiles, Subwords, OneText):
     @property
     def _keeps_whole(self) -> bool:
         return self.pack == "documents" and self.too_long == "window"
-
-    @property
-    def packs(self) -> bool:
-        return self.pack not in (None, "documents")
 
     @property
     def shuffles_lines(self) -> bool:
@@ -158,3 +163,79 @@ class Mlm(WholeFiles, Shaped, EncodesTexts, TextFields):
 
     def stored(self, inputs: Inputs) -> list[str]:
         return ["input_ids", "length"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkipGram(WholeFiles, StopWords, OneText):
+    """Prepare word2vec pairs from text or click sessions.
+
+    Each sample has token and context. --negatives adds negative samples.
+    """
+
+    name = "skipgram"
+    example = "sparkprep skipgram books/ out --lowercase --max-skips 5 --negatives 5"
+    keyed = True
+
+    key_col: str | None = setting(
+        COLUMNS,
+        "Column that identifies each row and seeds its random draws. By default, the row's file and offset "
+        "are used.",
+        None,
+        "NAME",
+    )
+    min_count: int = changed(WordTask, "min_count", 5)
+    unknown: UnknownWord = changed(WordTask, "unknown", "drop")
+    unit: str = setting(
+        PIPELINE,
+        "Whether pairs are taken within each line (or a table's row), or across the lines of a whole text "
+        "file.",
+        "line",
+        one_of=("line", "document"),
+    )
+    min_skips: int = setting(
+        PIPELINE, "Minimum window size, in words on each side of the centre word.", 1, at_least=0
+    )
+    max_skips: int = setting(
+        PIPELINE, "Maximum window size, in words on each side of the centre word.", 5, at_least=0
+    )
+    subsample: float = setting(
+        PIPELINE,
+        "Word2vec's threshold for randomly removing frequent words. A lower one removes more; 0 keeps every "
+        "word.",
+        1e-3,
+        at_least=0,
+        at_most=1,
+    )
+    negatives: int = setting(PIPELINE, "Number of negative samples to store with each pair.", 0, at_least=0)
+
+    def inputs(self, header: Header) -> Inputs:
+        return header.inputs(self.texts(header), other=[header.named(self.key_col)] if self.key_col else [])
+
+    def stages(self, inputs: Inputs) -> list[Any]:
+        stages, text = self.joined(inputs)
+        splitting, words = self.word_stages(inputs, text, "_tokens")
+        stages += [*splitting, self.indexer(words, ids := "_ids")]
+        key = inputs.other[0] if inputs.other else KEY
+        draws: dict[str, Any] = {"seed": self.seed, "keyCol": key, "optionalCols": [key]}
+        if self.subsample:
+            stages.append(
+                sparkprep.FrequentWordSubsampler(
+                    inputCol=ids, outputCol=(ids := "_kept"), threshold=self.subsample, **draws
+                )
+            )
+        windows: dict[str, Any] = {"minSkips": self.min_skips, "maxSkips": self.max_skips}
+        pair_key = "_pair" if self.negatives else None
+        stages.append(sparkprep.SkipGramExploder(inputCol=ids, pairKeyCol=pair_key, **windows, **draws))
+        if self.negatives:
+            stages.append(sparkprep.NegativeSampler(count=self.negatives, seed=self.seed, keyCol=pair_key))
+        return stages
+
+    def extending(self, model: Any) -> Any:
+        if isinstance(model, sparkprep.FrequentWordSubsamplerModel):
+            return estimator_of(model, sparkprep.FrequentWordSubsampler)
+        if isinstance(model, sparkprep.NegativeSamplerModel):
+            return estimator_of(model, sparkprep.NegativeSampler)
+        return super().extending(model)
+
+    def stored(self, inputs: Inputs) -> list[str]:
+        return ["token", "context"] + ["negatives"] * bool(self.negatives)

@@ -102,7 +102,11 @@ class Retrieval(Sized, EncodesTexts):
             ("query", query, self.query_prefix, self.query_length),
             ("positive", positive, self.document_prefix, self.length),
         ):
-            own = self.shape | {"length": length, "lengthCol": f"{name}_length", "prefix": prefix}
+            own: dict[str, Any] = self.shape | {
+                "length": length,
+                "lengthCol": f"{name}_length",
+                "prefix": prefix,
+            }
             stages.append(self.encoder(text, f"{name}_ids", **own))
         if negatives:
             own = self.shape | self.encoding_options | {"prefix": self.document_prefix}

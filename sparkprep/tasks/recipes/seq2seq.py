@@ -85,7 +85,7 @@ class Seq2Seq(Subwords, Text):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.check_prefix("source_prefix")
+        self.check_start_is_kept("source_prefix")
 
     def fetch(self) -> None:
         super().fetch()

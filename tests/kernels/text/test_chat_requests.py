@@ -11,7 +11,7 @@ from sparkprep.engine.plan import Plan
 from sparkprep.kernels.batch import Batch
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.text.preference import Preference
-from sparkprep.serving.requests import for_prompts
+from sparkprep.serving.pipeline import for_prompts
 
 pytest.importorskip("tokenizers")
 
