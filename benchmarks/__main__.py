@@ -16,7 +16,7 @@ from typing import Any
 from benchmarks.harness import CORES, ROOT, in_new_process, rows_of, table
 
 NAMES = (
-    *("words", "reruns", "tasks", "features", "one_hot", "packing", "packing_cost", "curation"),
+    *("words", "reruns", "tasks", "features", "one_hot", "curation"),
     *("commands", "local_memory", "loader", "export", "resuming", "serving", "vectors", "scale"),
 )
 PACKAGES = ("pyspark", "pyarrow", "numpy", "pandas", "polars", "datasets", "tokenizers", "gensim")

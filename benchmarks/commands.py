@@ -47,33 +47,33 @@ def run(text: Path = corpora.BOOKS, megabytes: float = 400) -> list[Row]:
             theirs, ours, other = (Path(name, folder) for folder in ("theirs", "ours", "other"))
             command = [*_OURS, task, *options.split()]
             ways = [
-                (f"A script with `{peer}`", size, _timed([peers.__file__, peer, full], theirs)),
-                ("sparkprep", size, _timed([*command, full], ours)),
-                ("On one core", size, _timed([*command, full], other, cores=1, repeats=1)),
-                ("A tenth of the input", size / 10, _timed([*command, tenth], other)),
+                (f"A script with `{peer}`", size, timed([peers.__file__, peer, full], theirs)),
+                ("sparkprep", size, timed([*command, full], ours)),
+                ("On one core", size, timed([*command, full], other, cores=1, repeats=1)),
+                ("A tenth of the input", size / 10, timed([*command, tenth], other)),
             ]
             if options == PACK:
-                on_spark = _timed([*command, "--master", "local[*]", full], other, repeats=1)
+                on_spark = timed([*command, "--master", "local[*]", full], other, repeats=1)
                 ways.append(("On Spark", size, on_spark))
             if peer == "polars":  # Its samples are compared by the benchmark `words`.
-                with_targets = _timed([peers.__file__, "polars_with_targets", full], other)
+                with_targets = timed([peers.__file__, "polars_with_targets", full], other)
                 ways.append(("The script, writing targets too", size, with_targets))
             else:
                 _check_same_ids(theirs, ours)
             found += _rows(work, ways)
     if BANKING.exists():
         with tempfile.TemporaryDirectory() as name:
-            timed = partial(_timed, out=Path(name, "out"), repeats=9)
+            often = partial(timed, out=Path(name, "out"), repeats=9)
             ways = [
-                ("Import pandas and pyarrow", None, timed(["-c", "import pandas, pyarrow.parquet"])),
-                ("`sparkprep classify`", None, timed([*_OURS, "classify", BANKING])),
-                ("`sparkprep --help`", None, timed([*_OURS, "--help"])),
+                ("Import pandas and pyarrow", None, often(["-c", "import pandas, pyarrow.parquet"])),
+                ("`sparkprep classify`", None, often([*_OURS, "classify", BANKING])),
+                ("`sparkprep --help`", None, often([*_OURS, "--help"])),
             ]
             found += _rows("Banking77", ways)
     return found
 
 
-def _timed(
+def timed(
     arguments: Sequence[Any], out: Path, cores: int | None = None, repeats: int = 3
 ) -> tuple[float, ...]:
     """The median seconds of a command whose last argument is its output, with its CPU seconds and memory."""

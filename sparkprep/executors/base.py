@@ -60,6 +60,11 @@ class Executor:
         """How many partitions an exchange of so many bytes needs."""
         return max(math.ceil(size / PARTITION_BYTES), min(self.cores, math.ceil(size / SMALL_BYTES)), 1)
 
+    @property
+    def most_sorters(self) -> int:
+        """The most partitions for an exchange that sorts, and so can spill. Every task sends a block to each."""
+        return max(64, 8 * self.cores)
+
     def _one_row_each(self, rows: pa.RecordBatch) -> Leg:
         raise NotImplementedError
 
@@ -126,7 +131,9 @@ class Rows:
         rows = self
         if count is None and self.size == math.inf and self.executor.holds:
             rows = self.hold().measured()
-        count = count or self.executor.partitions(rows.size)
+        count = count or min(
+            self.executor.partitions(rows.size), self.executor.most_sorters if order else 1 << 30
+        )
         return replace(rows, legs=(self.executor.exchange(rows, key, count, order),), tasks=count)
 
     def hold(self, always: bool = False) -> Rows:

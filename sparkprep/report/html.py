@@ -61,7 +61,12 @@ def _template() -> Template:
         lstrip_blocks=True,
         finalize=_printed,
     )
-    templates.globals |= {"histogram": histogram, "coverage": coverage, "REASONS": REASONS}
+    templates.globals |= {
+        "histogram": histogram,
+        "coverage": coverage,
+        "score_bins": score_bins,
+        "REASONS": REASONS,
+    }
     templates.filters |= {each.__name__: each for each in (percent, counted, type_name, unknown_tokens)}
     return templates.get_template("page.html")
 
@@ -156,6 +161,18 @@ def coverage(words: WordCoverage) -> Chart | None:
         [Mark(share, f"{share}%") for share in range(0, 101, 25)],
         curve=" ".join(f"{x:.2f},{y:.2f}" for x, y in points),
     )
+
+
+def score_bins(counts: Mapping[str, int]) -> dict[str, int]:
+    """
+    >>> score_bins({"-inf": 1, "0.5": 2, "3": 4})
+    {'0.5 to 1.75': 2, '1.75 to 3': 4, 'no score': 1}
+    """
+    scored = {float(score): rows for score, rows in counts.items() if math.isfinite(float(score))}
+    rows, edges = np.histogram(list(scored), min(12, len(scored) or 1), weights=list(scored.values()))
+    bins = {f"{edges[n]:.4g} to {edges[n + 1]:.4g}": int(rows[n]) for n in range(len(rows))}
+    others = sum(counts.values()) - sum(scored.values())
+    return bins | ({"no score": others} if others else {})
 
 
 def _steps(top: int, most: int) -> list[int]:

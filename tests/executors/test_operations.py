@@ -10,6 +10,7 @@ import pytest
 from sparkprep.corpus import grouping
 from sparkprep.corpus.grouping import PAIRS, connected, grouped, integers, looked_up
 from sparkprep.executors import spill
+from sparkprep.executors.local import LocalExecutor
 from sparkprep.executors.spark import slots
 
 
@@ -113,3 +114,10 @@ def test_connected_nodes_share_a_group(rows, monkeypatch, driver_bytes):
 def test_spark_sends_each_slot_to_its_own_partition(spark, count):
     frame = spark.createDataFrame([(slots(count).tolist(),)], "slots array<int>")
     assert frame.selectExpr(f"transform(slots, s -> pmod(hash(s), {count}))").first()[0] == list(range(count))
+
+
+def test_a_huge_exchange_that_sorts_has_few_partitions():
+    with LocalExecutor(cores=10) as executor:
+        rows = executor.each([[pa.record_batch([[2, 1]], ["k"])]], iter, pa.schema({"k": pa.int64()}), 1e10)
+        key = partial(integers, "k")
+        assert (rows.exchange(key, order=["k"]).tasks, rows.exchange(key).tasks) == (80, 150)

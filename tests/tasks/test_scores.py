@@ -3,6 +3,7 @@
 import json
 import math
 import random
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,10 @@ def test_at_least_reads_text_and_works_on_an_append(file):
     first = file("a.csv", "text,stars", "one,1", "two,2.5", "none,", "four,4")
     data = tasks.lm(first, "out", text_col="text", at_least="stars=2.5")
     assert data.ledger.rows_dropped == {"low_stars": 2} and "stars" not in data.columns
+    report = Path("out/report.html").read_text()
+    assert all(
+        shown in report for shown in ("no score", "kept · 2.5</small><bdi>two", "dropped · 1</small><bdi>one")
+    )
     data = tasks.lm(file("b.csv", "text,stars", "five,5", "zero,0"), "out", append=True)
     assert len(data) == 3 and sum(data.manifest.findings["scores of stars"]["counts"].values()) == 6
     with pytest.raises(InputError, match=r"c\.csv, line 2: ScoreFilter: 'many' is not a number"):

@@ -57,7 +57,7 @@ class SequencePacker(CorpusStage, Arranging):
         routed = keys.map(partial(_routed, list(layouts), routes, schema), schema)
         blocks = {split: layout.blocks for split, layout in layouts.items()}
         shards = 4 * step.length * sum(blocks.values()) // SHARD_BYTES + 1
-        tasks = max(1, min(groups, -(-shards // cores) * cores))
+        tasks = max(1, min(groups, keys.executor.most_sorters, -(-shards // cores) * cores))
         return Arrangement(
             routed.exchange(partial(integers, "target"), tasks, ["target"]),
             list(layouts.items()),
