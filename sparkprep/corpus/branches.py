@@ -24,8 +24,7 @@ from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.batch import SPLITS
 from sparkprep.kernels.corpus import BySplit
 from sparkprep.kernels.curation.splitting import Split
-from sparkprep.reading.fields import picked
-from sparkprep.reading.source import Locate, RowSource
+from sparkprep.reading.source import Locate, RowSource, picked
 
 Data = DataFrame | RowSource | Mapping[str, DataFrame | RowSource]
 Place = Callable[[int], str]  # Names a row of a batch, for an error or an example.

@@ -5,10 +5,11 @@ from __future__ import annotations
 import codecs
 import re
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,7 @@ from sparkprep.formats.files.column_names import distinct, fold, listed
 from sparkprep.formats.files.parsing import (
     LONG_LINE,
     Fault,
+    Parsed,
     ParsedRows,
     blocks,
     strings_schema,
@@ -63,10 +65,9 @@ class CsvLayout:
         return 0 < self.header.count(self.separator) == self.header.count(self.separator + b" ")
 
 
-def find_layout(
-    file: TextFile, header: bool, separator: bytes | None, tabs: bool, escape: str | None = None
-) -> CsvLayout | None:
+def find_layout(file: TextFile, parser: Delimited) -> CsvLayout | None:
     """None for a file with no records."""
+    header, separator, tabs, escape = parser.header, parser.separator, parser.tabs, parser.escape
     newline, backslashes = file.newline(), escape == "\\"
     offset, sample = _sample(file, newline, header)
     sample = as_rfc(sample) if backslashes else sample
@@ -99,10 +100,8 @@ def _quotes_fields(file: TextFile, sample: bytes, header: bool) -> bool:
     """In TSV a quote is text, unless the header has them, only they make the table regular, or Excel wrote it."""
     if header and re.match(rb'"[^"\t\n]*"[\t\r\n]', sample):
         return True
-    plain, quoted = (
-        Fields.of(sample, b"\t", False),
-        Fields.of(sample, b"\t", final=len(sample) < _SAMPLE_BYTES),
-    )
+    plain = Fields.of(sample, b"\t", quoting=False)
+    quoted = Fields.of(sample, b"\t", final=len(sample) < _SAMPLE_BYTES)
     if len(quoted.broken) or not len(quoted.widths):
         return False
     is_excel = file.stored_head().startswith(codecs.BOM_UTF16_LE)
@@ -186,36 +185,27 @@ class Delimited:
     title: str | None = None  # A note, if text above the header was passed over.
 
     @classmethod
-    def of(
-        cls,
-        files: Sequence[TextFile],
-        header: bool = True,
-        separator: bytes | None = None,
-        tabs: bool = False,
-        escape: str | None = None,
-    ) -> Delimited:
-        found = ((file, find_layout(file, header, separator, tabs, escape)) for file in files)
-        layouts = list(
-            islice(((file, layout) for file, layout in found if layout), _SAMPLE_FILES if header else 1)
-        )
+    def of(cls, files: Sequence[TextFile], **options: Any) -> Delimited:
+        """With the columns of the first files. The `options` are the fields from `header` to `escape`."""
+        parser = cls(pa.schema([]), **options)
+        found = ((file, layout) for file in files if (layout := find_layout(file, parser)))
+        layouts = list(islice(found, _SAMPLE_FILES if parser.header else 1))
         if not layouts:
             raise InputError(f"{files[0]} is empty: it has neither a header nor a row.")
         names: dict[str, str] = {}
         for _, layout in layouts:
             names |= {fold(name): name for name in layout.names if fold(name) not in names}
         file, first = layouts[0]
-        title = (
-            f"{file.place(first.start - 1)} is read as the header, below a title." if first.titles else None
-        )
-        return cls(strings_schema([*names.values()]), header, separator, tabs, escape, title)
+        if first.titles:
+            title = f"{file.place(first.start - 1)} is read as the header, below a title."
+            parser = replace(parser, title=title)
+        return replace(parser, schema=strings_schema([*names.values()]))
 
-    def parse(
-        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
-    ) -> Iterator[ParsedRows]:
-        layout = find_layout(file, self.header, self.separator, self.tabs, self.escape)
+    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Parsed:
+        layout = find_layout(file, self)
         if layout is None:
             return
-        positions = self._positions(file, layout, names)
+        positions = _positions(file, layout, names)
         guessing = not file.compression  # A stream is read from the top, which shows where records start.
         if guessing:
             start = _record_after(file, layout, start) if start else 0
@@ -225,15 +215,6 @@ class Delimited:
         if start == stop:
             return
         for offset, fields in _records(file, layout, start if guessing else 0):
-            if isinstance(fields, int):
-                if guessing and stop is not None and offset < stop < offset + fields:
-                    raise _inseparable(file, offset)
-                if offset >= start:
-                    nulls = dict.fromkeys(names, pa.nulls(1, pa.string()))
-                    yield ParsedRows(nulls, np.array([offset]), {0: too_large()})
-                if stop is not None and offset + fields >= stop:
-                    return
-                continue
             if self.escape is None and _FROM_SPARK.search(file.name):
                 _check_escapes(file, offset, fields)
             starts = fields.starts + offset
@@ -241,7 +222,8 @@ class Delimited:
             if stop is not None:
                 wanted &= starts < stop
                 # This range knows where its records end, so it checks the next range's guess.
-                astride = starts[(starts < stop) & (fields.ends + offset >= stop)]
+                ends = fields.size - 1 if fields.block is LONG_LINE else fields.ends
+                astride = starts[(starts < stop) & (ends + offset >= stop)]
                 if guessing and len(astride):
                     raise _inseparable(file, int(astride[0]))
             records = np.flatnonzero(wanted)
@@ -250,15 +232,15 @@ class Delimited:
             if stop is not None and offset + fields.size >= stop:
                 return
 
-    def _positions(self, file: TextFile, layout: CsvLayout, names: Sequence[str]) -> dict[str, int]:
-        found = {fold(name): position for position, name in enumerate(layout.names)}
-        missing = [name for name in names if fold(name) not in found]
-        if missing:
-            raise InputError(
-                f"{file} has no column {shorten(missing[0])}, unlike another file. "
-                f"Its columns are {listed(layout.names)}."
-            )
-        return {name: found[fold(name)] for name in names}
+
+def _positions(file: TextFile, layout: CsvLayout, names: Sequence[str]) -> dict[str, int]:
+    found = {fold(name): position for position, name in enumerate(layout.names)}
+    if missing := [name for name in names if fold(name) not in found]:
+        raise InputError(
+            f"{file} has no column {shorten(missing[0])}, unlike another file. "
+            f"Its columns are {listed(layout.names)}."
+        )
+    return {name: found[fold(name)] for name in names}
 
 
 def _check_escapes(file: TextFile, offset: int, fields: Fields) -> None:
@@ -276,23 +258,8 @@ def _blocks(file: TextFile, layout: CsvLayout, start: int) -> Iterator[tuple[int
         yield offset, as_rfc(block) if layout.backslashes and block is not LONG_LINE else block
 
 
-def _records(file: TextFile, layout: CsvLayout, start: int) -> Iterator[tuple[int, Fields | int]]:
-    """Whole records from an offset on. For one past the size limit, only its size."""
-    while (large := (yield from _ordinary_records(file, layout, start))) is not None:
-        chunks = (chunk.replace(layout.newline, b"\n") for _, chunk in file.chunks(large))
-        if (size := record_size(chunks, layout.separator, layout.quoting)) is None:
-            raise InputError(
-                f"{file.place(large)}: a record is longer than {size_limit()}, and its quotes do not show "
-                "where it ends, so it cannot be skipped. Look there for a quote that is never closed."
-            )
-        yield large, size
-        start = large + size
-
-
-def _ordinary_records(
-    file: TextFile, layout: CsvLayout, start: int
-) -> Generator[tuple[int, Fields], None, int | None]:
-    """Up to the first record that is too large to hold, whose offset is returned."""
+def _records(file: TextFile, layout: CsvLayout, start: int) -> Iterator[tuple[int, Fields]]:
+    """Whole records from an offset on. One past the size limit is LONG_LINE, with its true size."""
     held: list[bytes] = []
     size = waiting = 0  # The bytes held, and those of them that were found to wait for a closing quote.
     may_end = False
@@ -309,10 +276,18 @@ def _ordinary_records(
             start, size = start + fields.size, size - fields.size
             held, waiting, may_end = [fields.block[fields.size :]] if size else [], size, False
         if is_long or (not may_end and is_too_large(size)):
-            return start
+            held.clear()
+            chunks = (chunk.replace(layout.newline, b"\n") for _, chunk in file.chunks(start))
+            if (large := record_size(chunks, layout.separator, layout.quoting)) is None:
+                raise InputError(
+                    f"{file.place(start)}: a record is longer than {size_limit()}, and its quotes do not show "
+                    "where it ends, so it cannot be skipped. Look there for a quote that is never closed."
+                )
+            yield start, replace(Fields.of(LONG_LINE, b","), size=large)
+            yield from _records(file, layout, start + large)
+            return
     if size:
         yield start, Fields.of(b"".join(held), layout.separator, layout.quoting)
-    return None
 
 
 def _record_after(file: TextFile, layout: CsvLayout, position: int) -> int:
@@ -373,17 +348,15 @@ def _faults(file: TextFile, fields: Fields, layout: CsvLayout, records: Ints) ->
     wrong = (widths < count) | (widths > layout.width)
     for position in range(count, layout.width):
         wrong |= to_numpy(pc.binary_length(pc.ascii_trim_whitespace(fields.column(records, position)))) > 0
-    remedy = (
-        "Quote a field that holds the separator"
-        if layout.quoting
-        else "If fields are quoted, use --format csv"
-    )
+    remedy = "If fields are quoted, use --format csv"
+    if layout.quoting:
+        remedy = "Quote a field that holds the separator"
     faults = {
         row: Fault("wrong_field_count", f"expected {count} fields but found {widths[row]}", remedy)
         for row in np.flatnonzero(wrong).tolist()
     }
     if len(fields.broken):
         faults |= dict.fromkeys(np.flatnonzero(np.isin(records, fields.broken)).tolist(), _BROKEN)
-    large = np.flatnonzero(is_too_large(fields.ends[records] - fields.starts[records]))
-    faults |= dict.fromkeys(large.tolist(), too_large())
+    large = is_too_large(fields.ends[records] - fields.starts[records]) | (fields.block is LONG_LINE)
+    faults |= dict.fromkeys(np.flatnonzero(large).tolist(), too_large())
     return faults | undecodable(file, fields.block, fields.starts[records], fields.ends[records])

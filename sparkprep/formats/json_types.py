@@ -34,9 +34,8 @@ class JsonShape:
 
     def __init__(self) -> None:
         self.kinds: Counter[str] = Counter()
-        self.inside: defaultdict[str | None, JsonShape] = defaultdict(
-            JsonShape
-        )  # By key. None is a list's items.
+        # By key. None is a list's items.
+        self.inside: defaultdict[str | None, JsonShape] = defaultdict(JsonShape)
 
     @property
     def keys(self) -> list[str]:

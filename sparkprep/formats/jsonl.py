@@ -20,9 +20,9 @@ from sparkprep.columnar.ragged import Ints, to_numpy, whole
 from sparkprep.errors import InputError, shorten
 from sparkprep.formats.files.column_names import distinct, listed
 from sparkprep.formats.files.parsing import (
-    LF,
     LONG_LINE,
     Fault,
+    Parsed,
     ParsedRows,
     blocks,
     cut,
@@ -45,9 +45,7 @@ class JsonLines:
     keys: dict[str, str]  # Each column's key in the file.
     declared: Mapping[str, pa.DataType]  # A key declared as a string takes any value, as JSON text.
     under: str | None = None  # The key that holds the rows, in files that are one object each.
-    renamed: Mapping[str, str] = field(
-        default_factory=dict
-    )  # For a column, the file that has another instead.
+    renamed: Mapping[str, str] = field(default_factory=dict)  # For a column, a file with another instead.
 
     @classmethod
     def of(
@@ -85,9 +83,7 @@ class JsonLines:
         schema = pa.schema([(name, types[key]) for name, key in keys.items()])
         return replace(self, schema=schema, keys=keys, renamed=renamed)
 
-    def parse(
-        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
-    ) -> Iterator[ParsedRows]:
+    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Parsed:
         wanted = pa.schema([(self.keys[name], self.schema.field(name).type) for name in names])
         for found in records(file, start, stop, self.under):
             table = found.at_once(wanted, "ignore")
@@ -103,10 +99,9 @@ class JsonLines:
                     columns[key][row] = fit(record.get(key))
             except Misfit as misfit:
                 reason, cause = misfit.args
-                as_text = (
-                    f"Read the column as JSON text with --option {shlex.quote(f'schema=`{key}` string')}"
-                )
-                remedy = as_text if reason == "wrong_type" and key.isprintable() else "Mend it"
+                remedy, option = "Mend it", shlex.quote(f"schema=`{key}` string")
+                if reason == "wrong_type" and key.isprintable():
+                    remedy = f"Read the column as JSON text with --option {option}"
                 found.faults[row] = Fault(reason, f"{shorten(key)} {cause}", remedy)
         return [pa.array(columns[key.name], key.type) for key in wanted]
 
@@ -158,9 +153,8 @@ def _sample(files: Sequence[TextFile], under: str | None) -> tuple[dict[str, Jso
                 place = file.place(fault.at[1] if fault.at else int(found.offsets[row]))
                 complaint = fault.message(place, "check --format")
             size += len(found.block)
-            if size >= SAMPLE_BYTES or (
-                survey.seen.kinds and found.block is LONG_LINE
-            ):  # Its end may be far off.
+            # The end of a long line may be far off.
+            if size >= SAMPLE_BYTES or (survey.seen.kinds and found.block is LONG_LINE):
                 return shapes, complaint
         if survey.seen.kinds and number + 1 >= SAMPLE_FILES:
             break
@@ -181,9 +175,7 @@ class Tfjs:
         [("tokens", pa.list_(pa.string())), ("tags", pa.list_(pa.string())), ("label", pa.string())]
     )
 
-    def parse(
-        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
-    ) -> Iterator[ParsedRows]:
+    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Parsed:
         fitters = [fitter(type_) for type_ in self.schema.types]
         for found in records(file, start, stop):
             sentences: list[Sequence[Any]] = [(None, None, None)] * len(found.starts)
@@ -193,9 +185,8 @@ class Tfjs:
                 except (Misfit, KeyError, TypeError):
                     found.faults[row] = _WRONG_SHAPE
             columns = zip(self.schema, zip(*sentences, strict=True), strict=True)
-            yield ParsedRows(
-                {key.name: pa.array(values, key.type) for key, values in columns}, found.offsets, found.faults
-            )
+            arrays = {key.name: pa.array(values, key.type) for key, values in columns}
+            yield ParsedRows(arrays, found.offsets, found.faults)
 
 
 def _parts(value: Any) -> tuple[Any, Any, Any]:
@@ -214,6 +205,7 @@ _SCAN_BYTES, _KEY_BYTES = 1 << 20, 1 << 10
 _TOO_DEEP = Fault(
     "json_too_deep", f"JSON is nested deeper than the limit of {MAX_DEPTH} levels", "Flatten it"
 )
+_BETWEEN = b" \t\r\n,"
 _ARRAY = re.compile(rb"\s*\[\s*(\{|\]|\[\s*\[\s*[\[{\]])")
 _INDENTED = re.compile(rb'\s*\{[ \t]*[\r\n]\s*"')
 
@@ -331,18 +323,6 @@ class _Brackets:
             self._escape = b"\\" if piece.endswith(b"\\") else b""
             yield at + start, depths
 
-    def lowest(self, text: bytes) -> int:
-        return min([int(depths.min(initial=1)) for _, depths in self.scan(text)], default=1)
-
-    def end(self, chunks: Iterator[tuple[int, bytes]]) -> tuple[int, bytes] | None:
-        """Pass over the open record. Gives the offset just after it, and the rest of that chunk."""
-        for offset, chunk in chunks:
-            for at, depths in self.scan(chunk):
-                if len(closing := at[depths == 0]):
-                    end = int(closing[0]) + 1
-                    return offset + end, chunk[end:]
-        return None
-
 
 def _array_under(file: TextFile, key: str) -> Iterator[tuple[int, bytes]]:
     """The chunks of the array that the file's one object has under this key."""
@@ -373,56 +353,41 @@ def _array_under(file: TextFile, key: str) -> Iterator[tuple[int, bytes]]:
 def _as_lines(file: TextFile, under: str | None) -> Iterator[tuple[int, bytes]]:
     """Stream an array, or indented objects, as JSON Lines in which each record keeps its offset."""
     is_array = under is not None or bool(_ARRAY.match(file.head()))
-    held: list[bytes] = []
-    begin, waiting = None, 0
-    long: _Brackets | None = None  # Follows a record that outgrows its blocks, which are joined at its end.
-    chunks = file.chunks() if under is None else _array_under(file, under)
-    for offset, chunk in chunks:
-        if begin is None:
+    brackets, held, begin = _Brackets(), bytearray(), -1
+    edges: list[int] = []  # The brackets that open and close the records that are held, in turn.
+    lowest = np.zeros(1, np.int64)  # The least depth so far. It is negative once the array has ended.
+    passing = False  # Whether the rest of a record that is too large is still to come.
+    for offset, chunk in file.chunks() if under is None else _array_under(file, under):
+        if begin < 0:
             skipped = chunk.index(b"[") + 1 if is_array else 0
-            begin, chunk = offset + skipped, chunk[skipped:]
-        held.append(chunk)
-        waiting += len(chunk)
-        if long is None or long.lowest(chunk) <= 0:
-            size, lines = _whole_records(rest := b"".join(held))
-            if size:
-                yield begin, lines
-            begin, waiting, held = begin + size, waiting - size, [rest[size:]]
-            long = _Brackets() if waiting > len(chunk) else None
-            if long and long.lowest(held[0]) < 0 and held[0].strip(b" \t\r\n,") != b"]":
-                break  # Something follows the end of the array.
-        if long and is_too_large(waiting):
-            begin += len(held[0]) - len(held[0].lstrip(b" \t\r\n,"))
-            held = []
+            begin, offset, chunk = offset + skipped, offset + skipped, chunk[skipped:]
+        for at, depths in brackets.scan(chunk):
+            opens = (depths == 1) & (np.frombuffer(chunk, np.uint8)[at] | 32 == ord("{"))
+            lowest = np.minimum.accumulate(np.append(lowest[-1], depths))
+            edges += (offset + at[(opens | (depths == 0)) & (lowest[1:] >= 0)]).tolist()
+        if passing:
+            if len(edges) < 2:
+                continue
+            begin, chunk, edges, passing = edges[1] + 1, chunk[edges[1] + 1 - offset :], edges[2:], False
+        held += chunk
+        if whole := [edge - begin for edge in edges[: len(edges) // 2 * 2]]:
+            lines, held = _one_a_line(held[: whole[-1] + 1], whole), held[whole[-1] + 1 :]
+            yield begin, lines
+            begin, edges = begin + whole[-1] + 1, edges[len(whole) :]
+        if lowest[-1] < 0 and held.strip(_BETWEEN) != b"]":
+            break
+        if is_too_large(len(held)):
+            begin, held, passing = begin + len(held) - len(held.lstrip(_BETWEEN)), bytearray(), True
             yield begin, LONG_LINE
-            if (after := long.end(chunks)) is None:
-                raise _broken(file, begin)
-            begin, waiting, held, long = after[0], len(after[1]), [after[1]], None
-    rest = b"".join(held)
-    size, lines = _whole_records(rest)
-    if size:
-        yield begin or 0, lines
-    if rest[size:].strip(b" \t\r\n,") != (b"]" if is_array else b""):
-        raise _broken(file, (begin or 0) + len(rest) - len(rest[size:].lstrip(b" \t\r\n,")))
+    if passing or held.strip(_BETWEEN) != (b"]" if is_array else b""):
+        place = file.place(begin + len(held) - len(held.lstrip(_BETWEEN)))
+        raise InputError(f"{place}: the JSON is cut off or broken from here on. Mend it, or fetch it again.")
 
 
-def _broken(file: TextFile, offset: int) -> InputError:
-    return InputError(
-        f"{file.place(offset)}: the JSON is cut off or broken from here on. Mend it, or fetch it again."
-    )
-
-
-def _whole_records(text: bytes) -> tuple[int, bytes]:
-    outer = [(at[depths <= 1], depths[depths <= 1]) for at, depths in _Brackets().scan(text or b" ")]
-    at, depths = map(np.concatenate, zip(*outer, strict=True))
-    inside = np.minimum.accumulate(depths) >= 0
-    ends = at[inside & (depths == 0)] + 1
-    if not len(ends):
-        return 0, b""
-    data = np.frombuffer(text[: ends[-1]].replace(b"\n", b" ") + b"\n", np.uint8).copy()
-    # The separator between two records becomes the line break. Anything else between them is left as a bad row.
-    starts = np.append(0, ends[:-1])
-    for start, stop in zip(starts.tolist(), at[np.searchsorted(at, starts)].tolist(), strict=True):
-        gap = text[start:stop].replace(b"\n", b" ")
-        data[start:stop] = list(gap.replace(b",", b"\n")) if gap.strip() else LF
-    return int(ends[-1]), data.tobytes()
+def _one_a_line(text: bytearray, edges: list[int]) -> bytes:
+    """The separator between two records becomes the line break. Anything else between them is left as a bad row."""
+    text = text.replace(b"\n", b" ")
+    for end, start in zip([-1, *edges[1:-1:2]], edges[::2], strict=True):
+        gap = text[end + 1 : start]
+        text[end + 1 : start] = gap.replace(b",", b"\n") if gap.strip() else b"\n" * len(gap)
+    return b"".join([text, b"\n"])

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from zipfile import ZipFile
 
-from sparkprep.formats.word_files import open_text, read_lines
+from sparkprep.formats.vocabulary import open_text, read_lines
 
 _IN_JAR = re.compile(r"org/apache/spark/ml/feature/stopwords/(\w+)\.txt")
 
@@ -26,9 +26,7 @@ def read_stop_words(sources: Sequence[str]) -> list[str]:
         if source in languages():
             words += languages()[source]
         elif is_file(source):
-            words += (
-                line for lines in read_lines(open_text(source, "utf-8")) for line in lines.text.to_pylist()
-            )
+            words += read_lines(open_text(source, "utf-8")).text.to_pylist()
         else:
             words += source.split(",") if source != "," else source
     return sorted({word.strip() for word in words} - {""})

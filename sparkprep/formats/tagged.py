@@ -1,4 +1,4 @@
-"""Tagged sentences: CoNLL and CoNLL-U files, and the check of tokens against tags for any format.
+"""Tagged sentences in CoNLL and CoNLL-U files.
 
 Such a file has a word a line, and a blank line between sentences. A row is a sentence, and a column is a list.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 import codecs
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -17,11 +17,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.columnar.ragged import Bools, Ints, Ragged, from_numpy, to_numpy
-from sparkprep.errors import InputError, shorten
-from sparkprep.formats.files.column_names import FILE, OFFSET, SKIPPED
+from sparkprep.errors import InputError
 from sparkprep.formats.files.parsing import (
     LONG_LINE,
     Fault,
+    Parsed,
     ParsedRows,
     blocks,
     cut,
@@ -31,7 +31,6 @@ from sparkprep.formats.files.parsing import (
     undecodable,
 )
 from sparkprep.formats.files.text_file import TextFile, size_limit
-from sparkprep.formats.reading import reasons, without
 
 _WORDS = pa.list_(pa.string())
 _CONLLU = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
@@ -60,9 +59,7 @@ class Conll:
         for file in files:
             for _, block in blocks(file, newline=file.newline(), long_lines=True):
                 lines = [] if block is LONG_LINE else block[: 1 << 16].split(b"\n")[:-1] or [block[: 1 << 16]]
-                lines = [
-                    line.strip() for line in lines if line.strip() and not line.startswith(b"-DOCSTART-")
-                ]
+                lines = [line.strip() for line in lines if not re.match(rb"\s*$|-DOCSTART-", line)]
                 lines = [line for line in lines if not re.match(rb"#\s", line)] or lines
                 if lines:
                     return cls._of_lines(lines[1:] if lines[1:] and _HEADER.fullmatch(lines[0]) else lines)
@@ -98,13 +95,8 @@ class Conll:
     def schema(self) -> pa.Schema:
         return pa.schema([(f"_c{position}", _WORDS) for position in range(self.width)])
 
-    def parse(
-        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
-    ) -> Iterator[ParsedRows]:
+    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Parsed:
         for offset, block in sections(file, start, stop, _BLANK):
-            if block is LONG_LINE:
-                yield _too_large(offset, self.schema)
-                continue
             text = _Paragraphs(file, offset, block)
             lines = text.lines
             has_tab = to_numpy(pc.match_substring(lines, "\t"))
@@ -115,9 +107,7 @@ class Conll:
                 lines = pc.replace_substring_regex(lines, "[ \t]*\t[ \t]*", "\t")
             fields = Ragged.of(pc.split_pattern(lines, "\t"))
             breaks = text.blank | _begins(lines, "-DOCSTART-")
-            if text.offsets[0] <= len(codecs.BOM_UTF8) and _HEADER.fullmatch(
-                lines.view(pa.binary())[0].as_py()
-            ):
+            if offset <= len(codecs.BOM_UTF8) and _HEADER.fullmatch(lines[0].as_py().encode()):
                 breaks[0] = True
             # Some corpora put comments above a sentence. Their number of fields distinguishes them from the word "#".
             remark = _begins(lines, "#\t") | _begins(lines, "# ")
@@ -142,20 +132,14 @@ class ConllU:
             dict.fromkeys(_CONLLU[: self.width], _WORDS) | {"sent_id": pa.string(), "text": pa.string()}
         )
 
-    def parse(
-        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
-    ) -> Iterator[ParsedRows]:
+    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Parsed:
         for offset, block in sections(file, start, stop, _BLANK):
-            if block is LONG_LINE:
-                yield _too_large(offset, self.schema)
-                continue
             text = _Paragraphs(file, offset, block)
             lines, comments = text.lines, _begins(text.lines, "#")
             words = ~text.blank & ~comments & ~to_numpy(pc.match_substring_regex(lines, _NO_WORD))
             positions = {name: _CONLLU.index(name) for name in names if name in _CONLLU}
-            rows = text.rows(
-                Ragged.of(pc.split_pattern(lines, "\t")), words, text.blank, self.width, positions
-            )
+            fields = Ragged.of(pc.split_pattern(lines, "\t"))
+            rows = text.rows(fields, words, text.blank, self.width, positions)
             if "upos" in names:
                 rows.columns["upos"] = _null_if_unspecified(rows.columns["upos"])
             sentence = np.cumsum(text.blank)
@@ -177,6 +161,8 @@ class _Paragraphs:
         starts, ends = spans(block)
         self.file, self.block, self.offsets = file, block, starts + offset
         self.faults = undecodable(file, block, starts, ends)
+        if block is LONG_LINE:
+            self.faults[0] = too_large("Put a blank line between sentences")
         bad = list(self.faults)
         ends[bad] = starts[bad]
         self.lines = pc.ascii_trim(cut(block, starts, ends), " \t\r")
@@ -202,11 +188,6 @@ class _Paragraphs:
         return ParsedRows(columns, self.offsets[lines[firsts]], faults)
 
 
-def _too_large(offset: int, schema: pa.Schema) -> ParsedRows:
-    columns = {field.name: pa.nulls(1, field.type) for field in schema}
-    return ParsedRows(columns, np.array([offset]), {0: too_large("Put a blank line between sentences")})
-
-
 def _begins(lines: pa.Array, prefix: str) -> Bools:
     return to_numpy(pc.starts_with(lines, prefix))
 
@@ -218,55 +199,3 @@ def _null_if_unspecified(lists: pa.Array) -> pa.Array:
     tagged = np.diff(given[tags.offsets]) > 0
     kept = tags.filter(np.repeat(tagged, tags.lengths))
     return Ragged(kept.values, kept.offsets, tagged).to_arrow()
-
-
-# A list of tokens and a list of tags, from any format, checked against each other
-
-
-@dataclass(frozen=True)
-class Sentences:
-    tokens: str
-    tags: str | None
-    carried: dict[str, str]  # Each further output column's name in the input.
-    skip: bool
-    source: str
-    locate: Callable[[str, int], str] | None = None
-
-    def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        return map(self._checked, batches)
-
-    def _checked(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        tokens = _words(batch.column(self.tokens))
-        tags = _words(batch.column(self.tags)) if self.tags else pa.nulls(batch.num_rows, _WORDS)
-        ours, theirs = Ragged.of(tokens).lengths, Ragged.of(tags).lengths
-        checked = to_numpy(tags.is_valid())
-        if SKIPPED in batch.schema.names:
-            checked = checked & to_numpy(batch.column(SKIPPED).is_null())
-        faults = {
-            row: Fault(
-                "length_mismatch", f"{ours[row]} tokens but {theirs[row]} tags", "Give each token a tag"
-            )
-            for row in np.flatnonzero((ours != theirs) & checked).tolist()
-        }
-        if faults and not self.skip:
-            row, fault = min(faults.items())
-            raise InputError(fault.message(self._place(batch, row, tokens)))
-        skipped = reasons(faults, batch.num_rows)
-        if SKIPPED in batch.schema.names:
-            skipped = pc.coalesce(batch.column(SKIPPED).cast(pa.string()), skipped)
-        columns = [*without([tokens, tags], faults), *map(batch.column, self.carried.values()), skipped]
-        return pa.RecordBatch.from_arrays(columns, ["tokens", "tags", *self.carried, SKIPPED])
-
-    def _place(self, batch: pa.RecordBatch, row: int, tokens: pa.Array) -> str:
-        if self.locate:
-            return self.locate(batch.column(FILE)[row].as_py(), batch.column(OFFSET)[row].as_py())
-        words = " ".join(map(str, (tokens[row].as_py() or [])[:20]))
-        values = "".join(
-            f", {name} {shorten(batch.column(each)[row].as_py())}" for name, each in self.carried.items()
-        )
-        return f"{self.source}, the row with tokens {shorten(words)}{values}"
-
-
-def _words(lists: pa.Array) -> pa.Array:
-    rows = Ragged.of(lists)
-    return rows.with_values(rows.values.cast(pa.string())).to_arrow()

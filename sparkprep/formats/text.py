@@ -1,24 +1,21 @@
-"""Plain text, with a row for each line or each file; fastText's labelled lines; and parallel files."""
+"""Plain text, with a row for each line or each file, and fastText's labelled lines."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkprep.columnar.ragged import Ints, Ragged, offsets_of, to_numpy
-from sparkprep.errors import InputError
-from sparkprep.formats.files.byte_ranges import ByteRange
+from sparkprep.columnar.ragged import Ragged, to_numpy
 from sparkprep.formats.files.parsing import (
-    LF,
     LONG_LINE,
     Fault,
+    Parsed,
     ParsedRows,
     blocks,
     cut,
@@ -27,10 +24,10 @@ from sparkprep.formats.files.parsing import (
     strings_schema,
     too_large,
     undecodable,
+    without,
 )
-from sparkprep.formats.files.text_file import TextFile, changed, is_too_large
+from sparkprep.formats.files.text_file import TextFile, is_too_large
 from sparkprep.formats.jsonl import SAMPLE_BYTES, SAMPLE_FILES
-from sparkprep.formats.reading import without
 
 
 class PlainLines:
@@ -39,9 +36,7 @@ class PlainLines:
     def __init__(self, any_newline: bool = False) -> None:
         self.any_newline = any_newline  # Whether the lines of a file may end in CR alone.
 
-    def parse(
-        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
-    ) -> Iterator[ParsedRows]:
+    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Parsed:
         newline = file.newline() if self.any_newline else b"\n"
         for offset, block in blocks(file, start, stop, newline, long_lines=True):
             starts, ends = spans(block)
@@ -55,9 +50,7 @@ _PASSAGE = 512
 class Passages(PlainLines):
     """Lines with their line breaks. Those that begin in the same 512 bytes of a file are one row."""
 
-    def parse(
-        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
-    ) -> Iterator[ParsedRows]:
+    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Parsed:
         lines = blocks(file, start + -start % _PASSAGE, stop and stop + -stop % _PASSAGE, file.newline())
         text, begin = b"", 0  # The last passage so far, which the next block may go on with.
         for offset, block in chain(lines, [(0, b"")]):
@@ -79,9 +72,7 @@ class Separated:
 
     schema = strings_schema(["text"])
 
-    def parse(
-        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
-    ) -> Iterator[ParsedRows]:
+    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Parsed:
         for offset, block in sections(file, start, stop, END_OF_TEXT):
             lines, ends = spans(block)
             texts = cut(block, lines, ends).view(pa.binary())
@@ -102,9 +93,7 @@ class Documents:
 
     schema = strings_schema(["text"])
 
-    def parse(
-        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
-    ) -> Iterator[ParsedRows]:
+    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Parsed:
         if start:
             return
         pieces, starts = [], np.zeros(1, np.int64)
@@ -160,11 +149,9 @@ class FastText:
             {"text": pa.string(), "label": pa.list_(pa.string()) if self.several else pa.string()}
         )
 
-    def parse(
-        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
-    ) -> Iterator[ParsedRows]:
+    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Parsed:
         for rows in PlainLines(any_newline=True).parse(file, start, stop, names):
-            (lines,) = without([rows.columns["text"]], rows.faults)
+            lines = without(rows.columns["text"], rows.faults)
             words = Ragged.of(pc.utf8_split_whitespace(lines))
             marked = to_numpy(pc.starts_with(words.values, MARK))
             marks = words.filter(marked & (to_numpy(pc.binary_length(words.values)) > len(MARK)))
@@ -176,140 +163,3 @@ class FastText:
                 rows.faults |= dict.fromkeys(np.flatnonzero(marks.lengths > 1).tolist(), _SEVERAL)
             text = pc.utf8_trim_whitespace(pc.replace_substring_regex(lines, _LABEL, ""))
             yield ParsedRows({"text": text, "label": labels}, rows.offsets, rows.faults)
-
-
-# Two files whose lines pair up by number
-
-
-@dataclass(frozen=True, kw_only=True)
-class Pair(TextFile):
-    """A source file with its target, as one range of the source sees it."""
-
-    target: TextFile
-    target_start: int = 0
-    target_stop: int | None = None  # Only for counting.
-    passed: int = 0  # Lines from `target_start` on that belong to earlier ranges.
-    wanted: int | None = None  # How many lines to read, if the source has extra blank lines at its end.
-
-    def check_unchanged(self) -> None:
-        super().check_unchanged()
-        self.target.check_unchanged()
-
-
-class Parallel:
-    schema = strings_schema(["source", "target"])
-
-    def parse(
-        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
-    ) -> Iterator[ParsedRows]:
-        assert isinstance(file, Pair)
-        targets = PlainLines().parse(file.target, file.target_start, None, ())
-        held, used = ParsedRows({}, np.zeros(0, np.int64)), file.passed
-        for rows in _first(PlainLines().parse(file, start, stop, ()), file.wanted):
-            pieces, done = [], 0
-            while done < len(rows.offsets):
-                while used >= len(held.offsets):
-                    used -= len(held.offsets)
-                    if (following := next(targets, None)) is None:
-                        raise changed(file.target)
-                    held = following
-                count = min(len(rows.offsets) - done, len(held.offsets) - used)
-                pieces.append(held.columns["text"].slice(used, count))
-                for row, fault in held.faults.items():
-                    if used <= row < used + count:
-                        placed = fault._replace(at=(file.target, int(held.offsets[row])))
-                        rows.faults.setdefault(done + row - used, placed)
-                done, used = done + count, used + count
-            columns = {"source": rows.columns["text"], "target": pa.concat_arrays(pieces)}
-            yield ParsedRows(columns, rows.offsets, rows.faults)
-
-
-class LineCount(NamedTuple):
-    lines: int
-    filled: int  # The lines up to the last that is not blank.
-
-
-def _first(parts: Iterator[ParsedRows], count: int | None) -> Iterator[ParsedRows]:
-    for rows in parts:
-        if count is not None:
-            rows = ParsedRows({"text": rows.columns["text"][:count]}, rows.offsets[:count], rows.faults)
-            count -= len(rows.offsets)
-        if len(rows.offsets):
-            yield rows
-
-
-def pair_up(
-    sources: Sequence[TextFile], targets: Sequence[TextFile], tasks: list[list[ByteRange]]
-) -> tuple[list[Pair], list[list[ByteRange]]]:
-    """A pair for each split of the sources, with the same share of the target, ready to be counted."""
-    pairs: list[Pair] = []
-    runs: list[list[ByteRange]] = []
-    divisible: dict[int, bool] = {}
-    for task in tasks:
-        runs.append([])
-        for index, start, stop in task:
-            source, target = sources[index], targets[index]
-            if not start:
-                divisible[index] = stop is not None and source.is_seekable() and target.is_seekable()
-            if start and not divisible[index]:
-                continue
-            stop = stop if divisible[index] else None
-            # Never 0, which would mean the top of the file.
-            edges = [at and max(1, at * target.size // source.size) for at in (start, stop)]
-            runs[-1].append(ByteRange(len(pairs), start, stop))
-            pairs.append(
-                Pair(**vars(source), target=target, target_start=edges[0] or 0, target_stop=edges[1])
-            )
-    return pairs, [run for run in runs if run]
-
-
-def count_lines(pair: Pair, start: int, stop: int | None) -> tuple[LineCount, LineCount]:
-    def count(file: TextFile, start: int, stop: int | None) -> LineCount:
-        lines = filled = 0
-        for _, data in blocks(file, start, stop, long_lines=True):
-            lines += int(np.count_nonzero(np.frombuffer(data, np.uint8) == LF))
-            if end := len(data.rstrip()):
-                filled = lines + 1 - data.count(b"\n", end)
-        return LineCount(lines, filled)
-
-    return count(pair, start, stop), count(pair.target, pair.target_start, pair.target_stop)
-
-
-def aligned(pairs: Sequence[Pair], counts: Sequence[tuple[LineCount, LineCount]]) -> list[Pair]:
-    """Given each pair's `count_lines`, point it at the target line that matches its first source line."""
-    groups: dict[str, list[int]] = {}
-    for index, pair in enumerate(pairs):
-        groups.setdefault(pair.name, []).append(index)
-    result = []
-    for group in groups.values():
-        (ours, our_end), (theirs, their_end) = (
-            _numbered([counts[i][side] for i in group]) for side in (0, 1)
-        )
-        # Blank lines at the end are forgiven only where the text itself ends on the same line.
-        if ours[-1] != theirs[-1] and our_end != their_end:
-            raise _unequal(pairs[group[0]], int(ours[-1]), int(theirs[-1]))
-        for index, line in zip(group, ours, strict=False):
-            holder = int(np.searchsorted(theirs[:-1], line, "right")) - 1
-            start, passed = pairs[group[holder]].target_start, int(line - theirs[holder])
-            wanted = max(0, int(theirs[-1] - line)) if ours[-1] > theirs[-1] else None
-            result.append(
-                replace(pairs[index], target_start=start, target_stop=None, passed=passed, wanted=wanted)
-            )
-    return result
-
-
-def _numbered(counts: Sequence[LineCount]) -> tuple[Ints, int]:
-    """The lines before each range, and the number of the last line that is not blank."""
-    before = offsets_of(np.array([count.lines for count in counts]))
-    return before, max(
-        (int(at) + c.filled for at, c in zip(before, counts, strict=False) if c.filled), default=0
-    )
-
-
-def _unequal(pair: Pair, ours: int, theirs: int) -> InputError:
-    hint = " Only LF and CRLF end a line, not CR alone." if min(ours, theirs) == 1 else ""
-    lines = "line" if theirs == 1 else "lines"
-    return InputError(
-        f"{pair.target} has {theirs:,} {lines} but {pair} has {ours:,}. "
-        f"Parallel files need one line per pair.{hint}"
-    )

@@ -3,26 +3,50 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkprep.assets.vocabulary import MAX_ID, Vocabulary
+from sparkprep.assets.vocabulary import MAX_ID, Vocabulary, check_special_tokens
 from sparkprep.columnar.ragged import Bools, Ints, from_numpy, string_bytes, to_numpy
 from sparkprep.errors import InputError, ParameterError, shorten
 from sparkprep.formats.csv import Delimited
-from sparkprep.formats.files.compression import compressed
+from sparkprep.formats.files.parsing import blocks, cut, spans, undecodable
 from sparkprep.formats.files.selection import format_of
-from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.word_files import PlacedLines, check_options, open_text, read_lines
+from sparkprep.formats.files.text_file import TextFile, codec_name, compressed
 from sparkprep.options import Rule
 from sparkprep.storage import Location, PathLike
 
 _FORMAT = Rule(str, one_of=("words", "counts", "ids"))
 SPECIAL_COUNT = 10**9  # Written for special tokens, so that any reader's minimum count keeps them.
+
+
+@dataclass(frozen=True)
+class PlacedLines:
+    """Text from some lines of a file, and the way back to those lines."""
+
+    file: TextFile
+    text: pa.Array
+    offsets: Ints
+
+    def filter(self, keep: Bools) -> PlacedLines:
+        return PlacedLines(self.file, self.text.filter(pa.array(keep)), self.offsets[keep])
+
+    def match(self, pattern: str) -> Bools:
+        return to_numpy(pc.match_substring_regex(self.text, pattern))
+
+    def refuse(self, row: int, problem: str) -> NoReturn:
+        """`{}` in the problem stands for the row's text."""
+        place = self.file.place(int(self.offsets[row]))
+        raise InputError(f"{place}: {problem.replace('{}', shorten(self.text[row].as_py()), 1)}")
+
+    def require(self, good: Bools, problem: str) -> None:
+        if not good.all():
+            self.refuse(int(good.argmin()), problem)
 
 
 def read_vocabulary(
@@ -75,9 +99,8 @@ def read_vocabulary(
         numbered[first[special[first]]] = False
         rows, ids = wanted, np.cumsum(numbered) - 1 + len(special_tokens)
     counts = numbers[rows] if format == "counts" else None
-    vocabulary = Vocabulary(
-        words.text.take(rows), ids=ids[rows], counts=counts, special_tokens=special_tokens
-    )
+    tokens = words.text.take(rows)
+    vocabulary = Vocabulary(tokens, ids=ids[rows], counts=counts, special_tokens=special_tokens)
     if integers:
         table = vocabulary.table.set_column(0, "token", vocabulary.words.cast(pa.int64()))
         return Vocabulary.from_table(table, **vocabulary.facts)
@@ -147,9 +170,8 @@ def write_vocabulary(vocabulary: Vocabulary, path: PathLike, format: str) -> Non
 
 def _as_integers(words: PlacedLines, special: Bools) -> PlacedLines:
     """The words as integers in one spelling, so that `07` and `7` are the same word."""
-    words = replace(
-        words, text=pc.if_else(special, words.text, pc.replace_substring_regex(words.text, r"\.0$", ""))
-    )
+    whole = pc.replace_substring_regex(words.text, r"\.0$", "")
+    words = replace(words, text=pc.if_else(special, words.text, whole))
     problem = "{} is not a 64-bit integer. Name it in special_tokens, or leave out integers=True."
     words.require(special | words.match(r"^-?\d{1,19}$"), problem)
     numbers = pc.if_else(special, "0", words.text).cast(pa.decimal128(19))
@@ -175,8 +197,8 @@ NAMES = {
 }
 
 
-def word_table(file: TextFile, format: str) -> tuple[pa.Array, Ints] | None:
-    """Each row as its word, a tab and its number, and the row's offset. None without such a header."""
+def word_table(file: TextFile, format: str) -> PlacedLines | None:
+    """Each row as its word, a tab and its number. None without such a header."""
     header = re.match(rb"\s*?([^\r\n]{1,1000})[\r\n]", file.head())
     cells = re.split(r"[\t,;]", header[1].decode(errors="replace")) if header else []
     places = [_place(cells, kind) for kind in ("words", format)]
@@ -195,7 +217,7 @@ def word_table(file: TextFile, format: str) -> tuple[pa.Array, Ints] | None:
             raise InputError(f"{file.place(int(rows.offsets[row]))}: {fault.cause}. {remedy}.")
         lines.append(pc.binary_join_element_wise(*(rows.columns[name] for name in names), "\t"))
         offsets.append(rows.offsets)
-    return pa.concat_arrays(lines), np.concatenate(offsets)
+    return PlacedLines(file, pa.concat_arrays(lines), np.concatenate(offsets))
 
 
 def _place(cells: list[str], kind: str) -> int | None:
@@ -229,10 +251,7 @@ def entries(file: TextFile, format: str) -> tuple[PlacedLines, Ints]:
     if format_of(file.name) == "jsonl":
         raise InputError(f"{file} is JSON. Load its list or mapping, and pass that to Vocabulary().")
     table = None if format == "words" else word_table(file, format)
-    parts = [PlacedLines(file, *table)] if table else list(read_lines(file))
-    parts = parts or [PlacedLines(file, pa.array([], pa.string()), np.zeros(0, np.int64))]
-    text = pa.concat_arrays([part.text for part in parts])
-    lines = PlacedLines(file, text, np.concatenate([part.offsets for part in parts]))
+    lines = table or read_lines(file)
     blank = lines.match(r"^[ \t\r]*$" if format == "words" else r"^[ \t\r,;]*$")
     if blank.all():
         raise InputError(f"{file} has no words. Check the path.")
@@ -297,3 +316,38 @@ def _check_no_numbers(words: PlacedLines, separator: str, remedy: str) -> None:
     below = words.text[1:]  # The first line may be a header.
     if words.match(pattern)[1:].all() and len(pc.replace_substring_regex(below, pattern, r"\1").unique()) > 1:
         words.refuse(1, f"every word ends in a number, as {{}} does. {remedy}")
+
+
+# Opening a file of words, stop words or vectors
+
+
+def check_options(caller: str, max_words: int | None, special_tokens: Sequence[str]) -> None:
+    Rule(int | None, at_least=1).check(f"{caller}: max_words", max_words)
+    check_special_tokens(caller, special_tokens)
+
+
+def open_text(path: PathLike, encoding: str) -> TextFile:
+    encoding = codec_name(encoding)
+    location = Location.of(path)
+    if not location.info().is_file:
+        problem = "is a folder. Name one file" if location.exists() else "does not exist. Check the path"
+        raise InputError(f"{location} {problem}.")
+    if format_of(location.path) in ("packed", "parquet", "arrow"):
+        raise InputError(f"{location} is an archive or a table. Unpack it, or save it as text.")
+    return TextFile.of(location, encoding).in_memory()
+
+
+def text_blocks(file: TextFile, remedy: str = "") -> Iterator[tuple[int, bytes]]:
+    """Blocks of whole lines of valid UTF-8. A `remedy` takes the place of --encoding."""
+    for offset, block in blocks(file, newline=file.newline()):
+        if fault := undecodable(file, block, np.array([0]), np.array([len(block)]), offset).get(0):
+            if remedy and "--encoding" in fault.remedy:
+                fault = fault._replace(remedy=remedy)
+            raise InputError(fault.message(file.place(fault.at[1] if fault.at else offset), ""))
+        yield offset, block
+
+
+def read_lines(file: TextFile) -> PlacedLines:
+    parts = dict(text_blocks(file))
+    starts, ends = spans(text := b"".join(parts.values()))
+    return PlacedLines(file, cut(text, starts, ends), starts + min(parts, default=0))

@@ -1,62 +1,70 @@
-"""From a request to a source: what is at these paths, and who reads it."""
+"""From a request to a source: what is at these paths, who reads it, and with which parser."""
 
 from __future__ import annotations
 
+import csv
 import re
-from collections.abc import Callable, Mapping, Sequence
+import shlex
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
+
+import pyarrow as pa
+from pyspark.sql.types import StructType
 
 from sparkprep.errors import ParameterError, SparkPrepError, shorten
 from sparkprep.finding import note
-from sparkprep.formats.files import lakes
+from sparkprep.formats.csv import USUAL_NAME, Delimited
 from sparkprep.formats.files.column_names import OWN, fold
-from sparkprep.formats.files.listing import Listed, Listing, list_path
+from sparkprep.formats.files.listing import Listed, Listing, lake_refusal, list_path, names_in, table_format
 from sparkprep.formats.files.parsing import Parser
 from sparkprep.formats.files.selection import ChosenFiles, choose, format_of, partition_types
 from sparkprep.formats.files.text_file import TextFile, changed
-from sparkprep.formats.head import heads_of
-from sparkprep.formats.jsonl import JsonLines
-from sparkprep.formats.reading import FileReading
-from sparkprep.formats.tables.arrow import TableFile, Tables
-from sparkprep.reading import binary_files, spark_sources
-from sparkprep.reading.admission import admitted
-from sparkprep.reading.parsers import OPTIONS
-from sparkprep.reading.ranges import range_source, surveyed
+from sparkprep.formats.jsonl import JsonLines, Tfjs, is_tfjs, records
+from sparkprep.formats.reading import FileReading, Head, heads_of
+from sparkprep.formats.tables import TableFile, Tables
+from sparkprep.formats.tagged import Conll, ConllU
+from sparkprep.formats.text import (
+    END_OF_TEXT,
+    Documents,
+    FastText,
+    Passages,
+    PlainLines,
+    Separated,
+    is_fasttext,
+)
+from sparkprep.reading import spark_sources
+from sparkprep.reading.ranges import admitted, file_source, is_fetched, planned, surveyed
 from sparkprep.reading.request import Reader, Request
 from sparkprep.reading.source import RowSource
 from sparkprep.storage import Location
 
 PARSED = ("text", "folders", "csv", "tsv", "jsonl", "conll", "conllu", "tfjs", "fasttext", "arrow")
 COLUMNAR = ("parquet", "orc", "avro")
-ParserFor = Callable[[str, Sequence[TextFile]], Parser]
 _ONLY_HADOOP = re.compile(r"(wasbs?|adl|dbfs|s3n|oss|cosn?|obs|s?webhdfs|o3fs|ofs|har|alluxio):/")
 
 
-def open_source(
-    reader: Reader, request: Request, parser_for: ParserFor, guesses: Mapping[str, str] | None = None
-) -> RowSource:
-    """`parser_for` gets the format, and files whose heads it can read. `guesses` overrule extensions."""
-    if request.paths[0].startswith("table:"):
-        return spark_sources.as_source(reader, request, spark_sources.table(reader, request))
+def open_source(reader: Reader, request: Request) -> RowSource:
     if not is_of_files(request):
-        frame = spark_sources.load(reader, request, str(request.format), request.paths)
+        frame = spark_sources.load(reader, request, request.format, request.paths)
         return spark_sources.as_source(reader, request, frame)
     listings = list_paths(reader, request)
-    if lake := _table_format(request, listings, partial(binary_files.names_in, reader)):
+    if lake := _table_format(request, listings, reader):
         frame = spark_sources.load(reader, request, lake, [listings[0].base.for_spark])
         return spark_sources.as_source(reader, request, frame)
     inputs = choose(listings, request.format, str(request), request.classes)
-    if guesses and not request.format:
-        inputs = replace(inputs, format=guesses.get(inputs.format, inputs.format))
+    if request.tagged and not request.format and inputs.format in ("text", "tsv"):
+        inputs = replace(inputs, format="conll")
     (inputs,), files, passed = admitted(reader, inputs)
     source = None
     if _only_spark_reads(request, inputs):
         source = spark_sources.columnar(reader, request, inputs, mergeSchema="true")
     elif inputs.format == "parquet" and reader.for_sql and _spark_reads_alike(inputs):
         source = spark_sources.columnar(reader, request, inputs)
-    source = source or _parsed(reader, request, inputs, parser_for)
+    source = source or _parsed(reader, request, inputs)
     if source.read is None or is_fetched(inputs.files):
         source = replace(source, check_unchanged=partial(_check_unchanged, reader, request, inputs))
     return replace(source, findings=inputs.findings + source.findings, files=files, passed=passed)
@@ -65,11 +73,6 @@ def open_source(
 def is_of_files(request: Request) -> bool:
     """If not, it names a table or one of Spark's data sources."""
     return not request.paths[0].startswith("table:") and request.format in (None, *PARSED, *COLUMNAR)
-
-
-def is_fetched(files: Sequence[TextFile]) -> bool:
-    """Whether only Spark reaches these files."""
-    return not all(file.location.filesystem for file in files)
 
 
 def listed(request: Request) -> tuple[list[str], str | None]:
@@ -85,7 +88,7 @@ def listed(request: Request) -> tuple[list[str], str | None]:
     with suppress(SparkPrepError):
         listings = [_listing(request, path) for path in paths]
         paths = [Listed(*each) for each in zip(paths, listings, strict=True)]
-        if lake := _table_format(request, listings, lakes.names_in):
+        if lake := _table_format(request, listings):
             return paths, f"{request} is a table in the {lake.title()} format"
         inputs = choose(listings, request.format, str(request))
         if _only_spark_reads(request, inputs):
@@ -95,7 +98,7 @@ def listed(request: Request) -> tuple[list[str], str | None]:
 
 def list_paths(reader: Reader, request: Request) -> list[Listing]:
     return [
-        binary_files.list_url(reader, request, path)
+        spark_sources.list_url(reader, request, path)
         if _is_hadoop_path(request, path)
         else _listing(request, path)
         for path in request.paths
@@ -107,7 +110,7 @@ def _listing(request: Request, path: str) -> Listing:
 
 
 def _is_hadoop_path(request: Request, path: str) -> bool:
-    if isinstance(path, Listed) or not binary_files.is_url(path):
+    if isinstance(path, Listed) or not re.match(spark_sources.URL, path):
         return False
     return request.io == "spark" or bool(_ONLY_HADOOP.match(path))
 
@@ -133,27 +136,28 @@ def _check_unchanged(reader: Reader, request: Request, inputs: ChosenFiles) -> N
             raise changed(file)
 
 
-def _table_format(
-    request: Request, listings: Sequence[Listing], names_by_hadoop: Callable[[Location], list[str]]
-) -> str | None:
+def _table_format(request: Request, listings: Sequence[Listing], reader: Reader | None = None) -> str | None:
+    """Only a folder that Hadoop opens needs the `reader`."""
     seen: dict[str, list[str]] = {}
 
     def look(folder: Location) -> list[str]:
-        names_in = lakes.names_in if folder.filesystem else names_by_hadoop
         if folder.qualified not in seen:
-            seen[folder.qualified] = names_in(folder)
+            if reader and not folder.filesystem:
+                seen[folder.qualified] = spark_sources.names_by_hadoop(reader, folder)
+            else:
+                seen[folder.qualified] = names_in(folder)
         return seen[folder.qualified]
 
     for listing in listings:
         kinds = {request.format, *(format_of(file.name) for file in listing.files)}
-        if (listing.has_hidden or kinds & set(COLUMNAR)) and (kind := lakes.table_format(listing, look)):
+        if (listing.has_hidden or kinds & set(COLUMNAR)) and (kind := table_format(listing, look)):
             if request.format or len(listings) > 1:
-                raise lakes.refusal(kind, listing.base)
+                raise lake_refusal(kind, listing.base)
             return kind
     return None
 
 
-def _parsed(reader: Reader, request: Request, inputs: ChosenFiles, parser_for: ParserFor) -> RowSource:
+def _parsed(reader: Reader, request: Request, inputs: ChosenFiles) -> RowSource:
     files, fetched = inputs.files, is_fetched(inputs.files)
     if options := [name for name in request.options if name not in OPTIONS.get(inputs.format, ())]:
         own = spark_sources.OWN_PARSERS.get(inputs.format)
@@ -162,20 +166,173 @@ def _parsed(reader: Reader, request: Request, inputs: ChosenFiles, parser_for: P
     if inputs.format in ("arrow", "parquet"):
         files = [TableFile(**vars(file)) for file in files]
     needs_heads = bool(request.labels) if inputs.format == "text" else inputs.format != "folders"
-    heads = binary_files.heads(reader, files) if fetched and needs_heads else files
-    parser = parser_for(inputs.format, heads)
-    source_of = partial(binary_files.fetched_source if fetched else range_source, reader, request, files)
+    heads = spark_sources.fetched_heads(reader, files) if fetched and needs_heads else files
+    parser = parser_for(request, inputs.format, heads, reader.asks)
+    tasks, findings = planned(reader, request, files, parser)
+    source_of = partial(file_source, reader, request.partitions, inputs.folder, tasks)
     if isinstance(parser, JsonLines):
         parser = surveyed(reader, parser, files, source_of)
     names = [*parser.schema.names, "label"] if inputs.format == "folders" else parser.schema.names
     taken = {*map(fold, names), *OWN}
     from_paths = {key: type_ for key, type_ in partition_types(files).items() if fold(key) not in taken}
     types = from_paths if inputs.format == "parquet" else {}  # In a file of text, every value is text.
-    reading = FileReading(parser, [*names, *from_paths], request.skip, types)
-    source = source_of(reading)
-    findings = list(source.findings)
+    source = source_of(FileReading(parser, [*names, *from_paths], request.skip, types))
     if title := getattr(parser, "title", None):
-        findings.append(note("title_row", title))
+        findings += (note("title_row", title),)
     if isinstance(parser, Tables):
         source = replace(source, unreadable=parser.unreadable)
-    return replace(source, heads=heads_of(heads, parser, parser.schema.names), findings=tuple(findings))
+    return replace(source, heads=heads_of(heads, parser, parser.schema.names), findings=findings)
+
+
+# The parser of each format, set up from a reader's arguments and the head of its input
+
+OPTIONS = {"jsonl": ("schema", "field"), "csv": ("escape",), "tsv": ("escape",)}  # Of our own parsers.
+_SEPARATORS = {"\t": "tsv", ",": "csv", ";": "csv", "|": "csv"}
+_JSON = re.compile(r'[\[\s]*\{\s*"[^"]+"\s*:')
+_ROW_KEYS = ("data", "rows", "records", "items", "examples", "instances", "results", "train")
+_DDL_TOKEN = re.compile(r"`(?:[^`]|``)*`|\w+|\S")
+_JSON_TYPES = {"string": pa.string(), "double": pa.float64(), "boolean": pa.bool_()}
+_JSON_TYPES |= {"bigint": pa.int64(), "long": pa.int64()}
+
+
+def parser_for(request: Request, format: str, files: Sequence[TextFile], asks: bool = False) -> Parser:
+    """With `asks`, a file whose content belies its name is an error, unless the request names the format."""
+    asks, unit = asks and not request.format, request.unit
+    first = next((file for file in files if file.size), files[0])
+    if format == "tfjs" or (format == "jsonl" and request.tagged and is_tfjs(first)):
+        return Tfjs()
+    match format:
+        case "csv" | "tsv":
+            if (escape := request.options.get("escape")) not in (None, "\\", '"'):
+                raise ParameterError(
+                    f"The option 'escape' must be a backslash or a quote, not {shorten(escape)}."
+                )
+            header, tabs = request.header is not False, format == "tsv"
+            return Delimited.of(files, header=header, separator=request.separator, tabs=tabs, escape=escape)
+        case "jsonl":
+            declared = declared_types(request.options.get("schema", ""))
+            parser = JsonLines.of(files, declared, request.options.get("field"))
+            if asks and not request.options:
+                _check_unwrapped(files, parser.schema)
+            return parser
+        case "conll" | "conllu":
+            conll = Conll.of(files)
+            if format == "conll" and (request.format or not conll.tabs):
+                return conll
+            if conll.width >= 10 and (format == "conllu" or (conll.width == 10 and conll.numbered)):
+                return ConllU()
+            return ConllU(conll.width) if conll.has_upos and conll.width < 10 and not conll.spans else conll
+        case "arrow" | "parquet":
+            return Tables.of(files, parquet=format == "parquet")
+        case "folders":
+            return Documents()
+    may_be_labelled = unit != "file" and request.labels and not request.format
+    if format == "fasttext" or (may_be_labelled and is_fasttext(first)):
+        if request.labels in (None, "auto"):
+            return FastText.of(files)
+        return FastText(request.labels == "several")
+    sample = list(Head(files, PlainLines(), "text").sample())
+    for file, lines in sample if asks else ():
+        if found := record_format(lines):
+            cells = re.split(r"[\t,;|]", next(filter(str.strip, lines)))
+            is_named = any(USUAL_NAME.fullmatch(cell.strip('" ')) for cell in cells)
+            if (
+                found != "jsonl"
+                and unit != "file"
+                and (is_named or request.separator or request.header is not None)
+            ):
+                return parser_for(request, found, files)
+            kind, more = (
+                ("JSON", "") if found == "jsonl" else ("rows of a table", ", and --header or --no-header,")
+            )
+            raise ParameterError(
+                f"The lines of {file} look like {kind}. Pass --format {found}{more} to read their fields, or "
+                "--format text if they are text."
+            )
+    if unit != "line" and any(re.fullmatch(END_OF_TEXT, line.encode()) for _, own in sample for line in own):
+        return Separated()
+    if unit == "passage":
+        return Passages()
+    return Documents() if unit == "file" else PlainLines(any_newline=True)
+
+
+def record_format(lines: Sequence[str]) -> str | None:
+    """
+    >>> record_format(['{"a": 1}']), record_format(["a,1", "b,2", "c,3"]), record_format(["Yes, sir"] * 3)
+    ('jsonl', 'csv', None)
+    """
+    lines = [line.lstrip() for line in lines if line.strip()]
+    if _JSON.match("".join(lines[:3])) or 2 * len([*filter(_JSON.match, lines)]) > len(lines):
+        return "jsonl"
+    if _is_table(lines, "\t", None):
+        return "tsv"
+    return next((format for mark, format in _SEPARATORS.items() if _is_table(lines, mark, '"')), None)
+
+
+def _is_table(lines: Sequence[str], separator: str, quote: str | None) -> bool:
+    try:
+        rows = list(csv.reader(lines, delimiter=separator, quotechar=quote))
+    except csv.Error:
+        return False
+    width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
+    # In prose, a space follows the mark.
+    spaced = sum(field.startswith(" ") for row in rows for field in row[1:])
+    return (
+        width > 1
+        and count > (1 if separator == "\t" else 2)
+        and count >= 0.7 * len(rows)
+        and spaced < count / 2
+    )
+
+
+def _check_unwrapped(files: Sequence[TextFile], schema: pa.Schema) -> None:
+    """A .json file of one object may be a row, or hold the rows under a key. A conversation's turns are not rows."""
+    for key in schema if re.search(r"(?i)\.json(\.|$)", files[0].name) else ():
+        items = key.type.value_type if pa.types.is_list(key.type) else pa.null()
+        are_rows = pa.types.is_struct(items) and not {"role", "from"} & {each.name for each in items}
+        if not are_rows or (files[1:] and key.name not in _ROW_KEYS):
+            continue
+        if sum(len(found.starts) for found in islice(records(files[0]), 2)) == 1:
+            raise ParameterError(
+                f"{files[0]} is one object, with a list of objects under {shorten(key.name)}. Pass --option "
+                f"{shlex.quote('field=' + key.name)} if those are the rows, or --format json if the file is one row."
+            )
+
+
+def declared_types(schema: str | StructType) -> dict[str, pa.DataType]:
+    """The option 'schema', which is written as for Spark. Spark's own parser of it would need Java.
+
+    >>> {name: str(type_) for name, type_ in declared_types("id STRING, `a b` array<struct<n: bigint>>").items()}
+    {'id': 'string', 'a b': 'list<item: struct<n: int64>>'}
+    """
+    text = schema.simpleString() if isinstance(schema, StructType) else schema
+    tokens = _DDL_TOKEN.findall(re.sub(r"(?is)^\s*struct\s*<(.*)>\s*$", r"\1", text))[::-1]
+
+    def skipped(token: str) -> bool:
+        return bool(tokens and tokens[-1] == token and tokens.pop())
+
+    def fields() -> dict[str, pa.DataType]:
+        found: dict[str, pa.DataType] = {}
+        while tokens and (not found or skipped(",")):
+            name = re.sub("(?s)^`(.*)`$", r"\1", tokens.pop()).replace("``", "`")
+            skipped(":")
+            found[name] = type_of(name)
+        return found
+
+    def type_of(name: str) -> pa.DataType:
+        word = tokens.pop().lower() if tokens else "nothing"
+        if word in _JSON_TYPES:
+            return _JSON_TYPES[word]
+        if word in ("array", "struct") and skipped("<"):
+            type_ = pa.list_(type_of(name)) if word == "array" else pa.struct(fields())
+            if skipped(">"):
+                return type_
+        raise ParameterError(
+            f"The option 'schema' gives {shorten(name)} the type {word}. Use string, bigint, double, boolean, or an "
+            "array or struct of those, as in 'id string, tags array<string>'."
+        )
+
+    types = fields()
+    if tokens:
+        raise ParameterError(f"The option 'schema' has {shorten(tokens[-1])} where a comma should be.")
+    return types

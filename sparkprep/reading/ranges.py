@@ -1,82 +1,94 @@
-"""Our own parsers as a source: each of the executor's tasks reads some byte ranges of the files."""
+"""Work on files in the executor's tasks, each of which has some byte ranges: parsing them, and hashing them."""
 
 from __future__ import annotations
 
 import pickle
-import posixpath
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
 
-from pyspark.sql.pandas.types import from_arrow_schema
-from pyspark.sql.types import StructType
+import pyarrow as pa
+from pyspark.sql import DataFrame
 
-from sparkprep.executors.base import Batches, Executor, Rows, work_of
+from sparkprep.dataset.progress.input_files import PIECE_BYTES, InputFile, identified, piece_hashes
+from sparkprep.executors.base import Batches, Rows
 from sparkprep.finding import Finding, serious
-from sparkprep.formats.files.byte_ranges import (
-    MOST_READERS,
-    ByteRange,
-    plan,
-    shared_streams,
-    task_count,
-    weight,
-)
 from sparkprep.formats.files.column_names import FILE, OFFSET
-from sparkprep.formats.files.listing import parent
+from sparkprep.formats.files.parsing import Parser
+from sparkprep.formats.files.selection import ChosenFiles
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.json_types import JsonShape
 from sparkprep.formats.jsonl import SAMPLE_BYTES, SAMPLE_FILES, JsonLines, JsonSurvey, is_json_lines
-from sparkprep.formats.reading import FileReading
-from sparkprep.formats.tables.arrow import TableFile, Tables
+from sparkprep.formats.reading import (
+    MOST_READERS,
+    ByteRange,
+    FileReading,
+    Pair,
+    Tasks,
+    plan,
+    shared_streams,
+    task_count,
+    work_in,
+)
+from sparkprep.formats.tables import TableFile, Tables
 from sparkprep.formats.text import Documents
-from sparkprep.reading.request import Reader, Request
-from sparkprep.reading.source import RowSource
+from sparkprep.reading.request import NothingNew, Reader, Request
+from sparkprep.reading.source import RowSource, spark_schema
+from sparkprep.reading.spark_sources import MAX_FILE_BYTES, fetched
 from sparkprep.storage import Location
 
 LARGE_FILE_BYTES = 32 << 20
-Ranges = Iterator[tuple[TextFile, int, int | None]]
 
 
-@dataclass(frozen=True)
-class Scan:
-    """A source's `read`: from its origin's batches to byte ranges, and from those to rows."""
-
-    ranges: Callable[[Batches], Ranges]
-    reading: FileReading
-
-    def __call__(self, batches: Batches) -> Batches:
-        return self.reading.batches(self.ranges(batches))
+def is_fetched(files: Sequence[TextFile]) -> bool:
+    """Whether only Spark reaches these files."""
+    targets = [file.target for file in files if isinstance(file, Pair)]
+    return not all(file.location.filesystem for file in [*files, *targets])
 
 
-class FileSource(RowSource):
-    def select(self, names: Sequence[str]) -> RowSource:
-        """Columns that are not wanted are not parsed, so nothing in them can fail."""
-        if not isinstance(self.read, Scan):
-            return super().select(names)
-        wanted = set(names)
-        reading = self.read.reading.select([name for name in self.read.reading.names if name in wanted])
-        return replace(self, read=replace(self.read, reading=reading), schema=spark_schema(reading))
-
-    def only(self, fields: Sequence[tuple[str, ...]]) -> RowSource:
-        if not isinstance(self.read, Scan):
-            return self
-        reading = self.read.reading.only(fields)
-        return replace(self, read=replace(self.read, reading=reading), schema=spark_schema(reading))
-
-
-def spark_schema(reading: FileReading) -> StructType:
-    return from_arrow_schema(reading.schema, prefer_timestamp_ntz=True)
-
-
-def range_source(
-    reader: Reader, request: Request, files: Sequence[TextFile], reading: FileReading
-) -> FileSource:
-    divisible, cores = not isinstance(reading.parser, Documents), reader.executor.cores
+def planned(
+    reader: Reader, request: Request, files: Sequence[TextFile], parser: Parser
+) -> tuple[Tasks, tuple[Finding, ...]]:
+    """The byte ranges of each task, and a warning if a large file leaves cores idle."""
+    cores = reader.executor.cores
     count = request.partitions or task_count(files, cores)
-    streams = {} if isinstance(reading.parser, Tables) else shared_streams(files, min(count, cores))
-    tasks = plan(files, count, divisible, streams)
-    is_json = isinstance(reading.parser, JsonLines)
-    findings = unsplit_findings(files, is_json, streams, cores) if divisible else ()
-    return task_source(reader.executor, files, tasks, reading, findings)
+    if is_fetched(files) or isinstance(parser, Documents):
+        return plan(files, count, divisible=False), ()
+    streams = {} if isinstance(parser, Tables) else shared_streams(files, min(count, cores))
+    findings = unsplit_findings(files, isinstance(parser, JsonLines), streams, cores)
+    return plan(files, count, streams=streams), findings
+
+
+def file_source(
+    reader: Reader, partitions: int | None, folder: Location, tasks: Tasks, reading: FileReading
+) -> RowSource:
+    """The rows of these ranges. The files' names start from `folder`."""
+    origin = _spread(reader, tasks)
+    if partitions and not isinstance(origin, Rows):
+        origin = origin.repartition(partitions)
+    kind = TableFile if isinstance(reading.parser, Tables) else TextFile
+    locate = partial(_place, folder, kind, tasks[0][0].file.encoding)
+    return RowSource(reader.executor, origin, spark_schema(reading.schema), reading, locate, parsed=True)
+
+
+def _spread(reader: Reader, tasks: Tasks) -> Rows | DataFrame:
+    """The rows of which `work_in` makes ranges. Spark fetches each file whole, and makes its own tasks."""
+    files = [file for task in tasks for file, start, _ in task if not start]
+    if is_fetched(files):
+        return fetched(reader, files)
+    return reader.executor.tasks(tasks, sum(file.weight for file in files))
+
+
+def _place(folder: Location, kind: type[TextFile], encoding: str, name: str, offset: int) -> str:
+    """Every task has a copy of these arguments, so they hold no list of files."""
+    location = replace(folder / name, shown=name) if folder.shown == "." else folder / name
+    with suppress(OSError, pa.ArrowException):  # The files are in several stores, and share no folder.
+        if folder.filesystem and location.info().is_file:
+            return kind.of(location, encoding).place(offset)
+    return f"{name}, byte {offset}"
 
 
 def surveyed(
@@ -99,62 +111,8 @@ def surveyed(
     return parser.fitting(reader.shapes[key])
 
 
-def task_source(
-    executor: Executor,
-    files: Sequence[TextFile],
-    tasks: list[list[ByteRange]],
-    reading: FileReading,
-    findings: tuple[Finding, ...],
-) -> FileSource:
-    origin, scan = range_tasks(executor, files, tasks), Scan(own_ranges, reading)
-    return FileSource(
-        executor, origin, spark_schema(reading), scan, _Locator.of(files), findings, parsed=True
-    )
-
-
-def range_tasks(executor: Executor, files: Sequence[TextFile], tasks: list[list[ByteRange]]) -> Rows:
-    """Tasks from whose rows `own_ranges` gives their byte ranges."""
-    work = [[(files[index], start, stop) for index, start, stop in task] for task in tasks]
-    return executor.tasks(work, sum(map(weight, files)))
-
-
-def own_ranges(tasks: Batches) -> Ranges:
-    for ranges in work_of(tasks):
-        yield from ranges
-
-
-@dataclass(frozen=True)
-class _Locator:
-    """Names a row's place. Every task has a copy, so it holds the folders that names start from, and no files."""
-
-    bases: dict[str, Location]  # By the start of the names that lie there.
-    kind: type[TextFile]
-    encoding: str
-
-    @classmethod
-    def of(cls, files: Sequence[TextFile]) -> _Locator:
-        bases: dict[str, Location] = {}
-        for folder, location in {posixpath.dirname(file.name): file.location for file in files}.items():
-            base = parent(location)
-            while folder and base.shown.partition("?")[0].endswith(f"/{posixpath.basename(folder)}"):
-                folder, base = posixpath.dirname(folder), parent(base)
-            bases[f"{folder}/" if folder else ""] = base
-        return cls(bases, TableFile if isinstance(files[0], TableFile) else TextFile, files[0].encoding)
-
-    def __call__(self, name: str, offset: int) -> str:
-        start = max((start for start in self.bases if name.startswith(start)), key=len, default=None)
-        if start is None:  # A query has changed the column of names.
-            return name
-        base, rest = self.bases[start], name.removeprefix(start)
-        location = replace(base / rest, shown=rest) if base.shown == "." else base / rest
-        return self.kind.of(location, self.encoding).place(offset) if location.exists() else name
-
-
 def unsplit_findings(
-    files: Sequence[TextFile],
-    is_json: bool = False,
-    streams: Mapping[int, int] | None = None,
-    available: int = 1,
+    files: Sequence[TextFile], is_json: bool, streams: Mapping[int, int], available: int
 ) -> tuple[Finding, ...]:
     index, file = max(enumerate(files), key=lambda each: each[1].size)
     if file.size < LARGE_FILE_BYTES:
@@ -163,7 +121,7 @@ def unsplit_findings(
         cause, remedy = "is not JSON Lines", "Save it with one object on each line"
     elif file.compression:
         cause, remedy = "is compressed", "Decompress it, or save it as several files"
-        if readers := (streams or {}).get(index):
+        if readers := streams.get(index):
             shared = f"{file} ({file.size >> 20:,} MiB) {cause}, so only {readers} cores read it. {remedy}."
             return (serious("unsplit_file", shared),) if readers == MOST_READERS < available else ()
     elif not file.is_seekable():
@@ -172,3 +130,58 @@ def unsplit_findings(
         return ()
     alone = f"{file} ({file.size >> 20:,} MiB) {cause}, so it cannot be split: one core reads it. {remedy}."
     return (serious("unsplit_file", alone),)
+
+
+# Files are hashed, so that an append can leave out those that an earlier run read
+
+_PIECES = pa.schema({"file": pa.string(), "start": pa.int64(), "hashes": pa.list_(pa.string())})
+
+
+def admitted(
+    reader: Reader, *sides: ChosenFiles
+) -> tuple[Sequence[ChosenFiles], Callable[[], list[InputFile]], dict[str, str]]:
+    """The inputs without the files to skip, and the `files` and `passed` of their `RowSource`.
+
+    A pair of aligned files is read if either of them is new. A file keeps the name and the format that it has
+    among all the input's files.
+    """
+    groups = cache(lambda: list(zip(*(_identified(reader, side) for side in sides), strict=True)))
+    new, passed = [], dict[str, str]()
+    for place in range(len(sides[0].files)):
+        group = groups()[place] if reader.earlier else ()
+        known = {file.path: old for file in group if reader.earlier and (old := reader.earlier(file))}
+        if known and all(file.path in known for file in group):
+            passed |= known
+        else:
+            new.append(place)
+    if passed and not new:
+        raise NothingNew(passed)
+    left = [replace(each, files=[each.files[n] for n in new], is_whole=False) for each in sides]
+    return left if passed else sides, lambda: [file for place in new for file in groups()[place]], passed
+
+
+def _identified(reader: Reader, chosen: ChosenFiles) -> list[InputFile]:
+    if is_fetched(chosen.files):
+        pieces = [ByteRange(file) for file in chosen.files if file.size <= MAX_FILE_BYTES]
+    else:
+        pieces = [piece for file in chosen.files for piece in _pieces(ByteRange(file))]
+    by_file: dict[str, list[Any]] = {}
+    if count := min(task_count(chosen.files, reader.executor.cores), len(pieces)):
+        origin = _spread(reader, [pieces[task::count] for task in range(count)])
+        found = RowSource(reader.executor, origin, spark_schema(_PIECES), _hashed).rows().collect()
+        for row in found.sort_by("start").to_pylist():
+            by_file.setdefault(row["file"], []).append(row["hashes"])
+    return identified(chosen, by_file)
+
+
+def _pieces(part: ByteRange) -> list[ByteRange]:
+    starts = range(part.start, part.stop or part.file.size or 1, PIECE_BYTES)
+    return [ByteRange(part.file, start, start + PIECE_BYTES) for start in starts]
+
+
+def _hashed(tasks: Batches) -> Batches:
+    for ranges in work_in(tasks):
+        files, starts, _ = zip(*(piece for each in ranges for piece in _pieces(each)), strict=True)
+        with ThreadPoolExecutor(16) as pool:  # An object store takes a request for each block.
+            hashes = list((map if files[0].location.is_local else pool.map)(piece_hashes, files, starts))
+        yield pa.record_batch([[file.location.shown for file in files], starts, hashes], schema=_PIECES)

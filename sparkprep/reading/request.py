@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import inspect
 import os
 import warnings
@@ -16,6 +15,7 @@ from sparkprep.dataset.progress.input_files import InputFile
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.executors.base import Executor
 from sparkprep.executors.spark import SparkExecutor, on_spark
+from sparkprep.formats.files.text_file import codec_name
 from sparkprep.reading.source import RowSource
 from sparkprep.redaction import redacted
 from sparkprep.storage import PathLike
@@ -45,9 +45,7 @@ class Reader:
     for_sql: bool = False  # Whether the rows go on to a query. Spark's own reader of Parquet can then prune.
     previews: bool = False  # Whether only the first rows are wanted.
     asks: bool = False  # Whether to stop at a file that has two likely readings: nobody sees a task's rows.
-    shapes: dict[Any, Any] = field(
-        default_factory=dict
-    )  # Of the JSON inputs, since a task may open one twice.
+    shapes: dict[Any, Any] = field(default_factory=dict)  # Of JSON inputs. A task may open one twice.
 
 
 @dataclass(frozen=True)
@@ -61,6 +59,10 @@ class Request:
     options: dict[str, Any]
     labels: str | None = None
     classes: bool = False  # Whether text files in sibling folders are classes.
+    header: bool | None = True
+    separator: bytes | None = None
+    unit: str | None = "line"
+    tagged: bool = False  # Whether the rows are tagged sentences, so that text files are CoNLL.
 
     @classmethod
     def of(
@@ -80,14 +82,10 @@ class Request:
         check_choice("io", io, ("arrow", "spark"))
         if partitions is not None and (not isinstance(partitions, int) or partitions < 1):
             raise ParameterError(f"partitions must be a whole number, at least 1, not {shorten(partitions)}.")
-        try:
-            "a".encode(encoding)
-        except LookupError:
-            raise ParameterError(f"encoding {shorten(encoding)} is unknown. Try utf-8 or cp1252.") from None
-        encoding = codecs.lookup(encoding).name.removesuffix("-sig")
         if format and "." not in format:  # A source's class name keeps its case.
             format = _ALIASES.get(format.lower(), format.lower())
-        return cls(paths, format, encoding, on_bad_row == "skip", io, partitions, dict(options or {}))
+        skip = on_bad_row == "skip"
+        return cls(paths, format, codec_name(encoding), skip, io, partitions, dict(options or {}))
 
     def __str__(self) -> str:
         return redacted(self.paths[0]) + (f" (and {len(self.paths) - 1:,} more)" if self.paths[1:] else "")

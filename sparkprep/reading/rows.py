@@ -1,21 +1,33 @@
-"""`read`: rows of named columns, from files or from a table."""
+"""`read`: rows of named columns, from files, from a table or from a dataset that sparkprep wrote."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import reduce
 from typing import Any
 
-from sparkprep.errors import ParameterError, shorten
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkprep.dataset.manifest import MANIFEST, Manifest, read_manifest
+from sparkprep.errors import DatasetError, ParameterError, shorten
+from sparkprep.executors.columns import schema_of
 from sparkprep.formats.files.column_names import OWN, resolve_column
-from sparkprep.reading.datasets import EVERY_SPLIT, read_dataset
-from sparkprep.reading.fields import nested_types, picked, roots
+from sparkprep.formats.files.listing import parent
+from sparkprep.kernels.batch import SPLITS
+from sparkprep.kernels.column import Column
+from sparkprep.loader import Dataset
+from sparkprep.loader.spark_frames import frame_of
 from sparkprep.reading.opening import open_source
-from sparkprep.reading.parsers import parser_for
 from sparkprep.reading.request import Paths, Reader, Request, check_choice, for_users, session_of
-from sparkprep.reading.source import RowSource
+from sparkprep.reading.source import RowSource, nested_types, picked, roots
 from sparkprep.reading.spark_sources import as_source, filtered
+from sparkprep.storage import Location
+
+EVERY_SPLIT = "*"
 
 
 def read_source(
@@ -73,12 +85,9 @@ def read_source(
         check_choice("labels", labels, ("auto", "one", "several"))
     # A task passes no split, and one that takes no labels has no use for classes.
     request = replace(request, labels=labels, classes=bool(labels or split))
-    may_be_ours = request.format in (None, "parquet") and not request.options
-    rows = (
-        read_dataset(session_of(reader), request.paths, split, io == "spark")
-        if split and may_be_ours
-        else None
-    )
+    rows = None
+    if split and request.format in (None, "parquet") and not request.options:
+        rows = read_dataset(session_of(reader), request.paths, split, io == "spark")
     if rows is not None:
         source = as_source(reader, request, rows)
     elif split not in (None, EVERY_SPLIT):
@@ -86,10 +95,7 @@ def read_source(
             f"split={shorten(split)} is for a dataset's folder, and {request} is not read as one."
         )
     else:
-        parsers = partial(
-            parser_for, request, header=header, separator=_byte(separator), unit=unit, asks=reader.asks
-        )
-        source = open_source(reader, request, parsers)
+        source = open_source(reader, replace(request, header=header, separator=_byte(separator), unit=unit))
     if columns is None:
         return filtered(source, where, request)
     wanted = [columns] if isinstance(columns, str | int) else columns
@@ -111,7 +117,55 @@ def _byte(separator: str | None) -> bytes | None:
 
 
 def _in_order(source: RowSource, names: Sequence[str]) -> RowSource:
-    order = [name for name in names if name not in OWN] + [
-        name for name in OWN if name in source.schema.names
-    ]
+    order = [name for name in names if name not in OWN]
+    order += [name for name in OWN if name in source.schema.names]
     return source if order == source.schema.names else source.in_order(order)
+
+
+# The datasets that sparkprep wrote
+
+
+def read_dataset(spark: Any, paths: Sequence[str], split: str, by_spark: bool) -> DataFrame | None:
+    """None unless each path is a dataset, or the folder of one of its splits."""
+    found = []
+    for path in paths:
+        if (each := dataset_at(path)) is None:
+            return None
+        found.append(each)
+    by_split: dict[str, list[tuple[Location, Manifest]]] = {}
+    for root, manifest, names in found:
+        for name in names if split == EVERY_SPLIT else [split]:
+            by_split.setdefault(name, []).append((root, manifest))
+    try:
+        Dataset([(root, manifest) for root, manifest, _ in found], next(iter(by_split)))
+    except DatasetError:
+        if len(found) > 1 and split == EVERY_SPLIT:  # Unlike datasets have no vocabulary in common.
+            return None
+        raise
+    frames = {
+        name: frame_of(spark, Dataset(parts, name)._source, by_spark) for name, parts in by_split.items()
+    }
+    first, *others = frames.values()
+    if not others:
+        return first
+    name, taken = "split", {each.lower() for each in first.columns}
+    while name in taken:
+        name = f"dataset_{name}"
+    role = Column(pa.string(), "split" if set(frames) <= set(SPLITS) else "other")
+    marked = (
+        frame.select("*", F.lit(each).alias(name, metadata=schema_of({name: role})[0].metadata))
+        for each, frame in frames.items()
+    )
+    return reduce(lambda left, right: left.union(right), marked)
+
+
+def dataset_at(path: str) -> tuple[Location, Manifest, list[str]] | None:
+    """A dataset, and those of its splits that the path covers."""
+    with suppress(ParameterError, OSError):  # Only Spark can open this location.
+        folder = Location.of(path)
+        for root in (folder, parent(folder)) if folder.exists() and not folder.info().is_file else ():
+            if (root / MANIFEST).exists() and (root / "pipeline").exists():
+                manifest, name = read_manifest(root), folder.path.rpartition("/")[2]
+                names = [each for each in manifest.splits if root is folder or each == name]
+                return (root, manifest, names) if names else None
+    return None

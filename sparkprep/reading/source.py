@@ -6,14 +6,17 @@ is fused onto. On Spark, sending them to the JVM and back would cost more than p
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Literal
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame
-from pyspark.sql.types import StructType
+from pyspark.sql import Column, DataFrame
+from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import DataType, NumericType, StringType, StructField, StructType
 
 from sparkprep.dataset.progress.input_files import InputFile
 from sparkprep.errors import InputError
@@ -22,7 +25,8 @@ from sparkprep.executors.columns import arrow_schema
 from sparkprep.executors.spark import SparkExecutor, column, on_spark
 from sparkprep.finding import Finding, serious
 from sparkprep.formats.files.column_names import ADDRESS, FILE, OFFSET, OWN, SKIPPED
-from sparkprep.formats.head import Head
+from sparkprep.formats.json_types import FieldPath
+from sparkprep.formats.reading import FileReading, Head
 
 Locate = Callable[[str, int], str]  # From FILE and OFFSET to "a.csv, line 8". It runs in the tasks.
 _CACHED = serious(
@@ -105,20 +109,22 @@ class RowSource:
         fused = function if self.read is None else partial(_in_turn, self.read, function)
         return replace(self, read=fused, schema=schema)
 
-    def select(self, names: Sequence[str]) -> RowSource:
-        """Keep these columns and the reader's own, so that no others are read or sent."""
+    def select(self, names: Sequence[str], fields: Sequence[FieldPath] = ()) -> RowSource:
+        """Keep these columns and the reader's own, so that no others are read or sent.
+
+        Of the structs in which `fields` start, no other field is used.
+        """
         wanted = {*names, *OWN}
-        return self.in_order([name for name in self.schema.names if name in wanted])
+        if not isinstance(self.read, FileReading):
+            return self.in_order([name for name in self.schema.names if name in wanted])
+        reading = self.read.select([name for name in self.read.names if name in wanted], fields)
+        return replace(self, read=reading, schema=spark_schema(reading.schema))
 
     def in_order(self, names: Sequence[str]) -> RowSource:
         schema = StructType([self.schema[name] for name in names])
         if self.read is None:
             return replace(self, origin=self.frame().select(*map(column, names)), schema=schema)
         return self.then(partial(_selected, list(names)), schema)
-
-    def only(self, fields: Sequence[tuple[str, ...]]) -> RowSource:
-        """Tell the reader that of the structs in which these paths start, no other field is used."""
-        return self
 
     def rows(self) -> Rows:
         """Every row, skipped ones included."""
@@ -148,9 +154,90 @@ class RowSource:
         return frame
 
 
+def spark_schema(schema: pa.Schema) -> StructType:
+    return from_arrow_schema(schema, prefer_timestamp_ntz=True)
+
+
 def _in_turn(first: BatchFunction, then: BatchFunction, batches: Batches) -> Batches:
     return then(first(batches))
 
 
 def _selected(names: list[str], batches: Batches) -> Batches:
     return (batch.select(names) for batch in batches)
+
+
+# Columns as users name them: a struct's field by its dotted name, and numbers as text
+
+
+def nested_types(schema: StructType) -> dict[str, DataType]:
+    """The fields inside structs, at any depth, by dotted name. A column that has such a name hides the field."""
+    return {name: type_ for name, (_, type_) in _nested(schema).items()}
+
+
+def roots(schema: StructType, names: Iterable[str]) -> list[str]:
+    """The columns that are, or hold, these."""
+    nested = _nested(schema)
+    return [nested[name][0][0] if name in nested else name for name in names]
+
+
+def picked(source: RowSource, names: Sequence[str]) -> RowSource:
+    """`source.select`, in which a dotted name gives a column of that name."""
+    found = {name: field for name, field in _nested(source.schema).items() if name in names}
+    paths, columns = {name: path for name, (path, _) in found.items()}, roots(source.schema, names)
+    source.check_readable(columns)
+    source = source.select(columns, [path for path in paths.values() if path[0] not in names])
+    if not found:
+        return source
+    schema = StructType([*(StructField(name, type_) for name, (_, type_) in found.items()), *source.schema])
+    if source.read is None:
+        fields = [reduce(Column.getField, path[1:], column(path[0])).alias(n) for n, path in paths.items()]
+        return replace(source, origin=source.frame().select(*fields, "*"), schema=schema).select(names)
+
+    def add(batches: Batches) -> Batches:
+        for batch in batches:
+            arrays = [reduce(_field, path[1:], batch.column(path[0])) for path in paths.values()]
+            yield pa.RecordBatch.from_arrays([*arrays, *batch.columns], [*paths, *batch.schema.names])
+
+    return source.then(add, schema).select(names)
+
+
+def with_numbers_as_text(source: RowSource, names: Sequence[str | None]) -> RowSource:
+    """Arrow spells them, so that every format gives one text: 1.0 is "1", and NaN is no text."""
+    numbers = [f.name for f in source.schema if f.name in names and isinstance(f.dataType, NumericType)]
+    if not numbers:
+        return source
+
+    def spell(batches: Batches) -> Batches:
+        for batch in batches:
+            named = zip(batch.schema.names, batch.columns, strict=True)
+            arrays = [_spelled(array) if name in numbers else array for name, array in named]
+            yield pa.RecordBatch.from_arrays(arrays, batch.schema.names)
+
+    fields = [StructField(f.name, StringType()) if f.name in numbers else f for f in source.schema]
+    return source.then(spell, StructType(fields))
+
+
+def _spelled(numbers: pa.Array) -> pa.Array:
+    text = numbers.cast(pa.string())
+    if not pa.types.is_floating(numbers.type):
+        return text
+    # Arrow would write a long whole number with an exponent.
+    is_whole = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), 2.0**53))
+    whole = numbers.cast(pa.int64(), safe=False).cast(pa.string())
+    return pc.if_else(pc.is_nan(numbers), None, pc.if_else(is_whole, whole, text))
+
+
+def _field(structs: pa.Array, name: str) -> pa.Array:
+    return pc.struct_field(structs, [structs.type.get_field_index(name)])
+
+
+def _nested(schema: StructType) -> dict[str, tuple[FieldPath, DataType]]:
+    taken = set(schema.names)
+    return {".".join(path): (path, type_) for path, type_ in _walk(schema) if ".".join(path) not in taken}
+
+
+def _walk(struct: StructType, above: FieldPath = ()) -> Iterator[tuple[FieldPath, DataType]]:
+    for each in struct:
+        yield (path := (*above, each.name)), each.dataType
+        if isinstance(each.dataType, StructType):
+            yield from _walk(each.dataType, path)

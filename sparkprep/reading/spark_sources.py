@@ -1,12 +1,15 @@
-"""Tables, Parquet and every other source that Spark reads itself."""
+"""What Spark opens: tables, its own sources, and files that only Hadoop reaches."""
 
 from __future__ import annotations
 
+import pickle
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import reduce
 from typing import Any
+from urllib.parse import unquote
 
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
@@ -19,10 +22,12 @@ from sparkprep.errors import InputError, ParameterError, SparkPrepError, shorten
 from sparkprep.executors.failures import cause
 from sparkprep.executors.spark import column
 from sparkprep.formats.files.column_names import ADDRESS, OWN, SKIPPED, fold, listed
-from sparkprep.formats.files.lakes import MARKS
+from sparkprep.formats.files.listing import MARKS, Listing, parent
 from sparkprep.formats.files.selection import ChosenFiles, partition_types, partition_values
 from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.head import heads_of
+from sparkprep.formats.jsonl import SAMPLE_BYTES, SAMPLE_FILES
+from sparkprep.formats.reading import ByteRange, Pair, filled, heads_of
+from sparkprep.formats.tables import TableFile
 from sparkprep.reading.request import Reader, Request, session_of
 from sparkprep.reading.source import RowSource
 from sparkprep.storage import Location
@@ -60,23 +65,22 @@ def literal(location: Location) -> str:
     return re.sub(r"([*?\[\]{}\\])", r"\\\1", location.for_spark)
 
 
-def table(reader: Reader, request: Request) -> DataFrame:
-    name = request.paths[0].removeprefix("table:")
-    if len(request.paths) > 1:
-        raise ParameterError(f"{request}: a table is read alone. Join several in a view.")
-    with briefly(request.paths[0], request.format):
-        frame = session_of(reader).read.options(**request.options).table(name)
-        frame.schema  # noqa: B018  Spark Connect looks for the table only now.
-    return frame
-
-
-def load(reader: Reader, request: Request, format: str, paths: Sequence[str], **defaults: Any) -> DataFrame:
+def load(
+    reader: Reader, request: Request, format: str | None, paths: Sequence[str], **defaults: Any
+) -> DataFrame:
+    """A table, or the rows of one of Spark's data sources."""
     options = defaults | request.options
     schema = options.pop("schema", None)
     with briefly(request, format):
-        loader = session_of(reader).read.format(format.removeprefix("spark:")).options(**options)
-        frame = loader.load(paths[0] if len(paths) == 1 else list(paths), schema=schema)
-        frame.schema  # noqa: B018
+        loader = session_of(reader).read.options(**options)
+        if not paths[0].startswith("table:"):
+            loader = loader.format(str(format).removeprefix("spark:"))
+            frame = loader.load(paths[0] if len(paths) == 1 else list(paths), schema=schema)
+        elif len(paths) == 1:
+            frame = loader.table(paths[0].removeprefix("table:"))
+        else:
+            raise ParameterError(f"{request}: a table is read alone. Join several in a view.")
+        frame.schema  # noqa: B018  Spark Connect looks for the source only now.
     return frame
 
 
@@ -123,10 +127,8 @@ def _with_row_index(frame: DataFrame, inputs: ChosenFiles) -> DataFrame:
     first = inputs.files[0]
     above = len(re.findall("/+", first.location.for_spark)) - first.name.count("/")
     name = F.regexp_replace("_metadata.file_path", f"^(?:[^/]*/+){{{above}}}", "")
-    file, row = ADDRESS
-    return frame.withColumns(
-        {file: F.url_decode(F.regexp_replace(name, r"\+", "%2B")), row: F.col("_metadata.row_index")}
-    )
+    address = F.url_decode(F.regexp_replace(name, r"\+", "%2B")), F.col("_metadata.row_index")
+    return frame.withColumns(dict(zip(ADDRESS, address, strict=True)))
 
 
 def refuse_hidden(files: Sequence[TextFile]) -> None:
@@ -136,9 +138,8 @@ def refuse_hidden(files: Sequence[TextFile]) -> None:
 
 
 def as_source(reader: Reader, request: Request, frame: DataFrame) -> RowSource:
-    return RowSource.of(
-        frame.repartition(request.partitions) if request.partitions else frame, reader.executor
-    )
+    frame = frame.repartition(request.partitions) if request.partitions else frame
+    return RowSource.of(frame, reader.executor)
 
 
 def filtered(
@@ -169,3 +170,108 @@ def filtered(
         raise ParameterError(
             f"where {shorten(where)}: {cause(error)}. {origin} has the columns {listed(names)}."
         ) from None
+
+
+# Files that only Hadoop reaches: Spark lists them and fetches their bytes, and the usual parsers read those
+
+MAX_FILE_BYTES = 128 << 20  # A file passes through the JVM's heap in one piece.
+URL = r"^\w\w+:(//[^/]*)?(?=/|$)"  # The scheme and the host.
+_CONTENTS = "path string, length long, modified long, content binary"
+
+
+def inner(url: str) -> str:
+    """A URL's path. Spark spells the scheme and the host its own way.
+
+    >>> inner("file:/a/b"), inner("file:///a/b"), inner("hdfs://host:8020/a/b")
+    ('/a/b', '/a/b', '/a/b')
+    """
+    return re.sub(URL, "", url)
+
+
+def list_url(reader: Reader, request: Request, url: str) -> Listing:
+    with briefly(url):
+        frame = session_of(reader).read.format("binaryFile").option("recursiveFileLookup", "true").load(url)
+        stats = {inner(row[0]): row[1:] for row in frame.select("path", "length", _modified()).collect()}
+        # Spark lists an empty file but gives no row for it.
+        paths = sorted(inner(unquote(each)) for each in frame.inputFiles())
+    url = url.rstrip("/")
+    named = base = Location(None, inner(url) or "/", url)
+    while re.search(r"[*?\[{]", base.path) or [base.path] == paths:
+        base = parent(base)
+    files = []
+    for path in paths:
+        name, (size, modified) = path[len(base.path) :].lstrip("/"), stats.get(path, (0, None))
+        location = Location(None, path, (base / name).shown)
+        files.append(TextFile(location, name, size, modified and modified * 1_000_000, request.encoding))
+    return Listing(base, files, is_folder=base is named)
+
+
+def names_by_hadoop(reader: Reader, folder: Location) -> list[str]:
+    try:
+        with briefly(folder):
+            found = session_of(reader).read.format("binaryFile").load(literal(folder)).inputFiles()
+    except InputError:  # It is missing, or above what the user may see.
+        return []
+    return [path.rpartition("/")[2] for path in found]
+
+
+def fetched(reader: Reader, files: Sequence[TextFile]) -> DataFrame:
+    """A row for each file, or each `Pair`, that `work_in` makes a range of."""
+    frame = _contents(reader, files)
+    if targets := [file.target for file in files if isinstance(file, Pair)]:
+        other = _contents(reader, targets)
+        other = other.toDF(*(name if name == "place" else f"target_{name}" for name in other.columns))
+        frame = frame.join(other.hint("merge"), "place")
+    return frame
+
+
+def fetched_heads(reader: Reader, files: Sequence[TextFile]) -> list[TextFile]:
+    """The first files, with enough of their content to find the columns."""
+    first: list[TextFile] = []
+    for file in files:
+        if file.size and len(first) < SAMPLE_FILES and sum(each.size for each in first) < SAMPLE_BYTES:
+            first.append(file)
+    if not first:
+        return [replace(files[0], content=b"")]
+    enough = 4 * SAMPLE_BYTES
+    if isinstance(first[0], TableFile):  # It may list its columns at its end.
+        first, enough = first[:1], MAX_FILE_BYTES
+    frame = _contents(reader, first).withColumn("content", F.substring("content", 1, enough))
+    with briefly(first[0]):
+        rows = {row.place: row.asDict() for row in frame.collect()}
+    return [filled(first[place], rows[place]) for place in sorted(rows)]
+
+
+def _contents(reader: Reader, files: Sequence[TextFile]) -> DataFrame:
+    """A row for each file: its `place` among these, its range as `work`, and its `length`, `modified` and `content`."""
+    refuse_hidden(files)
+    if large := [file for file in files if file.size > MAX_FILE_BYTES]:
+        raise InputError(
+            f"{large[0]} is larger than {MAX_FILE_BYTES >> 20} MiB, the limit for a file that Spark fetches. Save "
+            "it as several files, or read it with Spark's own parser: --format spark:json, spark:csv or spark:text."
+        )
+    by_host: dict[str, list[tuple[int, TextFile]]] = {}
+    for place, file in enumerate(files):
+        url = file.location.for_spark
+        by_host.setdefault(url.removesuffix(inner(url)), []).append((place, file))
+    frames = (_of_one_host(reader, placed) for placed in by_host.values())
+    return reduce(lambda left, right: left.union(right), frames)
+
+
+def _of_one_host(reader: Reader, placed: Sequence[tuple[int, TextFile]]) -> DataFrame:
+    spark, files = session_of(reader), [file for _, file in placed]
+    empty = [(file.location.for_spark, 0, None, b"") for file in files if not file.size]
+    frame = spark.createDataFrame(empty, _CONTENTS)
+    if full := [literal(file.location) for file in files if file.size]:
+        with briefly(files[0]):
+            read = spark.read.format("binaryFile").load(full).select("path", "length", _modified(), "content")
+        frame = read.union(frame.coalesce(1)) if empty else read
+    rows = [
+        (inner(file.location.for_spark), place, pickle.dumps([ByteRange(file)])) for place, file in placed
+    ]
+    known = spark.createDataFrame(rows, "path string, place long, work binary").coalesce(1)
+    return frame.withColumn("path", F.regexp_replace("path", URL, "")).join(F.broadcast(known), "path")
+
+
+def _modified() -> Any:
+    return F.unix_millis("modificationTime").alias("modified")

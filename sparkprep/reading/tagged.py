@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql.types import ArrayType, IntegralType, NullType, StringType, StructField, StructType
 
-from sparkprep.errors import ParameterError, shorten
+from sparkprep.columnar.ragged import Ragged, to_numpy
+from sparkprep.errors import InputError, ParameterError, shorten
 from sparkprep.formats.files.column_names import (
     ADDRESS,
     FILE,
@@ -19,17 +24,15 @@ from sparkprep.formats.files.column_names import (
     listed,
     resolve_column,
 )
-from sparkprep.formats.files.parsing import Parser
-from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.jsonl import Tfjs, is_tfjs
-from sparkprep.formats.tagged import Conll, Sentences
-from sparkprep.reading.fields import nested_types, picked, roots
+from sparkprep.formats.files.parsing import Fault, reasons, without
+from sparkprep.formats.jsonl import Tfjs
+from sparkprep.formats.tagged import Conll
 from sparkprep.reading.opening import open_source
-from sparkprep.reading.parsers import parser_for
 from sparkprep.reading.request import Paths, Reader, Request, for_users
-from sparkprep.reading.source import RowSource
+from sparkprep.reading.source import RowSource, nested_types, picked, roots
 from sparkprep.reading.spark_sources import filtered
 
+_WORDS = pa.list_(pa.string())
 _TOKEN_NAMES = ("tokens", "words", "form", "_c0")
 _TAG_NAMES = ("tags", "ner_tags", "labels", "upos", "pos_tags")
 
@@ -68,14 +71,7 @@ def read_tagged_source(
     The other arguments are those of `read`. `where` uses the input's own column names.
     """
     request = Request.of(path, format, encoding, on_bad_row, io, partitions, options)
-
-    def tagged_parser(found: str, files: Sequence[TextFile]) -> Parser:
-        first = next((file for file in files if file.size), files[0])
-        if found == "jsonl" and is_tfjs(first):
-            found = "tfjs"
-        return parser_for(request, found, files, asks=reader.asks)
-
-    source = open_source(reader, request, tagged_parser, guesses={"text": "conll", "tsv": "conll"})
+    source = open_source(reader, replace(request, tagged=True))
     names = [name for name in source.schema.names if name not in OWN]
     lists = [name for name in names if isinstance(source.schema[name].dataType, ArrayType)]
     parser = next((head.parser for head in source.heads.values()), None)
@@ -109,11 +105,7 @@ def read_tagged_source(
     source = picked(filtered(source, where, request, used), needed)
     heads = {"tokens": source.heads[tokens]} if tokens in source.heads else {}
     source = replace(source, heads=heads, unread=tuple(name for name in names if name not in used))
-    carried |= {name: name for name in (FILE, OFFSET, *ADDRESS) if name in source.schema.names}
-    fields = [StructField(name, ArrayType(StringType())) for name in ("tokens", "tags")]
-    fields += [StructField(name, source.schema[given].dataType) for name, given in carried.items()]
-    sentences = Sentences(tokens, tags, carried, request.skip, str(request), source.locate)
-    return source.then(sentences, StructType(fields).add(SKIPPED, StringType()))
+    return _as_sentences(source, request, tokens, tags, carried)
 
 
 read_tagged = for_users(read_tagged_source)
@@ -144,3 +136,46 @@ def _list_column(
             "each line."
         )
     return name
+
+
+def _as_sentences(
+    source: RowSource, request: Request, tokens: str, tags: str | None, carried: dict[str, str]
+) -> RowSource:
+    """Check the tokens against the tags. `carried` has each further output column's name in the input."""
+    carried = carried | {name: name for name in (FILE, OFFSET, *ADDRESS) if name in source.schema.names}
+    skip, shown, locate = request.skip, str(request), source.locate
+
+    def place(row: dict[str, Any]) -> str:
+        if locate:
+            return locate(row[FILE], row[OFFSET])
+        words = " ".join(map(str, (row[tokens] or [])[:20]))
+        values = "".join(f", {name} {shorten(row[each])}" for name, each in carried.items())
+        return f"{shown}, the row with tokens {shorten(words)}{values}"
+
+    def checked(batch: pa.RecordBatch) -> pa.RecordBatch:
+        lists = [_words(batch[name]) if name else pa.nulls(len(batch), _WORDS) for name in (tokens, tags)]
+        ours, theirs = (Ragged.of(each).lengths for each in lists)
+        skipped = (
+            batch[SKIPPED].cast(pa.string()) if SKIPPED in batch.schema.names else reasons({}, len(batch))
+        )
+        unequal = (ours != theirs) & to_numpy(lists[1].is_valid()) & to_numpy(skipped.is_null())
+        remedy = "Give each token a tag"
+        faults = {
+            row: Fault("length_mismatch", f"{ours[row]} tokens but {theirs[row]} tags", remedy)
+            for row in np.flatnonzero(unequal).tolist()
+        }
+        if faults and not skip:
+            row, fault = min(faults.items())
+            raise InputError(fault.message(place(batch.slice(row, 1).to_pylist()[0])))
+        columns = [*(without(each, faults) for each in lists), *map(batch.column, carried.values())]
+        return pa.record_batch([*columns, pc.coalesce(skipped, reasons(faults, len(batch)))], schema.names)
+
+    fields = [StructField(name, ArrayType(StringType())) for name in ("tokens", "tags")]
+    fields += [StructField(name, source.schema[given].dataType) for name, given in carried.items()]
+    schema = StructType(fields).add(SKIPPED, StringType())
+    return source.then(partial(map, checked), schema)
+
+
+def _words(lists: pa.Array) -> pa.Array:
+    rows = Ragged.of(lists)
+    return rows.with_values(rows.values.cast(pa.string())).to_arrow()

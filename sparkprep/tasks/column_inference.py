@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sparkprep.errors import ParameterError, shorten
+from sparkprep.formats.files.column_names import fold, listed, resolve_column
 from sparkprep.options import flag
 
 TEXT_NAMES = (
@@ -73,8 +74,6 @@ class Header:
         return [name for each in usual for name in self.types if name.lower() == each][:1]
 
     def named(self, wanted: str) -> str:
-        from sparkprep.formats.files.column_names import fold, resolve_column
-
         name = wanted
         if wanted not in self.types:
             name = resolve_column(list(self.types), wanted, self.source, list(self.nested))
@@ -83,8 +82,6 @@ class Header:
 
     def find(self, option: str, wanted: str | None, usual: Sequence[str], rest: Sequence[str] = ()) -> str:
         """The column named; else the one with a usual name; else the only one of `rest`."""
-        from sparkprep.formats.files.column_names import fold, listed
-
         if wanted is not None:
             return self.named(wanted)
         known = [name for name in self.types if fold(name) in usual]

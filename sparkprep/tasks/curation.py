@@ -21,9 +21,8 @@ from sparkprep.kernels.batch import Batch
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.hiding import MaskKept, hidden
 from sparkprep.options import flag
-from sparkprep.reading.datasets import dataset_at
 from sparkprep.reading.request import Reader
-from sparkprep.reading.rows import read_source
+from sparkprep.reading.rows import dataset_at, read_source
 from sparkprep.reading.tagged import read_tagged_source
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.pii_masker import PiiMasker

@@ -29,15 +29,13 @@ from sparkprep.executors.spark import column, on_spark
 from sparkprep.finding import Finding
 from sparkprep.formats.files.column_names import ADDRESS, FILE, OFFSET, OWN, SKIPPED, listed
 from sparkprep.kernels.base import Kernel
-from sparkprep.reading.fields import nested_types, picked, with_numbers_as_text
 from sparkprep.reading.request import NothingNew, Reader
-from sparkprep.reading.source import RowSource
+from sparkprep.reading.source import RowSource, nested_types, picked, with_numbers_as_text
 from sparkprep.reading.spark_sources import filtered
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.curation import curated_edits
-from sparkprep.tasks.layouts import MARK, mark_among, without_bad_rows
 from sparkprep.tasks.named_splits import Division, divided
-from sparkprep.tasks.notices import check_reading, unused
+from sparkprep.tasks.notices import MARK, check_reading, mark_among, unused, without_bad_rows
 from sparkprep.tasks.recipe import GROUP, Recipe
 from sparkprep.tasks.refresh import Original
 

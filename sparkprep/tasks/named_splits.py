@@ -11,11 +11,10 @@ from typing import Any
 
 from sparkprep.errors import ParameterError, SparkPrepError
 from sparkprep.finding import Finding, note
-from sparkprep.formats.files import lakes
 from sparkprep.formats.files.column_names import listed
-from sparkprep.formats.files.compression import COMPRESSIONS
-from sparkprep.formats.files.listing import Listed, Listing
+from sparkprep.formats.files.listing import Listed, Listing, table_format
 from sparkprep.formats.files.selection import ChosenFiles, choose, format_of
+from sparkprep.formats.files.text_file import COMPRESSIONS
 from sparkprep.kernels.batch import SPLITS
 from sparkprep.reading.opening import is_of_files, list_paths
 from sparkprep.reading.request import Reader
@@ -195,6 +194,4 @@ def _path(paths: list[Listed]) -> Listed | list[Listed]:
 
 
 def _is_table(listing: Listing) -> bool:
-    return bool(
-        listing.base.filesystem and listing.has_hidden and lakes.table_format(listing, lakes.names_in)
-    )
+    return bool(listing.base.filesystem and listing.has_hidden and table_format(listing))

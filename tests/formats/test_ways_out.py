@@ -14,10 +14,9 @@ from pyarrow import fs
 
 from sparkprep.errors import InputError
 from sparkprep.formats.csv import Delimited
-from sparkprep.formats.files.compression import zstd
-from sparkprep.formats.files.text_file import TextFile
+from sparkprep.formats.files.text_file import TextFile, zstd
 from sparkprep.formats.jsonl import JsonLines
-from sparkprep.formats.tables.arrow import TableFile, Tables
+from sparkprep.formats.tables import TableFile, Tables
 from sparkprep.formats.tagged import Conll, ConllU
 from sparkprep.formats.text import Documents, FastText, PlainLines
 from sparkprep.formats.vectors import read_vectors

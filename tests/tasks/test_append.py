@@ -16,7 +16,7 @@ from sparkprep.dataset.commit import Output
 from sparkprep.dataset.progress import input_files
 from sparkprep.errors import DatasetError, InputError, ParameterError
 from sparkprep.loader.verification import verify
-from sparkprep.reading import admission
+from sparkprep.reading import ranges
 from sparkprep.storage import Location
 from sparkprep.tasks.continuing.record import records
 from tests.tasks.stopping import contents, facts, killed, texts
@@ -98,7 +98,7 @@ def test_what_would_lose_or_repeat_rows_is_refused(file):
 
 @pytest.mark.parametrize("count", [1, 1100])
 def test_a_file_is_known_by_its_content(file, count, monkeypatch):
-    for module in (input_files, admission):
+    for module in (input_files, ranges):
         monkeypatch.setattr(module, "PIECE_BYTES", 1 << 16)
 
     def write(folder, middle, time, rows=1):

@@ -10,9 +10,9 @@ from click.testing import CliRunner
 import sparkprep as sp
 from sparkprep.cli import main
 from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.head import Head
+from sparkprep.formats.reading import Head
 from sparkprep.formats.text import PlainLines
-from sparkprep.reading.parsers import record_format
+from sparkprep.reading.opening import record_format
 from sparkprep.tasks.notices import is_wrapped
 from sparkprep.tasks.recipes import RECIPES
 

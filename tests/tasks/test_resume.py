@@ -148,9 +148,9 @@ def test_a_job_killed_in_each_phase_in_turn_ends_as_an_unbroken_one(job, file, m
 
 PROGRAM = """
 from sparkprep.cli import main
-from sparkprep.formats.files import byte_ranges
+from sparkprep.formats import reading
 
-byte_ranges.SMALLEST_TASK = 256
+reading.SMALLEST_TASK = 256
 main()
 """
 
@@ -172,7 +172,7 @@ def test_a_real_driver_is_killed_and_a_larger_cluster_resumes(pack, work, file, 
         os.killpg(driver.pid, signal.SIGKILL)
     assert not Path("out/manifest.json").exists()
     (stopped,) = Path("out/_staging").iterdir()
-    monkeypatch.setattr("sparkprep.formats.files.byte_ranges.SMALLEST_TASK", 256)
+    monkeypatch.setattr("sparkprep.formats.reading.SMALLEST_TASK", 256)
     with killed():
         tasks.lm("in.txt", "out", pack=pack, resume=True)
     made = [path for path in Path("out/_staging").glob(f"*/*/{work}") if stopped not in path.parents]

@@ -10,9 +10,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
-from sparkprep.formats.files.compression import COMPRESSIONS
 from sparkprep.formats.files.selection import ChosenFiles, partition_values
-from sparkprep.formats.files.text_file import BLOCK_BYTES, TextFile
+from sparkprep.formats.files.text_file import BLOCK_BYTES, COMPRESSIONS, TextFile
 from sparkprep.redaction import redacted, short_hash
 
 PIECE_BYTES = 32 << 20  # A file's hash is that of its pieces' hashes, so that tasks can share a large file.

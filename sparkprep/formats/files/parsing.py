@@ -11,10 +11,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 
-from sparkprep.columnar.ragged import Ints, from_numpy, strings_from
+from sparkprep.columnar.ragged import Ints, from_numpy, strings_from, with_nulls
 from sparkprep.errors import InputError
-from sparkprep.formats.files.signatures import identify
-from sparkprep.formats.files.text_file import TextFile, is_too_large, size_limit
+from sparkprep.formats.files.text_file import TextFile, identify, is_too_large, size_limit
 
 
 class Fault(NamedTuple):
@@ -44,14 +43,32 @@ class ParsedRows:
     faults: dict[int, Fault] = field(default_factory=dict)
 
 
+Parsed = Iterator[ParsedRows]
+
+
 class Parser(Protocol):
     @property
     def schema(self) -> pa.Schema: ...
 
-    def parse(
-        self, file: TextFile, start: int, stop: int | None, names: Sequence[str]
-    ) -> Iterator[ParsedRows]:
+    def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Parsed:
         """At least the named columns of a range's rows. Ranges that tile a file give each row once."""
+
+
+def reasons(faults: dict[int, Fault], count: int) -> pa.Array:
+    """The column SKIPPED."""
+    if not faults:
+        return pa.nulls(count, pa.string())
+    column = np.full(count, None)
+    column[list(faults)] = [fault.reason for fault in faults.values()]
+    return pa.array(column, pa.string())
+
+
+def without(column: pa.Array, faults: dict[int, Fault]) -> pa.Array:
+    """The column with nulls in the bad rows."""
+    if not faults:
+        return column
+    rows = np.arange(len(column))
+    return column.take(with_nulls(rows, ~np.isin(rows, list(faults))))
 
 
 def strings_schema(names: Sequence[str]) -> pa.Schema:

@@ -14,11 +14,8 @@ import pyarrow as pa
 from sparkprep.errors import InputError, ParameterError
 from sparkprep.finding import Finding, note
 from sparkprep.formats.files.column_names import listed
-from sparkprep.formats.files.compression import COMPRESSIONS
-from sparkprep.formats.files.listing import Listing, is_hidden, parent
-from sparkprep.formats.files.saved_datasets import without_bookkeeping
-from sparkprep.formats.files.signatures import UNPACK
-from sparkprep.formats.files.text_file import TextFile
+from sparkprep.formats.files.listing import Listing, is_hidden, parent, without_bookkeeping
+from sparkprep.formats.files.text_file import COMPRESSIONS, UNPACK, TextFile
 from sparkprep.storage import Location
 
 _PACKED = {

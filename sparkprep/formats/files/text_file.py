@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import codecs
+import io
 import json
+import lzma
 import posixpath
+import re
+import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -12,15 +17,22 @@ from typing import Any
 
 import pyarrow as pa
 
-from sparkprep.errors import InputError
-from sparkprep.formats.files.compression import COMPRESSIONS, ERRORS, decompressed
-from sparkprep.formats.files.signatures import identify
+from sparkprep.errors import InputError, ParameterError, shorten
 from sparkprep.storage import Location
+
+try:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+except ImportError:  # An executor may have only sparkprep's own code. Arrow reads windows of up to 128 MiB.
+    zstd = None  # type: ignore[assignment]
 
 BLOCK_BYTES, HEAD_BYTES = 1 << 20, 1 << 16
 MAX_RECORD_BYTES = 256 << 20
 _SHORT_LINE = 200  # An error further into a line than this also names the byte.
 _SECOND = 10**9
+_OPENING = 8 << 10  # Opening a file costs about as much as reading this many bytes.
 
 # What cannot be decoded becomes invalid UTF-8, so that a parser blames the one row that holds it.
 codecs.register_error("sparkprep.mark", lambda error: ("\udcff", error.end))
@@ -49,6 +61,11 @@ class TextFile:
     @property
     def compression(self) -> str | None:
         return COMPRESSIONS.get(posixpath.splitext(self.name)[1].lower())
+
+    @property
+    def weight(self) -> int:
+        """The work of reading it, in bytes."""
+        return _OPENING + self.size * (3 if self.compression else 1)
 
     def is_seekable(self) -> bool:
         if self.compression:
@@ -173,6 +190,14 @@ class TextFile:
         return "It may be cut off or damaged: fetch it again"
 
 
+def codec_name(encoding: str) -> str:
+    try:
+        "a".encode(encoding)
+    except LookupError:
+        raise ParameterError(f"encoding {shorten(encoding)} is unknown. Try utf-8 or cp1252.") from None
+    return codecs.lookup(encoding).name.removesuffix("-sig")
+
+
 def is_too_large(size: Any) -> Any:
     """Of one record's size, or of an array of sizes."""
     return size > MAX_RECORD_BYTES
@@ -184,3 +209,126 @@ def size_limit() -> str:
 
 def changed(file: TextFile) -> InputError:
     return InputError(f"{file} changed while it was in use. Run again when nothing is writing to it.")
+
+
+# Compressed streams. One that is cut off or damaged raises one of `ERRORS`
+
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zstd": "zstd", ".lz4": "lz4"}
+COMPRESSIONS |= {".snappy": "snappy", ".deflate": "deflate"}  # As Hadoop writes them.
+ERRORS: tuple[type[Exception], ...] = (
+    OSError,
+    EOFError,
+    UnicodeError,
+    lzma.LZMAError,
+    zlib.error,
+    pa.ArrowInvalid,
+    *([zstd.ZstdError] if zstd else []),
+)
+_LZ4_FRAME = b"\x04\x22\x4d\x18\x60\x70\x73"  # The mark, and a header for independent blocks of up to 4 MiB.
+
+
+def decompressed(raw: pa.NativeFile, codec: str) -> Any:
+    if codec in ("xz", "deflate"):
+        return io.BufferedReader(_Pieces(_streams(raw, codec)))
+    if codec in ("snappy", "lz4"):
+        is_frame = raw.read(1) >= _LZ4_FRAME[:1]  # Hadoop's files start with a length, which is below that.
+        raw.seek(0)
+        if codec == "snappy" or not is_frame:
+            return io.BufferedReader(_Pieces(_hadoop_blocks(raw, codec)))
+    if codec == "zstd" and zstd:
+        window = zstd.DecompressionParameter.window_log_max
+        return zstd.ZstdFile(raw, options={window: window.bounds()[1]})
+    return pa.CompressedInputStream(raw, codec)
+
+
+def compressed(data: bytes, codec: str) -> bytes:
+    if codec == "xz":
+        return lzma.compress(data)
+    sink = pa.BufferOutputStream()
+    with pa.CompressedOutputStream(sink, codec) as stream:
+        stream.write(data)
+    return bytes(sink.getvalue())
+
+
+class _Pieces(io.RawIOBase):
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces, self._piece = filter(None, pieces), io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if size := self._piece.readinto(buffer):
+            return size
+        self._piece = io.BytesIO(next(self._pieces, b""))
+        return self._piece.readinto(buffer)
+
+
+def _streams(raw: pa.NativeFile, codec: str) -> Iterator[bytes]:
+    """`lzma.open` stops without a word at padding or damage between two streams, and so loses the rest."""
+    stream: Any = None
+    while data := raw.read(1 << 13):  # It may grow several thousandfold.
+        while data := data if stream else data.lstrip(b"\0"):
+            stream = stream or (lzma.LZMADecompressor() if codec == "xz" else zlib.decompressobj())
+            yield stream.decompress(data)
+            data, stream = (stream.unused_data, None) if stream.eof else (b"", stream)
+    if stream:
+        raise EOFError("it ends inside a stream")
+
+
+def _hadoop_blocks(raw: pa.NativeFile, codec: str) -> Iterator[bytes]:
+    """A block is its length as text, and then compressed chunks, each after its own length."""
+    while header := raw.read(4):
+        left = int.from_bytes(header, "big")
+        while left or len(header) < 4:
+            size = int.from_bytes(raw.read(4), "big")
+            if not 0 < size <= raw.size() - raw.tell():
+                raise EOFError("it ends inside a block")
+            text = _chunk(raw.read(size), codec)
+            left -= len(text)
+            yield text
+
+
+def _chunk(data: bytes, codec: str) -> bytes:
+    if codec == "lz4":  # Arrow must be told the length of a bare chunk, but not of one in a frame.
+        frame = _LZ4_FRAME + len(data).to_bytes(4, "little") + data + bytes(4)
+        return bytes(pa.CompressedInputStream(pa.BufferReader(frame), codec).read())
+    digits = next((count for count, byte in enumerate(data[:4], 1) if byte < 128), 0)
+    length = sum((byte & 127) << 7 * place for place, byte in enumerate(data[:digits]))
+    return bytes(pa.decompress(data, length, codec, asbytes=True))
+
+
+# What a file that cannot be read really is, by its first bytes, so that the advice fits
+
+UNPACK = "Unpack it, and name the folder or the file that comes out"
+
+_SIGNATURES = {
+    rb"\x1f\x8b": ("compressed with gzip", "End its name in .gz"),
+    rb"BZh\d1AY&SY": ("compressed with bz2", "End its name in .bz2"),
+    rb"\xfd7zXZ\x00": ("compressed with xz", "End its name in .xz"),
+    rb"\x28\xb5\x2f\xfd": ("compressed with zstd", "End its name in .zst"),
+    rb"\x04\x22\x4d\x18": ("compressed with lz4", "End its name in .lz4"),
+    rb"PK\x03\x04|7z\xbc\xaf|Rar!\x1a|.{257}ustar[\x00 ]": ("an archive", UNPACK),
+    rb"PAR1\x15": ("a Parquet file", "Pass --format parquet"),
+    rb"ARROW1\x00|\xff\xff\xff\xff...\x00": ("an Arrow file", "Pass --format arrow"),
+    # Early models have no mark. They open with their settings: width, window, epochs and so on.
+    rb"\xba\x16\x4f\x2f|..\x00\x00(.\x00\x00\x00){5}[\x01-\x04]\x00\x00\x00[\x01-\x03]\x00\x00\x00": (
+        "a fastText model",
+        "Use the .vec file that comes with it",
+    ),
+    rb"\x80[\x02-\x05]": (
+        "a pickle, which is never loaded",
+        "Export it as text: in gensim, with save_word2vec_format",
+    ),
+    rb"\x93NUMPY": ("a NumPy array", "Export it as text"),
+    rb"%PDF-\d": ("a PDF document", "Save it as text"),
+}
+
+
+def identify(head: bytes) -> tuple[str, str] | None:
+    """What the file is and the way out, if it is something other than text.
+
+    >>> identify(b"\\x1f\\x8b\\x08"), identify(b"plain")
+    (('compressed with gzip', 'End its name in .gz'), None)
+    """
+    return next((found for mark, found in _SIGNATURES.items() if re.match(mark, head, re.DOTALL)), None)

@@ -12,15 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sparkprep.columnar.characters import SPACE, SYMBOL, WORD, beyond_ascii, classes, code_ranges
-from sparkprep.columnar.ragged import (
-    Bools,
-    Ints,
-    Ragged,
-    from_numpy,
-    string_bytes,
-    strings_from,
-    to_numpy,
-)
+from sparkprep.columnar.ragged import Bools, Ints, Ragged, from_numpy, string_bytes, strings_from, to_numpy
 
 PART_BYTES = 2_000_000  # `ngram_counts` has 21 bits for the number of a word.
 

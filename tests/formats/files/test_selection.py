@@ -5,12 +5,11 @@ from random import Random
 import pytest
 
 from sparkprep.errors import InputError, ParameterError
-from sparkprep.formats.files.byte_ranges import plan, task_count
 from sparkprep.formats.files.column_names import resolve_column
-from sparkprep.formats.files.lakes import table_format
-from sparkprep.formats.files.listing import list_path
+from sparkprep.formats.files.listing import list_path, table_format
 from sparkprep.formats.files.selection import choose
 from sparkprep.formats.files.text_file import TextFile
+from sparkprep.formats.reading import plan, task_count
 from sparkprep.storage import Location
 from tests.formats.text_support import save
 
@@ -173,7 +172,7 @@ def test_splits_tile_every_file_in_order():
         tasks = plan(files, count)
         splits = [split for task in tasks for split in task]
         assert len(tasks) <= count
-        assert [split.file for split in splits if not split.start] == list(range(len(files)))
+        assert [split.file for split in splits if not split.start] == files
         assert splits[-1].stop is None
         for one, next_ in pairwise(splits):
             assert next_.start == (one.stop or 0) and (one.stop is None or one.stop > one.start)

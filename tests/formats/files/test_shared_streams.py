@@ -5,11 +5,9 @@ from random import Random
 import pytest
 
 from sparkprep.formats.csv import Delimited
-from sparkprep.formats.files.byte_ranges import plan, shared_streams
-from sparkprep.formats.files.compression import compressed
-from sparkprep.formats.files.text_file import TextFile
+from sparkprep.formats.files.text_file import TextFile, compressed
 from sparkprep.formats.jsonl import JsonLines
-from sparkprep.formats.reading import FileReading
+from sparkprep.formats.reading import FileReading, plan, shared_streams
 from sparkprep.formats.tagged import Conll
 from sparkprep.formats.text import PlainLines
 from sparkprep.storage import Location

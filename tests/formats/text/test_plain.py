@@ -2,12 +2,13 @@ import gzip
 import os
 from random import Random
 
+import pyarrow as pa
 import pytest
 
 from sparkprep.errors import InputError
-from sparkprep.formats.files.byte_ranges import plan
-from sparkprep.formats.reading import FileReading
-from sparkprep.formats.text import Documents, Parallel, PlainLines, aligned, count_lines, pair_up
+from sparkprep.formats.reading import FileReading, Pair, plan
+from sparkprep.formats.text import Documents, PlainLines
+from sparkprep.reading.parallel import LineCounts, Parallel, aligned
 from tests.formats.text_support import parse, random_cuts, save, use_blocks_of, values
 
 PIECES = ["a", "word ", "é", "日本", "\n", "\n", "\r\n", "\r", "\u2028", "\x85", "\f", '"']
@@ -101,13 +102,12 @@ def test_small_files_share_a_batch(tmp_path):
 
 
 def read_pairs(sources, targets, tasks, skip=False):
-    pairs, runs = pair_up(sources, targets, plan(sources, tasks))
-    splits = [split for run in runs for split in run]
-    pairs = aligned(pairs, [count_lines(pairs[index], start, stop) for index, start, stop in splits])
-    batches = FileReading(Parallel(), ["source", "target"], skip).batches(
-        (pairs[i], *edges) for i, *edges in splits
-    )
-    return values(row for batch in batches for row in batch.to_pylist())
+    def batches(parser, runs):
+        return FileReading(parser, parser.schema.names, skip).batches(part for run in runs for part in run)
+
+    runs = plan([Pair(**vars(one), target=two) for one, two in zip(sources, targets, strict=True)], tasks)
+    runs = aligned(runs, pa.Table.from_batches(batches(LineCounts(), runs)))
+    return values(row for batch in batches(Parallel(), runs) for row in batch.to_pylist())
 
 
 def test_parallel_lines_pair_by_number_under_any_split(tmp_path, monkeypatch):

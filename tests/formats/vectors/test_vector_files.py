@@ -153,7 +153,7 @@ def test_a_binary_vector_that_spills_into_the_next_token_is_named(read):
 
 @pytest.mark.parametrize("kind", ["glove", "ndjson"])
 def test_a_wrong_first_vector_gets_the_blame(read, kind):
-    with pytest.raises(InputError, match="line 1: the vector of 'sun' has width 3, not 2"):
+    with pytest.raises(InputError, match="vector 1: the vector of 'sun' does not have width 2"):
         read(WRITERS[kind]([("sun", [0.5, 0.5, 0.5]), *ENTRIES]))
 
 
@@ -167,20 +167,20 @@ def test_a_value_that_is_not_finite_is_refused(read, kind, value):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (header(ENTRIES, 10**15) + glove(ENTRIES), "fewer vectors than its header says: 3, not 1,000,"),
-        (header(ENTRIES, 4) + binary(ENTRIES), "fewer vectors than its header says: 3, not 4"),
-        (header(ENTRIES) + binary(ENTRIES)[:-2], "fewer vectors .* inside vector 3 of 3, that of '1999'"),
-        (header(ENTRIES, 2) + glove(ENTRIES), "more vectors than its header says: 3, not 2"),
-        (b"3 2\n", "fewer vectors"),
+        (header(ENTRIES, 10**15) + glove(ENTRIES), "3 vectors, but its header says 1,000,"),
+        (header(ENTRIES, 4) + binary(ENTRIES), "3 vectors, but its header says 4"),
+        (header(ENTRIES) + binary(ENTRIES)[:-2], "vector 3: the file is cut off"),
+        (header(ENTRIES, 2) + glove(ENTRIES), "3 vectors, but its header says 2"),
+        (b"3 2\n", "0 vectors, but its header says 3"),
         (b"1 999999999999\na 1\n", "outside the limit"),
         (b"", "has no vectors"),
-        (b"a 0.5 1\nb 0.5 1\nc 0,5 1\n", "line 3: the vector of 'c' holds '0,5'"),
-        (b"0.5\t-1.5\t2.0\n0.25\t1.0\t3.0\n", "line 1: .* has numbers but no token"),
-        (b"a,0.5,1\n", "line 1: expected a token and numbers"),
-        (b'["a", [1]]\n\n["b", [1]\n["c", [1]]\n', "line 3: cut off, or not of the form"),
+        (b"a 0.5 1\nb 0.5 1\nc 0,5 1\n", "vector 3: the vector of 'c' holds .* not a finite number"),
+        (b"0.5\t-1.5\t2.0\n0.25\t1.0\t3.0\n", "has numbers but no tokens"),
+        (b"a,0.5,1\n", "vectors of 0 numbers.* spaces between"),
+        (b'["a", [1]]\n\n["b", [1]\n["c", [1]]\n', "line 3: cut off, or not like"),
         (b'[["a", [1]],\n["b", [1]]', "line 2: cut off"),
-        (b'["a", [1]]\n["b", [null]]', "line 2: the vector of 'b' holds 'null'"),
-        (b'["\\ud800", [1]]', "line 1: the token is not a valid JSON string"),
+        (b'["a", [1]]\n["b", [null]]', "vector 2: the vector of 'b' holds .* not a finite number"),
+        (b'["\\ud800", [1]]', "line 1: cut off, or not like"),
         (pickle.dumps(ENTRIES), "a pickle"),
         (b"\xba\x16\x4f\x2f\x0c\0\0\0", "a fastText model"),
         (gzip.compress(glove(ENTRIES), mtime=0), "End its name in .gz"),

@@ -147,7 +147,7 @@ def test_a_large_bzip2_file_gets_a_warning(spark, tmp_path, monkeypatch):
 
 
 def test_tasks_share_a_large_gzip_file(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr("sparkprep.formats.files.byte_ranges.SMALLEST_TASK", 10)
+    monkeypatch.setattr("sparkprep.formats.reading.SMALLEST_TASK", 10)
     lines = [f"line {number:05}" for number in range(60_000)]
     save(tmp_path / "a.txt.gz", gzip.compress("\n".join(lines).encode()))
     parts = read(spark, tmp_path / "a.txt.gz", partitions=2).selectExpr(
@@ -263,7 +263,7 @@ def test_lists_of_different_lengths_name_the_row_or_are_skipped(spark, tmp_path)
 
 
 def test_a_file_too_large_to_fetch_is_refused_and_not_parsed_another_way(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr("sparkprep.reading.binary_files.MAX_FILE_BYTES", 10)
+    monkeypatch.setattr("sparkprep.reading.spark_sources.MAX_FILE_BYTES", 10)
     save(tmp_path / "a.jsonl", '{"n": 1}\n{"n": 2}')
     with pytest.raises(sparkprep.SparkPrepError, match="--format spark:json"):
         read(spark, f"file://{tmp_path}/a.jsonl", io="spark")

@@ -1,1 +1,0 @@
-"""Typed tables that pyarrow reads."""
