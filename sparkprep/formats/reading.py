@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkprep.columnar import compiled
 from sparkprep.columnar.ragged import from_numpy, is_list, is_string, strings_from
 from sparkprep.errors import InputError
 from sparkprep.formats.files.column_names import FILE, OFFSET, SKIPPED
@@ -158,7 +159,7 @@ class FileReading:
         return replace(self, parser=parser, names=list(names))
 
     def __call__(self, tasks: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        return self.batches(each for ranges in work_in(tasks) for each in ranges)
+        return self.batches(_announced(tasks))
 
     def batches(self, ranges: Iterable[ByteRange]) -> Iterator[pa.RecordBatch]:
         schema = self.schema
@@ -189,6 +190,12 @@ class FileReading:
             own = [_repeated(file.name, count), from_numpy(rows.offsets.astype(np.int64))]
             yield pa.RecordBatch.from_arrays([*columns, *own, reasons(rows.faults, count)], schema=schema)
         file.check_unchanged()
+
+
+def _announced(tasks: Iterable[pa.RecordBatch]) -> Iterator[ByteRange]:
+    for ranges in work_in(tasks):
+        compiled.expect(sum((stop or file.size) - start for file, start, stop in ranges))
+        yield from ranges
 
 
 def _repeated(text: str | None, count: int) -> pa.Array:

@@ -35,6 +35,7 @@ class CorpusKernel(Kernel):
     shown_keys: ClassVar[
         tuple[str, ...]
     ] = ()  # Keys that hold text for findings. A dataset's record omits them.
+    compares: ClassVar[bool] = True  # Whether appended rows are decided on together with the old ones.
     always_recorded: ClassVar[bool] = (
         True  # If not, a dataset has the keys only if it was made with --append.
     )
@@ -74,6 +75,11 @@ class MergingKernel(Kernel):
     def changes_rows(self) -> bool:
         return True
 
+    @property
+    def bulk(self) -> list[str]:
+        """The keys that hold most of the bytes, and that only `apply` reads."""
+        return []
+
     def each_row(self, serving: bool = False) -> Kernel:
         """The part that needs one row at a time. The ledger counts its rows and tokens under this step."""
         raise NotImplementedError
@@ -92,13 +98,18 @@ class MergingKernel(Kernel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Part(Kernel):
-    """One part of a corpus kernel, as a step of a plan."""
+class Wrapper(Kernel):
+    """A step that stands for another kernel, or for a part of it."""
 
-    whole: CorpusKernel
+    whole: Kernel
 
     def __post_init__(self) -> None:
-        vars(self).update(name=self.whole.name, takes_nulls=self.whole.takes_nulls)
+        vars(self).update(
+            name=self.whole.name, takes_nulls=self.whole.takes_nulls, in_place=self.whole.in_place
+        )
+
+    def carries(self, name: str) -> bool:
+        return self.whole.carries(name)
 
     @property
     def inputs(self) -> list[str]:
@@ -116,7 +127,9 @@ class _Part(Kernel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MakeKeys(_Part):
+class MakeKeys(Wrapper):
+    whole: CorpusKernel
+
     def carries(self, name: str) -> bool:
         return False
 
@@ -128,9 +141,10 @@ class MakeKeys(_Part):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Apply(_Part):
+class Apply(Wrapper):
     """Each input row has a list in `decisions_col`: a struct for each decided row that came of it."""
 
+    whole: CorpusKernel
     decisions_col: str
 
     @property

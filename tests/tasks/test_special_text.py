@@ -30,7 +30,9 @@ def test_lm_reads_a_mention_as_text_in_training_and_serving(file):
     path = rows(file, text := f"It ends in {END} too")
     ids = first(sp.tasks.lm(path, "out", tokenizer=GPT2, prefix=f"{END}Q: "))
     assert ids[:2] == [50256] * 2 and ours(GPT2).text(ids[2:]) == f"Q: {text}"
-    assert sp.load_pipeline("out").transform({"text": [text]})["input_ids"][0].tolist().count(50256) == 2
+    served = sp.load_pipeline("out").transform({"text": [text]})["input_ids"][0].tolist()
+    assert f"{END}Q: {text}" in ours(GPT2).text(served, special_tokens=True)
+    assert ours(GPT2).text(served) == f"Q: {text}"
     assert first(sp.tasks.lm(path, "real", tokenizer=GPT2, markers="special")).count(50256) == 2
 
 
@@ -59,3 +61,10 @@ def test_a_unigram_model_does_not_find_special_tokens_among_its_pieces():
 def test_pairs_have_type_ids_only_for_a_model_that_takes_them(model, file):
     data = sp.tasks.classify(rows(file, "a", other="b", label="x"), "out", tokenizer=model, pair_col="other")
     assert ("token_type_ids" in data.to_arrow().column_names) == (model == BERT)
+
+
+def test_preference_on_plain_text_does_too(file):
+    path = rows(file, f"a {END} b", chosen=" yes", rejected=" no")
+    for markers, count in (None, 1), ("special", 2):
+        data = sp.tasks.preference(path, f"{markers}", tokenizer=GPT2, prompt_col="text", markers=markers)
+        assert first(data, "chosen_ids", "chosen_length").count(50256) == count
