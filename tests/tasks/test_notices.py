@@ -214,5 +214,5 @@ def test_a_refresh_that_splits_otherwise_gets_a_warning(file):
     def refreshed(**options):
         return warnings(sp.tasks.lm("a.txt", pipeline="old", preview=True, **options))
 
-    assert "made with --test 0.3" in refreshed() and "made with --test 0.3" in refreshed(test=0.2)
-    assert not refreshed(test=0.3)
+    assert "differs from it in --test" in refreshed(test=0) and "in --test" in refreshed(test=0.2)
+    assert not refreshed() and not refreshed(test=0.3)
