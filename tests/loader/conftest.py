@@ -1,4 +1,5 @@
 import itertools
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -67,3 +68,10 @@ def classified(write):
         return write(table, columns, **options)
 
     return classified
+
+
+@pytest.fixture(autouse=True)
+def without_an_accelerator():
+    """An earlier test's trainer leaves Accelerate's state set for the whole process."""
+    if state := sys.modules.get("accelerate.state"):
+        state.AcceleratorState._reset_state(reset_partial_state=True)
