@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -86,11 +87,22 @@ def fetched(
     root: Location, names: Sequence[str], batches: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     """The rows with these columns too, mapped from local files. Each run of neighbouring rows is one batch."""
+
+    @cache
+    def stored(path: str, number: int) -> pa.RecordBatch:
+        with pa.memory_map((root / path).path) as file:
+            return pa.ipc.open_file(file).get_batch(number).select(names)
+
+    touched = 0
     for batch in filter(len, batches):
         files, numbers, rows = batch["file"], to_numpy(batch["batch"]), to_numpy(batch["row"])
         follows = to_numpy(pc.equal(files[1:], files[:-1])) & (np.diff(numbers) == 0) & (np.diff(rows) == 1)
         for start, stop in pairwise([0, *(np.flatnonzero(~follows) + 1), len(batch)]):
-            with pa.memory_map((root / files[start].as_py()).path) as file:
-                stored = pa.ipc.open_file(file).get_batch(numbers[start]).slice(rows[start], stop - start)
-            columns = [*batch.slice(start, stop - start).columns, *map(stored.column, names)]
+            bulk = stored(files[start].as_py(), numbers[start]).slice(rows[start], stop - start)
+            if (
+                touched := touched + bulk.nbytes
+            ) > FILE_BYTES:  # Pages count as memory while they are mapped.
+                touched = 0
+                stored.cache_clear()
+            columns = [*batch.slice(start, stop - start).columns, *bulk.columns]
             yield pa.record_batch(columns, [*batch.schema.names, *names])
