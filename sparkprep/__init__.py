@@ -64,6 +64,7 @@ _EXPORTS = {
     "spark.stages.pii_masker": ["PiiMasker"],
     "spark.stages.preference_formatter": ["PreferenceFormatter"],
     "spark.stages.quality_filter": ["QualityFilter"],
+    "spark.stages.repetition": ["GroupLimiter", "RepeatedLineRemover"],
     "spark.stages.row_key_generator": ["RowKeyGenerator"],
     "spark.stages.sentence_splitter": ["SentenceSplitter"],
     "spark.stages.sequence_one_hot_encoder": ["SequenceOneHotEncoder"],

@@ -152,6 +152,20 @@ def items_hit(manifest: Manifest) -> list[tuple[str, int]]:
     return sum(tallies(manifest, "items").values(), Counter()).most_common()
 
 
+def commonest_lines(manifest: Manifest) -> list[tuple[str, int]]:
+    """The commonest of the repeated lines that were removed, each with its number of rows."""
+    lines = sum(tallies(manifest, "lines").values(), Counter[str]())
+    return sorted(lines.items(), key=lambda each: (-each[1], each[0]))
+
+
+def by_value(manifest: Manifest) -> list[tuple[str, Ledger]]:
+    """The ledger for each value of --by, the commonest first, and then for the rest."""
+    by = manifest.findings.get("by", {})
+    found = sorted(by.get("values", {}).items(), key=lambda each: (-each[1]["rows_read"], each[0]))
+    found += [(f"({name})", by[name]) for name in ("others", "missing") if name in by]
+    return [(value, Ledger(**totals)) for value, totals in found]
+
+
 def changes(manifest: Manifest, stage: str) -> dict[str, int]:
     """The notes of a stage, summed over the splits. For a stage that edits text, they count its edits."""
     steps = (step for step in total_ledger(manifest).steps if step.stage == stage)

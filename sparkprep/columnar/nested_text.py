@@ -16,7 +16,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkprep.columnar.ragged import Bools, Ints, Ragged, is_list, is_string, offsets_of, ranges, to_numpy
+from sparkprep.columnar.ragged import (
+    Bools,
+    Ints,
+    Ragged,
+    holding,
+    is_list,
+    is_string,
+    ranges,
+    to_numpy,
+)
 
 Edit = Callable[[pa.Array], pa.Array]  # From strings to as many strings.
 
@@ -54,8 +63,8 @@ def system_apart(column: pa.Array, in_json: bool = False) -> tuple[pa.Array, pa.
         is_system = np.zeros(len(rows.values), bool)
         for field, values in zip(rows.values.type, rows.values.flatten(), strict=True):
             if _is_name(field):
-                is_system |= _has(values, _SYSTEM)
-        parts = [_only(rows, wanted).to_arrow() for wanted in (~is_system, is_system)]
+                is_system |= holding(values, _SYSTEM)
+        parts = [rows.filter(wanted).to_arrow() for wanted in (~is_system, is_system)]
         return whole_text(parts[:1], in_json), whole_text(parts[1:], in_json)
     if is_list(column.type) and in_json:
         rows = Ragged.of(column)
@@ -65,13 +74,9 @@ def system_apart(column: pa.Array, in_json: bool = False) -> tuple[pa.Array, pa.
     if not (in_json and is_string(column.type) and (found := _Json.among(column.cast(pa.string())))):
         return whole_text([column], in_json), none
     texts, is_system = found.values.with_values(_text(found.values.values, True)), found.in_system_messages()
-    rest, system = (_joined(_only(texts, wanted), "\n") for wanted in (~is_system, is_system))
+    rest, system = (_joined(texts.filter(wanted), "\n") for wanted in (~is_system, is_system))
     rest = pc.replace_with_mask(column.cast(pa.string()), found.mask, rest).fill_null("")
     return rest, pc.replace_with_mask(none, found.mask, system)
-
-
-def _only(rows: Ragged, wanted: Bools) -> Ragged:
-    return Ragged(rows.values.filter(pa.array(wanted)), offsets_of(wanted)[rows.offsets])
 
 
 def edited(column: pa.Array, edit: Edit, in_json: bool = False) -> pa.Array:
@@ -113,7 +118,7 @@ def _is_name(field: pa.Field) -> bool:
 
 
 def _edited_name(names: pa.Array, edit: Edit) -> pa.Array:
-    others = _has(names, _NO_NAME)
+    others = holding(names, _NO_NAME)
     return _edited_rows(names, pa.array(others), edit) if others.any() else names
 
 
@@ -163,10 +168,6 @@ def joined_with(rows: Ragged, places: Ints, new: pa.Array) -> pa.Array:
     return _joined(rows.with_values(pc.replace_with_mask(rows.values, pa.array(chosen), new)), "")
 
 
-def _has(texts: pa.Array, pattern: str) -> Bools:
-    return to_numpy(pc.match_substring_regex(texts, pattern).fill_null(False))
-
-
 def _is_json(raw: bytes) -> bool:
     try:
         json.loads(raw.decode())
@@ -177,7 +178,7 @@ def _is_json(raw: bytes) -> bool:
 
 def _unquoted(strings: pa.Array) -> pa.Array:
     plain = pc.ascii_trim(strings, '"')
-    escaped = pa.array(_has(strings, r"\\"))
+    escaped = pa.array(holding(strings, r"\\"))
     # Half of a surrogate pair becomes "?", and is written so only if its string is edited.
     decoded = [json.loads(text).encode(errors="replace") for text in strings.filter(escaped).to_pylist()]
     return pc.replace_with_mask(plain, escaped, pa.array(decoded, pa.string()))
@@ -192,22 +193,22 @@ class _Json:
             texts.filter(mask), f"{_STRING}|{_LONG_NUMBER}" if editing else _STRING
         )
         parts = self._parts.values
-        is_key = _has(parts.take(places + 1), r"^\s*:")
+        is_key = holding(parts.take(places + 1), r"^\s*:")
         is_name_key = is_key & to_numpy(pc.is_in(parts.take(places), pa.array(map(json.dumps, _NOT_TEXT))))
         names = np.flatnonzero(is_name_key)
-        names = names[_has(parts.take(places[names] + 1), r"^\s*:\s*$")] + 1
+        names = names[holding(parts.take(places[names] + 1), r"^\s*:\s*$")] + 1
         self._roles = places[names]
         is_text = ~is_key
         is_text[names] = False
         if editing:
-            is_text[~is_text] = _has(_unquoted(parts.take(places[~is_text])), _NO_NAME)
+            is_text[~is_text] = holding(_unquoted(parts.take(places[~is_text])), _NO_NAME)
         self._places = places[is_text]
         offsets = np.searchsorted(self._places, self._parts.offsets)
         self.values = Ragged(_unquoted(parts.take(self._places)), offsets)
 
     @classmethod
     def among(cls, texts: pa.Array, editing: bool = False) -> _Json | None:
-        mask = _has(texts, r"^\s*[\[{]").copy()
+        mask = holding(texts, r"^\s*[\[{]").copy()
         likely = texts.filter(pa.array(mask)).cast(pa.large_binary())
         mask[mask] = list(map(_is_json, likely.to_pylist()))
         return cls(texts, pa.array(mask), editing) if mask.any() else None
@@ -217,7 +218,7 @@ class _Json:
         parts, is_between = self._parts.values, ranges(0, self._parts.lengths) % 2 == 0
         opened, closed = (to_numpy(pc.count_substring(parts, brace)) * is_between for brace in "{}")
         objects = np.cumsum((opened > 0) & (np.cumsum(opened - closed) <= opened))
-        roles = self._roles[_has(_unquoted(parts.take(self._roles)), _SYSTEM)]
+        roles = self._roles[holding(_unquoted(parts.take(self._roles)), _SYSTEM)]
         return np.isin(objects[self._places], objects[roles])
 
     def with_values(self, values: pa.Array) -> pa.Array:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sparkprep.errors import RowError
@@ -99,6 +100,35 @@ def ranges(starts: Ints | int, lengths: Ints) -> Ints:
     return indexes
 
 
+def sums(values: Ints | Bools, bounds: Ints) -> Ints:
+    """The sum of each run. The runs cover all the values.
+
+    >>> sums(np.array([1, 2, 3]), np.array([0, 2, 2, 3])).tolist()
+    [3, 0, 3]
+    """
+    totals, filled = np.zeros(len(bounds) - 1, np.int64), bounds[1:] > bounds[:-1]
+    totals[filled] = np.add.reduceat(values, bounds[:-1][filled], dtype=np.int64)
+    return totals
+
+
+def run_of(bounds: Ints) -> Ints:
+    """The run that each value is in."""
+    return np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+
+
+def windows(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[list[pa.RecordBatch]]:
+    """Runs of batches that take about `size` bytes."""
+    held, held_bytes = [], 0
+    for batch in filter(len, batches):
+        held.append(batch)
+        held_bytes += batch.nbytes
+        if held_bytes >= size:
+            yield held
+            held, held_bytes = [], 0
+    if held:
+        yield held
+
+
 def cuts(offsets: Ints, budget: int) -> Iterator[tuple[int, int]]:
     """Runs of rows that weigh at most `budget`, given cumulative weights. A heavier row stands alone.
 
@@ -134,6 +164,11 @@ def strings_from(data: NDArray[np.uint8], offsets: Ints, valid: Bools | None = N
     """The inverse of `string_bytes`. The caller vouches that each row is valid UTF-8."""
     buffers = [bitmap(valid), pa.py_buffer(_narrow(offsets)), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+
+def holding(strings: pa.Array, pattern: str, ignore_case: bool = False) -> Bools:
+    """Which strings hold a match of the regular expression. A null holds none."""
+    return to_numpy(pc.match_substring_regex(strings, pattern, ignore_case=ignore_case).fill_null(False))
 
 
 def _narrow(offsets: Ints) -> Ints:

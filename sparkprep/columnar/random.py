@@ -9,7 +9,7 @@ from sparkprep.columnar.hashing import GOLDEN, Hashes, mix
 from sparkprep.columnar.ragged import Ints
 
 # Each use of randomness has a stream of its own. Saved datasets depend on these numbers.
-SUBSAMPLING, NEGATIVES, SPLITTING, PACKING, MASKING, SHUFFLING = range(1, 7)
+SUBSAMPLING, NEGATIVES, SPLITTING, PACKING, MASKING, SHUFFLING, CAPPING = range(1, 8)
 
 _LOW, _HALF = np.uint64(0xFFFFFFFF), np.uint64(32)
 

@@ -36,7 +36,7 @@ def write_dropped(
     """`written` are the outcomes of the pass that made the samples. With no dropped row, one file is empty."""
     placed = [number for number, branch in enumerate(branches) if branch.part.source.has_places]
     passes, schemas = [], []
-    for branch in map(_before_merging, branches):
+    for branch in map(before_merging, branches):
         source = branch.source(addressed=True)
         read = [
             name
@@ -63,7 +63,7 @@ def write_dropped(
     return shards or [empty_shard(target.root, f"{target.folder}/{DROPPED}.parquet", schemas[0])]
 
 
-def _before_merging(branch: Branch) -> Branch:
+def before_merging(branch: Branch) -> Branch:
     if not (steps := branch.plan.steps) or not isinstance(last := steps[-1], MergingKernel):
         return branch
     return replace(branch, plan=branch.plan.with_steps([*steps[:-1], last.each_row()]))

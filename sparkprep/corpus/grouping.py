@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.columnar.hashing import hash_rows, mix
-from sparkprep.columnar.ragged import Bools, Ints, from_numpy, to_numpy, whole, with_nulls
+from sparkprep.columnar.ragged import Bools, Ints, from_numpy, to_numpy, whole, windows, with_nulls
 from sparkprep.executors.base import Batches, Key, Rows, union
 from sparkprep.kernels.similarity.components import components
 
@@ -27,7 +28,7 @@ def integers(name: str, batch: pa.RecordBatch | pa.Table) -> Ints:
     return to_numpy(reduce(pc.struct_field, fields, whole(batch[first])))
 
 
-def hashed(names: Sequence[str], batch: pa.RecordBatch) -> Ints:
+def hashed(names: Sequence[str], batch: pa.RecordBatch | pa.Table) -> Ints:
     """With the names filled in, a `Key` that is equal for rows that agree in these columns."""
     return hash_rows([batch[name] for name in names]).view(np.int64)
 
@@ -55,6 +56,39 @@ def led(
         last_leader = rows.take(from_numpy(leaders[-1:])).to_batches()
 
 
+def running(batches: Batches, by: Sequence[str], name: str) -> Iterator[tuple[pa.Table, Ints]]:
+    """As `led`, but it gives the sum of the column `name` from each row's leader up to that row."""
+    carried = 0
+    for rows, _, leads in led(batches, by, by[:1]):
+        weights = integers(name, rows)
+        sums = carried + np.cumsum(weights)
+        sums -= np.maximum.accumulate(np.where(leads, sums - weights, 0))
+        carried = sums[-1]
+        yield rows, sums
+
+
+def top(rows: Rows, name: str, then: str, count: int) -> pa.Table:
+    """On the driver, the `count` rows with the highest `name`. Of equal ones, those with the least `then`."""
+
+    def best(batches: Batches) -> Batches:
+        held: list[pa.RecordBatch] = []
+        for batch in batches:
+            table = pa.Table.from_batches([*held, batch])
+            held = table.take(pc.sort_indices(table, order)[:count]).to_batches()
+        return iter(held)
+
+    order = [(name, "descending"), (then, "ascending")]
+    return rows.map(best).collect().sort_by(order)[:count]
+
+
+def with_column(rows: Rows, name: str, type_: pa.DataType, make: Callable[[pa.RecordBatch], Any]) -> Rows:
+    """The rows, with what `make` gives for each batch as one more column."""
+    schema = rows.schema.append(pa.field(name, type_))
+    return rows.map(
+        partial(map, lambda batch: pa.record_batch([*batch.columns, make(batch)], schema.names)), schema
+    )
+
+
 def run_starts(values: Ints) -> Bools:
     """Which values differ from the one before."""
     return np.append(True, values[1:] != values[:-1])[: len(values)]
@@ -78,14 +112,7 @@ def aggregated(by: Sequence[str], how: Mapping[str, str], batches: Batches) -> B
 
 
 def _partly_aggregated(by: Sequence[str], how: Mapping[str, str], batches: Batches) -> Batches:
-    held, size = [], 0
-    for batch in filter(len, batches):
-        held.append(batch)
-        size += batch.nbytes
-        if size >= _FOLD_BYTES:
-            yield from _folded(held, by, how)
-            held, size = [], 0
-    if held:
+    for held in windows(batches, _FOLD_BYTES):
         yield from _folded(held, by, how)
 
 

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkprep.accounting.ledger import StepLedger
+from sparkprep.corpus.grouping import integers, with_column
 from sparkprep.executors.base import Rows
 from sparkprep.executors.spark import on_spark
 from sparkprep.finding import Finding
 from sparkprep.kernels.base import Kernel, Schema
+from sparkprep.kernels.batch import SPLITS
 from sparkprep.kernels.tally import Count, Counts
 
 # Sums the integer keys `sums` for each split and each value of the key `by`, which takes a pass. It gives the
@@ -97,9 +100,20 @@ class Keys:
         """
         return on_spark(self.rows.executor).frame(self.rows)
 
+    def with_may_go(self, keep_held_out: bool) -> Rows:
+        """`rows` with the column `may_go`, which is false for the rows that the user gave as held out."""
+        return with_column(
+            self.rows, "may_go", pa.bool_(), partial(_may_go, self.training_part, keep_held_out)
+        )
+
     def hold(self, frame: DataFrame) -> DataFrame:
         """Persist a DataFrame until the job ends."""
         return on_spark(self.rows.executor).persist(frame)
+
+
+def _may_go(training_part: int | None, keep_held_out: bool, keys: pa.RecordBatch) -> pa.Array:
+    may_go = pc.invert(pc.is_in(keys["split"], pa.array(SPLITS[1:] if keep_held_out else [], pa.string())))
+    return may_go if training_part is None else pc.and_(may_go, integers("row.part", keys) == training_part)
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,9 @@ from sparkprep.accounting.outcome import Outcome, Outcomes
 from sparkprep.assets.base import Asset
 from sparkprep.assets.vectors import Vectors
 from sparkprep.corpus.branches import Branch, Data, parts_of
+from sparkprep.corpus.breakdown import Breakdown
 from sparkprep.corpus.corpus import Corpus, Verdict
-from sparkprep.corpus.dropped import write_dropped
+from sparkprep.corpus.dropped import before_merging, write_dropped
 from sparkprep.corpus.execution import as_json, shards_of
 from sparkprep.corpus.segments import Segment, flattened, segments, with_earlier
 from sparkprep.corpus.shard_merging import merge_small
@@ -104,6 +105,7 @@ class Writing:
     inputs: pa.Schema  # Those that the saved pipeline reads.
     plan: str | None  # The saved pipeline's path. None if it has stages that only Spark can run.
     files: dict[str, bytes | pa.Buffer]  # The saved pipeline and the columns' assets, by their paths.
+    by: Breakdown | None = None
 
     @classmethod
     def of(
@@ -201,6 +203,8 @@ class Writing:
         for step in (stage.step() for segment in self.segments for stage in segment.stages):
             if isinstance(step, HoldOut) and step.splits[1:]:
                 facts["shares"] = {name: getattr(step, name) for name in step.splits[1:]}
+        if self.by:
+            facts["by"] = self._broken_down(self.by)
         if any(part.source.filtered == "uncounted" for part in corpus.parts):
             facts["uncounted_filter"] = True
         findings = [finding for part in corpus.parts for finding in part.source.findings]
@@ -222,6 +226,18 @@ class Writing:
             reported=list(dict.fromkeys(findings)),
             inputs=self.inputs,
             findings=facts,
+        )
+
+    def _broken_down(self, by: Breakdown) -> Any:
+        last = self.segments[-1]
+        if last.after:
+            raise ParameterError(
+                f"--by cannot follow rows through {last.after[0]}. Run that stage on the input first."
+            )
+        log.info(f"Counting by {by.column}")
+        branches = [before_merging(each.select(last.columns)) for each in last.corpus.branches(last.stages)]
+        return last.corpus.progress.kept(
+            ["by", [each.plan.steps for each in branches]], lambda: by.of(branches)
         )
 
     def _check_inputs(self) -> None:

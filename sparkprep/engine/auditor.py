@@ -57,6 +57,7 @@ class Auditor:
         for note, amount in result.notes.items():
             count(step.notes, note, amount)
         for kind, (values, weight) in result.tallies.items():
+            values = self._plan.hidden(values) if kind == "lines" else values
             self.profile.tally(kind, next(iter(result.columns), step.stage), values, weight)
 
         flows = self._inferred(number, result) if result.flows is None else result.flows
@@ -116,6 +117,12 @@ class Auditor:
                 self._ledger.tokens_added += int(stream.weight.sum()) - kept
                 self._ledger.tokens_unknown += int(stream.unknown.sum() + np.sum(stream.unknown_ahead))
 
+    def characters(self, data: pa.RecordBatch) -> Ints:
+        """Those of each input row."""
+        return sum(
+            (character_counts(whole(data[name])) for name in self._texts), np.zeros(len(data), np.int64)
+        )
+
     def close(
         self,
         data: pa.RecordBatch,
@@ -126,9 +133,7 @@ class Auditor:
         details: Mapping[tuple[str, int], str],
     ) -> None:
         """Count this split's share of a batch of input rows, once all its output is made."""
-        characters = sum(
-            (character_counts(whole(data[name])) for name in self._texts), np.zeros(len(read), np.int64)
-        )
+        characters = self.characters(data)
         if (long := read & (characters > LONG_TEXT)).any():
             self.profile.tally("long_texts", "characters", pa.array(characters[long]))
         self._ledger.rows_read += int(read.sum())

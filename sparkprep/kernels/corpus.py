@@ -32,12 +32,8 @@ class CorpusKernel(Kernel):
 
     training_only = True
     applies: ClassVar[bool] = True  # False for a check, which reports findings and changes no row.
-    shown_keys: ClassVar[
-        tuple[str, ...]
-    ] = ()  # Keys that hold text for findings. A dataset's record omits them.
-    always_recorded: ClassVar[bool] = (
-        True  # If not, a dataset has the keys only if it was made with --append.
-    )
+    shown_keys: ClassVar[tuple[str, ...]] = ()  # Keys that a dataset's record omits, such as text.
+    always_recorded: ClassVar[bool] = True  # If not, only a dataset made with --append has the keys.
 
     @property
     def changes_rows(self) -> bool:

@@ -23,6 +23,7 @@ from sparkprep.options import setting
 
 MAX_ROW_BYTES = 32 << 20  # These steps may need tens of times a row's size in memory.
 ANY_TEXT = Kind("text, or lists or structs of it", has_text)
+ONE_VALUE = Kind("one value a row", lambda type_: not pa.types.is_nested(type_))
 _CONTENT = Kind(
     "text, words or ids", lambda type_: is_string(type_) or is_list(type_) or pa.types.is_integer(type_)
 )

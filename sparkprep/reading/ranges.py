@@ -18,6 +18,7 @@ from sparkprep.formats.files.byte_ranges import (
     ByteRange,
     plan,
     shared_streams,
+    spread,
     task_count,
     weight,
 )
@@ -77,6 +78,8 @@ def range_source(
     tasks = plan(files, count, divisible, streams)
     is_json = isinstance(reading.parser, JsonLines)
     findings = unsplit_findings(files, is_json, streams, cores) if divisible else ()
+    if reader.previews:
+        tasks = spread(files, divisible, is_cut=isinstance(reading.parser, JsonLines | JsonSurvey))
     return task_source(reader.executor, files, tasks, reading, findings)
 
 
@@ -88,11 +91,15 @@ def surveyed(
 ) -> JsonLines:
     """The parser with the columns of all the rows. That takes a pass, unless the driver has seen them all."""
     is_small = len(files) <= SAMPLE_FILES and sum(file.size for file in files) < SAMPLE_BYTES // 4
-    if reader.previews or (is_small and not any(file.compression for file in files)):
+    if is_small and not any(file.compression for file in files):
+        return parser
+    # A preview surveys only the ranges that it reads. These files cannot be read in part.
+    if reader.previews and (parser.under or not files[0].location.filesystem or not is_json_lines(files[0])):
         return parser
     key = (parser.under, *((str(file), file.size, file.modified) for file in files))
     if key not in reader.shapes:
-        found = source_of(FileReading(JsonSurvey(parser.under), ["shape"])).rows().collect()
+        rows = source_of(FileReading(JsonSurvey(parser.under), ["shape"])).rows()
+        found = (replace(rows, size=0) if reader.previews else rows).collect()
         shapes = {file.name: JsonShape() for file in files}
         for row in found.sort_by(OFFSET).to_pylist():
             shapes[row[FILE]].merge(pickle.loads(row["shape"]))

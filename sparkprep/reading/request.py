@@ -43,7 +43,7 @@ class Reader:
     executor: Executor
     earlier: Callable[[InputFile], str | None] | None = None
     for_sql: bool = False  # Whether the rows go on to a query. Spark's own reader of Parquet can then prune.
-    previews: bool = False  # Whether only the first rows are wanted.
+    previews: bool = False  # Whether only a few rows are wanted.
     asks: bool = False  # Whether to stop at a file that has two likely readings: nobody sees a task's rows.
     shapes: dict[Any, Any] = field(
         default_factory=dict

@@ -11,7 +11,9 @@ from sparkprep.analysis.findings import shown_findings
 from sparkprep.analysis.measures import (
     balances,
     block_length,
+    by_value,
     changes,
+    commonest_lines,
     funnel,
     lengths,
     packing_fill,
@@ -26,7 +28,7 @@ from sparkprep.dataset.manifest import DROPPED, Manifest
 from sparkprep.display import aligned, text_table, visible
 from sparkprep.redaction import redacted
 
-_EDITS = {"Trimmed": "QualityFilter", "Masked": "PiiMasker"}
+_EDITS = {"Trimmed": "QualityFilter", "Masked": "PiiMasker", "Removed": "RepeatedLineRemover"}
 _FINDINGS = 4  # If there is an HTML report, minor findings beyond this many are left to it.
 
 
@@ -54,6 +56,8 @@ def summary(manifest: Manifest, path: str | None, seconds: float | None = None) 
         [title],
         _table(manifest, noun),
         aligned([*_facts(manifest)]),
+        _by_value(manifest),
+        [*_examples(manifest)] if path is None else [],
         [a.replace("`", "") for a in advice],
     ]
     if path is not None:
@@ -87,6 +91,34 @@ def _table(manifest: Manifest, noun: str) -> list[str]:
     if manifest.task == "curate":  # It makes no tokens.
         rows = [row[:4] for row in rows]
     return text_table(rows)
+
+
+def _by_value(manifest: Manifest) -> list[str]:
+    if not (found := by_value(manifest)):
+        return []
+    rows: list[list[object]] = [
+        [manifest.findings["by"]["column"], "rows read", "kept", "characters read", "kept"]
+    ]
+    reasons = ["dropped"]
+    for value, each in found:
+        rows.append(
+            [visible(value, 40), each.rows_read, each.rows_kept, each.characters_read, each.characters_kept]
+        )
+        reasons.append(", ".join(f"{n:,} {_plain(reason)}" for reason, n in each.rows_dropped.items()))
+    return [f"{line}  {why}".rstrip() for line, why in zip(text_table(rows), reasons, strict=True)]
+
+
+def _examples(manifest: Manifest) -> Iterator[str]:
+    """A preview has no report, so it shows here what each rule would drop."""
+    for loss in funnel(manifest):
+        yield f"  Would drop {counted(loss.rows, 'row')} as {loss.reason}, such as"
+        found = [
+            each for split in manifest.splits.values() for each in split.profile.examples.get(loss.reason, ())
+        ]
+        yield from (f"    {place}: {visible(text, 100)}" for place, text in found[:2])
+    if lines := commonest_lines(manifest):
+        yield "  Would remove repeated lines, such as"
+        yield from (f"    in {counted(rows, 'row')}: {visible(line, 100)}" for line, rows in lines[:5])
 
 
 def _facts(manifest: Manifest) -> Iterator[tuple[str, str]]:

@@ -56,6 +56,10 @@ class _ClassifyKeywords(TypedDict, total=False):
     dedupe: bool | None
     near_dedupe: bool | None
     similarity: float | None
+    prefer: str | None
+    repeated_lines: int | None
+    cap: Sequence[str] | None
+    by: str | None
     save_dropped: bool | None
     stratify: bool | None
     validation: float | _Input | None
@@ -122,6 +126,10 @@ class _LmKeywords(TypedDict, total=False):
     dedupe: bool | None
     near_dedupe: bool | None
     similarity: float | None
+    prefer: str | None
+    repeated_lines: int | None
+    cap: Sequence[str] | None
+    by: str | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
@@ -176,6 +184,10 @@ class _MlmKeywords(TypedDict, total=False):
     dedupe: bool | None
     near_dedupe: bool | None
     similarity: float | None
+    prefer: str | None
+    repeated_lines: int | None
+    cap: Sequence[str] | None
+    by: str | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
@@ -241,6 +253,10 @@ class _SkipGramKeywords(TypedDict, total=False):
     dedupe: bool | None
     near_dedupe: bool | None
     similarity: float | None
+    prefer: str | None
+    repeated_lines: int | None
+    cap: Sequence[str] | None
+    by: str | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
@@ -308,6 +324,10 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     dedupe: bool | None
     near_dedupe: bool | None
     similarity: float | None
+    prefer: str | None
+    repeated_lines: int | None
+    cap: Sequence[str] | None
+    by: str | None
     save_dropped: bool | None
     validation_target: str | PathLike | None
     test_target: str | PathLike | None
@@ -375,6 +395,10 @@ class _TagKeywords(TypedDict, total=False):
     dedupe: bool | None
     near_dedupe: bool | None
     similarity: float | None
+    prefer: str | None
+    repeated_lines: int | None
+    cap: Sequence[str] | None
+    by: str | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
@@ -434,6 +458,10 @@ class _ChatTaskKeywords(TypedDict, total=False):
     dedupe: bool | None
     near_dedupe: bool | None
     similarity: float | None
+    prefer: str | None
+    repeated_lines: int | None
+    cap: Sequence[str] | None
+    by: str | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
@@ -493,6 +521,10 @@ class _PreferenceTaskKeywords(TypedDict, total=False):
     dedupe: bool | None
     near_dedupe: bool | None
     similarity: float | None
+    prefer: str | None
+    repeated_lines: int | None
+    cap: Sequence[str] | None
+    by: str | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
@@ -551,6 +583,10 @@ class _RetrievalKeywords(TypedDict, total=False):
     dedupe: bool | None
     near_dedupe: bool | None
     similarity: float | None
+    prefer: str | None
+    repeated_lines: int | None
+    cap: Sequence[str] | None
+    by: str | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
@@ -600,6 +636,10 @@ class _CurateKeywords(TypedDict, total=False):
     dedupe: bool | None
     near_dedupe: bool | None
     similarity: float | None
+    prefer: str | None
+    repeated_lines: int | None
+    cap: Sequence[str] | None
+    by: str | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None

@@ -11,7 +11,6 @@ from sparkprep.dataset.commit import check_output, manifest_mark, output_locatio
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.hiding import hidden_texts
-from sparkprep.storage import Location
 from sparkprep.tasks.continuing.appending import Appending
 from sparkprep.tasks.curation import check_curation
 from sparkprep.tasks.inputs import is_path
@@ -28,7 +27,7 @@ class Assignment:
         self.named = [name for name, value in options.items() if value is not None]
         self.before = list(flattened(before or ()))
         self.root = None if output is None or given.get("preview") else output_location(output)
-        self.original = _original(self.root, given)  # The dataset whose pipeline the job uses, if any.
+        self.original = _original(output, given)  # The dataset whose pipeline the job uses, if any.
         if self.original:
             self.recipe, self.before = self.original.recipe(kind, given), self.original.before(self.before)
         else:
@@ -53,8 +52,9 @@ class Assignment:
         return redaction.recorded(plain, lambda text: hidden_texts(masking, [text])[0])
 
 
-def _original(root: Location | None, given: Mapping[str, Any]) -> Original | None:
-    if root and given.get("append"):
+def _original(output: Any, given: Mapping[str, Any]) -> Original | None:
+    if output is not None and given.get("append"):
+        root = output_location(output)
         check_output(root, overwrite=True)
         if base := manifest_mark(root):  # Taken before the dataset is read, so that any later commit shows.
             return Appending(root, base, given.get("where"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -39,10 +39,14 @@ def check_curation(recipe: Recipe) -> None:
                     f"{flag(name)} works on running text, and {recipe.name} reads words that are already split. "
                     "Leave it out, or curate the text before it is split."
                 )
-    if "c4" in map(str.lower, recipe.quality) and recipe.content != "text":
+    removers = {
+        "--quality c4": "c4" in map(str.lower, recipe.quality),
+        "--repeated-lines": recipe.repeated_lines,
+    }
+    for name in filter(removers.get, removers) if recipe.content != "text" else ():
         raise ParameterError(
-            f"--quality c4 removes lines from one column of text, and {recipe.name} reads {recipe.content} here. "
-            "Choose gopher or fineweb, or run sparkprep curate on that column first."
+            f"{name} removes lines from one column of text, and {recipe.name} reads {recipe.content} here. "
+            "Leave it out, or run sparkprep curate on that column first."
         )
     stages = [*filters(recipe, ["text"])]
     Plan.of([stage.step() for stage in stages], {"text": Column(pa.string())})
@@ -118,6 +122,29 @@ def filters(recipe: Recipe, columns: Sequence[str]) -> Iterator[Any]:
             thresholds=recipe.threshold,
             stopWords=list(recipe.quality_stop_words) or None,
             **reading(recipe, columns),
+        )
+
+
+def deduplicators(recipe: Recipe, inputs: Inputs, names: Mapping[str, str]) -> Iterator[Any]:
+    """Lines are counted after copies are dropped, or a text with many copies would lose all its lines."""
+    texts, prefer = recipe.text_columns(inputs), recipe.prefer and names.get(recipe.prefer, recipe.prefer)
+    if recipe.dedupe:
+        yield recipe.deduplicator(inputs).setPreferCol(prefer)
+    if recipe.near_dedupe:
+        near = sparkprep.NearDeduplicator(
+            threshold=recipe.similarity, preferCol=prefer, **reading(recipe, texts)
+        )
+        yield near.setKeepHeldOut(bool(recipe.split_col))
+    if recipe.repeated_lines:
+        yield sparkprep.RepeatedLineRemover(inputCol=texts[0], minDocuments=recipe.repeated_lines)
+        if recipe.dedupe:  # Texts that differed only in those lines are now equal.
+            yield recipe.deduplicator(inputs).setPreferCol(prefer)
+
+
+def limiters(recipe: Recipe, names: Mapping[str, str]) -> Iterator[Any]:
+    for name, limit in recipe.caps.items():
+        yield sparkprep.GroupLimiter(
+            groupCol=names.get(name, name), limit=limit, seed=recipe.seed, keepHeldOut=bool(recipe.split_col)
         )
 
 

@@ -36,7 +36,7 @@ def described(manifest: Manifest, task: Assignment, sources: Sources, fitted: Re
         message: each._replace(message=message) for each, message in zip(findings, shown, strict=True)
     }
     own = {
-        name: fact for name, fact in facts.items() if name not in ("inputs", "chosen", "splitting")
+        name: fact for name, fact in facts.items() if name not in ("inputs", "chosen", "splitting", "by")
     }  # These are read back.
     facts |= json.loads(*hidden_texts(fitted.masking, [json.dumps(own)]))
     options = manifest.options if task.appending else task.options(recipe, fitted.masking)

@@ -7,29 +7,27 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import chain
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyspark.ml import Estimator
-from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, StringType, StructField, StructType
 
-from sparkprep.accounting.ledger import FILTERED
 from sparkprep.columnar.ragged import whole
 from sparkprep.corpus.branches import Part, parts_of
 from sparkprep.corpus.fit import check
 from sparkprep.corpus.protocol import is_ours
 from sparkprep.dataset.progress.input_files import InputFile
 from sparkprep.errors import InputError, ParameterError
-from sparkprep.executors.base import Batches, Rows, work_of
+from sparkprep.executors.base import Batches
 from sparkprep.executors.columns import arrow_schema, columns_of, schema_of
 from sparkprep.executors.spark import column, on_spark
 from sparkprep.finding import Finding
 from sparkprep.formats.files.column_names import ADDRESS, FILE, OFFSET, OWN, SKIPPED, listed
 from sparkprep.kernels.base import Kernel
 from sparkprep.reading.fields import nested_types, picked, with_numbers_as_text
+from sparkprep.reading.previews import PREVIEW_ROWS, previewed
 from sparkprep.reading.request import NothingNew, Reader
 from sparkprep.reading.source import RowSource
 from sparkprep.reading.spark_sources import filtered
@@ -40,8 +38,6 @@ from sparkprep.tasks.named_splits import Division, divided
 from sparkprep.tasks.notices import check_reading, unused
 from sparkprep.tasks.recipe import GROUP, Recipe
 from sparkprep.tasks.refresh import Original
-
-PREVIEW_ROWS = 2000
 
 # For each column, the input column that it comes from, or the type of the nulls that fill it.
 Origins = dict[str, str | DataType]
@@ -58,6 +54,7 @@ class Sources:
     findings: list[Finding]
     passed: dict[str, str]  # For each file that an append skips, the path from which an earlier run read it.
     edits: list[Kernel]  # Those that an earlier curate made to the text.
+    names: dict[str, str]  # For each of the recipe's `curation_columns`, its name in the pipeline.
 
     @property
     def files(self) -> dict[str, list[InputFile]]:
@@ -107,12 +104,21 @@ def open_sources(
     keeping = recipe.kept_columns(first.header, first.found)
     kept = [_kept(first.header, first.source, name) for name in keeping]
     _check_kept(recipe, inputs, kept)
-    parts, not_read, findings = [], list[str](), list(division.findings)
+    parts, not_read, findings, names = [], list[str](), list(division.findings), dict[str, str]()
     for split, source, early, header, found in opened:
         own = [_kept(header, source, name) for name in keeping]
         origins = _with_kept(_origins(header, found, inputs), kept, own, source)
         if split == "train" and (group := recipe.split_by or recipe.split_col):
             origins[GROUP] = header.named(group)
+        for wanted in recipe.curation_columns():
+            origin = _curation_origin(header, source, wanted, split)
+            taken = [
+                name for name in (*recipe.batch_columns(inputs), *origins) if origins.get(name) != origin
+            ]
+            name = origin if isinstance(origin, str) else wanted
+            origins[
+                names.setdefault(wanted, f"_{name}" if name.lower() in map(str.lower, taken) else name)
+            ] = origin
         needed = early.needs(origins)
         used = [*early.made, *(origin for origin in needed.values() if isinstance(origin, str))]
         unread = unused([*header.types, *source.unread], used, recipe.where)
@@ -127,10 +133,10 @@ def open_sources(
         source = with_numbers_as_text(_arranged(source, needed), texts)
         source = without_bad_rows(source) if mark else source
         source = replace(source, lenient=recipe.on_bad_row == "skip")
-        parts.append(Part(_previewed(source) if recipe.preview else source, split, split == "train"))
+        parts.append(Part(previewed(source) if recipe.preview else source, split, split == "train"))
     paths = recipe.request(named["train"]).paths if is_path(named["train"]) else []
     kept, edits = [*dict.fromkeys(kept)], curated_edits(paths, first.found, inputs)
-    return Sources(recipe, inputs, parts, kept, first.header.chosen, not_read, findings, passed, edits)
+    return Sources(recipe, inputs, parts, kept, first.header.chosen, not_read, findings, passed, edits, names)
 
 
 def _first_values(source: RowSource, name: str) -> pa.Array:
@@ -251,6 +257,16 @@ def _origins(header: Header, found: Inputs, wanted: Inputs) -> Origins:
     return origins
 
 
+def _curation_origin(header: Header, source: RowSource, name: str, split: str) -> str | DataType:
+    """Held-out rows may lack the column."""
+    try:
+        return name if name in source.schema.names else header.named(name)
+    except ParameterError:
+        if split == "train":
+            raise
+        return StringType()
+
+
 def _kept(header: Header, source: RowSource, name: str) -> str:
     if name not in (FILE, OFFSET):
         return header.named(name)
@@ -303,20 +319,3 @@ def _arranged(source: RowSource, origins: Origins) -> RowSource:
             yield pa.RecordBatch.from_arrays(arrays, [field.name for field, _ in fields])
 
     return source.then(arrange, schema)
-
-
-def _previewed(source: RowSource) -> RowSource:
-    if isinstance(source.origin, Rows):
-        first = source.rows().head(PREVIEW_ROWS)
-        return replace(source, origin=source.executor.tasks([first.to_batches()], 0), read=_own_batches)
-    return source.through(_first_rows)
-
-
-def _own_batches(tasks: Batches) -> Batches:
-    return chain.from_iterable(work_of(tasks))
-
-
-def _first_rows(frame: DataFrame) -> DataFrame:
-    if SKIPPED in frame.columns:
-        frame = frame.where(~column(SKIPPED).eqNullSafe(FILTERED))
-    return frame.sparkSession.createDataFrame(frame.take(PREVIEW_ROWS), frame.schema).coalesce(1)

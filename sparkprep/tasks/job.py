@@ -34,7 +34,7 @@ log = logging.getLogger("sparkprep")
 
 @dataclass(frozen=True, repr=False)
 class Preview:
-    """The result of a task with `preview=True`: a few samples, and the manifest for the input's first rows."""
+    """The result of a task with `preview=True`: a few samples, and the manifest for the rows that it read."""
 
     manifest: Manifest
     samples: pa.Table
@@ -63,10 +63,14 @@ class Task(Assignment):
 
 
 def preview(task: Assignment, launcher: Launcher) -> Preview:
-    """The job up to the write, on the first rows of each split."""
+    """The job up to the write, on some rows of each split. Appended rows meet no old ones."""
     executor, data = launcher.launch(task.recipe, task.data, task.before)
     with executor:
-        sources = open_sources(Reader(executor), task.recipe, data, task.before, task.original, task.named)
+        reader = Reader(executor, task.appending.earlier if task.appending else None)
+        try:
+            sources = open_sources(reader, task.recipe, data, task.before, task.original, task.named)
+        except NothingNew:
+            raise InputError("--append: no file is new, so there is nothing to preview.") from None
         fitted = Stages.of(task, sources, executor).fitted(task, sources, Corpus(sources.parts))
         manifest, samples = fitted.writing.preview(report.SAMPLES)
     return Preview(described(manifest, task, sources, fitted), masked(fitted.masking, samples))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -35,7 +36,6 @@ _NEEDS = {
 _EXCLUDES = (
     ("split_col", "split_by validation test", "the column gives every split"),
     ("append", "overwrite", "one keeps the dataset, and the other replaces it"),
-    ("append", "preview", "to try the new files, pass --pipeline OUTPUT with --preview"),
     ("tokens_col", "text_col prefix", "the column is already split into tokens"),
     ("token_pattern", "tokenizer", "both say how to split"),
     ("vectors", "ngrams", "the vectors' words are the vocabulary"),
@@ -151,6 +151,28 @@ class Options:
         at_least=0.1,
         at_most=1,
     )
+    prefer: str | None = setting(
+        CURATION,
+        "Of exact or near duplicates, keep the one with the highest number or the latest date in this column.",
+        None,
+        "COL",
+    )
+    repeated_lines: int | None = setting(
+        CURATION,
+        "Remove the lines that N or more documents have, such as menus and footers.",
+        None,
+        "N",
+        at_least=2,
+    )
+    cap: Sequence[str] = setting(
+        CURATION,
+        "Keep at most N rows for each value of this column, chosen by the seed. Can be repeated.",
+        (),
+        "COL=N",
+    )
+    by: str | None = setting(
+        CURATION, "Also count the rows read, kept and dropped for each value of this column.", None, "COL"
+    )
     save_dropped: bool = setting(
         CURATION, "Write each dropped row, with the reason it was dropped, to OUTPUT/dropped.", False
     )
@@ -209,7 +231,9 @@ class Options:
         "error",
     )
     preview: bool = setting(
-        RUN, "Run on the first rows only, and show samples and warnings. Nothing is written.", False
+        RUN,
+        "Run on 2,000 rows from across the input, and show samples and warnings. Nothing is written.",
+        False,
     )
     overwrite: bool = setting(
         RUN, "Replace an existing dataset at OUTPUT. The old one stays until the new one is complete.", False
@@ -276,9 +300,15 @@ class Options:
                 raise ParameterError(
                     f"{flag(other)} has no use with {flag(name)}: {why}. Leave one of them out."
                 )
+        if self.prefer and not (self.dedupe or self.near_dedupe):
+            raise ParameterError(
+                "--prefer has no use without --dedupe or --near-dedupe. Add one, or leave it out."
+            )
+        if wrong := [pair for pair in self.cap if not re.fullmatch(r".+=0*[1-9][0-9]*", pair)]:
+            raise ParameterError(f"--cap must be COL=N, such as site=1000, not {shorten(wrong[0])}.")
         if wrong := [pair for pair in self.option if "=" not in pair]:
             raise ParameterError(f"--option must be KEY=VALUE, not {shorten(wrong[0])}.")
-        for name in ("option", "threshold"):
+        for name in ("option", "threshold", "cap"):
             keys = [pair.partition("=")[0] for pair in dict.fromkeys(getattr(self, name))]
             if twice := [key for key in keys if keys.count(key) > 1]:
                 raise ParameterError(f"{flag(name)} {twice[0]} is given more than once. Give it one value.")
@@ -298,7 +328,7 @@ def _plain(setting: Setting, value: Any) -> Any:
         value = os.fspath(value)
     if setting.name in ("validation", "test"):
         return _held_out(setting.flag, value)
-    if setting.name in ("option", "threshold") and isinstance(value, Mapping):
+    if setting.name in ("option", "threshold", "cap") and isinstance(value, Mapping):
         value = [f"{key}={each}" for key, each in value.items()]
     if setting.repeats and isinstance(value, str | int):
         value = [value]
@@ -310,7 +340,12 @@ def _plain(setting: Setting, value: Any) -> Any:
         value = str(value)
     if setting.name in ("language", "quality", "quality_stop_words") and isinstance(value, list | tuple):
         value = [part.strip() for each in value for part in str(each).split(",")]
-    if setting.group == COLUMNS or setting.name in ("split_by", "split_col"):  # A position is a name too.
+    if setting.group == COLUMNS or setting.name in (
+        "split_by",
+        "split_col",
+        "prefer",
+        "by",
+    ):  # Or a position.
         value = [*map(_name, value)] if isinstance(value, list | tuple) else _name(value)
     return setting.rule.check(setting.flag, value)
 

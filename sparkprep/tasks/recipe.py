@@ -93,6 +93,14 @@ class Recipe(Options):
         """The columns that curation reads and changes."""
         return inputs.text
 
+    @property
+    def caps(self) -> dict[str, int]:
+        return {name: int(limit) for name, _, limit in (pair.rpartition("=") for pair in self.cap)}
+
+    def curation_columns(self) -> list[str]:
+        """The columns that curation options name. They are read, whether or not they are stored."""
+        return [name for name in (self.prefer, *self.caps, self.by) if name]
+
     def kept_columns(self, header: Header, inputs: Inputs) -> Sequence[str]:
         return self.keep_col
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ import pyarrow as pa
 import sparkprep
 from sparkprep.accounting.profile import Profile
 from sparkprep.columnar.ragged import whole
+from sparkprep.corpus.breakdown import Breakdown
 from sparkprep.corpus.corpus import Corpus
 from sparkprep.corpus.execution import Execution
 from sparkprep.corpus.fit import fit_stages
@@ -56,7 +57,7 @@ class Stages:
         recipe, inputs, columns = sources.recipe, sources.inputs, sources.parts[0].source.schema.names
         decontaminator = curation.decontaminator(recipe, executor) if recipe.decontaminate else None
         given = {*sources.files, *(task.appending.records[0].files if task.appending else ())}
-        selecting = selection(recipe, inputs, len(given), columns, decontaminator)
+        selecting = selection(recipe, inputs, len(given), columns, decontaminator, sources.names)
         selecting += curation.kept_maskers(recipe, inputs, sources.kept)
         if task.original:
             task.original.check_curation(_saved(selecting))
@@ -80,7 +81,7 @@ class Stages:
 
     def fitted(self, task: Assignment, sources: Sources, corpus: Corpus) -> Ready:
         recipe, inputs, stages, chosen = sources.recipe, sources.inputs, self, {}
-        corpus.expect(self.all, again=recipe.save_dropped or bool(recipe.trial()))
+        corpus.expect(self.all, again=bool(recipe.save_dropped or recipe.by or recipe.trial()))
         if trial := recipe.trial():
             log.info("Measuring the rows")
             stages = stages._fit(corpus)
@@ -105,6 +106,9 @@ class Stages:
             task.original.vectors if task.original else recipe.stored_vectors(),
             saved=[*carried, *before, *edits, *stages.own],
         )
+        if recipe.by:
+            earlier = task.appending.manifest.findings["by"] if task.appending else {}
+            writing = replace(writing, by=Breakdown(sources.names.get(recipe.by, recipe.by), earlier))
         counts = {"carried": carried, "before": _saved(before), "curation": edits}
         facts: dict[str, Any] = {"chosen": sources.chosen | chosen}
         facts |= {name: len(own) for name, own in counts.items() if own} | self.facts
@@ -152,7 +156,12 @@ def _profile(stages: list[Any], corpus: Corpus, columns: list[str]) -> Profile:
 
 
 def selection(
-    recipe: Recipe, inputs: Inputs, given_splits: int, columns: Collection[str], decontaminator: Any = None
+    recipe: Recipe,
+    inputs: Inputs,
+    given_splits: int,
+    columns: Collection[str],
+    decontaminator: Any,
+    names: Mapping[str, str],
 ) -> list[Any]:
     """`columns` are those of the training input."""
     texts = recipe.text_columns(inputs)
@@ -164,10 +173,7 @@ def selection(
     splitting = (
         [splitter.setSplitCol(recipe.split_col and GROUP)] if validation or test or recipe.split_col else []
     )
-    deduplicating = [recipe.deduplicator(inputs)] if recipe.dedupe else []
-    if recipe.near_dedupe:
-        near: dict[str, Any] = {"threshold": recipe.similarity, "keepHeldOut": bool(recipe.split_col)}
-        deduplicating.append(sparkprep.NearDeduplicator(**curation.reading(recipe, texts) | near))
+    deduplicating = [*curation.deduplicators(recipe, inputs, names), *curation.limiters(recipe, names)]
     finer = recipe.before_splitting(inputs) if (validation or test) and not recipe.split_by else None
 
     stages = curation.cleaners(recipe, texts)
@@ -181,8 +187,12 @@ def selection(
     if stratifier := recipe.stratifier(inputs):  # The shares are of the rows that stay.
         shared = ("inputCols", "outputCol", "validation", "test", "groupCol", "seed")
         stages += [*deduplicating, stratifier.setParams(**{n: splitter.getOrDefault(n) for n in shared})]
+    elif finer or (
+        recipe.repeated_lines and not recipe.split_col
+    ):  # The text that is left decides the split.
+        stages += [*deduplicating, *filter(None, [finer]), *splitting]
     else:
-        stages += [*deduplicating, finer, *splitting] if finer else [*splitting, *deduplicating]
+        stages += [*splitting, *deduplicating]
     keyed = recipe.keyed and not inputs.other
     if keyed:
         stages.append(sparkprep.RowKeyGenerator(optionalCols=[FILE]))

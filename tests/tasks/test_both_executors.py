@@ -34,6 +34,11 @@ CASES = [
     ("preference", "pairs.jsonl", {"tokenizer": TOKENIZER, "length": 64}),
     ("retrieval", "queries.jsonl", {"tokenizer": TOKENIZER}),
     ("curate", "rows.parquet", {**CURATED, "clean": True, "mask_pii": True}),
+    (
+        "curate",
+        "pages.jsonl",
+        {**CURATED, "prefer": "id", "repeated_lines": 3, "cap": "label=15", "by": "label"},
+    ),
 ]
 
 
@@ -43,6 +48,9 @@ def inputs(in_a_folder, file):
     rows = [{"id": n, "text": text, "label": draw.choice("abc")} for n, text in enumerate(texts(80))]
     pq.write_table(pa.Table.from_pylist(rows), "rows.parquet", row_group_size=30)
     file("rows.jsonl", *map(json.dumps, rows))
+    file(
+        "pages.jsonl", *(json.dumps(row | {"text": f"{row['text']}\nMade by {row['label']}"}) for row in rows)
+    )
     file("rows.txt", *texts(80))
     file("items.txt", *texts(80)[:5])
     turns = [

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
+import sparkprep
 from sparkprep import tasks
 
 DATA = Path(__file__).parents[2] / "examples" / "data"
@@ -43,3 +45,32 @@ def test_a_preview_needs_no_java():
     bare = os.environ | {"PATH": "", "JAVA_HOME": "/none", "PYTHONPATH": str(DATA.parents[1])}
     done = subprocess.run(command, env=bare, capture_output=True, text=True, check=True)
     assert "billing (id 0)" in done.stdout and "Starting Spark" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("files", "where"), [(1, None), (4, None), (100, None), pytest.param(4, "true", marks=pytest.mark.slow)]
+)
+def test_a_preview_takes_rows_from_across_the_input(file, files, where, request):
+    if where:
+        request.getfixturevalue("spark")
+    # The last rows change the type of a column.
+    parts = [0] * 3000 + [1] * 3000 + [2] * 3000 + [2.5] * 3000
+    lines = [json.dumps({"text": f"{n} {'word ' * 60}", "part": part}) for n, part in enumerate(parts)]
+    size = len(lines) // files
+    for number in range(files):
+        file(f"in/{number:03}.jsonl", *lines[number * size : (number + 1) * size])
+    values = tasks.curate("in", preview=True, by="part", where=where).manifest.findings["by"]["values"]
+    read = [values[part]["rows_read"] for part in ("0", "1", "2", "2.5")]
+    assert sum(read) == 2000 and min(read) > 300
+
+
+def test_a_preview_of_an_append_shows_what_each_rule_would_drop(file):
+    tasks.curate(file("in/a.txt", "old"), "out", dedupe=True, repeated_lines=2, unit="document")
+    for name, text in enumerate(["one", "one", "two"]):
+        file(f"in/{name}.txt", text, "All rights reserved")
+    shown = repr(
+        tasks.curate(["in/0.txt", "in/1.txt", "in/2.txt", "in/a.txt"], "out", append=True, preview=True)
+    )
+    assert "Would drop 1 row as duplicate" in shown and "1.txt, line 1: one" in shown
+    assert "in 2 rows: All rights reserved" in shown and "2 samples" in shown
+    assert len(sparkprep.load("out")) == 1

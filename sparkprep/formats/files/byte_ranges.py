@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ SMALLEST_TASK, LARGEST_TASK = 2 << 20, 128 << 20
 MOST_READERS = 8  # Of one compressed file. Each decompresses all that lies before its range.
 _ROUNDS, _FEW_TASKS, _WHOLE_SHARD_TASK = 4, 8, 64 << 20
 _OPENING = 8 << 10  # Opening a file costs about as much as reading this many bytes.
+PREVIEW_TASKS, _PREVIEW_BYTES = 32, 8 << 20
 
 
 class ByteRange(NamedTuple):
@@ -76,3 +78,15 @@ def plan(
             )
         done += size
     return [run for run in runs if run]
+
+
+def spread(files: Sequence[TextFile], divisible: bool, is_cut: bool) -> list[list[ByteRange]]:
+    """A preview's tasks: ranges from all over the input. With `is_cut`, only their starts."""
+    ranges = [each for run in plan(files, PREVIEW_TASKS // 2, divisible) for each in run]
+    size = sum(min(weight(files[each.file]), _PREVIEW_BYTES // PREVIEW_TASKS) for each in ranges)
+    ranges = ranges[:: math.ceil(size / _PREVIEW_BYTES)]
+    if is_cut:
+        most = max(_PREVIEW_BYTES // len(ranges), _PREVIEW_BYTES // PREVIEW_TASKS)
+        ranges = [each._replace(stop=min(each.start + most, each.stop or 1 << 62)) for each in ranges]
+    step = math.ceil(len(ranges) / PREVIEW_TASKS)
+    return [ranges[start : start + step] for start in range(0, len(ranges), step)]

@@ -6,6 +6,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -45,6 +47,21 @@ def is_code(texts: pa.Array) -> pa.Array:
     code, lines = (pc.count_substring_regex(texts, pattern).to_numpy() for pattern in (_LINE, _NOT_COMMENT))
     # A source file also has documentation, and lines that only continue a statement.
     return pc.or_(pa.array(5 * code > lines + 2), matches(texts, _FILE))
+
+
+def without_code(texts: pa.Array) -> pa.Array:
+    """The texts with only the line breaks left of their code.
+
+    >>> without_code(pa.array(["Run it so:\\n```\\nls\\n```\\nThat is all."]))[0].as_py()
+    'Run it so:\\n\\n\\n\\nThat is all.'
+    """
+    blanked = partial(pc.replace_substring_regex, pattern=r"[^\n]+", replacement="")
+
+    def mixed(some: pa.Array) -> pa.Array:
+        rows, places = split_at_matches(where(some, is_code(some), blanked), SPAN)
+        return joined_with(rows, places, blanked(rows.values.take(places)))
+
+    return where(texts, matches(texts, SIGN), mixed)
 
 
 def outside(pattern: str, edit: Edit, stand_in: str = "") -> Edit:

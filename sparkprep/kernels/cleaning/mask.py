@@ -20,8 +20,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.columnar.nested_text import edited, joined_with, split_at_matches
-from sparkprep.columnar.ragged import to_numpy
-from sparkprep.kernels.text_steps import TextEditor, each, matches, on_lines, on_rows, where
+from sparkprep.columnar.ragged import holding
+from sparkprep.kernels.text_steps import TextEditor, each, on_lines, on_rows, where
 from sparkprep.options import setting
 
 # Visa; Mastercard and Mir; American Express; Diners Club; JCB; Discover, UnionPay and Maestro.
@@ -158,11 +158,11 @@ def _masked(texts: pa.Array, shape: PersonalShape, notes: Counter[str]) -> pa.Ar
         (shape.not_before and f"^(?:{shape.not_before})", False, 1),
     ):
         if pattern and len(places):
-            places = places[to_numpy(matches(parts.take(places + step), pattern)) == wanted]
+            places = places[holding(parts.take(places + step), pattern) == wanted]
     for pattern, wanted in ((shape.line, True), (shape.not_line, False)):
         if pattern and len(places):
             lines = np.searchsorted(rows.offsets, places, side="right") - 1
-            places = places[to_numpy(matches(texts, pattern))[lines] == wanted]
+            places = places[holding(texts, pattern)[lines] == wanted]
     if not len(places):
         return texts
     placeholder = f"[{shape.kind.upper()}]"

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparkprep.columnar.ragged import Bools, is_list, is_string, string_bytes, to_numpy
+from sparkprep.columnar.ragged import Bools, holding, is_list, is_string, string_bytes, to_numpy
 from sparkprep.kernels.base import TOKENS, Kernel, Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
@@ -63,9 +63,7 @@ def is_blank(column: pa.Array) -> Bools:
     # Only a row that starts with a space, or with the first byte of a Unicode one, needs a closer look.
     unsure = np.flatnonzero(~blank)[(first <= 32) | (first == 0xC2) | (first - 0xE1 < 3)]
     if len(unsure):
-        blank[unsure] = to_numpy(
-            pc.match_substring_regex(column.take(unsure), r"^[\t-\r\x1c-\x20\x{85}\pZ]*$")
-        )
+        blank[unsure] = holding(column.take(unsure), r"^[\t-\r\x1c-\x20\x{85}\pZ]*$")
     return blank
 
 

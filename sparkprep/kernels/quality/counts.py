@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.columnar.hashing import GOLDEN, mix
-from sparkprep.columnar.ragged import Bools, Ints, to_numpy
+from sparkprep.columnar.ragged import Bools, Ints, holding, run_of, sums, to_numpy
 from sparkprep.kernels.quality.text import (
     AROUND_WORDS,
     BULLETS,
@@ -24,12 +24,9 @@ from sparkprep.kernels.quality.text import (
     Lines,
     ends_in,
     ends_in_ellipsis,
-    holding,
     joined,
     lengths,
-    run_of,
     starts_with,
-    sums,
     traits,
 )
 from sparkprep.quality_rules import Limits
@@ -206,7 +203,7 @@ def c4_word_counts(words: CodedWords, limits: Limits) -> Counts:
     long = words.chars > limits.get("max_word_length", np.inf)
     ends = ends_in(words.distinct, SENTENCE_ENDS + CLOSERS)
     likely = words.distinct.filter(pa.array(ends))
-    shortened = to_numpy(pc.match_substring_regex(likely, _ABBREVIATION))
+    shortened = holding(likely, _ABBREVIATION)
     ends[np.flatnonzero(ends)] = ends_in(pc.utf8_rtrim(likely, CLOSERS), SENTENCE_ENDS) & ~shortened
     closing = ends.take(words.ids)
     counts = np.diff(words.bounds)

@@ -19,6 +19,7 @@ from sparkprep.columnar.ragged import (
     from_numpy,
     string_bytes,
     strings_from,
+    sums,
     to_numpy,
 )
 
@@ -70,22 +71,6 @@ def added_up(pieces: list[Counts], bounds: Ints) -> Counts:
         )
         for name in pieces[0]
     }
-
-
-def sums(values: Ints | Bools, bounds: Ints) -> Ints:
-    """The sum of each run. The runs cover all the values.
-
-    >>> sums(np.array([1, 2, 3]), np.array([0, 2, 2, 3])).tolist()
-    [3, 0, 3]
-    """
-    totals, filled = np.zeros(len(bounds) - 1, np.int64), bounds[1:] > bounds[:-1]
-    totals[filled] = np.add.reduceat(values, bounds[:-1][filled], dtype=np.int64)
-    return totals
-
-
-def run_of(bounds: Ints) -> Ints:
-    """The run that each value is in."""
-    return np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
 
 
 def joined(lines: pa.Array, bounds: Ints) -> pa.Array:
@@ -143,11 +128,6 @@ class Lines:
 def lengths(strings: pa.Array) -> Ints:
     """In characters."""
     return to_numpy(pc.utf8_length(strings))
-
-
-def holding(strings: pa.Array, pattern: str, ignore_case: bool = False) -> Bools:
-    """Which strings hold a match of the regular expression."""
-    return to_numpy(pc.match_substring_regex(strings, pattern, ignore_case=ignore_case))
 
 
 BLANK, SPELLS, LETTER, UNSPACED = 1, 2, 4, 8  # Bit flags. SPELLS is set for letters, digits and marks.

@@ -21,7 +21,7 @@ from sparkprep.columnar.ragged import Ints, Ragged, offsets_of, to_numpy
 from sparkprep.kernels.base import Schema
 from sparkprep.kernels.batch import Batch, Columns, Result
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.corpus import CorpusKernel
+from sparkprep.kernels.curation.duplicates import KeepsOneCopy
 from sparkprep.kernels.similarity.shingles import shingles, word_hashes
 from sparkprep.kernels.text_steps import TextReader
 from sparkprep.options import setting
@@ -32,9 +32,9 @@ _WEIGHTS = mix(np.arange(1, HASHES + 1, dtype=np.uint64) * GOLDEN) | np.uint64(1
 
 
 @dataclass(frozen=True, kw_only=True)
-class NearDeduplicate(TextReader, CorpusKernel):
+class NearDeduplicate(TextReader, KeepsOneCopy):
     name = "NearDeduplicator"
-    shown_keys = ("example",)
+    reads = ("input_col", "other_cols", "prefer_col")
     always_recorded = False  # The shingles take more room than the text.
 
     threshold: float = setting(
@@ -55,12 +55,12 @@ class NearDeduplicate(TextReader, CorpusKernel):
             "bands": Column(pa.list_(pa.int64())),
             "shingles": Column(pa.binary()),
             "example": Column(pa.string()),
-        }
+        } | self.describe_preference(columns)
 
     def with_system_apart(self, batch: Batch) -> tuple[pa.Array, pa.Array]:
         """Each row's text without its system prompt, and that prompt."""
         texts, systems = [], []
-        for name in (name for name in self.inputs if has_text(batch[name].type)):
+        for name in (name for name in (self.input_col, *self.other_cols) if has_text(batch[name].type)):
             text, system = system_apart(batch[name], self.in_json)
             if name != self.input_col and name.lower().startswith("system"):
                 system = text
@@ -83,7 +83,7 @@ class NearDeduplicate(TextReader, CorpusKernel):
             "bands": Ragged.from_matrix(bands(values, offsets, self.threshold).view(np.int64)).to_arrow(),
             "shingles": pa.Array.from_buffers(pa.binary(), batch.size, buffers),
             "example": pc.utf8_slice_codeunits(text, 0, EXAMPLE_CHARACTERS),
-        }
+        } | self.preference(batch)
 
     def apply(self, batch: Batch, decisions: Batch) -> Result:
         result = Result.dropping(decisions["reason"])

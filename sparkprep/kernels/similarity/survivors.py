@@ -14,12 +14,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.columnar import compiled
-from sparkprep.columnar.ragged import Bools, Ints, cuts, from_numpy, offsets_of, string_bytes, to_numpy, whole
+from sparkprep.columnar.ragged import (
+    Bools,
+    Ints,
+    cuts,
+    from_numpy,
+    offsets_of,
+    string_bytes,
+    to_numpy,
+    whole,
+    windows,
+)
 
 BUCKET_ROWS = 16  # Later rows are compared with at most this many kept rows of each band.
 GROUP_HASHES = 1 << 24  # A group's kept rows are remembered until they have this many shingles and bands.
 WINDOW_BYTES = 32 << 20  # New rows to take at a time. No decision depends on it.
-ORDER = ("group", "may_go", "row")
 _INTERPRETED_SHINGLES = 300_000  # Below this, plain Python finishes before Numba would have loaded.
 _ROW_BITS = 12
 
@@ -27,9 +36,9 @@ _ROW_BITS = 12
 def decided(
     batches: Iterable[pa.RecordBatch], threshold: float, schema: pa.Schema
 ) -> Iterator[pa.RecordBatch]:
-    """The dropped and undecided rows among candidates that are sorted by ORDER. No two groups share a band."""
+    """The dropped and undecided rows among candidates in order within each `group`. No two groups share a band."""
     held: list[pa.RecordBatch] = []  # The remembered rows of the last group, which may go on.
-    for window in _windows(batches):
+    for window in windows(batches, WINDOW_BYTES):
         rows, known = pa.Table.from_batches([*held, *window]), sum(map(len, held))
         groups, bands = to_numpy(whole(rows["group"])), to_numpy(whole(pc.list_flatten(rows["bands"])))
         buckets = np.unique(bands, return_inverse=True)[1].reshape(len(rows), -1)
@@ -116,17 +125,6 @@ def _only(batches: list[pa.RecordBatch], wanted: Bools) -> list[pa.RecordBatch]:
     """A batch that is wanted whole is not copied."""
     masks = np.split(wanted, np.cumsum([len(batch) for batch in batches])[:-1])
     return [b if mask.all() else b.filter(mask) for b, mask in zip(batches, masks, strict=True) if mask.any()]
-
-
-def _windows(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
-    window, size = [], 0
-    for batch in filter(len, batches):
-        window.append(batch)
-        if (size := size + batch.nbytes) >= WINDOW_BYTES:
-            yield window
-            window, size = [], 0
-    if window:
-        yield window
 
 
 def _sets(shingles: pa.ChunkedArray) -> tuple[Ints, Ints]:

@@ -6,13 +6,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.columnar.hashing import hash_rows
-from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, to_numpy
+from sparkprep.columnar.ragged import Ints, Ragged, from_numpy
 from sparkprep.corpus.grouping import PAIRS, connected, integers, led, looked_up
 from sparkprep.corpus.protocol import Decision, Keys
 from sparkprep.executors.base import Batches
-from sparkprep.kernels.batch import SPLITS
 from sparkprep.kernels.similarity.near_duplicates import NearDeduplicate
-from sparkprep.kernels.similarity.survivors import ORDER, decided
+from sparkprep.kernels.similarity.survivors import decided
 from sparkprep.spark.stages.base import CorpusStage
 
 EXAMPLES = 5
@@ -24,6 +23,7 @@ class NearDeduplicator(CorpusStage):
     """Drop each row whose text is very similar to an earlier kept row's, and count it as `near_duplicate`.
 
     Of "The cat sat on the mat today." and "the cat sat on the mat, today", only the first is kept.
+    With `preferCol`, a row with a higher value there counts as earlier.
 
     If the input is a dict of splits, validation and test count as earlier than train, and none of their rows
     are dropped. This stage only selects training rows, so the pipeline that is saved with a dataset omits it.
@@ -33,15 +33,14 @@ class NearDeduplicator(CorpusStage):
 
     def decide(self, keys: Keys) -> Decision:
         """Rows that are linked through shared bands form a group. A task streams through each group in order."""
-        rows = keys.rows
+        rows = keys.with_may_go(self.getKeepHeldOut())
         members = rows.map(_members, _MEMBERS).exchange(partial(integers, "band"), order=["band", "id"])
         candidates = looked_up(rows, _ids, connected(members.map(_edges, PAIRS)), "group")
-        marking = partial(_with_may_go, keys.training_part, self.getKeepHeldOut())
-        candidates = candidates.map(marking, candidates.schema.append(pa.field("may_go", pa.bool_())))
         own = [rows.schema.field(name) for name in ("row", "split", "example")]
         kept = [field.with_name(f"kept_{field.name}") for field in own]
         schema = pa.schema([*own, *kept, ("similarity", pa.float64()), ("undecided", pa.bool_())])
-        groups = candidates.exchange(partial(integers, "group"), order=ORDER)
+        order = [name for name in ("group", "may_go", "preference", "row") if name in candidates.schema.names]
+        groups = candidates.exchange(partial(integers, "group"), order=order)
         found = groups.map(partial(decided, threshold=self.getThreshold(), schema=schema), schema).hold()
         facts = {}
         if keys.reports:
@@ -68,16 +67,6 @@ def _edges(members: Batches) -> Batches:
     """Each row of a band is linked to the band's first."""
     for rows, firsts, is_first in led(members, ["band"], ["id"]):
         yield from pa.table([rows["id"], firsts["id"]], schema=PAIRS).filter(~is_first).to_batches()
-
-
-def _with_may_go(training_part: int | None, keep_held_out: bool, keys: Batches) -> Batches:
-    for batch in keys:
-        may_go = np.ones(len(batch), bool)
-        if training_part is not None:
-            may_go &= integers("row.part", batch) == training_part
-        if keep_held_out:
-            may_go &= ~to_numpy(pc.is_in(batch["split"], pa.array(SPLITS[1:])))
-        yield pa.record_batch([*batch.columns, pa.array(may_go)], [*batch.schema.names, "may_go"])
 
 
 def _with_reasons(schema: pa.Schema, found: Batches) -> Batches:

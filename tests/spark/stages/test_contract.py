@@ -3,7 +3,7 @@
 import pytest
 
 import sparkprep as sp
-from sparkprep.testing import CHECKS, Subject
+from sparkprep.testing import CHECKS, Subject, refuses_a_wrong_column_before_any_job
 
 COLUMNS = {
     "key": ("long", [2**62 + 1, 2, -3, 4]),
@@ -23,6 +23,7 @@ COLUMNS = {
             [("user", "Count"), ("assistant", "1 2 3 4 5 6 7 8 9")],
         ],
     ),
+    "page": ("string", ["A cat.\nAll rights reserved", "All rights reserved", "", "A dog.\n---"]),
     "flag": ("string", ["1", "0", "-1", "true"]),
     "stars": ("string", ["1", " 4.5", "3e0", "2"]),
 }
@@ -44,8 +45,10 @@ CASES = {
     "BlankRowFilter": ({"inputCols": ["text"]}, "text"),
     "DatasetSplitter": ({"inputCols": ["text"], "validation": 0.3, "test": 0.3, "seed": 1}, "text"),
     "Decontaminator": ({"inputCol": "text", "ngram": 4}, "text"),
-    "NearDeduplicator": ({"inputCol": "word"}, "word"),
+    "NearDeduplicator": ({"inputCol": "word", "preferCol": "stars"}, "word stars"),
     "Deduplicator": ({"inputCols": ["word"]}, "word"),
+    "GroupLimiter": ({"groupCol": "word", "limit": 1}, "word"),
+    "RepeatedLineRemover": ({"inputCol": "page", "minDocuments": 2}, "page"),
     "OverlapCheck": ({"inputCols": ["word"], "labelCols": ["stars"]}, "word stars"),
     "RowKeyGenerator": ({"inputCol": "word", "offsetCol": "key", **IO}, "word"),
     "ChatFormatter": (
@@ -168,4 +171,6 @@ def subject(request, spark, tmp_path_factory):
 
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.__name__)
 def test_stage(subject, check):
+    if isinstance(subject.stage, sp.GroupLimiter) and check is refuses_a_wrong_column_before_any_job:
+        pytest.skip("The check passes dates, which make good groups.")
     check(subject)
