@@ -47,7 +47,7 @@ def hash_rows(columns: Sequence[pa.Array | pa.ChunkedArray], salt: int = 0) -> H
     array([783, 861, 783], dtype=uint64)
     """
     total = np.full(len(columns[0]), GOLDEN + np.uint64(salt))
-    for column, weight in zip(columns, _weights(len(columns), salt), strict=True):
+    for column, weight in zip(columns, _weights(np.arange(len(columns)), salt), strict=True):
         total += np.multiply(_digest(whole(column), salt), weight, dtype=np.uint64, casting="unsafe")
     return mix(total)
 
@@ -76,11 +76,7 @@ def word_view(data: NDArray[np.uint8]) -> Hashes:
     return np.ndarray((len(data) + 33,), "<u8", padded, strides=(1,))
 
 
-def _weights(count: int, salt: int) -> Hashes:
-    return _weights_at(np.arange(count), salt)
-
-
-def _weights_at(places: Ints, salt: int) -> Hashes:
+def _weights(places: Ints, salt: int) -> Hashes:
     return mix((places + 1).astype(np.uint64) * GOLDEN + np.uint64(salt)) | np.uint64(1)
 
 
@@ -109,13 +105,8 @@ def _digest_values(array: pa.Array, salt: int) -> Ints:
         return _digest_lists(Ragged.of(array.cast(pa.list_(array.values.type))), salt)
     if is_list(type_):
         return _digest_lists(Ragged.of(array), salt)
-    if is_string(type_) or pa.types.is_binary(type_) or pa.types.is_large_binary(type_):
-        return _digest_strings(array, salt)
-    return _digest_strings(array.cast(pa.string()), salt)
-
-
-def _digest_strings(strings: pa.Array, salt: int) -> Hashes:
-    data, offsets = string_bytes(strings)
+    is_bytes = is_string(type_) or pa.types.is_binary(type_) or pa.types.is_large_binary(type_)
+    data, offsets = string_bytes(array if is_bytes else array.cast(pa.string()))
     return hash_spans(data, offsets[:-1], np.diff(offsets), salt)
 
 
@@ -136,7 +127,7 @@ def hash_spans(data: NDArray[np.uint8], starts: Ints, lengths: Ints, salt: int =
 def _digest_lists(rows: Ragged, salt: int) -> Hashes:
     items, lengths = _digest(rows.values, salt), rows.lengths
     longest = int(lengths.max(initial=0))
-    weights = _weights(min(longest, _TABLE), salt)
+    weights = _weights(np.arange(min(longest, _TABLE)), salt)
     if len(items) == longest * len(rows) and longest <= _TABLE:
         sums = np.einsum(
             "ij,j->i", items.reshape(len(rows), longest), weights, dtype=np.uint64, casting="unsafe"
@@ -148,7 +139,7 @@ def _digest_lists(rows: Ragged, salt: int) -> Hashes:
         offsets = rows.offsets[first - 1 : last + 1]
         bounds = np.clip(offsets, start, start + _BLOCK)
         places = ranges(bounds[:-1] - offsets[:-1], np.diff(bounds))
-        weighted = weights.take(places, mode="clip") if longest <= _TABLE else _weights_at(places, salt)
+        weighted = weights.take(places, mode="clip") if longest <= _TABLE else _weights(places, salt)
         weighted *= items[start : start + _BLOCK].astype(np.uint64)
         sums[first - 1 : last] += _row_sums(weighted, bounds - start)
     return mix(sums + lengths.view(np.uint64))

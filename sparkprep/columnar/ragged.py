@@ -62,11 +62,7 @@ def as_arrow(values: Any) -> pa.Array:
 
 def with_nulls(values: NDArray[Any], valid: Bools | None) -> pa.Array:
     array = from_numpy(values)
-    return (
-        array
-        if valid is None
-        else pa.Array.from_buffers(array.type, len(array), [bitmap(valid), array.buffers()[1]])
-    )
+    return pa.Array.from_buffers(array.type, len(array), [bitmap(valid), array.buffers()[1]])
 
 
 def validity(array: pa.Array) -> Bools | None:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from sparkprep.accounting.ledger import count
 from sparkprep.columnar.ragged import from_numpy
 from sparkprep.corpus.branches import Branch, BranchWork
-from sparkprep.corpus.grouping import aggregated, grouped, top
+from sparkprep.corpus.grouping import aggregated, first_rows, grouped
 from sparkprep.engine.auditor import Auditor
 from sparkprep.executors.base import Batches, Rows, union
 from sparkprep.kernels.base import expect
@@ -38,7 +38,8 @@ class Breakdown:
         """The totals of the commonest `values`, of all the `others`, and of the rows where it is `missing`."""
         counts = grouped(union(map(self._counts, branches)), ["value", "reason"], _SUMS).hold()
         sizes = grouped(counts.select(["value", "rows"]), ["value"], {"rows": "sum"})
-        commonest = top(sizes, "rows", "value", MOST_VALUES + 1)["value"].drop_null().to_pylist()
+        order = [("rows", "descending"), ("value", "ascending")]
+        commonest = first_rows(sizes, order, MOST_VALUES + 1)["value"].drop_null().to_pylist()
         # A value that is new in the list may have rows among an earlier run's others.
         listed = [*self.earlier.get("values", ()), *([] if "others" in self.earlier else commonest)]
         listed = list(dict.fromkeys(listed))[:MOST_VALUES]

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from sparkprep.columnar.counter import Counter
 from sparkprep.columnar.ragged import from_numpy, to_numpy, whole
 from sparkprep.corpus.branches import Branch, BranchWork
-from sparkprep.corpus.grouping import aggregated, hashed, integers
+from sparkprep.corpus.grouping import aggregated, hashed, integers, only
 from sparkprep.corpus.progress import Progress
 from sparkprep.errors import InputError
 from sparkprep.executors.base import Batches, Rows, union
@@ -102,7 +102,8 @@ def _added_in_tasks(partials: Rows, wanted: Sequence[Count]) -> pa.Table:
         _check_size(each, min(int(tokens.max(initial=0)), limit or math.inf))
         if limit and tokens.max(initial=0) > limit:
             least[which] = integers("count", own)[np.searchsorted(tokens, limit)]
-    return _commonest(totals.map(partial(_at_least, least)).collect(), wanted)
+    common = only(totals, lambda batch: integers("count", batch) >= least[integers("which", batch)])
+    return _commonest(common.collect(), wanted)
 
 
 def _commonest_of_partition(wanted: Sequence[Count], batches: Batches) -> Batches:
@@ -128,10 +129,6 @@ def _histogram(totals: Batches) -> Batches:
         for batch in totals
     )
     return aggregated(["which", "count"], {"tokens": "sum"}, each_once)
-
-
-def _at_least(least: np.ndarray, totals: Batches) -> Batches:
-    return (batch.filter(integers("count", batch) >= least[integers("which", batch)]) for batch in totals)
 
 
 def _own(table: pa.Table, which: int) -> pa.Table:
@@ -198,13 +195,7 @@ class _Counting:
             counted = counted.filter(pc.invert(pc.is_in(counted["token"], excluded)))
         tokens, counts = counted.columns
         which = next(place for place, each in enumerate(self.wanted) if each is tally.count)
-        size = len(tokens)
-        zeros = from_numpy(np.zeros(size, np.int64))
-        word, item = (pa.repeat("", size), tokens) if tally.count.integers else (tokens, zeros)
-        columns = [
-            from_numpy(np.full(size, which, np.int32)),
-            word,
-            item,
-            counts if tally.training else zeros,
-        ]
+        zeros = from_numpy(np.zeros(len(tokens), np.int64))
+        word, item = (pa.repeat("", len(tokens)), tokens) if tally.count.integers else (tokens, zeros)
+        columns = [np.full(len(tokens), which, np.int32), word, item, counts if tally.training else zeros]
         return pa.RecordBatch.from_arrays(columns, schema=_SCHEMA)

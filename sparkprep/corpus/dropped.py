@@ -6,12 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.accounting.outcome import Outcome, Outcomes
-from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, to_numpy, whole
+from sparkprep.columnar.ragged import Ragged, from_numpy, to_numpy
 from sparkprep.corpus.branches import Branch, BranchWork
 from sparkprep.corpus.execution import Execution, Pass
 from sparkprep.corpus.progress import Progress
@@ -38,17 +37,11 @@ def write_dropped(
     passes, schemas = [], []
     for branch in map(before_merging, branches):
         source = branch.source(addressed=True)
-        read = [
-            name
-            for name in branch.plan.inputs
-            if name in (*branch.part.source.schema.names, *branch.plan.fields)
-        ]
-        own = pa.schema(
-            [field for field in arrow_schema(source.schema) if field.name in read and field.name not in OWN]
-        )
-        address = (
-            (FILE, OFFSET) if FILE in source.schema.names else source.address if source.has_places else None
-        )
+        read = {*branch.plan.inputs} & {*branch.part.source.schema.names, *branch.plan.fields} - {*OWN}
+        own = pa.schema(field for field in arrow_schema(source.schema) if field.name in read)
+        address = source.address if source.has_places else None
+        if FILE in source.schema.names:
+            address = (FILE, OFFSET)
         dropped = _Dropped(branch.task(), own, address, list(branch.decisions), placed)
         passes.append(Pass(source.rows(), dropped, [DROPPED]))
         schemas.append(dropped.schema)
@@ -95,34 +88,25 @@ class _Dropped:
                     pa.repeat(reason, len(rows)),
                     splits.take(from_numpy(run.homes[rows])),
                     *([taken[name] for name in self.address] if self.address else [nothing] * 2),
-                    *(self._kept(taken, reason) or [nothing] * 3),
+                    *self._kept(taken, reason),
                     *(taken[name] for name in self.own.names),
                 ]
-                columns = [*map(self.task.plan.hidden, columns)]
-                yield (
-                    DROPPED,
-                    pa.record_batch(
-                        [c.cast(t) for c, t in zip(columns, self.schema.types, strict=True)], self.schema
-                    ),
-                )
+                yield DROPPED, pa.record_batch([*map(self.task.plan.hidden, columns)], schema=self.schema)
 
-    def _kept(self, rows: pa.RecordBatch, reason: str) -> list[pa.Array] | None:
+    def _kept(self, rows: pa.RecordBatch, reason: str) -> list[pa.Array]:
         """The split, file and offset of the rows that a corpus stage kept in these rows' place."""
+        found = [pa.nulls(len(rows), type_) for type_ in _FACTS.types[-3:]]
         for lists in (Ragged.of(rows[name]) for name in self.decisions):
-            told = dict(zip((field.name for field in lists.values.type), lists.values.flatten(), strict=True))
-            if (
-                "kept_row" not in told
-                or not (own := to_numpy(pc.equal(told["reason"], reason).fill_null(False))).any()
-            ):
+            if lists.values.type.get_field_index("kept_row") < 0:
                 continue
-            first: Ints = np.full(len(lists), -1)
-            first[np.repeat(np.arange(len(lists)), lists.lengths)[own]] = np.flatnonzero(own)
-            kept, split = (
-                whole(told[name].take(pa.array(first, mask=first < 0))) for name in ("kept_row", "kept_split")
+            own = lists.filter(
+                to_numpy(pc.equal(pc.struct_field(lists.values, "reason"), reason).fill_null(False))
             )
-            has_place = pc.is_in(pc.struct_field(kept, "part"), pa.array(self.placed, pa.int32()))
-            return [
-                split,
-                *(pc.if_else(has_place, pc.struct_field(kept, name), None) for name in ("file", "offset")),
-            ]
-        return None
+            told = own.values.take(pa.array(own.offsets[:-1], mask=own.lengths == 0))
+            part, file, offset = (
+                pc.struct_field(told, ["kept_row", name]) for name in ("part", "file", "offset")
+            )
+            has_place = pc.is_in(part, pa.array(self.placed, pa.int32()))
+            place = (pc.if_else(has_place, each, None) for each in (file, offset))
+            found = [*map(pc.coalesce, found, [pc.struct_field(told, "kept_split"), *place])]
+        return found

@@ -67,18 +67,29 @@ def running(batches: Batches, by: Sequence[str], name: str) -> Iterator[tuple[pa
         yield rows, sums
 
 
-def top(rows: Rows, name: str, then: str, count: int) -> pa.Table:
-    """On the driver, the `count` rows with the highest `name`. Of equal ones, those with the least `then`."""
+def first_rows(rows: Rows, order: Sequence[tuple[str, str]], count: int) -> pa.Table:
+    """On the driver, the `count` rows that come first when sorted by `order`, as Arrow's `sort_by` takes it."""
 
-    def best(batches: Batches) -> Batches:
+    def first(batches: Batches) -> Batches:
         held: list[pa.RecordBatch] = []
         for batch in batches:
-            table = pa.Table.from_batches([*held, batch])
-            held = table.take(pc.sort_indices(table, order)[:count]).to_batches()
+            held = pa.Table.from_batches([*held, batch]).sort_by(order)[:count].to_batches()
         return iter(held)
 
-    order = [(name, "descending"), (then, "ascending")]
-    return rows.map(best).collect().sort_by(order)[:count]
+    return rows.map(first).collect().sort_by(order)[:count]
+
+
+def only(rows: Rows, wanted: Callable[[pa.RecordBatch], Any]) -> Rows:
+    """The rows that `wanted` marks in each batch."""
+    return rows.map(partial(map, lambda batch: batch.filter(wanted(batch))))
+
+
+def renamed(rows: Rows, names: Mapping[str, str]) -> Rows:
+    """These columns, under their new names."""
+    schema = pa.schema({new: rows.schema.field(old).type for old, new in names.items()})
+    return rows.map(
+        partial(map, lambda batch: pa.record_batch(batch.select([*names]).columns, schema.names)), schema
+    )
 
 
 def with_column(rows: Rows, name: str, type_: pa.DataType, make: Callable[[pa.RecordBatch], Any]) -> Rows:
@@ -135,14 +146,15 @@ def looked_up(rows: Rows, key: Key, pairs: Rows, name: str, keep_all: bool = Fal
         ids, values = integers("id", table), integers("value", table)
         return rows.map(partial(_from_arrays, key, ids, values, schema.names, keep_all), schema)
     known = _IdFilter.of(pairs)
-    both = pa.schema([*rows.schema, ("_id", pa.int64()), ("_is_row", pa.int8()), ("_value", pa.int64())])
-    likely = rows.map(partial(_filtered, key, known, True)).map(partial(_as_rows, key, both), both)
-    mixed = union([likely, pairs.map(partial(_as_pairs, both), both)])
+    likely = with_column(only(rows, lambda batch: known.may_hold(key(batch))), "_id", pa.int64(), key)
+    likely = with_column(likely, "_is_row", pa.int8(), lambda batch: np.ones(len(batch), np.int8))
+    both = likely.schema.append(pa.field("_value", pa.int64()))
+    mixed = union([likely.padded(both), renamed(pairs, {"id": "_id", "value": "_value"}).padded(both)])
     matched = mixed.exchange(partial(integers, "_id"), order=["_id", "_is_row"])
     found = matched.map(partial(_matched, schema.names, keep_all), schema)
     if not keep_all:
         return found
-    others = rows.map(partial(_filtered, key, known, False)).padded(schema)
+    others = only(rows, lambda batch: ~known.may_hold(key(batch))).padded(schema)
     return replace(union([found, others]), size=rows.size)
 
 
@@ -197,33 +209,12 @@ def _filter_rows(count: int, width: int, batches: Batches) -> Batches:
         yield pa.record_batch([[row], [own.tobytes()]], ["row", "bits"])
 
 
-def _filtered(key: Key, known: _IdFilter, passing: bool, batches: Batches) -> Batches:
-    return (batch.filter(known.may_hold(key(batch)) == passing) for batch in batches)
-
-
-def _as_rows(key: Key, both: pa.Schema, batches: Batches) -> Batches:
-    for batch in batches:
-        own = [
-            from_numpy(key(batch)),
-            from_numpy(np.ones(len(batch), np.int8)),
-            pa.nulls(len(batch), pa.int64()),
-        ]
-        yield pa.record_batch([*batch.columns, *own], both.names)
-
-
-def _as_pairs(both: pa.Schema, batches: Batches) -> Batches:
-    for batch in batches:
-        nothing = [pa.nulls(len(batch), type_) for type_ in both.types[:-3]]
-        own = [batch["id"], from_numpy(np.zeros(len(batch), np.int8)), batch["value"]]
-        yield pa.record_batch([*nothing, *own], both.names)
-
-
 def _matched(names: Sequence[str], keep_all: bool, batches: Batches) -> Batches:
     """A pair sorts before the rows that have its id, so it leads them."""
     for rows, leaders, _ in led(batches, ["_id"], ["_value"]):
-        wanted = integers("_is_row", rows) == 1
+        wanted = rows["_is_row"].is_valid()
         if not keep_all:
-            wanted &= to_numpy(whole(leaders["_value"].is_valid()))
+            wanted = pc.and_(wanted, leaders["_value"].is_valid())
         yield from pa.table([*rows.columns[:-3], leaders["_value"]], names).filter(wanted).to_batches()
 
 
@@ -233,7 +224,8 @@ def connected(edges: Rows, depth: int = 0) -> Rows:
     Until the edges fit on the driver, each node merges into the neighbour that has the least hash. A round takes
     away at least a quarter of the nodes on average, and most of them if the graph is made of stars.
     """
-    edges = edges.map(_without_loops).hold(always=bool(depth)).measured()
+    edges = only(edges, lambda batch: pc.not_equal(batch["id"], batch["value"]))
+    edges = edges.hold(always=bool(depth)).measured()
     if edges.size <= DRIVER_BYTES:
         table = edges.collect()
         found = components(integers("id", table), integers("value", table))
@@ -244,15 +236,13 @@ def connected(edges: Rows, depth: int = 0) -> Rows:
         ranked.exchange(partial(integers, "id"), order=["id", "rank"]).map(_leaders, PAIRS).hold(always=True)
     )
     for _ in range(2):  # Once for each end.
-        edges = looked_up(edges, partial(integers, "id"), merged, "into").map(_turned, PAIRS)
+        edges = renamed(
+            looked_up(edges, partial(integers, "id"), merged, "into"), {"value": "id", "into": "value"}
+        )
     groups = connected(grouped(edges, PAIRS.names, {}), depth + 1)
     return looked_up(merged, partial(integers, "value"), groups, "group", keep_all=True).map(
         _regrouped, PAIRS
     )
-
-
-def _without_loops(edges: Batches) -> Batches:
-    return (batch.filter(pc.not_equal(batch["id"], batch["value"])) for batch in edges)
 
 
 def _neighbours(depth: int, edges: Batches) -> Batches:
@@ -267,10 +257,6 @@ def _neighbours(depth: int, edges: Batches) -> Batches:
 def _leaders(batches: Batches) -> Batches:
     for rows, _, leads in led(batches, ["id"], ["id"]):
         yield from rows.select(PAIRS.names).filter(leads).to_batches()
-
-
-def _turned(edges: Batches) -> Batches:
-    return (pa.record_batch([batch["value"], batch["into"]], schema=PAIRS) for batch in edges)
 
 
 def _regrouped(nodes: Batches) -> Batches:

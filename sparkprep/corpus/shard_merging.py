@@ -17,8 +17,6 @@ from sparkprep.dataset.shards import SHARD_BYTES, ShardReader, ShardWriter
 from sparkprep.dataset.staging import Staging
 from sparkprep.executors.base import Batches, Executor
 
-log = logging.getLogger("sparkprep")
-
 SMALL_BYTES = SHARD_BYTES // 8
 FEW = 8
 _MERGED = pa.schema({"task": pa.int64(), "shards": pa.string()})
@@ -56,7 +54,7 @@ def merge_small(
     ]
     if not tasks:
         return
-    log.info("Merging small shards")
+    logging.getLogger("sparkprep").info("Merging small shards")
     work = [[Shard(**outcomes[split].shards[n]) for n in group] for split, group in tasks]
     size = sum(shard.bytes for shards in work for shard in shards)
     written = executor.each([*enumerate(work)], partial(_merge, schema, staging), _MERGED, size).collect()

@@ -48,7 +48,11 @@ def test_a_preview_needs_no_java():
 
 
 @pytest.mark.parametrize(
-    ("files", "where"), [(1, None), (4, None), (100, None), pytest.param(4, "true", marks=pytest.mark.slow)]
+    ("files", "where"),
+    [
+        (4, None),
+        *(pytest.param(*each, marks=pytest.mark.slow) for each in [(1, None), (100, None), (4, "true")]),
+    ],
 )
 def test_a_preview_takes_rows_from_across_the_input(file, files, where, request):
     if where:

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 import sparkprep as sp
@@ -74,8 +75,15 @@ def test_repeated_lines_go_but_code_and_structure_stay(rows):
 
 def test_copies_are_dropped_before_and_after_lines_are_counted(rows):
     pages = [*[TEXTS[0]] * 3, *(f"{text}\n{FOOTER}" for text in TEXTS[:3])]
-    data = tasks.curate(rows("a.jsonl", *({"text": t} for t in pages)), "out", repeated_lines=3, dedupe=True)
+    data = tasks.curate(
+        rows("a.jsonl", *({"text": t} for t in pages)),
+        "out",
+        repeated_lines=3,
+        dedupe=True,
+        save_dropped=True,
+    )
     assert column(data, "text") == sorted(TEXTS[:3])
+    assert pq.read_table("out/dropped")["kept_offset"].to_pylist() == [0, 0, 0]
 
 
 def test_old_documents_count_for_appended_lines_and_requests_keep_theirs(rows):
@@ -86,6 +94,7 @@ def test_old_documents_count_for_appended_lines_and_requests_keep_theirs(rows):
     assert not sp.load_pipeline("out").steps
 
 
+@pytest.mark.slow
 def test_a_cap_is_exact_and_depends_only_on_the_seed(rows, monkeypatch):
     monkeypatch.setattr("sparkprep.spark.stages.repetition._BUCKET_BITS", 2)
     monkeypatch.setattr("sparkprep.executors.spill.BATCH_BYTES", 100)

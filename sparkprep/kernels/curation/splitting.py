@@ -26,16 +26,8 @@ from sparkprep.kernels.text.tokenize import split
 from sparkprep.kernels.text_steps import expect_content
 from sparkprep.options import setting
 
-SPELLINGS = {
-    "train": 0,
-    "training": 0,
-    "validation": 1,
-    "valid": 1,
-    "val": 1,
-    "dev": 1,
-    "test": 2,
-    "testing": 2,
-}
+_NAMES = (("train", "training"), ("validation", "valid", "val", "dev"), ("test", "testing"))
+SPELLINGS = {name: split for split, names in enumerate(_NAMES) for name in names}
 
 
 @dataclass(frozen=True, kw_only=True)

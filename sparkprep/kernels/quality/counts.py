@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkprep.columnar.characters import character_counts
 from sparkprep.columnar.hashing import GOLDEN, mix
 from sparkprep.columnar.ragged import Bools, Ints, holding, run_of, sums, to_numpy
 from sparkprep.kernels.quality.text import (
@@ -25,7 +26,6 @@ from sparkprep.kernels.quality.text import (
     ends_in,
     ends_in_ellipsis,
     joined,
-    lengths,
     starts_with,
     traits,
 )
@@ -47,7 +47,7 @@ def repeated_lines(lines: Lines) -> Counts:
         "duplicate_line_chars": lines.total(again * lines.chars),
         "paragraphs": np.diff(bounds),
         "duplicate_paragraphs": sums(repeated, bounds),
-        "duplicate_paragraph_chars": sums(repeated * lengths(paragraphs), bounds),
+        "duplicate_paragraph_chars": sums(repeated * character_counts(paragraphs), bounds),
     }
 
 

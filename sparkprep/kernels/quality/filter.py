@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkprep.columnar.characters import character_counts
 from sparkprep.columnar.ragged import Ints, cuts, is_string, string_bytes, to_numpy
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import Kernel, Schema
@@ -42,7 +43,6 @@ from sparkprep.kernels.quality.text import (
     at_line_ends,
     by_words,
     joined,
-    lengths,
 )
 from sparkprep.kernels.text_steps import TextReader
 from sparkprep.options import setting
@@ -108,7 +108,7 @@ class Survey:
             return counts, texts
         edited = joined(pa.concat_arrays([each for _, each in found]), cut.offsets)
         named = sum(count for name, count in counts.items() if name.startswith("removed_characters_"))
-        counts["removed_characters_blank_space"] = lengths(texts) - lengths(edited) - named
+        counts["removed_characters_blank_space"] = character_counts(texts) - character_counts(edited) - named
         return counts, edited
 
     def _of_parts(self, texts: pa.Array) -> tuple[Counts, pa.Array]:

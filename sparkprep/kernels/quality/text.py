@@ -11,7 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sparkprep.columnar.characters import SPACE, SYMBOL, WORD, beyond_ascii, classes, code_ranges
+from sparkprep.columnar.characters import (
+    SPACE,
+    SYMBOL,
+    WORD,
+    beyond_ascii,
+    character_counts,
+    classes,
+    code_ranges,
+)
 from sparkprep.columnar.ragged import (
     Bools,
     Ints,
@@ -107,7 +115,7 @@ class Lines:
 
     @cached_property
     def chars(self) -> Ints:
-        return lengths(self.text)
+        return character_counts(self.text)
 
     @property
     def counts(self) -> Ints:
@@ -123,11 +131,6 @@ class Lines:
         bounds, breaks = np.searchsorted(places, self.bounds), np.ones(len(places), np.int64)
         breaks[bounds[bounds < len(places)]] = 0
         return Lines(self.text.take(from_numpy(places)), bounds, breaks)
-
-
-def lengths(strings: pa.Array) -> Ints:
-    """In characters."""
-    return to_numpy(pc.utf8_length(strings))
 
 
 BLANK, SPELLS, LETTER, UNSPACED = 1, 2, 4, 8  # Bit flags. SPELLS is set for letters, digits and marks.
@@ -188,7 +191,7 @@ class CodedWords:
 
     @cached_property
     def chars(self) -> Ints:
-        return lengths(self.distinct)
+        return character_counts(self.distinct)
 
     @property
     def spelling_chars(self) -> Ints:

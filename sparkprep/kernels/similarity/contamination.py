@@ -124,10 +124,8 @@ class BenchmarkItems(Asset):
         """The runs in order, each one's item, and a bitmap that rejects most other runs without a search."""
         rows = Ragged.of(self.table["runs"])
         runs = to_numpy(whole(rows.values))
-        order, marks = (
-            np.argsort(runs, kind="stable"),
-            np.zeros(1 << min(27, len(runs).bit_length() + 5), bool),
-        )
+        order = np.argsort(runs, kind="stable")
+        marks = np.zeros(1 << min(27, len(runs).bit_length() + 5), bool)
         marks[_slots(runs, len(marks))] = True
         return runs[order], np.repeat(np.arange(len(rows), dtype=np.int32), rows.lengths)[order], marks
 

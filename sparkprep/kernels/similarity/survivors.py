@@ -95,12 +95,8 @@ def survivors(
                 if compared_with[other] == row:
                     continue
                 compared_with[other] = row
-                at, end, other_at, other_end = (
-                    offsets[row],
-                    offsets[row + 1],
-                    offsets[other],
-                    offsets[other + 1],
-                )
+                at, end = offsets[row], offsets[row + 1]
+                other_at, other_end = offsets[other], offsets[other + 1]
                 both, shared = size + other_end - other_at, 0
                 needed = int(both * threshold / (1 + threshold))
                 while max(1, needed - shared) <= min(end - at, other_end - other_at):

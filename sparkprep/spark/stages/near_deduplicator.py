@@ -7,16 +7,16 @@ import pyarrow.compute as pc
 
 from sparkprep.columnar.hashing import hash_rows
 from sparkprep.columnar.ragged import Ints, Ragged, from_numpy
-from sparkprep.corpus.grouping import PAIRS, connected, integers, led, looked_up
+from sparkprep.corpus.grouping import PAIRS, connected, first_rows, integers, led, looked_up, only
 from sparkprep.corpus.protocol import Decision, Keys
-from sparkprep.executors.base import Batches
+from sparkprep.executors.base import Batches, Rows
 from sparkprep.kernels.similarity.near_duplicates import NearDeduplicate
 from sparkprep.kernels.similarity.survivors import decided
 from sparkprep.spark.stages.base import CorpusStage
 
 EXAMPLES = 5
 _MEMBERS = pa.schema({"band": pa.int64(), "id": pa.int64()})
-_SHOWN = ("similarity", "row", "example", "kept_example")
+_SHOWN = ("similarity", "example", "kept_example")
 
 
 class NearDeduplicator(CorpusStage):
@@ -42,10 +42,7 @@ class NearDeduplicator(CorpusStage):
         order = [name for name in ("group", "may_go", "preference", "row") if name in candidates.schema.names]
         groups = candidates.exchange(partial(integers, "group"), order=order)
         found = groups.map(partial(decided, threshold=self.getThreshold(), schema=schema), schema).hold()
-        facts = {}
-        if keys.reports:
-            least = found.select([*_SHOWN, "undecided"]).map(_least_similar).collect()
-            facts["near_duplicates"] = _examples(least)
+        facts = {"near_duplicates": _examples(found)} if keys.reports else {}
         told = pa.schema([own[0], ("reason", pa.string()), schema.field("undecided"), *kept[:2]])
         return Decision(found.map(partial(_with_reasons, told), told), facts)
 
@@ -75,20 +72,10 @@ def _with_reasons(schema: pa.Schema, found: Batches) -> Batches:
         yield pa.record_batch([reason if n == "reason" else batch[n] for n in schema.names], schema=schema)
 
 
-def _least_similar(found: Batches) -> Batches:
-    least: list[pa.RecordBatch] = []
-    for batch in found:
-        pairs = pa.Table.from_batches([*least, batch.filter(pc.invert(batch["undecided"]))])
-        keys = pairs.select(_SHOWN[:2]).flatten()
-        keys = keys.rename_columns([name.replace(".", "_") for name in keys.column_names])
-        order = pc.sort_indices(keys, [(name, "ascending") for name in keys.column_names])
-        least = pairs.take(order[:EXAMPLES]).to_batches()
-    return iter(least)
-
-
-def _examples(found: pa.Table) -> list[dict[str, Any]]:
+def _examples(found: Rows) -> list[dict[str, Any]]:
     """The least similar pairs, which show best whether the threshold is right."""
-    pairs = (pair for batch in _least_similar(iter(found.to_batches())) for pair in batch.to_pylist())
+    dropped = only(found, lambda batch: pc.invert(batch["undecided"])).select(_SHOWN)
+    pairs = first_rows(dropped, [(name, "ascending") for name in _SHOWN], EXAMPLES).to_pylist()
     return [
         {
             "dropped": each["example"],

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from sparkprep.columnar.hashing import hash_rows
 from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, run_of, to_numpy
 from sparkprep.columnar.random import CAPPING, streams
-from sparkprep.corpus.grouping import PAIRS, grouped, hashed, integers, looked_up, running, top
+from sparkprep.corpus.grouping import PAIRS, first_rows, grouped, hashed, integers, looked_up, only, running
 from sparkprep.corpus.protocol import Decision, Keys
 from sparkprep.executors.base import Batches
 from sparkprep.kernels.curation.repetition import LimitGroups, RemoveRepeatedLines
@@ -33,8 +33,9 @@ class RepeatedLineRemover(CorpusStage):
 
     def decide(self, keys: Keys) -> Decision:
         counts = grouped(keys.rows.map(_each_once, PAIRS), ["id"], {"value": "sum"})
-        repeated = counts.map(partial(_repeated, self.getOrDefault("minDocuments"))).hold()
-        commonest = top(repeated, "value", "id", SHOWN_LINES) if keys.reports else PAIRS.empty_table()
+        least, order = self.getOrDefault("minDocuments"), [("value", "descending"), ("id", "ascending")]
+        repeated = only(counts, lambda batch: integers("value", batch) >= least).hold()
+        commonest = first_rows(repeated, order, SHOWN_LINES) if keys.reports else PAIRS.empty_table()
         row = keys.rows.schema.field("row")
         lines = keys.rows.map(_each_line, pa.schema([row, ("line", pa.int64())]))
         found = looked_up(lines, partial(integers, "line"), repeated, "documents").hold().measured()
@@ -46,10 +47,6 @@ class RepeatedLineRemover(CorpusStage):
 def _each_once(keys: Batches) -> Batches:
     for lines in (batch["lines"].flatten() for batch in keys):
         yield pa.record_batch([lines, pa.repeat(1, len(lines))], schema=PAIRS)
-
-
-def _repeated(least: int, counts: Batches) -> Batches:
-    return (batch.filter(integers("value", batch) >= least) for batch in counts)
 
 
 def _each_line(keys: Batches) -> Batches:
