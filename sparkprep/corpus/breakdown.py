@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.accounting.ledger import count
-from sparkprep.columnar.ragged import from_numpy
+from sparkprep.columnar.ragged import from_numpy, to_numpy
 from sparkprep.corpus.branches import Branch, BranchWork
 from sparkprep.corpus.grouping import aggregated, first_rows, grouped
 from sparkprep.engine.auditor import Auditor
@@ -80,8 +80,10 @@ def _counted(task: BranchWork, valuing: BranchWork, name: str, batches: Batches)
         if valuing.plan.steps:
             made = np.full(len(batch), None, object)
             for piece in valuing.run(values_runner, batch):
-                made[piece.origins] = canonical(piece.batch[name]).to_numpy(zero_copy_only=False)
-        values = pa.array(made, pa.string()) if valuing.plan.steps else canonical(batch[name])
+                made[piece.origins] = to_numpy(canonical(piece.batch[name]))
+            values = pa.array(made, pa.string())
+        else:
+            values = canonical(batch[name])
         shown = pc.utf8_slice_codeunits(task.plan.hidden(values), 0, 200)
         sizes = [pa.repeat(1, len(batch)), from_numpy(auditor.characters(batch))]
         yield pa.record_batch([shown, pa.array(reasons, pa.string()), *sizes], schema=_COUNTS)

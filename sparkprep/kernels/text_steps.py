@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -55,7 +55,7 @@ class _OnText(Kernel):
 
 @dataclass(frozen=True, kw_only=True)
 class TextReader(_OnText):
-    reads = ("input_col", "other_cols")
+    reads: ClassVar[tuple[str, ...]] = ("input_col", "other_cols")
 
     other_cols: Sequence[str] = setting(
         "Further columns to read along with inputCol, as more lines of the same text.", ()

@@ -56,7 +56,10 @@ class Stages:
     def of(cls, task: Assignment, sources: Sources, executor: Executor) -> Stages:
         recipe, inputs, columns = sources.recipe, sources.inputs, sources.parts[0].source.schema.names
         decontaminator = curation.decontaminator(recipe, executor) if recipe.decontaminate else None
-        given = {*sources.files, *(task.appending.records[0].files if task.appending else ())}
+        given = {
+            part.split for part in sources.parts
+        }  # `sources.files` would hash the files, even in a preview.
+        given.update(task.appending.records[0].files if task.appending else ())
         selecting = selection(recipe, inputs, len(given), columns, decontaminator, sources.names)
         selecting += curation.kept_maskers(recipe, inputs, sources.kept)
         if task.original:
