@@ -43,6 +43,7 @@ class Reader:
     executor: Executor
     earlier: Callable[[InputFile], str | None] | None = None
     for_sql: bool = False  # Whether the rows go on to a query. Spark's own reader of Parquet can then prune.
+    also: Sequence[str] = ()  # Columns that a reader which leaves some out must give, if the input has them.
     previews: bool = False  # Whether only a few rows are wanted.
     asks: bool = False  # Whether to stop at a file that has two likely readings: nobody sees a task's rows.
     shapes: dict[Any, Any] = field(

@@ -104,6 +104,8 @@ def read_tagged_source(
                 "Rename it."
             )
         carried[name] = name
+    also = {*map(fold, reader.also)} - {"tokens", "tags", *map(fold, carried)}
+    carried |= {name: name for name in (*names, *nested) if fold(name) in also}
     needed = [tokens, *([tags] if tags else []), *carried.values()]
     used = roots(source.schema, needed)
     source = picked(filtered(source, where, request, used), needed)

@@ -80,6 +80,7 @@ def open_sources(
     columns that the stages in `before` make. If the reader admits no file, this raises `NothingNew`.
     """
     reader = replace(reader, for_sql=bool(recipe.where), previews=recipe.preview, asks=True)
+    reader = replace(reader, also=recipe.curation_columns())
     named = _by_split(recipe, data)
     division = divided(recipe, reader, data) if is_path(data) else Division(recipe, {})
     opened, passed = [], dict[str, str]()

@@ -24,7 +24,7 @@ def column(data, name):
     return sorted(data.to_arrow()[name].to_pylist())
 
 
-@pytest.mark.parametrize("option", ["dedupe", "near_dedupe"])
+@pytest.mark.parametrize("option", ["dedupe", pytest.param("near_dedupe", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("values", "best"),
     [
@@ -176,3 +176,9 @@ def test_an_earlier_stage_may_make_the_column(rows):
 def test_a_wrong_option_is_refused(rows, options, message):
     with pytest.raises(sp.ParameterError, match=message):
         tasks.curate(rows("a.jsonl", {"text": "a", "site": "b", "tags": ["c"]}), "out", **options)
+
+
+def test_tagged_sentences_bring_the_named_columns(rows):
+    rows("a.jsonl", *({"tokens": [f"w{n}"], "tags": ["O"], "meta": {"site": "ab"[n % 2]}} for n in range(6)))
+    data = tasks.tag("a.jsonl", "out", cap="meta.site=1", by="meta.site")
+    assert len(data) == 2 and data.manifest.findings["by"]["values"]["a"]["rows_dropped"] == {"capped": 2}
