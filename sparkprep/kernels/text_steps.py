@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,7 @@ from sparkprep.options import setting
 
 MAX_ROW_BYTES = 32 << 20  # These steps may need tens of times a row's size in memory.
 ANY_TEXT = Kind("text, or lists or structs of it", has_text)
+ONE_VALUE = Kind("one value a row", lambda type_: not pa.types.is_nested(type_))
 _CONTENT = Kind(
     "text, words or ids", lambda type_: is_string(type_) or is_list(type_) or pa.types.is_integer(type_)
 )
@@ -54,7 +55,7 @@ class _OnText(Kernel):
 
 @dataclass(frozen=True, kw_only=True)
 class TextReader(_OnText):
-    reads = ("input_col", "other_cols")
+    reads: ClassVar[tuple[str, ...]] = ("input_col", "other_cols")
 
     other_cols: Sequence[str] = setting(
         "Further columns to read along with inputCol, as more lines of the same text.", ()

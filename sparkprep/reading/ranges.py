@@ -35,6 +35,7 @@ from sparkprep.formats.reading import (
 )
 from sparkprep.formats.tables import TableFile, Tables
 from sparkprep.formats.text import Documents
+from sparkprep.reading.previews import spread
 from sparkprep.reading.request import NothingNew, Reader, Request
 from sparkprep.reading.source import RowSource, spark_schema
 from sparkprep.reading.spark_sources import MAX_FILE_BYTES, fetched
@@ -55,10 +56,14 @@ def planned(
     """The byte ranges of each task, and a warning if a large file leaves cores idle."""
     cores = reader.executor.cores
     count = request.partitions or task_count(files, cores)
-    if is_fetched(files) or isinstance(parser, Documents):
+    if is_fetched(files):
         return plan(files, count, divisible=False), ()
+    if isinstance(parser, Documents):
+        return spread(files, False, False) if reader.previews else plan(files, count, divisible=False), ()
     streams = {} if isinstance(parser, Tables) else shared_streams(files, min(count, cores))
     findings = unsplit_findings(files, isinstance(parser, JsonLines), streams, cores)
+    if reader.previews:
+        return spread(files, True, is_cut=isinstance(parser, JsonLines)), findings
     return plan(files, count, streams=streams), findings
 
 
@@ -99,11 +104,15 @@ def surveyed(
 ) -> JsonLines:
     """The parser with the columns of all the rows. That takes a pass, unless the driver has seen them all."""
     is_small = len(files) <= SAMPLE_FILES and sum(file.size for file in files) < SAMPLE_BYTES // 4
-    if reader.previews or (is_small and not any(file.compression for file in files)):
+    if is_small and not any(file.compression for file in files):
+        return parser
+    # A preview surveys only the ranges that it reads. These files cannot be read in part.
+    if reader.previews and (parser.under or not files[0].location.filesystem or not is_json_lines(files[0])):
         return parser
     key = (parser.under, *((str(file), file.size, file.modified) for file in files))
     if key not in reader.shapes:
-        found = source_of(FileReading(JsonSurvey(parser.under), ["shape"])).rows().collect()
+        rows = source_of(FileReading(JsonSurvey(parser.under), ["shape"])).rows()
+        found = (replace(rows, size=0) if reader.previews else rows).collect()
         shapes = {file.name: JsonShape() for file in files}
         for row in found.sort_by(OFFSET).to_pylist():
             shapes[row[FILE]].merge(pickle.loads(row["shape"]))

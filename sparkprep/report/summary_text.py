@@ -14,7 +14,7 @@ from sparkprep.dataset.manifest import DROPPED, Manifest
 from sparkprep.display import aligned, text_table, visible
 from sparkprep.redaction import redacted
 
-_EDITS = {"Trimmed": "QualityFilter", "Masked": "PiiMasker"}
+_EDITS = {"Trimmed": "QualityFilter", "Masked": "PiiMasker", "Removed": "RepeatedLineRemover"}
 _FINDINGS = 4  # If there is an HTML report, minor findings beyond this many are left to it.
 
 
@@ -30,7 +30,9 @@ def summary(manifest: Manifest, path: str | None, seconds: float | None = None) 
         title = f"Preview{took}: {what}, from part of the input. Nothing was written."
     else:
         title = f"{path} holds {what}." if seconds is None else f"Wrote {what} to {path}{took}."
-    blocks = [[title], _table(manifest, noun), aligned([*_facts(figures)]), _advice(manifest, path)]
+    examples = [*_examples(figures)] if path is None else []
+    blocks = [[title], _table(manifest, noun), aligned([*_facts(figures)]), _by_value(figures), examples]
+    blocks.append(_advice(manifest, path))
     if path is not None:
         folder = path.partition("?")[0].rstrip("/")
         report = [("Report", f"{folder}/{REPORT}")] if manifest.task else []
@@ -71,6 +73,34 @@ def _table(manifest: Manifest, noun: str) -> list[str]:
     if manifest.task == "curate":  # It makes no tokens.
         rows = [row[:4] for row in rows]
     return text_table(rows)
+
+
+def _by_value(figures: Figures) -> list[str]:
+    if not (found := figures.by_value):
+        return []
+    rows: list[list[object]] = [
+        [figures.facts["by"]["column"], "rows read", "kept", "characters read", "kept"]
+    ]
+    reasons = ["dropped"]
+    for value, each in found:
+        rows.append(
+            [visible(value, 40), each.rows_read, each.rows_kept, each.characters_read, each.characters_kept]
+        )
+        reasons.append(", ".join(f"{n:,} {_plain(reason)}" for reason, n in each.rows_dropped.items()))
+    return [f"{line}  {why}".rstrip() for line, why in zip(text_table(rows), reasons, strict=True)]
+
+
+def _examples(figures: Figures) -> Iterator[str]:
+    """A preview has no report, so it shows here what each rule would drop."""
+    for loss in figures.funnel:
+        yield f"  Would drop {counted(loss.rows, 'row')} as {loss.reason}, such as"
+        found = [
+            each for split in figures.splits.values() for each in split.profile.examples.get(loss.reason, ())
+        ]
+        yield from (f"    {place}: {visible(text, 100)}" for place, text in found[:2])
+    if lines := figures.lines:
+        yield "  Would remove repeated lines, such as"
+        yield from (f"    in {counted(rows, 'row')}: {visible(line, 100)}" for line, rows in lines[:5])
 
 
 def _facts(figures: Figures) -> Iterator[tuple[str, str]]:

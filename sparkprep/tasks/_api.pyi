@@ -60,6 +60,10 @@ class _ClassifyKeywords(TypedDict, total=False):
     score: Sequence[str] | None
     at_least: Sequence[str] | None
     top: Sequence[str] | None
+    prefer: str | None
+    repeated_lines: int | None
+    cap: Sequence[str] | None
+    by: str | None
     save_dropped: bool | None
     stratify: bool | None
     validation: float | _Input | None
@@ -130,6 +134,10 @@ class _LmKeywords(TypedDict, total=False):
     score: Sequence[str] | None
     at_least: Sequence[str] | None
     top: Sequence[str] | None
+    prefer: str | None
+    repeated_lines: int | None
+    cap: Sequence[str] | None
+    by: str | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
@@ -188,6 +196,10 @@ class _MlmKeywords(TypedDict, total=False):
     score: Sequence[str] | None
     at_least: Sequence[str] | None
     top: Sequence[str] | None
+    prefer: str | None
+    repeated_lines: int | None
+    cap: Sequence[str] | None
+    by: str | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
@@ -257,6 +269,10 @@ class _SkipGramKeywords(TypedDict, total=False):
     score: Sequence[str] | None
     at_least: Sequence[str] | None
     top: Sequence[str] | None
+    prefer: str | None
+    repeated_lines: int | None
+    cap: Sequence[str] | None
+    by: str | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
@@ -328,6 +344,10 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     score: Sequence[str] | None
     at_least: Sequence[str] | None
     top: Sequence[str] | None
+    prefer: str | None
+    repeated_lines: int | None
+    cap: Sequence[str] | None
+    by: str | None
     save_dropped: bool | None
     validation_target: str | PathLike | None
     test_target: str | PathLike | None
@@ -399,6 +419,10 @@ class _TagKeywords(TypedDict, total=False):
     score: Sequence[str] | None
     at_least: Sequence[str] | None
     top: Sequence[str] | None
+    prefer: str | None
+    repeated_lines: int | None
+    cap: Sequence[str] | None
+    by: str | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
@@ -462,6 +486,10 @@ class _ChatTaskKeywords(TypedDict, total=False):
     score: Sequence[str] | None
     at_least: Sequence[str] | None
     top: Sequence[str] | None
+    prefer: str | None
+    repeated_lines: int | None
+    cap: Sequence[str] | None
+    by: str | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
@@ -525,6 +553,10 @@ class _PreferenceTaskKeywords(TypedDict, total=False):
     score: Sequence[str] | None
     at_least: Sequence[str] | None
     top: Sequence[str] | None
+    prefer: str | None
+    repeated_lines: int | None
+    cap: Sequence[str] | None
+    by: str | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
@@ -587,6 +619,10 @@ class _RetrievalKeywords(TypedDict, total=False):
     score: Sequence[str] | None
     at_least: Sequence[str] | None
     top: Sequence[str] | None
+    prefer: str | None
+    repeated_lines: int | None
+    cap: Sequence[str] | None
+    by: str | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None
@@ -640,6 +676,10 @@ class _CurateKeywords(TypedDict, total=False):
     score: Sequence[str] | None
     at_least: Sequence[str] | None
     top: Sequence[str] | None
+    prefer: str | None
+    repeated_lines: int | None
+    cap: Sequence[str] | None
+    by: str | None
     save_dropped: bool | None
     validation: float | _Input | None
     test: float | _Input | None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -39,12 +39,16 @@ def check_curation(recipe: Recipe) -> None:
                     f"{flag(name)} works on running text, and {recipe.name} reads words that are already split. "
                     "Leave it out, or curate the text before it is split."
                 )
-    if "c4" in map(str.lower, recipe.quality) and recipe.content != "text":
+    removers = {
+        "--quality c4": "c4" in map(str.lower, recipe.quality),
+        "--repeated-lines": recipe.repeated_lines,
+    }
+    for name in filter(removers.get, removers) if recipe.content != "text" else ():
         raise ParameterError(
-            f"--quality c4 removes lines from one column of text, and {recipe.name} reads {recipe.content} here. "
-            "Choose gopher or fineweb, or run sparkprep curate on that column first."
+            f"{name} removes lines from one column of text, and {recipe.name} reads {recipe.content} here. "
+            "Leave it out, or run sparkprep curate on that column first."
         )
-    for stage in (*scorers(recipe, ["text"]), *score_filters(recipe, "text")):
+    for stage in (*scorers(recipe, ["text"]), *score_filters(recipe, "text", {})):
         stage.step()  # A model is fetched here, so that a wrong name shows before any work.
     stages = [*filters(recipe, ["text"])]
     Plan.of([stage.step() for stage in stages], {"text": Column(pa.string())})
@@ -123,13 +127,44 @@ def filters(recipe: Recipe, columns: Sequence[str]) -> Iterator[Any]:
         )
 
 
+def deduplicators(recipe: Recipe, inputs: Inputs, names: Mapping[str, str]) -> Iterator[Any]:
+    """Lines are counted after copies are dropped, or a text with many copies would lose all its lines."""
+    texts, prefer = recipe.text_columns(inputs), recipe.prefer and names.get(recipe.prefer, recipe.prefer)
+    if recipe.dedupe:
+        yield recipe.deduplicator(inputs).setPreferCol(prefer)
+    if recipe.near_dedupe:
+        near = sparkprep.NearDeduplicator(
+            threshold=recipe.similarity, preferCol=prefer, **reading(recipe, texts)
+        )
+        yield near.setKeepHeldOut(bool(recipe.split_col))
+    if recipe.repeated_lines:
+        yield sparkprep.RepeatedLineRemover(inputCol=texts[0], minDocuments=recipe.repeated_lines)
+        if recipe.dedupe:  # Texts that differed only in those lines are now equal.
+            yield recipe.deduplicator(inputs).setPreferCol(prefer)
+
+
+def choosers(recipe: Recipe, inputs: Inputs, names: Mapping[str, str], after: Sequence[Any]) -> list[Any]:
+    """What follows the cheap filters. A model scores only the rows that are left, unless --prefer needs it."""
+    texts = recipe.text_columns(inputs)
+    scoring = list(scorers(recipe, texts))
+    early = [stage for stage in scoring if stage.getOutputCol() == recipe.prefer]
+    cuts = list(score_filters(recipe, texts[0], names))
+    for name, limit in recipe.caps.items():
+        limiter = sparkprep.GroupLimiter(groupCol=names.get(name, name), limit=limit, seed=recipe.seed)
+        cuts.append(limiter.setKeepHeldOut(bool(recipe.split_col)))
+    made = [stage.getOutputCol() for stage in after if stage.hasParam("outputCol")]
+    late = [stage for stage in cuts if stage.step().inputs[0] in made]
+    others = [stage for stage in (*scoring, *cuts) if stage not in (*early, *late)]
+    return [*early, *deduplicators(recipe, inputs, names), *others, *after, *late]
+
+
 def scorers(recipe: Recipe, columns: Sequence[str]) -> Iterator[Any]:
     for name, given in recipe.pairs("score").items():
         model, label = (given, None) if os.path.exists(given) or ":" not in given else given.rsplit(":", 1)
         yield sparkprep.TextScorer(outputCol=name, model=model, label=label, **reading(recipe, columns))
 
 
-def score_filters(recipe: Recipe, text: str) -> Iterator[Any]:
+def score_filters(recipe: Recipe, text: str, names: Mapping[str, str]) -> Iterator[Any]:
     """A score that chooses no rows gets one too, for its histogram."""
     least, top = recipe.pairs("at_least"), recipe.pairs("top")
     for name in recipe.pairs("score") | least | top:
@@ -141,7 +176,7 @@ def score_filters(recipe: Recipe, text: str) -> Iterator[Any]:
             raise ParameterError(
                 f"--at-least and --top take a column and a number, such as {name}=0.5 ({error})."
             ) from None
-        yield sparkprep.ScoreFilter(inputCol=name, textCol=text, **bounds)
+        yield sparkprep.ScoreFilter(inputCol=names.get(name, name), textCol=text, **bounds)
 
 
 def reading(recipe: Recipe, columns: Sequence[str]) -> dict[str, Any]:

@@ -11,8 +11,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sparkprep.columnar.characters import SPACE, SYMBOL, WORD, beyond_ascii, classes, code_ranges
-from sparkprep.columnar.ragged import Bools, Ints, Ragged, from_numpy, string_bytes, strings_from, to_numpy
+from sparkprep.columnar.characters import (
+    SPACE,
+    SYMBOL,
+    WORD,
+    beyond_ascii,
+    character_counts,
+    classes,
+    code_ranges,
+)
+from sparkprep.columnar.ragged import (
+    Bools,
+    Ints,
+    Ragged,
+    from_numpy,
+    string_bytes,
+    strings_from,
+    sums,
+    to_numpy,
+)
 
 PART_BYTES = 2_000_000  # `ngram_counts` has 21 bits for the number of a word.
 
@@ -64,22 +81,6 @@ def added_up(pieces: list[Counts], bounds: Ints) -> Counts:
     }
 
 
-def sums(values: Ints | Bools, bounds: Ints) -> Ints:
-    """The sum of each run. The runs cover all the values.
-
-    >>> sums(np.array([1, 2, 3]), np.array([0, 2, 2, 3])).tolist()
-    [3, 0, 3]
-    """
-    totals, filled = np.zeros(len(bounds) - 1, np.int64), bounds[1:] > bounds[:-1]
-    totals[filled] = np.add.reduceat(values, bounds[:-1][filled], dtype=np.int64)
-    return totals
-
-
-def run_of(bounds: Ints) -> Ints:
-    """The run that each value is in."""
-    return np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
-
-
 def joined(lines: pa.Array, bounds: Ints) -> pa.Array:
     """Each run of lines as one text, without the empty ones."""
     filled = to_numpy(pc.binary_length(lines)) > 0
@@ -114,7 +115,7 @@ class Lines:
 
     @cached_property
     def chars(self) -> Ints:
-        return lengths(self.text)
+        return character_counts(self.text)
 
     @property
     def counts(self) -> Ints:
@@ -130,16 +131,6 @@ class Lines:
         bounds, breaks = np.searchsorted(places, self.bounds), np.ones(len(places), np.int64)
         breaks[bounds[bounds < len(places)]] = 0
         return Lines(self.text.take(from_numpy(places)), bounds, breaks)
-
-
-def lengths(strings: pa.Array) -> Ints:
-    """In characters."""
-    return to_numpy(pc.utf8_length(strings))
-
-
-def holding(strings: pa.Array, pattern: str, ignore_case: bool = False) -> Bools:
-    """Which strings hold a match of the regular expression."""
-    return to_numpy(pc.match_substring_regex(strings, pattern, ignore_case=ignore_case))
 
 
 BLANK, SPELLS, LETTER, UNSPACED = 1, 2, 4, 8  # Bit flags. SPELLS is set for letters, digits and marks.
@@ -200,7 +191,7 @@ class CodedWords:
 
     @cached_property
     def chars(self) -> Ints:
-        return lengths(self.distinct)
+        return character_counts(self.distinct)
 
     @property
     def spelling_chars(self) -> Ints:

@@ -74,7 +74,7 @@ class ScoreFilter(CorpusStage):
 
     def decide(self, keys: Keys) -> Decision:
         """A histogram shows in which bin the top share ends. Only the rows of that bin are sorted."""
-        rows, name, least, top = keys.rows, self.getInputCol(), self.getAtLeast(), self.getTop()
+        rows, name, least, top = keys.rows, self.getInputCol().lstrip("_"), self.getAtLeast(), self.getTop()
         bins = grouped(rows.map(_bins, PAIRS), ["id"], {"value": "sum"}).collect().sort_by("id")
         ends = np.cumsum(integers("value", bins))
         wanted = math.ceil(round((1 if top is None else top) * int(ends.max(initial=0)), 6))
