@@ -57,7 +57,7 @@ def test_a_preview_needs_no_java():
 def test_a_preview_takes_rows_from_across_the_input(file, files, where, request, monkeypatch):
     if where:
         request.getfixturevalue("spark")
-    monkeypatch.setattr("sparkprep.reading.admission._identified", None)  # That would read every byte.
+    monkeypatch.setattr("sparkprep.reading.ranges._identified", None)  # That would read every byte.
     # The last rows change the type of a column.
     parts = [0] * 3000 + [1] * 3000 + [2] * 3000 + [2.5] * 3000
     lines = [json.dumps({"text": f"{n} {'word ' * 60}", "part": part}) for n, part in enumerate(parts)]
