@@ -50,6 +50,7 @@ _EXPORTS = {
     "spark.stages.labels": ["LabelJoiner", "NumberParser", "LabelIndexer", "LabelIndexerModel"],
     "spark.stages.scores": ["TextScorer", "ScoreFilter"],
     "spark.stages.quality_filter": ["QualityFilter"],
+    "spark.stages.repetition": ["GroupLimiter", "RepeatedLineRemover"],
     "spark.stages.samples": [
         "SequenceOneHotEncoder",
         "EmbeddingLookup",

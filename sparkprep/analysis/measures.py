@@ -136,6 +136,17 @@ class Figures:
         unknown = sum(self.tallies("unknown").values(), Counter[Any]())
         self.unknown = sorted(unknown.items(), key=lambda item: (-item[1], str(item[0])))
 
+        lines = sum(self.tallies("lines").values(), Counter[str]())  # The repeated ones that were removed.
+        self.lines = sorted(lines.items(), key=lambda each: (-each[1], each[0]))
+
+    @cached_property
+    def by_value(self) -> list[tuple[str, Ledger]]:
+        """The ledger for each value of --by, the commonest first, and then for the rest."""
+        by = self.facts.get("by", {})
+        found = sorted(by.get("values", {}).items(), key=lambda each: (-each[1]["rows_read"], each[0]))
+        found += [(f"({name})", by[name]) for name in ("others", "missing") if name in by]
+        return [(value, Ledger(**totals)) for value, totals in found]
+
     def tallies(self, kind: str) -> dict[str, Counter]:
         """The tallies of one kind, by column."""
         found: dict[str, Counter] = {}

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.columnar.hashing import hash_rows, mix
-from sparkprep.columnar.ragged import Bools, Ints, from_numpy, to_numpy, whole, with_nulls
+from sparkprep.columnar.ragged import Bools, Ints, from_numpy, to_numpy, whole, windows, with_nulls
 from sparkprep.executors.base import Batches, Key, Rows, union
 from sparkprep.kernels.similarity.components import components
 
@@ -27,7 +28,7 @@ def integers(name: str, batch: pa.RecordBatch | pa.Table) -> Ints:
     return to_numpy(reduce(pc.struct_field, fields, whole(batch[first])))
 
 
-def hashed(names: Sequence[str], batch: pa.RecordBatch) -> Ints:
+def hashed(names: Sequence[str], batch: pa.RecordBatch | pa.Table) -> Ints:
     """With the names filled in, a `Key` that is equal for rows that agree in these columns."""
     return hash_rows([batch[name] for name in names]).view(np.int64)
 
@@ -55,6 +56,50 @@ def led(
         last_leader = rows.take(from_numpy(leaders[-1:])).to_batches()
 
 
+def running(batches: Batches, by: Sequence[str], name: str) -> Iterator[tuple[pa.Table, Ints]]:
+    """As `led`, but it gives the sum of the column `name` from each row's leader up to that row."""
+    carried = 0
+    for rows, _, leads in led(batches, by, by[:1]):
+        weights = integers(name, rows)
+        sums = carried + np.cumsum(weights)
+        sums -= np.maximum.accumulate(np.where(leads, sums - weights, 0))
+        carried = sums[-1]
+        yield rows, sums
+
+
+def first_rows(rows: Rows, order: Sequence[tuple[str, str]], count: int) -> pa.Table:
+    """On the driver, the `count` rows that come first when sorted by `order`, as Arrow's `sort_by` takes it."""
+
+    def first(batches: Batches) -> Batches:
+        held: list[pa.RecordBatch] = []
+        for batch in batches:
+            held = pa.Table.from_batches([*held, batch]).sort_by(order)[:count].to_batches()
+        return iter(held)
+
+    return rows.map(first).collect().sort_by(order)[:count]
+
+
+def only(rows: Rows, wanted: Callable[[pa.RecordBatch], Any]) -> Rows:
+    """The rows that `wanted` marks in each batch."""
+    return rows.map(partial(map, lambda batch: batch.filter(wanted(batch))))
+
+
+def renamed(rows: Rows, names: Mapping[str, str]) -> Rows:
+    """These columns, under their new names."""
+    schema = pa.schema({new: rows.schema.field(old).type for old, new in names.items()})
+    return rows.map(
+        partial(map, lambda batch: pa.record_batch(batch.select([*names]).columns, schema.names)), schema
+    )
+
+
+def with_column(rows: Rows, name: str, type_: pa.DataType, make: Callable[[pa.RecordBatch], Any]) -> Rows:
+    """The rows, with what `make` gives for each batch as one more column."""
+    schema = rows.schema.append(pa.field(name, type_))
+    return rows.map(
+        partial(map, lambda batch: pa.record_batch([*batch.columns, make(batch)], schema.names)), schema
+    )
+
+
 def run_starts(values: Ints) -> Bools:
     """Which values differ from the one before."""
     return np.append(True, values[1:] != values[:-1])[: len(values)]
@@ -78,14 +123,7 @@ def aggregated(by: Sequence[str], how: Mapping[str, str], batches: Batches) -> B
 
 
 def _partly_aggregated(by: Sequence[str], how: Mapping[str, str], batches: Batches) -> Batches:
-    held, size = [], 0
-    for batch in filter(len, batches):
-        held.append(batch)
-        size += batch.nbytes
-        if size >= _FOLD_BYTES:
-            yield from _folded(held, by, how)
-            held, size = [], 0
-    if held:
+    for held in windows(batches, _FOLD_BYTES):
         yield from _folded(held, by, how)
 
 
@@ -108,14 +146,15 @@ def looked_up(rows: Rows, key: Key, pairs: Rows, name: str, keep_all: bool = Fal
         ids, values = integers("id", table), integers("value", table)
         return rows.map(partial(_from_arrays, key, ids, values, schema.names, keep_all), schema)
     known = _IdFilter.of(pairs)
-    both = pa.schema([*rows.schema, ("_id", pa.int64()), ("_is_row", pa.int8()), ("_value", pa.int64())])
-    likely = rows.map(partial(_filtered, key, known, True)).map(partial(_as_rows, key, both), both)
-    mixed = union([likely, pairs.map(partial(_as_pairs, both), both)])
+    likely = with_column(only(rows, lambda batch: known.may_hold(key(batch))), "_id", pa.int64(), key)
+    likely = with_column(likely, "_is_row", pa.int8(), lambda batch: np.ones(len(batch), np.int8))
+    both = likely.schema.append(pa.field("_value", pa.int64()))
+    mixed = union([likely.padded(both), renamed(pairs, {"id": "_id", "value": "_value"}).padded(both)])
     matched = mixed.exchange(partial(integers, "_id"), order=["_id", "_is_row"])
     found = matched.map(partial(_matched, schema.names, keep_all), schema)
     if not keep_all:
         return found
-    others = rows.map(partial(_filtered, key, known, False)).padded(schema)
+    others = only(rows, lambda batch: ~known.may_hold(key(batch))).padded(schema)
     return replace(union([found, others]), size=rows.size)
 
 
@@ -170,33 +209,12 @@ def _filter_rows(count: int, width: int, batches: Batches) -> Batches:
         yield pa.record_batch([[row], [own.tobytes()]], ["row", "bits"])
 
 
-def _filtered(key: Key, known: _IdFilter, passing: bool, batches: Batches) -> Batches:
-    return (batch.filter(known.may_hold(key(batch)) == passing) for batch in batches)
-
-
-def _as_rows(key: Key, both: pa.Schema, batches: Batches) -> Batches:
-    for batch in batches:
-        own = [
-            from_numpy(key(batch)),
-            from_numpy(np.ones(len(batch), np.int8)),
-            pa.nulls(len(batch), pa.int64()),
-        ]
-        yield pa.record_batch([*batch.columns, *own], both.names)
-
-
-def _as_pairs(both: pa.Schema, batches: Batches) -> Batches:
-    for batch in batches:
-        nothing = [pa.nulls(len(batch), type_) for type_ in both.types[:-3]]
-        own = [batch["id"], from_numpy(np.zeros(len(batch), np.int8)), batch["value"]]
-        yield pa.record_batch([*nothing, *own], both.names)
-
-
 def _matched(names: Sequence[str], keep_all: bool, batches: Batches) -> Batches:
     """A pair sorts before the rows that have its id, so it leads them."""
     for rows, leaders, _ in led(batches, ["_id"], ["_value"]):
-        wanted = integers("_is_row", rows) == 1
+        wanted = rows["_is_row"].is_valid()
         if not keep_all:
-            wanted &= to_numpy(whole(leaders["_value"].is_valid()))
+            wanted = pc.and_(wanted, leaders["_value"].is_valid())
         yield from pa.table([*rows.columns[:-3], leaders["_value"]], names).filter(wanted).to_batches()
 
 
@@ -206,7 +224,8 @@ def connected(edges: Rows, depth: int = 0) -> Rows:
     Until the edges fit on the driver, each node merges into the neighbour that has the least hash. A round takes
     away at least a quarter of the nodes on average, and most of them if the graph is made of stars.
     """
-    edges = edges.map(_without_loops).hold(always=bool(depth)).measured()
+    edges = only(edges, lambda batch: pc.not_equal(batch["id"], batch["value"]))
+    edges = edges.hold(always=bool(depth)).measured()
     if edges.size <= DRIVER_BYTES:
         table = edges.collect()
         found = components(integers("id", table), integers("value", table))
@@ -217,15 +236,13 @@ def connected(edges: Rows, depth: int = 0) -> Rows:
         ranked.exchange(partial(integers, "id"), order=["id", "rank"]).map(_leaders, PAIRS).hold(always=True)
     )
     for _ in range(2):  # Once for each end.
-        edges = looked_up(edges, partial(integers, "id"), merged, "into").map(_turned, PAIRS)
+        edges = renamed(
+            looked_up(edges, partial(integers, "id"), merged, "into"), {"value": "id", "into": "value"}
+        )
     groups = connected(grouped(edges, PAIRS.names, {}), depth + 1)
     return looked_up(merged, partial(integers, "value"), groups, "group", keep_all=True).map(
         _regrouped, PAIRS
     )
-
-
-def _without_loops(edges: Batches) -> Batches:
-    return (batch.filter(pc.not_equal(batch["id"], batch["value"])) for batch in edges)
 
 
 def _neighbours(depth: int, edges: Batches) -> Batches:
@@ -240,10 +257,6 @@ def _neighbours(depth: int, edges: Batches) -> Batches:
 def _leaders(batches: Batches) -> Batches:
     for rows, _, leads in led(batches, ["id"], ["id"]):
         yield from rows.select(PAIRS.names).filter(leads).to_batches()
-
-
-def _turned(edges: Batches) -> Batches:
-    return (pa.record_batch([batch["value"], batch["into"]], schema=PAIRS) for batch in edges)
 
 
 def _regrouped(nodes: Batches) -> Batches:

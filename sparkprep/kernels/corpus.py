@@ -32,13 +32,9 @@ class CorpusKernel(Kernel):
 
     training_only = True
     applies: ClassVar[bool] = True  # False for a check, which reports findings and changes no row.
-    shown_keys: ClassVar[
-        tuple[str, ...]
-    ] = ()  # Keys that hold text for findings. A dataset's record omits them.
+    shown_keys: ClassVar[tuple[str, ...]] = ()  # Keys that a dataset's record omits, such as text.
+    always_recorded: ClassVar[bool] = True  # If not, only a dataset made with --append has the keys.
     compares: ClassVar[bool] = True  # Whether appended rows are decided on together with the old ones.
-    always_recorded: ClassVar[bool] = (
-        True  # If not, a dataset has the keys only if it was made with --append.
-    )
 
     @property
     def changes_rows(self) -> bool:

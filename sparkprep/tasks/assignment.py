@@ -12,7 +12,6 @@ from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.hiding import hidden_texts
 from sparkprep.spark.stages.functions import as_stage
-from sparkprep.storage import Location
 from sparkprep.tasks.continuing.appending import Appending
 from sparkprep.tasks.curation import check_curation
 from sparkprep.tasks.inputs import is_path
@@ -35,7 +34,7 @@ class Assignment:
         self.named = [name for name, value in options.items() if value is not None]
         self.before, self.after = _stages(before), _stages(after)
         self.root = None if output is None or given.get("preview") else output_location(output)
-        self.original = _original(self.root, given)  # The dataset whose pipeline the job uses, if any.
+        self.original = _original(output, given)  # The dataset whose pipeline the job uses, if any.
         if self.original:
             self.recipe = self.original.recipe(kind, given)
             self.before, self.after = self.original.own(self.before, self.after)
@@ -71,8 +70,9 @@ def _stages(given: Any) -> list[Any]:
     return list(flattened([*map(as_stage, steps)]))
 
 
-def _original(root: Location | None, given: Mapping[str, Any]) -> Original | None:
-    if root and given.get("append"):
+def _original(output: Any, given: Mapping[str, Any]) -> Original | None:
+    if output is not None and given.get("append"):
+        root = output_location(output)
         check_output(root, overwrite=True)
         if base := manifest_mark(root):  # Taken before the dataset is read, so that any later commit shows.
             return Appending(root, base, given.get("where"))

@@ -92,6 +92,15 @@ class Recipe(Options):
         """The columns that curation reads and changes."""
         return [*inputs.text, *filter(None, inputs.labels)] if self.labels_are_text else inputs.text
 
+    @property
+    def caps(self) -> dict[str, int]:
+        return {name: int(limit) for name, _, limit in (pair.rpartition("=") for pair in self.cap)}
+
+    def curation_columns(self) -> list[str]:
+        """The columns that curation options name. They are read, whether or not they are stored."""
+        named = (self.prefer, *self.caps, self.by, *self.pairs("at_least"), *self.pairs("top"))
+        return [name for name in named if name]
+
     def kept_columns(self, header: Header, inputs: Inputs) -> Sequence[str]:
         return self.keep_col
 

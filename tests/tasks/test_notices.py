@@ -10,9 +10,9 @@ from click.testing import CliRunner
 import sparkprep as sp
 from sparkprep.cli import main
 from sparkprep.formats.files.text_file import TextFile
-from sparkprep.formats.head import Head
+from sparkprep.formats.reading import Head
 from sparkprep.formats.text import PlainLines
-from sparkprep.reading.parsers import record_format
+from sparkprep.reading.opening import record_format
 from sparkprep.tasks.notices import is_wrapped
 from sparkprep.tasks.recipes import RECIPES
 
@@ -214,5 +214,5 @@ def test_a_refresh_that_splits_otherwise_gets_a_warning(file):
     def refreshed(**options):
         return warnings(sp.tasks.lm("a.txt", pipeline="old", preview=True, **options))
 
-    assert "made with --test 0.3" in refreshed() and "made with --test 0.3" in refreshed(test=0.2)
-    assert not refreshed(test=0.3)
+    assert "differs from it in --test" in refreshed(test=0) and "in --test" in refreshed(test=0.2)
+    assert not refreshed() and not refreshed(test=0.3)

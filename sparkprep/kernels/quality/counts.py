@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparkprep.columnar.characters import character_counts
 from sparkprep.columnar.hashing import GOLDEN, mix
-from sparkprep.columnar.ragged import Bools, Ints, to_numpy
+from sparkprep.columnar.ragged import Bools, Ints, holding, run_of, sums, to_numpy
 from sparkprep.kernels.quality.text import (
     AROUND_WORDS,
     BULLETS,
@@ -24,12 +25,8 @@ from sparkprep.kernels.quality.text import (
     Lines,
     ends_in,
     ends_in_ellipsis,
-    holding,
     joined,
-    lengths,
-    run_of,
     starts_with,
-    sums,
     traits,
 )
 from sparkprep.quality_rules import Limits
@@ -50,7 +47,7 @@ def repeated_lines(lines: Lines) -> Counts:
         "duplicate_line_chars": lines.total(again * lines.chars),
         "paragraphs": np.diff(bounds),
         "duplicate_paragraphs": sums(repeated, bounds),
-        "duplicate_paragraph_chars": sums(repeated * lengths(paragraphs), bounds),
+        "duplicate_paragraph_chars": sums(repeated * character_counts(paragraphs), bounds),
     }
 
 
@@ -206,7 +203,7 @@ def c4_word_counts(words: CodedWords, limits: Limits) -> Counts:
     long = words.chars > limits.get("max_word_length", np.inf)
     ends = ends_in(words.distinct, SENTENCE_ENDS + CLOSERS)
     likely = words.distinct.filter(pa.array(ends))
-    shortened = to_numpy(pc.match_substring_regex(likely, _ABBREVIATION))
+    shortened = holding(likely, _ABBREVIATION)
     ends[np.flatnonzero(ends)] = ends_in(pc.utf8_rtrim(likely, CLOSERS), SENTENCE_ENDS) & ~shortened
     closing = ends.take(words.ids)
     counts = np.diff(words.bounds)
