@@ -31,6 +31,7 @@ from sparkprep.columnar.ragged import (
     offsets_of,
     string_bytes,
     strings_from,
+    sums,
     to_numpy,
 )
 from sparkprep.tokenizers.chat_template import ChatTemplate, Rendered, places, table_of
@@ -78,9 +79,9 @@ class FixedText:
         shapes = pc.binary_join(roles.to_arrow(), " ").fill_null("").dictionary_encode()
         frames, which = list(map(self._frame, shapes.dictionary.to_pylist())), to_numpy(shapes.indices)
         plain = np.array(list(map(bool, frames)), bool)[which] & wanted
-        plain &= _sums(to_numpy(odd.fill_null(True)), roles) == 0
+        plain &= sums(to_numpy(odd.fill_null(True)), roles.offsets) == 0
         # Far from `Rendered.size`'s limit.
-        plain &= _sums(sizes, roles) * (roles.lengths + 2) < MAX_TEXT_BYTES // 2
+        plain &= sums(sizes, roles.offsets) * (roles.lengths + 2) < MAX_TEXT_BYTES // 2
         rows, kept = np.flatnonzero(plain), np.flatnonzero(np.repeat(plain, roles.lengths))
         used, which = np.unique(which[rows], return_inverse=True)
         known = [frame for number in used if (frame := frames[number])]
@@ -195,7 +196,3 @@ def _listed(column: pa.Array) -> tuple[Ints, pa.Array, pa.Array]:
     )
     is_bare = sum(to_numpy(each.is_valid()).astype(int) for each in keys.values()) == 2
     return np.repeat(rows, messages.lengths), role, pc.if_else(is_bare, text, None)
-
-
-def _sums(values: Ints, rows: Ragged) -> Ints:
-    return np.diff(offsets_of(values)[rows.offsets])

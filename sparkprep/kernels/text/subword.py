@@ -17,6 +17,7 @@ from sparkprep.columnar.ragged import (
     offsets_of,
     ranges,
     string_bytes,
+    sums,
     to_numpy,
     with_nulls,
 )
@@ -323,7 +324,7 @@ class SubwordLists(Kernel):
             long = Windows.of(pieces.lengths * wanted, room, self.too_long).long
         except RowError as error:
             raise type(error)(str(error), texts.row_of(error.row)) from None
-        lengths, long = pieces.lengths, _sums(long, texts.offsets) > 0
+        lengths, long = pieces.lengths, sums(long, texts.offsets) > 0
         keep = ~long if self.too_long == "drop" else np.ones(batch.size, bool)
         kept = np.flatnonzero(wanted & keep[row])
         size = np.minimum(lengths[kept], room)
@@ -333,8 +334,8 @@ class SubwordLists(Kernel):
         offsets = offsets_of(np.bincount(row[kept], minlength=batch.size)[keep])
 
         # The special tokens lie among the texts' own, so the ledger is told only how many of those there are.
-        flow = Flow(None, self.output_col, stop=_sums(size, offsets))
-        flow.unknown = _sums(to_numpy(ids.values) == self.tokenizer.unknown_id, ids.offsets[offsets])
+        flow = Flow(None, self.output_col, stop=sums(size, offsets))
+        flow.unknown = sums(to_numpy(ids.values) == self.tokenizer.unknown_id, ids.offsets[offsets])
         flow.unknown -= np.diff(offsets) * sum(side.count(self.tokenizer.unknown_id) for side in frame.ids)
         flow.lost = {
             "too_long": int(lengths[~keep[row]].sum()),
@@ -363,7 +364,3 @@ class SubwordLists(Kernel):
         real = np.flatnonzero(~is_blank(texts))
         order = real[np.argsort(row[real], kind="stable")]
         return Ragged(texts.take(from_numpy(order)), offsets_of(np.bincount(row[real], minlength=batch.size)))
-
-
-def _sums(values: Ints, offsets: Ints) -> Ints:
-    return np.diff(offsets_of(values)[offsets])
