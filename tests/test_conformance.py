@@ -104,6 +104,7 @@ def test_transformer_data_loader(spark, conformance, tmp_path):
             "length": case["params"]["maxlen"],
             "min_count": case["params"]["minCount"],
             "keep_col": ["source", "target"],
+            "markers": "special",
         }
         if expected.get("x") == []:
             continue  # A task refuses an input that gives no samples.

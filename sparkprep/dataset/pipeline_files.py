@@ -22,6 +22,7 @@ from sparkprep import kernels
 from sparkprep.assets.base import Asset, content_hash
 from sparkprep.errors import DatasetError, ParameterError, shorten
 from sparkprep.kernels.base import Kernel
+from sparkprep.kernels.functions import check_names
 from sparkprep.storage import Location
 from sparkprep.tokenizers import pretrained  # noqa: F401 (it registers its kind, as the other assets do)
 
@@ -56,6 +57,7 @@ class AssetStore(dict[str, Asset]):
 
 def plan_file(steps: Sequence[Kernel]) -> tuple[str, bytes, list[Asset]]:
     """The plan's path, which is the same for the same steps; its content; and the assets that it names."""
+    check_names(steps)
     assets: list[Asset] = []
     described = []
     for step in steps:

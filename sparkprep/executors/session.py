@@ -6,6 +6,7 @@ Whatever the user has set, in any way, wins over these defaults.
 from __future__ import annotations
 
 import atexit
+import hashlib
 import io
 import os
 import pickle
@@ -361,7 +362,7 @@ class ModelFiles:
 
     def __init__(self, files: Sequence[Path]) -> None:
         self._paths = {file.name: str(file.resolve()) for file in files}
-        self.mark = short_hash([[file.name, file.stat().st_size, file.stat().st_mtime] for file in files])
+        self.mark = short_hash([_content(path, os.stat(path).st_mtime_ns) for path in self._paths.values()])
 
     def send(self, spark: Any) -> None:
         if self.mark in (sent := vars(spark).setdefault("_sparkprep_uploaded", set())):
@@ -383,3 +384,9 @@ class ModelFiles:
         if TaskContext.get() is None:
             return tuple(self._paths.items())
         return tuple((name, SparkFiles.get(f"{self.mark}-{name}")) for name in self._paths)
+
+
+@lru_cache(maxsize=64)
+def _content(path: str, modified: int) -> str:
+    with pa.memory_map(path) as file:
+        return hashlib.sha256(file.read_buffer()).hexdigest()

@@ -9,12 +9,15 @@
 
 from __future__ import annotations
 
+import ast
 import copy
 import inspect
 import re
+import textwrap
 import traceback
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from types import CodeType, FunctionType
@@ -31,39 +34,46 @@ from sparkprep.kernels.column import Column
 from sparkprep.options import setting
 from sparkprep.redaction import short_hash
 
-_TYPES = {"bool": pa.bool_(), "int": pa.int64(), "float": pa.float64(), "str": pa.string()}
+_TYPES = {"int": "int64", "long": "int64", "float": "double", "str": "string", "boolean": "bool"}
+_PLACES = ("__module__", "__firstlineno__", "__slotnames__")  # They say nothing of what a class does.
 _ready: dict[str, Any] = {}  # What this process calls for each `UserFunction`, so that a model loads once.
 
 
 class UserFunction:
     """A function, an object that can be called, or the class of one. One that `may_filter` does if it gives bool."""
 
-    def __init__(self, function: Any, returns: pa.DataType | None = None, may_filter: bool = False) -> None:
+    def __init__(self, function: Any, returns: str | None = None, may_filter: bool = False) -> None:
         if not callable(function):
             raise ParameterError(f"A {type(function).__name__} is not a function or a stage of pyspark.ml.")
         self._function, self._token, self.may_filter = function, uuid.uuid4().hex, may_filter
         inner = function.func if isinstance(function, partial) else function
         self.name: str = getattr(inner, "__name__", type(inner).__name__).strip("<>")
-        self.mark = short_hash(list(_fingerprint(function, set())))
-        is_class = inspect.isclass(function)
-        signature = inspect.signature(partial(function.__call__, None) if is_class else function)
+        self.mark = short_hash(list(_fingerprint(function, getattr(inner, "__module__", ""), set())))
+        self.source = _source_hash(inner if hasattr(inner, "__name__") else type(inner))
+        try:
+            signature = inspect.signature(
+                partial(function.__call__, None) if inspect.isclass(function) else function
+            )
+        except ValueError:  # It is built in.
+            signature = inspect.Signature()
         needed = [each for each in signature.parameters.values() if each.default is each.empty]
         self.columns = [each.name for each in needed]
+        self._by_name = any(each.kind is each.KEYWORD_ONLY for each in needed)
         hints = " ".join(str(each.annotation) for each in needed)
         self._takes = "pandas" if "Series" in hints else "arrow" if "Array" in hints else "rows"
-        spelled = re.sub(
-            r"(typing\.)?Optional\[|\]$| \| None|'", "", inspect.formatannotation(signature.return_annotation)
-        )
-        self.returns = returns or _TYPES.get(spelled)
+        self.returns = _type_named(returns or inspect.formatannotation(signature.return_annotation))
+        if returns and self.returns is None:
+            raise ParameterError(
+                f"returnType must be a type such as 'double' or 'array<string>', not {returns!r}."
+            )
 
     def try_on(self, types: Sequence[pa.DataType]) -> None:
-        """Learn the type of the result from one made-up row."""
-        row: list[Any] = [
-            "A sample of text." if is_string(each) else [] if is_list(each) else 1 for each in types
-        ]
+        """Learn the type of the result from one made-up row. If that gives an empty list, it is like the first."""
+        row: list[Any] = ["A sample of text." if is_string(t) else [] if is_list(t) else 1 for t in types]
         found = self([pa.array([value], type_) for value, type_ in zip(row, types, strict=True)]).type
-        if pa.types.is_null(found):
-            raise ValueError("it gave None")
+        found = types[0] if found == pa.list_(pa.null()) and is_list(types[0]) else found
+        if found in (pa.null(), pa.list_(pa.null())):
+            raise ValueError("it gave nothing")
         self.returns = pa.string() if is_string(found) else found
 
     def __call__(self, arrays: Sequence[pa.Array]) -> pa.Array:
@@ -71,47 +81,79 @@ class UserFunction:
             _ready[self._token] = (
                 self._function() if inspect.isclass(self._function) else copy.copy(self._function)
             )
-        function = _ready[self._token]
+        function = partial(self._with_names, _ready[self._token]) if self._by_name else _ready[self._token]
         if self._takes == "rows":
-            values = map(function, *(array.to_pylist() for array in arrays))
-            return pa.array(list(map(bool, values) if self.returns == pa.bool_() else values), self.returns)
-        made = function(*(array.to_pandas() if self._takes == "pandas" else array for array in arrays))
-        made = whole(
-            made if isinstance(made, pa.Array | pa.ChunkedArray) else pa.array(made, from_pandas=True)
-        )
+            made: Any = list(map(function, *(array.to_pylist() for array in arrays)))
+            made = list(map(bool, made)) if self.returns == pa.bool_() else made
+        else:
+            made = function(*(array.to_pandas() if self._takes == "pandas" else array for array in arrays))
+            made = made.sort_index() if hasattr(made, "sort_index") else made
+        if not isinstance(made, pa.Array | pa.ChunkedArray):
+            # Given a type of whole numbers, Arrow would cut off a fraction. The cast refuses one.
+            is_nested = self.returns is not None and pa.types.is_nested(self.returns)
+            made = pa.array(made, self.returns if is_nested else None, from_pandas=True)
         if len(made) != len(arrays[0]):
             raise ValueError(f"it gave {len(made):,} values for {len(arrays[0]):,} rows")
-        return made.cast(self.returns or made.type)
+        try:
+            return whole(made).cast(self.returns or made.type)
+        except pa.ArrowException:
+            raise ValueError(
+                f"its result is {made.type}, not {self.returns}. Annotate it, as in -> float"
+            ) from None
+
+    def _with_names(self, function: Any, *values: Any) -> Any:
+        return function(**dict(zip(self.columns, values, strict=True)))
 
 
-def _fingerprint(value: Any, seen: set[int]) -> Iterator[Any]:
-    """A function's code, and the plain values and functions of its own module that it uses."""
+def _type_named(name: str) -> pa.DataType | None:
+    """
+    >>> _type_named("list[str] | None") == _type_named("array<string>"), _type_named("pandas.Series")
+    (True, None)
+    """
+    name = re.sub(r"^(?:typing\.)?Optional\[(.*)\]$", r"\1", name.strip("'")).removesuffix(" | None")
+    if inner := re.fullmatch(r"(?:list|List|array)[\[<](.*)[\]>]", name):
+        return (item := _type_named(inner[1])) and pa.list_(item)
+    try:
+        return pa.type_for_alias(_TYPES.get(name, name))
+    except ValueError:
+        return None
+
+
+def _source_hash(definition: Any) -> str | None:
+    """Of the code without its comments and layout. Unlike the mark, it is the same under every Python."""
+    with suppress(OSError, TypeError, SyntaxError):
+        if definition.__name__ != "<lambda>":  # A lambda's source is all of its line.
+            return short_hash(ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(definition)))))
+    return None
+
+
+def _fingerprint(value: Any, module: str, seen: set[int]) -> Iterator[Any]:
+    """A function's code, and the data and the definitions of its own `module` that it uses."""
     parts: Iterable[Any] = ()
-    if isinstance(value, str | bytes | int | float | re.Pattern | None):
+    if isinstance(value, str | bytes | int | float | re.Pattern | np.generic | None):
         yield repr(getattr(value, "pattern", value))
+    elif isinstance(value, np.ndarray):
+        parts = [value.tolist()]
     elif isinstance(value, set | frozenset):
-        yield sorted(str([*_fingerprint(each, seen)]) for each in value)
+        yield sorted(str([*_fingerprint(each, module, seen)]) for each in value)
     elif isinstance(value, list | tuple | dict):
         parts = [*value, *value.values()] if isinstance(value, dict) else value
     elif isinstance(value, CodeType):
         parts = (value.co_code, value.co_names, value.co_consts)
-    elif id(value) not in seen and not inspect.ismodule(value):
+    elif isinstance(value, partial):
+        parts = (value.func, value.args, value.keywords)
+    elif id(value) not in seen and getattr(value, "__module__", type(value).__module__) in (module, "types"):
         seen.add(id(value))
         if isinstance(value, FunctionType):
             used = [value.__globals__.get(name) for name in _names(value.__code__)]
-            own = [each for each in used if not callable(each) or each.__module__ == value.__module__]
-            parts = (
-                value.__code__,
-                value.__defaults__,
-                own,
-                [c.cell_contents for c in value.__closure__ or ()],
-            )
-        elif isinstance(value, partial):
-            parts = (value.func, value.args, value.keywords)
-        elif callable(value) and len(seen) == 1:  # The user's own object or class, and not a model in it.
-            parts = (getattr(value, "__func__", None), *vars(value).values(), *vars(type(value)).values())
+            held = [cell.cell_contents for cell in value.__closure__ or ()]
+            parts = (value.__code__, value.__defaults__, value.__kwdefaults__, used, held)
+        else:
+            classes = value.__bases__ if inspect.isclass(value) else [type(value)]
+            own = [each for name, each in getattr(value, "__dict__", {}).items() if name not in _PLACES]
+            parts = (own, classes, getattr(value, "__func__", None), getattr(value, "__self__", None))
     for part in parts:
-        yield from _fingerprint(part, seen)
+        yield from _fingerprint(part, module, seen)
 
 
 def _names(code: CodeType) -> list[str]:
@@ -134,6 +176,9 @@ class Function(Kernel):
     function_name: str | None = setting(
         "Name in the ledger and in a saved pipeline. By default, its own.", None
     )
+    source_hash: str | None = setting(
+        "Hash of the function's source, by which a changed one is refused.", None
+    )
     function: Any = field(default=None, compare=False)  # A `UserFunction`. No saved pipeline holds it.
 
     def __post_init__(self) -> None:
@@ -153,6 +198,11 @@ class Function(Kernel):
 
     def saved(self) -> Kernel | None:
         return None if self.changes_rows else self
+
+    def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
+        """A request may lack what the function makes or edits, such as a label."""
+        is_absent = self.output_col not in columns and not all(name in columns for name in self.input_cols)
+        return None if unlabelled and is_absent else self
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         if self.function is None:
@@ -208,13 +258,28 @@ def _said(error: Exception) -> str:
 
 def with_functions(steps: Sequence[Kernel], functions: Iterable[UserFunction]) -> list[Kernel]:
     """A saved pipeline's steps, with these functions in the places of their names."""
-    named = {each.name: each for each in functions}
-    return [
-        replace(step, function=named[step.name])
-        if isinstance(step, Function) and step.name in named
-        else step
-        for step in steps
-    ]
+    functions, found = list(functions), []
+    for step in steps:
+        if isinstance(step, Function) and (named := [each for each in functions if each.name == step.name]):
+            if named[1:]:
+                step.refuse("two of the given functions have this name. Define each under its own.")
+            if len({step.source_hash, named[0].source} - {None}) > 1:
+                step.refuse(
+                    "its code is not what the pipeline was made with, so the samples could differ. Pass the function "
+                    "as it was, or make the dataset again."
+                )
+            step = replace(step, function=named[0])
+        found.append(step)
+    return found
+
+
+def check_names(steps: Sequence[Kernel]) -> None:
+    names = [step.name for step in steps if isinstance(step, Function)]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ParameterError(
+            f"Two functions are named {twice[0]}, and a saved pipeline knows them only by name. Define each under its "
+            "own name, and give its column with FunctionTransformer(function, outputCol=...)."
+        )
 
 
 def to_serve(steps: Sequence[Kernel], functions: Iterable[Callable[..., Any]]) -> list[Kernel]:

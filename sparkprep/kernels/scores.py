@@ -51,7 +51,7 @@ class Score(TextReader):
         return {self.output_col: Column(pa.float32())}
 
     def run(self, batch: Batch) -> Result:
-        scores = _loaded(self.files.here(), self.label)(self.text(batch).to_pylist())
+        scores = _loaded(self.files.here(), self.files.mark, self.label)(self.text(batch).to_pylist())
         is_null = to_numpy(batch[self.input_col].is_null())
         return Result({self.output_col: pa.array(np.asarray(scores, np.float32), mask=is_null)}, [])
 
@@ -82,8 +82,8 @@ def place_of(label: str | None, labels: Sequence[str]) -> int:
 
 
 @lru_cache(maxsize=4)
-def _loaded(files: tuple[tuple[str, str], ...], label: str | None) -> Model:
-    """`files` are the model's, each as its name and its path on this machine."""
+def _loaded(files: tuple[tuple[str, str], ...], mark: str, label: str | None) -> Model:
+    """`files` are the model's, each as its name and its path on this machine. `mark` stands for their content."""
     if len(files) == 1:
         return _fasttext(files[0][1], label)
     with tempfile.TemporaryDirectory() as folder:
@@ -93,7 +93,11 @@ def _loaded(files: tuple[tuple[str, str], ...], label: str | None) -> Model:
 
 
 def _fasttext(path: str, label: str | None) -> Model:
-    model = library("fasttext").load_model(path)
+    load = library("fasttext").load_model
+    try:
+        model = load(path)
+    except ValueError as error:
+        raise ParameterError(f"TextScorer: {error} Name a fastText model's .bin or .ftz file.") from None
     wanted = model.labels[place_of(label, model.labels)]
 
     def scores(texts: list[str]) -> list[float]:

@@ -84,10 +84,12 @@ class Samples(dict[str, NDArray[Any]]):
     kept: Bools
     dropped: dict[int, str]
     truncated: list[int]
+    _passed: list[str]  # The request's own columns, such as an id.
 
     def to(self, device: Any) -> dict[str, Any]:
-        """Return the arrays as PyTorch tensors on `device`, as in `model.generate(**samples.to(model.device))`."""
-        return {name: v.to(device) if hasattr(v, "to") else v for name, v in to_tensors(self).items()}
+        """Return the model's inputs as PyTorch tensors, as in `model.generate(**samples.to(model.device))`."""
+        tensors = to_tensors({name: values for name, values in self.items() if name not in self._passed})
+        return {name: each.to(device) if hasattr(each, "to") else each for name, each in tensors.items()}
 
 
 class Answer(NamedTuple):
@@ -142,13 +144,14 @@ class LocalPipeline:
             options: one_hot, embed, dense, trim and label_masks, as in `Dataset.batches`.
         """
         batch = self.request(data)
-        generate = self.generates(batch, generate)
-        answer = self.answer(batch, generate)
+        continues, generate = bool(generate), self.generates(batch, generate)
+        answer = self.answer(batch, generate, continues)
         uneven = uneven_columns(split.profile for split in self.manifest.splits.values())
         arrays = to_arrays(answer.table, answer.columns, uneven=uneven, **{"trim": generate} | options)
         lengths = [name for name, column in answer.columns.items() if generate and column.role == "length"]
         samples = Samples({name: values for name, values in arrays.items() if name not in lengths})
         samples.rows, samples.kept = answer.rows, answer.kept
+        samples._passed = [name for name in answer.columns if name not in answer.made]
         samples.dropped, samples.truncated = answer.dropped, answer.truncated
         return samples
 
@@ -182,9 +185,10 @@ class LocalPipeline:
             return holds_prompts(self.steps, self.manifest.task, batch)
         return bool(Rule(bool).check("generate", generate))
 
-    def answer(self, batch: pa.RecordBatch, generate: bool) -> Answer:
+    def answer(self, batch: pa.RecordBatch, generate: bool, continues: bool) -> Answer:
+        """If it `continues`, a conversation's last reply is left open."""
         fields = tuple(zip(batch.schema.names, batch.schema.types, strict=True))
-        runner, columns = self._bound(fields, generate)
+        runner, columns = self._bound(fields, generate, continues)
         run = runner.run(batch)
         pieces = list(run)
         table = pa.Table.from_batches(map(runner.to_arrow, pieces), runner.schema)
@@ -230,12 +234,12 @@ class LocalPipeline:
         return pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays))
 
     def _bind(
-        self, fields: tuple[tuple[str, pa.DataType], ...], generate: bool
+        self, fields: tuple[tuple[str, pa.DataType], ...], generate: bool, continues: bool
     ) -> tuple[Runner, dict[str, Column]]:
         given, stored = {name: Column(type_) for name, type_ in fields}, self.manifest.columns
         plan = Plan.of(self.steps, given, unlabelled=True)
         if generate:
-            plan = plan.with_steps(for_prompts(plan))
+            plan = plan.with_steps(for_prompts(plan, continues))
         made = {name for each in plan.made for name in each}
         features = {name for name, c in stored.items() if c.role not in ("label", "multilabel", "number")}
         wanted = [name for name in self.manifest.inputs.names if self._of_model or name[:1] != "_"]
@@ -361,7 +365,7 @@ def holds_prompts(steps: Sequence[Kernel], task: str | None, request: pa.RecordB
     return task == "lm" or any(isinstance(step, NextWord) for step in steps)
 
 
-def for_prompts(plan: Plan) -> Iterator[Kernel]:
+def for_prompts(plan: Plan, continues: bool) -> Iterator[Kernel]:
     """The steps for prompts, which a language model is to continue.
 
     Training frames a whole text, and cuts its end. A prompt keeps its latest tokens, and nothing comes after them:
@@ -371,7 +375,7 @@ def for_prompts(plan: Plan) -> Iterator[Kernel]:
     """
     for step, made in zip(plan.steps, plan.made, strict=True):
         if isinstance(step, Chat):
-            yield step.for_generation()
+            yield replace(step.for_generation(), generates=continues or step.generates)
         elif isinstance(step, NextWord):  # With no end token, a row's last token would be a target alone.
             yield replace(step, eos_id=step.eos_id or 0)
         elif isinstance(step, PackOptions):

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from itertools import groupby
 from typing import Any
@@ -29,7 +30,7 @@ from sparkprep.kernels.column import IGNORE, Column
 from sparkprep.kernels.functions import to_serve
 from sparkprep.kernels.text.chat import Chat
 from sparkprep.serving.models import is_saved_model, manifest_of, saved_steps
-from sparkprep.serving.pipeline import LocalPipeline
+from sparkprep.serving.pipeline import Answer, LocalPipeline
 from sparkprep.spark import stages
 from sparkprep.spark.stages.base import Stage
 from sparkprep.spark.transport import transform
@@ -93,7 +94,10 @@ class ScoringModel(PipelineModel):
             first = [row.asDict(True) for row in read.take(_LOOKED_AT)]
         request = pipeline.request(pa.Table.from_pylist(first, arrow_schema(read.schema)))
         generate = pipeline.generates(request, self.generate)
-        return transform(frame, _Serving(pipeline=pipeline, input_cols=names, generate=generate))
+        answer = partial(pipeline.answer, generate=generate, continues=bool(self.generate))
+        empty = answer(request.slice(0, 0))
+        made = {name: empty.columns[name] for name in empty.made}
+        return transform(frame, _Serving(pipeline=pipeline, input_cols=names, answer=answer, made=made))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,22 +111,17 @@ class _Serving(Kernel):
 
     pipeline: LocalPipeline
     input_cols: Sequence[str]
-    generate: bool
+    answer: Callable[[pa.RecordBatch], Answer]
+    made: dict[str, Column]
 
     def carries(self, name: str) -> bool:
-        return name not in self.input_cols or not any(
-            name == getattr(step, "output_col", None) and name in self.pipeline.manifest.columns
-            for step in self.pipeline.steps
-        )
+        return name not in self.made or name not in self.input_cols
 
     def describe(self, columns: Schema) -> dict[str, Column]:
-        request = self.pipeline.request({name: pa.array([], columns[name].type) for name in self.input_cols})
-        answer = self.pipeline.answer(request, self.generate)
-        return {name: answer.columns[name] for name in answer.made}
+        return self.made
 
     def run(self, batch: Batch) -> Result:
-        request = self.pipeline.request({name: batch[name] for name in self.input_cols})
-        answer = self.pipeline.answer(request, self.generate)
+        answer = self.answer(self.pipeline.request({name: batch[name] for name in self.input_cols}))
         made = {name: _padded(whole(answer.table[name]), answer.columns[name]) for name in answer.made}
         return Result(made, [], np.bincount(answer.rows, minlength=batch.size))
 

@@ -30,6 +30,7 @@ from sparkprep.reading.previews import PREVIEW_ROWS, previewed
 from sparkprep.reading.request import NothingNew, Reader
 from sparkprep.reading.source import RowSource, nested_types, picked, with_numbers_as_text
 from sparkprep.reading.spark_sources import filtered
+from sparkprep.spark.stages.functions import FunctionTransformer
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.curation import curated_edits
 from sparkprep.tasks.named_splits import Division, divided
@@ -80,6 +81,8 @@ def open_sources(
     """
     reader = replace(reader, for_sql=bool(recipe.where), previews=recipe.preview, asks=True)
     reader = replace(reader, also=recipe.curation_columns())
+    steps = [stage.step() for stage in (*before, *after) if isinstance(stage, FunctionTransformer)]
+    reader = replace(reader, also=[*reader.also, *(name for step in steps for name in step.inputs)])
     named = _by_split(recipe, data)
     division = divided(recipe, reader, data) if is_path(data) else Division(recipe, {})
     opened, passed = [], dict[str, str]()

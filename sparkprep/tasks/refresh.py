@@ -94,6 +94,10 @@ class Original:
             )
         return given
 
+    @property
+    def own_steps(self) -> int:
+        return sum(self.manifest.findings.get(name, 0) for name in ("before", "after"))
+
     def curation(self) -> list[Any]:
         return stages_of(self.steps[self._ends[0] : self._ends[1]], self.path)
 

@@ -21,6 +21,7 @@ from sparkprep.corpus.fit import fit_stages
 from sparkprep.corpus.protocol import Fusable
 from sparkprep.corpus.segments import segments
 from sparkprep.corpus.writer import Writing
+from sparkprep.errors import ParameterError
 from sparkprep.executors.base import Executor
 from sparkprep.formats.files.column_names import FILE
 from sparkprep.kernels.base import Kernel
@@ -64,7 +65,15 @@ class Stages:
         selecting += curation.kept_maskers(recipe, inputs, sources.kept)
         if task.original:
             task.original.check_curation(_saved([each for each in selecting if each not in task.after]))
-        trial, facts = recipe.trial(), {}
+        trial, facts = recipe.trial(), dict[str, Any]()
+        scorers = [stage for stage in choosing if isinstance(stage, sparkprep.TextScorer)]
+        if models := {stage.getModel(): stage.step().files.mark for stage in scorers}:
+            facts["models"] = models
+            if task.appending and task.appending.manifest.findings.get("models") != models:
+                raise ParameterError(
+                    f"--append: a model of --score is not the one that scored the earlier rows ({', '.join(models)}). "
+                    "Put that one back, or run the task on all the files, with --overwrite."
+                )
         if items := decontaminator and decontaminator.items:
             facts["items"] = {"read": len(items.table), "too_short": items.too_short}
         # A refresh on text that was not curated makes the edits itself.
@@ -108,6 +117,11 @@ class Stages:
             if task.original
             else [s for s in _saved(stages.selecting) if s not in after]
         )
+        if task.original and len(_saved(before) + after) > task.original.own_steps:
+            raise ParameterError(
+                f"before, after: {task.original.shown} was made without some of these steps, and only filters can be "
+                "added to its pipeline. Leave the others out."
+            )
         if after:  # They come ahead of any cut into sentences, which the task's own stages make again.
             edits = [stage for stage in edits if not isinstance(stage, sparkprep.SentenceSplitter)]
         writing = Writing.of(

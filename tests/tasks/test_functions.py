@@ -1,6 +1,8 @@
 """Plain functions as steps."""
 
+import json
 import os
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -18,6 +20,7 @@ from sparkprep.kernels.functions import UserFunction
 from tests.tasks.stopping import killed
 
 pytestmark = pytest.mark.usefixtures("in_a_folder")
+TOKENIZER = str(Path(__file__).parents[1] / "fixtures/release-0.1/inputs/tokenizer")
 
 
 @pytest.fixture
@@ -174,3 +177,78 @@ def test_where_still_prunes_partitions(spark, file):
     table = spark.read.schema(frame.schema).parquet(str(Path("lake").resolve()))
     for name, data in (("frame", table), ("path", "lake")):
         assert len(tasks.lm(data, name, text_col="text", where="day = 1", before=[no_casino])) == 1
+
+
+def run(function, *values):
+    step = sp.FunctionTransformer(function, inputCols=["x"], outputCol="y")
+    return sp.load_pipeline([step]).transform({"x": list(values)})["y"].tolist()
+
+
+def test_results_keep_their_rows_and_their_values():
+    def shuffled(x: pd.Series):
+        return x.sort_values().str.len()
+
+    def numbers(*, x: str) -> list[str]:
+        return re.findall(r"\d+", x)
+
+    assert run(shuffled, "ccc", "a", "bb") == [3, 1, 2]
+    assert run(numbers, "1 and 22", "none") == [["1", "22"], []]
+    assert run(str.lower, "AB") == ["ab"]
+    with pytest.raises(InputError, match=r"its result is double, not int64\. Annotate"):
+        run(lambda x: 0.5 if x == "half" else 0, "half")
+
+
+def test_a_function_is_given_messages_as_lists_from_any_format(file):
+    def long(messages) -> bool:
+        return len(messages) > 2
+
+    pytest.importorskip("tokenizers")
+    turns = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]
+    chats = file("chats.jsonl", *(json.dumps({"messages": turns * n}) for n in (1, 2)))
+    assert tasks.chat(chats, "out", tokenizer=TOKENIZER, before=[long]).ledger.rows_dropped == {"long": 1}
+
+
+def test_a_function_that_could_be_taken_for_another_is_refused(rows):
+    edits = [sp.FunctionTransformer(lambda text: text + ".", outputCol="text") for _ in range(2)]
+    with pytest.raises(ParameterError, match="Two functions are named lambda"):
+        tasks.lm(rows, "out", text_col="text", before=edits)
+    tasks.lm(rows, "plain", text_col="text")
+    tasks.lm(rows, "out", text_col="text", before=[globals()["text"]])
+
+    def text(site, text):
+        return text
+
+    with pytest.raises(ParameterError, match="its code is not what the pipeline was made with"):
+        sp.load_pipeline("out", functions=[text])
+    with pytest.raises(ParameterError, match="only filters can be added"):
+        tasks.lm(rows, "new", pipeline="plain", before=[text])
+
+
+def test_a_request_needs_no_label_that_a_function_edits(file):
+    def label(label: str) -> str:
+        return label.upper()
+
+    tasks.classify(file("rows.csv", "text,label", "a,x", "b,y"), "out", before=[label])
+    assert "label" not in sp.load_pipeline("out", functions=[label]).transform({"text": ["a"]})
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def f(text, *, limit=N): return limit",
+        "class C: limit = N\ndef f(text): return C.limit",
+        "import types\nc = types.SimpleNamespace(limit=N)\ndef f(text): return c.limit",
+        "import numpy\nc = numpy.array([N])\ndef f(text): return c[0]",
+        "import functools\n@functools.cache\ndef c(): return N\ndef f(text): return c()",
+        "class A:\n def __call__(self, text): return N\nclass B(A): pass\nf = B()",
+    ],
+)
+def test_the_mark_changes_with_a_threshold_wherever_it_is(source):
+    def mark(limit):
+        exec(
+            source.replace("=N", f"={limit}").replace(" N", f" {limit}").replace("[N", f"[{limit}"),
+            names := {"__name__": "steps"},
+        )
+        return UserFunction(names["f"]).mark
+
+    assert mark(20) == mark(20) != mark(80)

@@ -184,3 +184,16 @@ def test_a_refresh_of_sentences_may_hold_out_nothing(file):
     tasks.lm(rows, "old", unit="sentence", validation=0.3)
     assert len(tasks.lm(rows, "new", pipeline="old", validation=0)) == 40
     assert len(sp.load(["old", "new"])) > 40
+
+
+def test_a_conversation_gets_the_same_ids_beside_any_other(file):
+    pytest.importorskip("tokenizers")
+    turns = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]
+    tasks.chat(file("chats.jsonl", json.dumps({"messages": turns})), "out", **MODEL, length=64)
+
+    def first(*chats, **options):
+        samples = sp.load_pipeline("out").transform({"messages": list(chats)}, **options)
+        return samples["input_ids"][0][samples["attention_mask"][0]].tolist()
+
+    closed, left_open = first(turns), first(turns, generate=True)
+    assert first(turns, turns[:1]) == closed != left_open == closed[: len(left_open)]

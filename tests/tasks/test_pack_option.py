@@ -41,7 +41,7 @@ def test_lm_packs_whole_texts_lists_their_kept_values_and_serves_them_unpacked(t
     assert (data.ledger.tokens_kept, data.ledger.rows_dropped) == (14, {"empty_text": 1})
 
     pipeline = sparkprep.load_pipeline(tmp_path / "out")
-    assert pipeline.decode(pipeline.transform({"text": TEXTS[:2]})["input_ids"]) == TEXTS[:2]
+    assert pipeline.decode(pipeline.transform({"text": TEXTS[:2]}, generate=False)["input_ids"]) == TEXTS[:2]
     again = tasks.lm(texts, tmp_path / "again", pipeline=tmp_path / "out", io="spark")
     assert list(again.columns) == ["input_ids", "seq_lengths"]
     assert sorted(spelled(again)) == sorted(spelled(data))

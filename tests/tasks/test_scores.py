@@ -103,3 +103,13 @@ def test_a_classifiers_scores_are_its_librarys(rows, outputs):
     ]
     expected = [(each.softmax(0) if outputs > 1 else each)[-1].item() for each in logits]
     assert np.ptp(expected) > 1e-3 and found["q"].tolist() == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_replaced_model_is_used_and_stops_an_append(rows, small_model, file):
+    first = tasks.curate(rows, "out", score="q=model.bin:hq").to_pandas()["q"][0]
+    lines = ["__label__cc good fine love", "__label__hq bad dull not"] * 50
+    train = pytest.importorskip("fasttext").train_supervised
+    train(str(file("other.txt", *lines)), dim=10, thread=1, lr=1, verbose=0).save_model("model.bin")
+    assert tasks.curate(rows, "new", score="q=model.bin:hq").to_pandas()["q"][0] < 0.5 < first
+    with pytest.raises(ParameterError, match="not the one that scored the earlier rows"):
+        tasks.curate(file("more.jsonl", '{"text": "good"}'), "out", append=True)

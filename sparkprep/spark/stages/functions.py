@@ -2,10 +2,8 @@ import sys
 import sysconfig
 from typing import Any
 
-import pyarrow as pa
 from pyspark import cloudpickle
 
-from sparkprep.errors import ParameterError
 from sparkprep.kernels.functions import Function, UserFunction
 from sparkprep.spark.stages.base import Stage
 
@@ -34,13 +32,12 @@ class FunctionTransformer(Stage):
             module = sys.modules.get(getattr(function, "__module__", ""))
             if not (getattr(module, "__file__", None) or _INSTALLED[0]).startswith(_INSTALLED):
                 cloudpickle.register_pickle_by_value(module)  # The executors may lack the user's own file.
-            try:
-                function = UserFunction(function, pa.type_for_alias(returnType) if returnType else None)
-            except ValueError as error:
-                raise ParameterError(f"{type(self).__name__}: {error}.") from None
+            function = UserFunction(function, returnType)
         self.function = function
         name = self.getFunctionName() or function.name
-        return self._setDefault(inputCols=function.columns, functionName=name, outputCol=name)
+        return self._setDefault(
+            inputCols=function.columns, functionName=name, outputCol=name, sourceHash=function.source
+        )
 
     def step(self) -> Function:
         return Function(**self.values(), function=self.function)

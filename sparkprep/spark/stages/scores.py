@@ -44,11 +44,14 @@ class TextScorer(Stage):
 
 
 @cache
+def _from_the_hub(model: str) -> Path:
+    path = downloaded(model, ["config.json", "README.md", ".gitattributes"], "Model")
+    return downloaded(model, _CLASSIFIER if (path / "config.json").exists() else _FASTTEXT, "Model")
+
+
 def _model_files(model: str, label: str | None) -> ModelFiles:
     path = Path(model).expanduser()
-    if not path.exists():
-        path = downloaded(model, ["config.json", "README.md", ".gitattributes"], "Model")
-        path = downloaded(model, _CLASSIFIER if (path / "config.json").exists() else _FASTTEXT, "Model")
+    path = path if path.exists() else _from_the_hub(model)
     is_classifier = (path / "config.json").exists()
     patterns = _CLASSIFIER if is_classifier else _FASTTEXT
     files = [path] if path.is_file() else sorted(file for pattern in patterns for file in path.glob(pattern))

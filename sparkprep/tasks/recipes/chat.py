@@ -92,7 +92,9 @@ class Conversations(Sized, WithModel):
             return replace(self, keep_col=flat).read(reader, path, split)
         types = {name.lower(): type_ for name, type_ in self.json_columns().items()}
         types |= dict.fromkeys(_EXTRAS, "string")
-        kept = {name.lower() for name in self.keep_col}
+        kept = {
+            name.lower() for name in (*self.keep_col, *reader.also)
+        }  # A function takes lists, as in serving.
         schema = ", ".join(
             f"`{f.name}` {types[f.name.lower()]}"
             for f in source.schema

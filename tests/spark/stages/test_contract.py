@@ -174,8 +174,11 @@ def subject(request, spark, tmp_path_factory):
 
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.__name__)
 def test_stage(subject, check):
-    if isinstance(subject.stage, sp.GroupLimiter) and check is refuses_a_wrong_column_before_any_job:
-        pytest.skip("The check passes dates, which make good groups.")
+    if (
+        isinstance(subject.stage, sp.GroupLimiter | sp.FunctionFilter)
+        and check is refuses_a_wrong_column_before_any_job
+    ):
+        pytest.skip("The check passes dates, which these stages take.")
     check(subject)
 
 

@@ -25,7 +25,7 @@ def texts(spark, *rows):
 def words_pipeline(**indexing):
     return Pipeline(
         stages=[
-            sp.WordTokenizer(inputCol="text", outputCol="tokens"),
+            sp.WordTokenizer(inputCol="text", outputCol="tokens", mode="whitespace"),
             sp.WordIndexer(inputCol="tokens", outputCol="ids", **indexing),
             sp.SequenceShaper(inputCol="ids", outputCol="input_ids", length=3),
         ]
