@@ -16,12 +16,13 @@ import pytest
 from sparkprep import read_tokenizer
 from sparkprep.kernels.text.chat import Chat
 from tests.tokenizers.support import run
-from tests.tokenizers.test_plain_chats import check_same_as_jinja, odd_chats
 
 tokenizers = pytest.importorskip("tokenizers")
 transformers = pytest.importorskip("transformers")
 if not (TRL := find_spec("trl")):
     pytest.skip("the templates are in the trl package, which is not installed", allow_module_level=True)
+
+from tests.tokenizers.test_plain_chats import check_same_as_jinja, odd_chats  # noqa: E402 (it needs tokenizers)
 
 FOLDER = Path(TRL.origin).parent / "chat_templates"
 NAMES = sorted(file.stem for file in FOLDER.glob("*.jinja") if not file.stem.endswith("_training"))
