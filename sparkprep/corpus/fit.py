@@ -50,7 +50,7 @@ def to_learn_from(rows: Any, stages: Sequence[Any]) -> Any:
             f"fit on df.where(\"{name} = 'train'\"), or start the pipeline with "
             f"DatasetSplitter(splitCol={name!r}). To learn from all rows, fit on df.drop({name!r})."
         )
-    return rows.withColumns({each: column(each).alias(each, metadata={}) for each in marked})
+    return rows.withColumns({each: column(each).alias(each, metadata={"sparkprep": {}}) for each in marked})
 
 
 def training_rows(rows: DataFrame) -> DataFrame:

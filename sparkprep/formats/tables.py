@@ -83,7 +83,9 @@ class Tables:
                 for key in set(wanted) - set(batch.schema.names):
                     if key in self.in_all:  # Of files that Spark fetches, only the first was seen.
                         raise InputError(f"{file} has no column {shorten(key)}, unlike the first file.")
-                    batch = batch.append_column(key, pa.nulls(batch.num_rows))
+                    batch = pa.record_batch(
+                        [*batch.columns, pa.nulls(len(batch))], [*batch.schema.names, key]
+                    )
                 arrays = {name: batch.column(self.stored[name]) for name in names}
                 for array in arrays.values():
                     array.validate(full=True)

@@ -205,6 +205,8 @@ def test_a_rule_that_takes_most_rows_gets_a_warning():
     ],
 )
 def test_wrong_options_are_refused_before_any_input_is_opened(task, options, message):
+    if "language" in options:
+        pytest.importorskip("py3langid", minversion="0.4")
     with pytest.raises(sp.ParameterError, match=message):
         getattr(sp.tasks, task)("missing", "out", **options)
 

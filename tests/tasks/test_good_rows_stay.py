@@ -68,6 +68,7 @@ def turns(question, answer, role="role", content="content"):
 
 @pytest.mark.parametrize("layout", ["messages", "sharegpt", "parquet", "column", "pairs"])
 def test_a_shared_system_prompt_makes_no_duplicates(file, layout):
+    pytest.importorskip("tokenizers")
     said = [("w1 w2", "w3"), ("w4 w5", "w6"), ("w7", "w8 w9"), ("W1, w2?", "w3.")]
     rows = {
         "sharegpt": [{"conversations": turns(*each, "from", "value")} for each in said],
@@ -82,6 +83,7 @@ def test_a_shared_system_prompt_makes_no_duplicates(file, layout):
 
 
 def test_a_short_item_is_found_with_its_answer(file):
+    pytest.importorskip("tokenizers")
     items = jsonl(file, "items.jsonl", [{"answer": "Oslo", "question": "What is the capital of Norway?"}])
     good = ["He asked what is the capital of Norway and nobody in the class knew it was Oslo", "Oslo is big"]
     good += ["Quiz: what is the capital of Norway", "Oslo"]

@@ -76,7 +76,7 @@ class NearDeduplicate(TextReader, KeepsOneCopy):
         # A text with no words matches only its exact copies. A system prompt, however long, is one shingle.
         for rows, whole in ((np.diff(offsets) == 0, text), (to_numpy(pc.not_equal(system, "")), system)):
             if rows.any():
-                values = np.insert(values, offsets[:-1][rows], hash_rows([whole.filter(rows)]))
+                values = np.insert(values, offsets[:-1][rows], hash_rows([whole.filter(pa.array(rows))]))
                 offsets = offsets_of(np.diff(offsets) + rows)
         buffers = [None, pa.py_buffer((8 * offsets).astype(np.int32)), pa.py_buffer(values)]
         return {
