@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import os
 import shutil
@@ -295,6 +297,7 @@ class _Group(click.Group):
             ctx.exit(2 if isinstance(error, SparkPrepError) else 1)
 
 
+atexit.register(gc.freeze)  # Python's last collection would take a fifth of a second.
 main = _Group(
     "sparkprep",
     commands=[*map(task_command, RECIPES.values()), tokenizer, export, inspect, verify, report, bundle],
