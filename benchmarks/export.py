@@ -15,7 +15,7 @@ from sparkprep import Column, Ledger, Ragged, Vocabulary, export
 from sparkprep.columnar.ragged import from_numpy, offsets_of
 from sparkprep.dataset.manifest import MANIFEST, Manifest, StoredSplit
 from sparkprep.dataset.pipeline_files import asset_path
-from sparkprep.dataset.shards import write_shards
+from sparkprep.dataset.shards import ShardWriter
 from sparkprep.storage import Location
 
 WORDS, DOCUMENTS = 50_000, 2000  # The documents of a batch have 500 tokens on average: 2 MB of output.
@@ -44,8 +44,10 @@ def _write(root: Location, batches: int) -> None:
     """A dataset as `lm --pack documents` stores it, without the time that Spark would take."""
     vocabulary = Vocabulary([f"w{number}" for number in range(WORDS)])
     (root / asset_path(vocabulary.name)).write(vocabulary.data)
-    shards = write_shards(_batches(batches), root, "train/part")
-    split = StoredSplit(batches * DOCUMENTS, shards, "0" * 16, Ledger())
+    writer = ShardWriter(root, "train/part")
+    for batch in _batches(batches):
+        writer.write(batch)
+    split = StoredSplit(batches * DOCUMENTS, writer.close(), "0" * 16, Ledger())
     columns = {"input_ids": Column(pa.list_(pa.int32()), "ids", vocabulary)}
     (root / MANIFEST).write(Manifest(columns, {"train": split}).to_bytes())
 

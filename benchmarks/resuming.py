@@ -17,13 +17,13 @@ from unittest import mock
 import sparkprep
 from benchmarks import corpora
 from benchmarks.harness import CORES, Row, measure, spark_session
-from benchmarks.packing import MODEL
+from benchmarks.peers import GPT2
 from sparkprep.dataset.commit import Output
 
 JOBS: dict[str, dict[str, Any]] = {
     "`lm`": {},
     "`lm --pack concat`": {"pack": "concat", "length": 1024},
-    "`lm --pack concat`, with GPT-2's tokenizer": {"pack": "concat", "length": 1024, "tokenizer": MODEL},
+    "`lm --pack concat`, with GPT-2's tokenizer": {"pack": "concat", "length": 1024, "tokenizer": GPT2},
 }
 
 
