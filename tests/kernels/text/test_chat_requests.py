@@ -90,7 +90,7 @@ def test_prompts_end_together_also_where_training_packed_them():
     assert kernel.describe(given)["input_ids"].pad_side == "left"
     steps = [step(output_col="ids", pad_side="none"), sp.SequencePacker(inputCol="ids", length=64).step()]
     plan = Plan.of(steps, given, unlabelled=True)
-    assert plan.with_steps(for_prompts(plan)).columns["input_ids"].pad_side == "left"
+    assert plan.with_steps(for_prompts(plan, False)).columns["input_ids"].pad_side == "left"
 
 
 @pytest.mark.parametrize("template", [CALLS, TEMPLATES["chatml"][1]], ids=["as it is", "trimmed"])
