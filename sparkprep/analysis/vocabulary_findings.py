@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Iterator
-from decimal import Decimal
 
 import pyarrow.compute as pc
 
@@ -16,6 +13,7 @@ from sparkprep.analysis.wording import counted, percent, quoted, setting, some
 from sparkprep.columnar.ragged import is_string
 from sparkprep.display import visible
 from sparkprep.finding import Finding, note, serious, serious_if
+from sparkprep.kernels.labels import spelled_alike
 
 MANY_UNKNOWN = 0.05
 IMBALANCE = 20
@@ -47,10 +45,7 @@ def _of_spelling(figures: Figures, balance: Balance) -> Iterator[Finding]:
         fact = f"{counted(len(untrained), noun)} never {come} in train: {some(untrained)}."
         mend = f"A model cannot learn such a {noun}. Correct its spelling, or add training rows that have it."
         yield serious("label_not_in_train", fact, mend, len(untrained))
-    spellings = defaultdict(list)
-    for name in balance.names:
-        spellings[_meaning(name)].append(name)
-    if alike := next((names for names in spellings.values() if len(names) > 1), None):
+    if alike := spelled_alike(balance.names):
         fact = f"The {noun}s {some(alike)} look alike, but each has its own id."
         yield serious("labels_alike", fact, "If they mean the same, spell them the same way.", len(alike))
     pairs = zip(vocabulary.words.to_pylist(), vocabulary.word_ids.tolist(), strict=True)
@@ -63,17 +58,6 @@ def _of_spelling(figures: Figures, balance: Balance) -> Iterator[Finding]:
         if noun == "tag" and figures.task:
             mend = "To keep the values as ids, list every number from 0 in `--tags`."
         yield serious("label_ids_differ", fact, mend, len(moved))
-
-
-def _meaning(label: str) -> str | Decimal:
-    """
-    >>> _meaning("Card  lost.") == _meaning("card lost"), _meaning("１") == _meaning("1E+00")
-    (True, True)
-    """
-    text = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
-    if re.fullmatch(r"[-+]?\d+(\.\d+)?e[-+]\d{1,3}|[-+]?\d+", text):
-        return Decimal(text)
-    return text.removesuffix(".") or text
 
 
 def of_unknown_words(figures: Figures) -> Iterator[Finding]:

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import ast
 import json
-from collections.abc import Callable, Sequence
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Literal
 
@@ -107,6 +111,25 @@ def canonical(labels: pa.Array) -> pa.Array:
     text = pc.utf8_trim_whitespace(encoded.dictionary.cast(pa.string()))
     text = pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
     return pc.if_else(pc.equal(text, ""), None, text).take(encoded.indices)
+
+
+def spelled_alike(labels: Iterable[str]) -> list[str]:
+    """The first group of labels that may be spellings of one."""
+    spellings = defaultdict(list)
+    for label in labels:
+        spellings[_meaning(label)].append(label)
+    return next((group for group in spellings.values() if len(group) > 1), [])
+
+
+def _meaning(label: str) -> str | Decimal:
+    """
+    >>> _meaning("Card  lost.") == _meaning("card lost"), _meaning("１") == _meaning("1E+00")
+    (True, True)
+    """
+    text = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    if re.fullmatch(r"[-+]?\d+(\.\d+)?e[-+]\d{1,3}|[-+]?\d+", text):
+        return Decimal(text)
+    return text.removesuffix(".") or text
 
 
 def label_type_of(labels: pa.Array, no_label: NoLabel = None) -> str | None:

@@ -100,6 +100,27 @@ def test_lists_after_the_first_rows_are_a_question(file):
     assert classify(path, "out", label_type="multi").vocabularies["label"].tokens == ["salt", "soup"]
 
 
+@pytest.mark.parametrize("pair", [("Spam", "spam"), ("cafe\u0301", "café"), ("no", "no."), ("1", "１")])
+def test_labels_that_are_spelled_alike_are_a_question(file, pair):
+    path = file("a.jsonl", *records(text=["a", "b", "c"], label=[*pair, "ham"]))
+    with pytest.raises(sp.ParameterError, match=r"differ only in.*--label-type class"):
+        classify(path, "out")
+    assert not Path("out").exists()
+    assert labels(classify(path, "out", label_type="class")) == [0, 1, 2]
+
+
+def test_the_answers_on_labels_that_are_spelled_alike_work(file):
+    def label(label: str) -> str:
+        return label.lower()
+
+    path = file("a.csv", "text,label", "a,Spam", "b,spam", "c,ham")
+    assert labels(classify(path, "one", before=[label])) == [0, 1, 1]
+    path = file("b.jsonl", *records(text=["a", "b"], labels=[["Salt", "soup"], ["salt"]]))
+    with pytest.raises(sp.ParameterError, match=r"differ only in.*--label-type multi"):
+        classify(path, "two")
+    assert classify(path, "two", label_type="multi").vocabularies["label"].tokens == ["Salt", "salt", "soup"]
+
+
 def test_labels_under_a_new_name_are_not_taken_for_none(file):
     classify(file("a.csv", "text,label,day", "a,x,1"), "out")
     assert labels(classify(file("b.csv", "text,day", "a,1"), "bare", pipeline="out")) == [-100]

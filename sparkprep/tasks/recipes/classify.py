@@ -40,12 +40,8 @@ class Labelled(Recipe):
             return {}
         for stage in (each for each in fitted if isinstance(each, sparkprep.LabelIndexerModel)):
             counts = dict(zip(map(str, stage.vocabulary.tokens), stage.vocabulary.counts, strict=True))
-            odd = next(filter(_LIST.fullmatch, counts), None)
-            if odd and self.name == "classify" and not self.has("label_type"):
-                raise ParameterError(
-                    f"The label {shorten(odd)} looks like a list. If a row may have several classes, write each "
-                    "list as JSON and pass --label-type multi. If it is one class, pass --label-type class."
-                )
+            if self.name == "classify" and not self.has("label_type"):
+                _check_classes(list(counts), "class" if stage.getKind() == "class" else "multi")
             trained = {label for label, count in counts.items() if count}
             none = next((label for label in ("-100", "-1") if label in counts), None)
             if none is None or self.no_label is not None or (none == "-1" and trained in _SIGNED):
@@ -236,6 +232,22 @@ class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
             kind = "flags"
         reading["separator"] = self.label_separator
         return [sparkprep.LabelIndexer(inputCol=column, outputCol="label", kind=kind, **reading)]
+
+
+def _check_classes(labels: list[str], label_type: str) -> None:
+    from sparkprep.kernels.labels import spelled_alike
+
+    if odd := next(filter(_LIST.fullmatch, labels), None):
+        raise ParameterError(
+            f"The label {shorten(odd)} looks like a list. If a row may have several classes, write each "
+            "list as JSON and pass --label-type multi. If it is one class, pass --label-type class."
+        )
+    if alike := spelled_alike(labels):
+        raise ParameterError(
+            f"The labels {shorten(alike[0])} and {shorten(alike[1])} differ only in letter case, spacing or "
+            "notation. If they are one class, give them one spelling, in the input or with --before. "
+            f"If they are two, pass --label-type {label_type}."
+        )
 
 
 def _sizes(ngrams: Any) -> str | None:
