@@ -1,5 +1,8 @@
 """The errors that a user can mend. Each message is one line: the place, the cause and the way out."""
 
+from importlib import import_module
+from typing import Any
+
 from sparkprep.redaction import scrubbed
 
 
@@ -40,6 +43,16 @@ class NoJavaError(SparkPrepError):
 
 class ExecutorError(RuntimeError):
     """The machine failed the job, as when a worker was killed. The command line exits with status 1."""
+
+
+def import_extra(module: str, extra: str, need: str) -> Any:
+    """Import a module of one of sparkprep's extras. If it is missing, the error starts with `need`."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise ParameterError(
+            f"{need}, on the driver and on every executor. Run: pip install 'sparkprep[{extra}]'"
+        ) from None
 
 
 def shorten(value: object, limit: int = 60) -> str:

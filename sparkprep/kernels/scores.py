@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ import pyarrow.compute as pc
 from sparkprep.columnar.hashing import hash_rows
 from sparkprep.columnar.nested_text import whole_text
 from sparkprep.columnar.ragged import from_numpy, to_numpy
-from sparkprep.errors import ParameterError, shorten
+from sparkprep.errors import ParameterError, import_extra, shorten
 from sparkprep.kernels.base import ANYTHING, Schema
 from sparkprep.kernels.batch import Batch, Columns, Result
 from sparkprep.kernels.column import Column
@@ -57,13 +56,7 @@ class Score(TextReader):
 
 
 def library(name: str) -> Any:
-    try:
-        return import_module(name)
-    except ImportError:
-        extra = "fasttext" if name == "fasttext" else "score"
-        raise ParameterError(
-            f"TextScorer needs {name}, on the driver and on every executor. Run: pip install 'sparkprep[{extra}]'"
-        ) from None
+    return import_extra(name, "fasttext" if name == "fasttext" else "score", f"TextScorer needs {name}")
 
 
 def place_of(label: str | None, labels: Sequence[str]) -> int:

@@ -8,7 +8,6 @@ import threading
 import unicodedata
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
-from importlib import import_module
 from importlib.util import find_spec
 from itertools import chain, permutations
 from operator import itemgetter
@@ -29,7 +28,7 @@ from sparkprep.columnar.ragged import (
     string_bytes,
     to_numpy,
 )
-from sparkprep.errors import ParameterError
+from sparkprep.errors import import_extra
 
 _SEPARATOR = "\x00\x1d\x01"  # ASCII, so that Python hands over ASCII text without a copy.
 _CHUNK_BYTES = 1 << 14
@@ -38,13 +37,7 @@ BULK_BYTES = 1 << 17  # Less text is not worth loading gigatoken, or searching t
 
 def extra(module: str) -> Any:
     """Import a module of the `subword` extra."""
-    try:
-        return import_module(module)
-    except ImportError:
-        raise ParameterError(
-            f"Subword tokenizers need the {module.partition('.')[0]} package, on the driver and on every "
-            "executor. Run: pip install 'sparkprep[subword]'"
-        ) from None
+    return import_extra(module, "subword", f"Subword tokenizers need the {module.partition('.')[0]} package")
 
 
 def replaced(rows: Ragged, chosen: Bools, others: Ragged) -> Ragged:
