@@ -35,7 +35,6 @@ from sparkprep.tasks.inputs import Sources
 from sparkprep.tasks.recipe import GROUP, Recipe
 
 log = logging.getLogger("sparkprep")
-_SPLITTING = ("validation", "test", "split_by", "split_col", "stratify")  # A refresh inherits these.
 MOST_REPEATS = 0.2  # The share of rows that repeat another, past which a missing key is worth a warning.
 
 
@@ -139,10 +138,7 @@ class Stages:
         facts |= {name: len(own) for name, own in counts.items() if own} | self.facts
         if task.own:
             facts["own_stages"] = [type(stage).__name__ for stage in task.own]
-        splitting = {name: getattr(recipe, name) for name in _SPLITTING if recipe.has(name)}
-        if splitting := {
-            name: v for name, v in splitting.items() if isinstance(v, float) or name not in SPLITS
-        }:
+        if splitting := _splitting(recipe):
             facts["splitting"] = splitting
         return Ready(writing, recipe, facts, task.appending.steps if task.appending else stages.masking)
 
@@ -153,6 +149,13 @@ class Stages:
             len(self.before + self.selecting),
         )
         return replace(self, before=fitted[:first], selecting=fitted[first:second], own=fitted[second:])
+
+
+def _splitting(recipe: Recipe) -> dict[str, Any]:
+    """The options that a refresh inherits. A held-out split is among them as a share, but not as a path."""
+    names = ("validation", "test", "split_by", "split_col", "stratify")
+    given = {name: getattr(recipe, name) for name in names if recipe.has(name)}
+    return {name: value for name, value in given.items() if name not in SPLITS or isinstance(value, float)}
 
 
 def masked(masking: Sequence[Kernel], samples: pa.Table) -> pa.Table:
