@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import base64
 import hashlib
 import json
-import threading
-from collections import OrderedDict, deque
-from functools import cached_property
-from pathlib import Path
-from tempfile import TemporaryDirectory
+import zlib
+from collections import deque
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar, TypeVar
 
 import pyarrow as pa
@@ -17,6 +17,7 @@ A = TypeVar("A", bound="Asset")
 
 # A worker unpickles its closure for every task. These are the assets that it has already indexed.
 _recent: deque[Asset] = deque(maxlen=8)
+_MOST_TEXT = 4 << 20
 
 
 class Asset:
@@ -60,6 +61,24 @@ class Asset:
         """The kind and a hash of the content, such as `vocabulary-3fa2c1d09b7e5a44`."""
         return f"{self.kind}-{content_hash(self.data)}"
 
+    @cached_property
+    def as_text(self) -> str | None:
+        """For a column's metadata, which Spark copies into every plan and file. None if it is too large."""
+        if self.data.size > 16 * _MOST_TEXT:
+            return None
+        text = base64.b64encode(zlib.compress(self.data, 1)).decode()
+        return text if len(text) <= _MOST_TEXT else None
+
+    @staticmethod
+    @lru_cache(8)
+    def from_text(name: str, text: str) -> Asset | None:
+        """The inverse of `as_text`. None if the text is not that of the asset `name`."""
+        with suppress(ValueError, zlib.error):
+            data = zlib.decompressobj().decompress(base64.b64decode(text), 16 * _MOST_TEXT)
+            if name.endswith(f"-{content_hash(data)}"):
+                return Asset.from_bytes(data)
+        return None
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Asset) and self.facts == other.facts and self.table.equals(other.table)
 
@@ -81,36 +100,3 @@ def _restore(kind: type[Asset], name: str, data: bytes) -> Asset:
         asset = kind.from_bytes(data)
         _recent.append(asset)
     return asset
-
-
-class AssetRegistry:
-    """Finds an asset again by its name, for as long as the program runs.
-
-    The latest few stay in memory. Older ones wait in temporary files, since a search may fit thousands.
-    """
-
-    def __init__(self, in_memory: int = 32) -> None:
-        self._most, self._lock = in_memory, threading.Lock()
-        self._recent: OrderedDict[str, Asset] = OrderedDict()
-        self._files: dict[str, Path] = {}
-
-    def add(self, asset: Asset) -> str:
-        with self._lock:
-            self._recent[asset.name] = self._recent.pop(asset.name, asset)
-            if len(self._recent) > self._most:
-                name, oldest = self._recent.popitem(last=False)
-                if name not in self._files:
-                    Path(self._folder.name, name).write_bytes(oldest.data)
-                    self._files[name] = Path(self._folder.name, name)
-        return asset.name
-
-    def get(self, name: str) -> Asset | None:
-        with self._lock:
-            asset, file = self._recent.get(name), self._files.get(name)
-        if asset is None and file is not None:
-            self.add(asset := Asset.from_bytes(file.read_bytes()))
-        return asset
-
-    @cached_property
-    def _folder(self) -> TemporaryDirectory[str]:
-        return TemporaryDirectory(prefix="sparkprep-")

@@ -149,7 +149,7 @@ def _is_number(type_: pa.DataType) -> bool:
 
 
 def _is_padded(column: Column) -> bool:
-    meant = column.role in ("ids", "targets", "length") or column.length_column is not None
+    meant = column.role in ("ids", "targets", "length", "feature") or column.length_column is not None
     return meant and is_list(column.type) and _is_number(column.type.value_type)
 
 

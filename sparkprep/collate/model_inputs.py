@@ -70,7 +70,8 @@ def examples(rows: pa.Table, columns: Mapping[str, Column]) -> pa.Table:
     beside = [
         name for name, c in columns.items() if c.length_column and c.length_column == source.length_column
     ]
-    kept = [name for name, c in columns.items() if c.role == "other" and name not in (*beside, *MODEL_INPUTS)]
+    kept = [name for name, c in columns.items() if c.role in ("other", "feature")]
+    kept = [name for name in kept if name not in (*beside, *MODEL_INPUTS)]
     arrays = _renamed(to_arrays(rows.drop_columns(kept), columns, trim=True, attention="padding"), columns)
     mask = arrays.get("attention_mask", np.ones(arrays["input_ids"].shape, bool))
     aligned = ["input_ids", *(name for name in beside if columns[name].role == "other")]

@@ -8,6 +8,8 @@
 
 from __future__ import annotations
 
+import collections
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -47,6 +49,7 @@ class Counter:
         self._waiting: list[pa.Array] = []
         self._waiting_bytes = 0
         self._table: WordTable | None = None
+        self._sums: collections.Counter[int] = collections.Counter()
 
     @property
     def full(self) -> bool:
@@ -67,8 +70,16 @@ class Counter:
             self._waiting.append(as_arrow(values))
             self._waiting_bytes += self._waiting[-1].nbytes
 
+    def add_counts(self, keys: Ints, counts: Ints) -> None:
+        """In place of `add`, for the few integers that sum up a batch."""
+        for key, count in zip(keys.tolist(), counts.tolist(), strict=True):
+            self._sums[key] += count
+
     def drain(self) -> pa.RecordBatch:
         """The counts since the last call, as the columns `token` and `count`. Needs one `add` before it."""
+        if sums := self._sums:
+            self._sums = collections.Counter()
+            return pa.RecordBatch.from_pydict({"token": list(sums), "count": list(sums.values())})
         counted = pc.value_counts(pa.chunked_array(self._waiting or [pa.array([], pa.string())]))
         tokens, counts = counted.field("values"), to_numpy(counted.field("counts"))
         self._waiting, self._waiting_bytes = [tokens.slice(0, 0)], 0

@@ -7,6 +7,7 @@ from typing import Any
 
 from pyspark.ml import Estimator, Pipeline, PipelineModel
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sparkprep.corpus.branches import Data, Part, parts_of
 from sparkprep.corpus.corpus import Corpus
@@ -19,6 +20,7 @@ from sparkprep.executors.columns import columns_of
 from sparkprep.executors.spark import column
 from sparkprep.kernels.base import Kernel, Schema
 from sparkprep.kernels.batch import SPLITS
+from sparkprep.kernels.column import IGNORE
 from sparkprep.kernels.tally import Count, Counts, Tally
 
 
@@ -58,6 +60,35 @@ def training_rows(rows: DataFrame) -> DataFrame:
     return rows.where(column(marked[-1]) == SPLITS[0]) if marked else rows
 
 
+def check_trainable(rows: DataFrame, stages: Sequence[Any]) -> None:
+    """Name the rows on which the first of MLlib's predictors among `stages` would fail in the JVM."""
+    ours = {field.name for field in rows.schema if "sparkprep" in field.metadata}
+    for stage in stages:
+        if not type(stage).__module__.startswith("pyspark.") or stage.hasParam("statement"):
+            return  # It may drop them.
+        if not (
+            isinstance(stage, Estimator) and stage.hasParam("labelCol") and stage.hasParam("featuresCol")
+        ):
+            continue
+        label, features, name = (
+            stage.getOrDefault("labelCol"),
+            stage.getOrDefault("featuresCol"),
+            type(stage).__name__,
+        )
+        if label in ours:
+            is_class = columns_of(rows.schema)[label].role == "label"
+            if not rows.where(column(label) == IGNORE if is_class else F.isnan(column(label))).isEmpty():
+                raise ParameterError(
+                    f"{name} cannot learn from the rows that have no label in {label!r}. Filter them out, or set "
+                    "handleInvalid='skip' on the LabelIndexer."
+                )
+        if features in ours and not rows.where(column(features).isNull()).isEmpty():
+            raise ParameterError(
+                f"{name} cannot learn from the rows whose text is null, and so have no {features!r}. Start the "
+                "pipeline with a BlankRowFilter."
+            )
+
+
 def _split_columns(rows: DataFrame) -> list[str]:
     return [name for name, each in columns_of(rows.schema).items() if each.role == "split"]
 
@@ -75,7 +106,9 @@ def fit_stages(stages: Sequence[Any], corpus: Corpus) -> list[Any]:
             break
         corpus = corpus.transformed(stages[start:stop])
         if isinstance(stages[stop], Estimator):
-            stages[stop] = stages[stop].fit(training_rows(_training(corpus).source.for_user()))
+            rows = training_rows(_training(corpus).source.for_user())
+            check_trainable(rows, [stages[stop]])
+            stages[stop] = stages[stop].fit(rows)
         corpus, start = corpus.transformed([stages[stop]]), stop + 1
     return stages
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Mapping
 from inspect import signature
 from typing import Any
@@ -13,12 +14,14 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 from pyspark.sql.types import ArrayType, DataType, StructField, StructType
 
-from sparkprep.assets.base import AssetRegistry
+from sparkprep.assets.base import Asset
 from sparkprep.columnar.sparse import holds_vectors, is_vector
 from sparkprep.dataset.shards import nullable
 from sparkprep.kernels.column import Column
 
-_named = AssetRegistry()  # Metadata holds only a vocabulary's name. The stages that follow find it here.
+_WHOLE = "sparkprep_vocabulary"
+# Of a vocabulary that is too large, metadata holds only the name. The stages that follow find it here.
+_large: deque[Asset] = deque(maxlen=32)
 # Older Sparks assume it; newer ones fail on a timestamp without it.
 _ZONE: dict[str, Any] = {"timezone": "UTC"} if "timezone" in signature(to_arrow_type).parameters else {}
 
@@ -27,7 +30,7 @@ def columns_of(schema: StructType) -> dict[str, Column]:
     columns = {}
     for field, type_ in zip(schema, arrow_schema(schema).types, strict=True):
         facts = dict(field.metadata.get("sparkprep", {}))
-        facts["vocabulary"] = _named.get(facts.get("vocabulary", ""))
+        facts["vocabulary"] = _vocabulary(field)
         if is_vector(type_):
             facts.setdefault("vector_size", field.metadata.get("ml_attr", {}).get("num_attrs"))
         columns[field.name] = Column(type_, **facts)
@@ -35,9 +38,16 @@ def columns_of(schema: StructType) -> dict[str, Column]:
 
 
 def lost_vocabularies(schema: StructType) -> list[str]:
-    """The columns of ids that another program made, such as those of a saved table."""
-    names = {field.name: field.metadata.get("sparkprep", {}).get("vocabulary") for field in schema}
-    return [column for column, name in names.items() if name and _named.get(name) is None]
+    """The columns whose vocabulary is too large for metadata, and which another program made."""
+    named = [field for field in schema if field.metadata.get("sparkprep", {}).get("vocabulary")]
+    return [field.name for field in named if _vocabulary(field) is None]
+
+
+def _vocabulary(field: StructField) -> Asset | None:
+    name = field.metadata.get("sparkprep", {}).get("vocabulary")
+    if name and _WHOLE in field.metadata:
+        return Asset.from_text(name, field.metadata[_WHOLE])
+    return next((asset for asset in tuple(_large) if asset.name == name), None)
 
 
 def arrow_schema(schema: StructType) -> pa.Schema:
@@ -59,18 +69,22 @@ def _arrow_type(field: StructField) -> pa.DataType:
 
 def _metadata(column: Column) -> dict[str, Any]:
     facts = {key: fact for key, fact in vars(column).items() if key not in ("type", "vectors")}
-    if column.vocabulary is not None:
-        facts["vocabulary"] = _named.add(column.vocabulary)
-    facts = {key: fact for key, fact in facts.items() if fact is not None}
-    if column.role == "label" and column.vocabulary:  # As MLlib's StringIndexer writes it.
+    metadata: dict[str, Any] = {"sparkprep": {key: fact for key, fact in facts.items() if fact is not None}}
+    if (vocabulary := column.vocabulary) is not None:
+        metadata["sparkprep"]["vocabulary"] = vocabulary.name
+        if vocabulary.as_text:
+            metadata[_WHOLE] = vocabulary.as_text
+        elif vocabulary not in _large:
+            _large.append(vocabulary)
+    if column.role in ("label", "feature") and column.vocabulary:  # As MLlib's StringIndexer writes it.
         names = [
             f"__unused_{id_}" if name is None else str(name)
             for id_, name in enumerate(column.vocabulary.tokens)
         ]
-        return {"sparkprep": facts, "ml_attr": {"type": "nominal", "vals": names}}
-    # MLlib's stages read a vector's size from here.
-    sized = {"ml_attr": {"num_attrs": column.vector_size}} if column.vector_size else {}
-    return {"sparkprep": facts} | sized
+        metadata["ml_attr"] = {"type": "nominal", "vals": names}
+    elif column.vector_size:  # MLlib's stages read a vector's size from here.
+        metadata["ml_attr"] = {"num_attrs": column.vector_size}
+    return metadata
 
 
 # MLlib's vectors on their way into and out of a pandas UDF, with no Python object for each row

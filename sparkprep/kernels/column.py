@@ -12,7 +12,9 @@ from sparkprep.assets.vocabulary import Vocabulary
 
 IGNORE = -100  # The label that PyTorch's and Hugging Face's losses skip.
 
-Role = Literal["ids", "targets", "label", "multilabel", "number", "length", "text_lengths", "split", "other"]
+Role = Literal[
+    "ids", "targets", "label", "multilabel", "number", "feature", "length", "text_lengths", "split", "other"
+]
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Column:
         label: One class id, or -100 if the row has no label.
         multilabel: A list of class ids, or null if the row has no label.
         number: A regression target, or NaN if the row has none.
+        feature: An input beside the text: a list of scaled numbers, or the id of a category.
         length: The length of a padded column's row before padding.
         text_lengths: The length of each text, where a column of ids holds several texts end to end.
         split: train, validation or test. Estimators learn only from train, and `write` sends each row to its
@@ -43,3 +46,6 @@ class Column:
     start_id: int | None = None  # Set on a translation target: the first of its `decoder_input_ids`.
     mask_id: int | None = None  # Set for a masked language model: the id that the loader masks tokens with.
     vector_size: int | None = None  # Of MLlib vectors, if known. Their `vocabulary` names each place.
+    scaling: str | None = (
+        None  # The means and deviations of scaled numbers. Datasets to mix must agree on them.
+    )

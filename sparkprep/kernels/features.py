@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from typing import Literal
 
 import numpy as np
@@ -15,10 +17,19 @@ from sparkprep.assets.frequencies import DocumentFrequencies
 from sparkprep.assets.vocabulary import MAX_ID
 from sparkprep.choices import MAX_NGRAM
 from sparkprep.columnar.counter import count_in_rows
-from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, offsets_of, ranges, string_bytes, to_numpy
+from sparkprep.columnar.ragged import (
+    Ints,
+    Ragged,
+    from_numpy,
+    is_list,
+    offsets_of,
+    ranges,
+    string_bytes,
+    to_numpy,
+)
 from sparkprep.columnar.sparse import VECTOR, SparseRows
 from sparkprep.errors import RowError
-from sparkprep.kernels.base import IDS, WORDS, Kernel, Schema
+from sparkprep.kernels.base import IDS, WORDS, Kernel, Kind, Schema, list_of
 from sparkprep.kernels.batch import Batch, Flow, Result
 from sparkprep.kernels.column import Column
 from sparkprep.options import setting
@@ -91,6 +102,7 @@ class Bag(Kernel):
     """
 
     name = "BagOfWords"
+    reads = ("input_col", "feature_cols")
     cheap_to_rerun = True
 
     input_col: str = setting("Column of ids.")
@@ -110,7 +122,13 @@ class Bag(Kernel):
         "With 'tfidf', an id in fewer training rows than this gets the weight 0.", 0, at_least=0
     )
     norm: Literal["l1", "l2"] | None = setting("Scale each vector to a length of 1 in this norm.", None)
+    feature_cols: Sequence[str] = setting(
+        "Outputs of NumberScaler and CategoryIndexer to put after the words, in this order. A category is "
+        "one-hot. Neither is weighted or normalized.",
+        (),
+    )
     frequencies: DocumentFrequencies | None = None
+    feature_sizes: Sequence[int] = ()
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         ids = self.expect(columns, self.input_col, IDS)
@@ -135,8 +153,15 @@ class Bag(Kernel):
                 f"weighting='tfidf' needs the document frequencies of {self.size:,} ids. Fit a BagOfWords with "
                 "that weighting."
             )
-        names = ids.vocabulary if known == self.size else None
-        return {self.output_col: Column(VECTOR, vocabulary=names, vector_size=self.size)}
+        for name, size in zip_longest(self.feature_cols, self.feature_sizes):
+            given = self.expect(columns, name, _FEATURE)
+            if not size or feature_size(given) not in (0, size):
+                self.refuse(
+                    f"featureCols: {name!r} must come from the NumberScaler or CategoryIndexer of its fit."
+                )
+        names = ids.vocabulary if known == self.size and not self.feature_cols else None
+        size = self.size + sum(self.feature_sizes)
+        return {self.output_col: Column(VECTOR, vocabulary=names, vector_size=size)}
 
     def row_bytes(self, batch: Batch) -> Ints:
         return batch.ragged(self.input_col).lengths * 48
@@ -158,6 +183,8 @@ class Bag(Kernel):
         if self.norm:
             values /= _norms(values, offsets, self.norm)
         vectors = SparseRows(values, indices, offsets, np.full(batch.size, self.size), rows.valid)
+        for name, size in zip(self.feature_cols, self.feature_sizes, strict=True):
+            vectors = _with_feature(vectors, batch[name], size)
         flow = Flow(self.input_col, self.output_col, size=rows.lengths)
         return Result({self.output_col: vectors.to_arrow()}, [flow])
 
@@ -165,6 +192,38 @@ class Bag(Kernel):
     def _idf(self) -> NDArray[np.float64]:
         assert self.frequencies is not None
         return self.frequencies.idf * (self.frequencies.counts >= self.min_doc_freq)
+
+
+_FEATURE = Kind(
+    "numbers or a category's id", lambda t: pa.types.is_integer(t) or list_of(pa.types.is_floating)(t)
+)
+
+
+def feature_size(column: Column) -> int:
+    """The places that it takes in a vector, or 0 if that is not known."""
+    return column.width or len(column.vocabulary or ())
+
+
+def _with_feature(vectors: SparseRows, feature: pa.Array, size: int) -> SparseRows:
+    """With `size` more places, which hold each row's numbers, or 1 at its id."""
+    if is_list(feature.type):
+        rows = Ragged.of(feature)
+        values, places, lengths = to_numpy(rows.values), ranges(0, rows.lengths), rows.lengths
+        wrong = lengths != size
+    else:
+        places = to_numpy(feature.fill_null(-1))
+        values, lengths = np.ones(len(places)), np.ones(len(places), np.int64)
+        wrong = (places < 0) | (places >= size)
+    if wrong.any():
+        raise RowError(
+            f"a value in featureCols is null, or does not fit its {size} places.", int(wrong.argmax())
+        )
+    ends = np.repeat(vectors.offsets[1:], lengths)
+    indices = np.insert(vectors.indices.astype(np.int64), ends, places + np.repeat(vectors.sizes, lengths))
+    offsets = vectors.offsets + offsets_of(lengths)
+    return SparseRows(
+        np.insert(vectors.values, ends, values), indices, offsets, vectors.sizes + size, vectors.valid
+    )
 
 
 def _norms(values: NDArray[np.float64], offsets: Ints, norm: str) -> NDArray[np.float64]:

@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.assets.vocabulary import Vocabulary
+from sparkprep.choices import HandleInvalid
 from sparkprep.columnar.lookup import MISSING, Lookup
 from sparkprep.columnar.ragged import Bools, Ragged, from_numpy, is_list, is_string, offsets_of, to_numpy
 from sparkprep.errors import RowError, shorten
@@ -258,12 +259,21 @@ class IndexLabels(Kernel):
         "__unknown, with the id after the known labels.",
         "error",
     )
+    handle_invalid: HandleInvalid | None = setting(
+        "As in MLlib, in place of handleUnknown: whether an unknown or missing label raises an error, drops its "
+        "row, or is kept as __unknown. If unset, a missing label becomes -100.",
+        None,
+    )
     no_label: str | int | None = setting(_NO_LABEL, None)
     parse_lists: bool = setting(PARSE_LISTS, False)
 
     @property
+    def _handling(self) -> str:
+        return "drop" if self.handle_invalid == "skip" else self.handle_invalid or self.handle_unknown
+
+    @property
     def changes_rows(self) -> bool:
-        return self.handle_unknown == "drop"
+        return self._handling == "drop"
 
     def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
         # Like MLlib's StringIndexerModel, it lets rows with no label column pass, for prediction.
@@ -275,6 +285,8 @@ class IndexLabels(Kernel):
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         self.expect(columns, self.input_col, KINDS[self.kind])
+        if self.handle_unknown not in ("error", self._handling):
+            self.refuse("handleInvalid and handleUnknown disagree. Set only one of them.")
         if self.kind == "class":
             return {self.output_col: Column(pa.int32(), "label", self._classes)}
         role = "targets" if self.kind == "tags" else "multilabel"
@@ -290,7 +302,12 @@ class IndexLabels(Kernel):
             ids, found = np.full(len(rows.values), IGNORE, ids.dtype), ids
             ids[to_numpy(rows.values.is_valid())] = found
         unknown = np.flatnonzero(ids == MISSING)
-        if len(unknown) and self.handle_unknown == "error":
+        unlabelled = np.zeros(len(rows), bool) if rows.valid is None else ~rows.valid
+        if self.handle_invalid == "error" and unlabelled.any():
+            raise RowError(
+                "the label is missing. Set handleInvalid to 'skip' or 'keep'.", int(unlabelled.argmax())
+            )
+        if len(unknown) and self._handling == "error":
             what, way = "label", "Add it to the vocabulary (--extend)"
             if self.kind == "tags":
                 what, way = "tag", "List every tag in the vocabulary (--tags; with --pipeline, pass --extend)"
@@ -300,22 +317,24 @@ class IndexLabels(Kernel):
                 "handleUnknown='drop' (--new-labels drop).",
                 rows.row_of(unknown[0]),
             )
-        kept = len(unknown) if self.handle_unknown == "keep" else 0
+        kept = len(unknown) if self._handling == "keep" else 0
         if kept:
             ids, unknown = np.where(ids == MISSING, self._unknown_id, ids).astype(ids.dtype), unknown[:0]
         if self.kind == "class":
-            indexed = np.full(len(rows), IGNORE, np.int32)
+            indexed = np.full(
+                len(rows), self._unknown_id if self.handle_invalid == "keep" else IGNORE, np.int32
+            )
             indexed[rows.lengths > 0] = ids
             output = from_numpy(indexed)
         else:
             output = rows.with_values(ids)
         result = Result({self.output_col: output}, [], tallies={"labels": (labels, 1)})
-        result.notes["rows_without_label"] = 0 if rows.valid is None else int((~rows.valid).sum())
-        result.notes["new_labels_kept"] = kept
-        if len(unknown):
+        skipped = unlabelled & (self.handle_invalid == "skip")
+        result.notes = {"rows_without_label": int((unlabelled & ~skipped).sum()), "new_labels_kept": kept}
+        if len(unknown) or skipped.any():
             new = _has(rows, ids == MISSING)
-            result.repeats, result.dropped = 1 - new, {"new_label": new}
-            result.columns = Batch(result.columns, len(rows)).take(np.flatnonzero(~new)).columns
+            result.repeats, result.dropped = 1 - (new | skipped), {"new_label": new, "no_label": skipped}
+            result.columns = Batch(result.columns, len(rows)).take(np.flatnonzero(result.repeats)).columns
         return result
 
     def _named(self, flags: Ragged) -> Ragged:
@@ -333,7 +352,7 @@ class IndexLabels(Kernel):
     @cached_property
     def _classes(self) -> Vocabulary:
         """What the ids stand for."""
-        if self.handle_unknown != "keep":
+        if self._handling != "keep":
             return self.vocabulary
         return named(self.vocabulary).extend(pa.array([UNKNOWN]), np.zeros(1, np.int64))
 
@@ -374,7 +393,8 @@ def comparable(labels: pa.Array, separator: str | None = None, no_label: NoLabel
     return pc.if_else(is_no_label(values, no_label), None, values)
 
 
-_FLAGS = Kind("a flag in each row", KINDS["class"].accepts)
+_FLAGS = Kind("a flag in each row", _is_label)
+CATEGORIES = Kind("one value in each row", _is_label)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,9 +11,11 @@ import pyarrow as pa
 
 from sparkprep.assets.vocabulary import MAX_ID
 from sparkprep.columnar.counter import Counter, count_in_rows
+from sparkprep.columnar.moments import exact_sums
 from sparkprep.columnar.ragged import Ints, Ragged, from_numpy, is_list, to_numpy
 from sparkprep.kernels.base import Kernel, Schema
 from sparkprep.kernels.batch import Batch, Result
+from sparkprep.kernels.beside_text import numbers_of
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.labels import Reading
 
@@ -38,6 +40,7 @@ class Count:
     no_label: str | int | None = None
     parse_lists: bool = False
     once_a_row: bool = False  # The columns hold ids, and each counts once in a row that has it.
+    moments: bool = False  # The columns hold numbers, and the tokens are the keys of their `exact_sums`.
 
     @property
     def reading(self) -> Reading:
@@ -83,7 +86,11 @@ class Tally(Kernel):
         return {}
 
     def run(self, batch: Batch) -> Result:
-        for name in self.input_cols:
+        for place, name in enumerate(self.input_cols):
+            if self.count.moments:
+                numbers = numbers_of(batch, name)
+                self.counter.add_counts(*exact_sums(numbers[~np.isnan(numbers)], place))
+                continue
             if self.count.label_kind:
                 values = self.count.reading.counted(batch[name])
             elif self.count.once_a_row:

@@ -61,6 +61,7 @@ class KerasBatches(PyDataset):
         self._y = y or next(iter(outputs), "labels" if "labels" in keys else None)
         inputs = [name for name, c in columns if c.role == "ids" and name != self._y]
         inputs = inputs or [name for name in vectors if name != self._y]
+        inputs += [name for name, c in columns if c.role == "feature"]
         inputs += [key for key in keys if key in ("decoder_input_ids", *apart)]
         self._x = x or (inputs[0] if len(inputs) == 1 else inputs)
         named = [self._x] if isinstance(self._x, str) else [*self._x]

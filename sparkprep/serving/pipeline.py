@@ -241,7 +241,8 @@ class LocalPipeline:
         if generate:
             plan = plan.with_steps(for_prompts(plan, continues))
         made = {name for each in plan.made for name in each}
-        features = {name for name, c in stored.items() if c.role not in ("label", "multilabel", "number")}
+        beside = ("label", "multilabel", "number", "feature")
+        features = {name for name, c in stored.items() if c.role not in beside}
         wanted = [name for name in self.manifest.inputs.names if self._of_model or name[:1] != "_"]
         if not made & features and not set(wanted) <= set(given):
             raise ParameterError(f"transform: a column is missing. This pipeline takes: {', '.join(wanted)}.")

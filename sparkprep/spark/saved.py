@@ -128,7 +128,7 @@ class _Serving(Kernel):
 
 def _padded(values: pa.Array, facts: Column) -> pa.Array:
     """With what the loader would make of each null."""
-    blank: Any = {"length": 0, "label": IGNORE}.get(facts.role)
+    blank: Any = {"length": 0, "feature": 0, "label": IGNORE}.get(facts.role)
     if is_vector(facts.type):
         blank = (0, facts.vector_size, [], [])
     elif is_list(facts.type) and facts.role != "multilabel":

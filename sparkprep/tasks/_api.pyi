@@ -23,6 +23,8 @@ class _ClassifyKeywords(TypedDict, total=False):
     tokens_col: str | int | None
     label_col: str | int | Sequence[str | int] | None
     pair_col: str | int | None
+    number_col: str | int | Sequence[str | int] | None
+    category_col: str | int | Sequence[str | int] | None
     keep_col: str | int | Sequence[str | int] | None
     lowercase: bool | None
     min_count: int | None
@@ -40,6 +42,7 @@ class _ClassifyKeywords(TypedDict, total=False):
     too_long: Literal['keep-head', 'keep-tail', 'drop', 'window', 'error'] | None
     stride: int | None
     no_label: str | None
+    category_min_count: int | None
     ngrams: str | None
     label_type: Literal['class', 'multi', 'flags', 'number'] | None
     label_separator: str | None

@@ -109,7 +109,7 @@ class _KeptMasker(PiiMasker):
 
 
 def _to_mask(recipe: Recipe, inputs: Inputs, names: Sequence[str]) -> list[str]:
-    spared = (*recipe.text_columns(inputs), *recipe.unmasked, OFFSET)
+    spared = (*recipe.text_columns(inputs), *recipe.unmasked, *getattr(recipe, "number_col", ()), OFFSET)
     return [name for name in names if recipe.mask_pii and name not in spared]
 
 

@@ -119,7 +119,7 @@ class Recipe(Options):
 
     def batch_columns(self, inputs: Inputs) -> list[str]:
         """The names that a kept column cannot have."""
-        stored = self.stored(inputs)
+        stored = [name.lower() for name in self.stored(inputs)]
         return [*stored, *self.from_the_loader, *(["labels"] if "seq_lengths" in stored else [])]
 
     def before_splitting(self, inputs: Inputs) -> Any:

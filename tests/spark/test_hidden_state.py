@@ -3,13 +3,13 @@
 import pickle
 from dataclasses import dataclass
 
-import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 from pyspark.errors import PySparkException
 
 import sparkprep as sp
-from sparkprep.executors.columns import schema_of
+from sparkprep.assets import base as assets
+from sparkprep.executors import columns
 from tests.conftest import ROOT
 
 TOKENIZER = sp.WordTokenizer(inputCol="text", outputCol="words")
@@ -39,17 +39,27 @@ def rows(spark):
     return spark.createDataFrame([("a b",), ("c",), ("a b",)], "text string")
 
 
-def test_a_vocabulary_outlives_any_number_of_later_ones(rows, tmp_path):
-    model = sp.WordIndexerModel.from_vocabulary(["a", "only here"], inputCol="words", outputCol="ids")
-    ids = model.transform(TOKENIZER.transform(rows))
-    for number in range(40):
-        schema_of({"ids": sp.Column(pa.int32(), "ids", sp.Vocabulary([str(number)]))})
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_vocabulary_goes_with_a_saved_table_unless_it_is_too_large(rows, tmp_path, monkeypatch, is_large):
+    monkeypatch.setattr(assets, "_MOST_TEXT", 10 if is_large else assets._MOST_TEXT)
+    model = sp.WordIndexerModel.from_vocabulary(["a", f"only {is_large}"], inputCol="words", outputCol="ids")
+    model.transform(TOKENIZER.transform(rows)).write.parquet(str(tmp_path / "table"))
+    ids = rows.sparkSession.read.parquet(str(tmp_path / "table"))
     manifest = sp.write([SHAPER], ids, tmp_path / "out", ["input_ids"])
     assert manifest.columns["input_ids"].vocabulary == model.vocabulary and not manifest.warnings
 
-    foreign = ids.withMetadata("ids", {"sparkprep": {"role": "ids", "vocabulary": "vocabulary-0"}})
-    (warning,) = sp.write([SHAPER], foreign, tmp_path / "other", ["input_ids"]).warnings
-    assert "'ids' are stored without their vocabulary" in warning
+    # Another program knows only the table.
+    columns._large.clear()
+    assets.Asset.from_text.cache_clear()
+    manifest = sp.write([SHAPER], ids, tmp_path / "other", ["input_ids"])
+    assert manifest.columns["input_ids"].vocabulary == (None if is_large else model.vocabulary)
+    assert ["without their vocabulary" in each for each in manifest.warnings] == [True] * is_large
+
+
+def test_a_vocabulary_that_was_altered_in_the_metadata_is_not_used():
+    first, other = (sp.Vocabulary([word]) for word in "ab")
+    assert assets.Asset.from_text(first.name, first.as_text) == first
+    assert [assets.Asset.from_text(first.name, text) for text in (other.as_text, "?", "AAAA")] == [None] * 3
 
 
 def test_cached_rows_are_not_made_again(spark, tmp_path):

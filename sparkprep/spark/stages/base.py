@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 
 from sparkprep.corpus.branches import parts_of
 from sparkprep.corpus.corpus import Corpus
-from sparkprep.corpus.fit import fit_stages, to_learn_from, training_rows
+from sparkprep.corpus.fit import check_trainable, fit_stages, to_learn_from, training_rows
 from sparkprep.corpus.protocol import Deciding, Fusable, LearnsFromCounts, is_ours
 from sparkprep.errors import ParameterError
 from sparkprep.kernels.base import Kernel, Schema
@@ -63,10 +63,10 @@ class Stage(Persistent, Transformer, Fusable):
 
     def _to_fit_on(self, rows: DataFrame) -> DataFrame:
         """In a stock `Pipeline.fit`, held-out rows go no further if an estimator that knows no splits follows."""
-        if self.step().splits and any(
-            isinstance(s, Estimator) and not is_ours(s) for s in neighbours(self)[1]
-        ):
-            return training_rows(rows)
+        later = neighbours(self)[1]
+        if self.step().splits and any(isinstance(each, Estimator) and not is_ours(each) for each in later):
+            rows = training_rows(rows)
+        check_trainable(rows, later)
         return rows
 
 

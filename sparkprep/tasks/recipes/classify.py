@@ -77,6 +77,21 @@ class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
     pair_col: str | None = setting(
         COLUMNS, "Column of the second text, for sentence pairs. It needs --tokenizer MODEL.", None, "NAME"
     )
+    number_col: Sequence[str] = setting(
+        COLUMNS,
+        "Column of numbers to standardize and store in numbers, with a flag for missing ones. Can be repeated.",
+        (),
+        "NAME",
+    )
+    category_col: Sequence[str] = setting(
+        COLUMNS, "Column of categories to store as ids, under the same name. Can be repeated.", (), "NAME"
+    )
+    category_min_count: int = setting(
+        PIPELINE,
+        "A category in fewer training rows than this gets the id 0, as unseen ones do.",
+        2,
+        at_least=1,
+    )
     ngrams: str | None = setting(
         PIPELINE,
         "Add each row's n-grams of up to N words after its words. With a range, keep only those sizes.",
@@ -142,12 +157,21 @@ class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
             )
         labels = [name for name in header.types if name.lower() in (*LABEL_NAMES, *map(str.lower, named))]
         pair = [header.named(self.pair_col)] if self.pair_col else []
-        text = self.texts(header, besides=labels + pair) + pair
-        rest = [name for name in header.types if name not in text and name.lower() != "id"]
+        beside = [header.named(name) for name in (*self.number_col, *self.category_col)]
+        text = self.texts(header, besides=labels + pair + beside) + pair
+        rest = [name for name in header.types if name not in text + beside and name.lower() != "id"]
         rest = [name for name in rest if name not in self.keep_col] or rest
         found = [header.label("label_col", name, LABEL_NAMES, rest) for name in named or [None]]  # type: ignore[list-item]
         if any(found) and None in found:  # Only rows to predict may lack a class's column, and they lack all.
             header.named(named[found.index(None)])
+        for name in beside:
+            if [*text, *found, *beside].count(name) > 1:
+                raise ParameterError(
+                    f"Column {name!r} is given to --number-col or --category-col, and is also the text, the label or "
+                    "another such column. Give it one part, and name the label with --label-col."
+                )
+            if name in (*self.from_the_loader, "labels"):
+                raise ParameterError(f"A batch has its own {name!r}. Rename your column.")
         for label in filter(None, found):
             if label in text:
                 raise ParameterError(
@@ -158,7 +182,7 @@ class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
                     f"Column {label!r} holds lists, but --label-type {self.label_type} takes one value a row. "
                     "Pass --label-type multi, or flags for lists of 0 and 1."
                 )
-        return replace(header.inputs(text, found), label_type=self._shown_type(header, found))
+        return replace(header.inputs(text, found, beside), label_type=self._shown_type(header, found))
 
     def _shown_type(self, header: Header, labels: list[str | None]) -> str | None:
         from sparkprep.kernels.labels import label_type_of
@@ -181,7 +205,7 @@ class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
             if self.pair_col and self.model.takes_type_ids:
                 options["typeIdsCol"] = "token_type_ids"
             encoder = self.encoder(text, "input_ids", lengthCol="length", **options)
-            return [*joining, *self._labellers(inputs), encoder]
+            return [*joining, *self._labellers(inputs), *self._features(inputs), encoder]
         joining, text = prefixed(joining, text, self.prefix)
         splitting, words = self.word_stages(inputs, text, "_tokens")
         if self.ngrams:
@@ -191,9 +215,19 @@ class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
             splitting.append(sparkprep.NGramGenerator(inputCol=words, outputCol="_ngrams", **sizes))
             words = "_ngrams"
         shaper = self.shaper("_ids", "input_ids", lengthCol="length")
-        return [*joining, *splitting, self.indexer(words, "_ids"), *self._labellers(inputs), shaper]
+        indexer = self.indexer(words, "_ids")
+        return [*joining, *splitting, indexer, *self._labellers(inputs), *self._features(inputs), shaper]
+
+    def _features(self, inputs: Inputs) -> list[Any]:
+        numbers, categories = inputs.other[: len(self.number_col)], inputs.other[len(self.number_col) :]
+        stages: list[Any] = [
+            sparkprep.CategoryIndexer(inputCol=name, outputCol=name, minCount=self.category_min_count)
+            for name in categories
+        ]
+        return [sparkprep.NumberScaler(inputCols=numbers), *stages] if numbers else stages
 
     def deduplicator(self, inputs: Inputs) -> Any:
+        inputs = replace(inputs, labels=[*inputs.labels, *inputs.other])  # A copy has the same features too.
         return super().deduplicator(inputs).setLabelSeparator(self._separator(inputs))
 
     def stratifier(self, inputs: Inputs) -> Any:
@@ -205,7 +239,9 @@ class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
         return sparkprep.StratifiedSplitter(labelCols=labels, labelSeparator=separator, noLabel=self.no_label)
 
     def stored(self, inputs: Inputs) -> list[str]:
-        return ["input_ids", *["token_type_ids"] * bool(self.pair_col), "length", "label"]
+        ids = ["input_ids", "token_type_ids"] if self.pair_col else ["input_ids"]
+        numbers = ["numbers"] if self.number_col else []
+        return [*ids, "length", *numbers, *inputs.other[len(self.number_col) :], "label"]
 
     def stored_by(self, stages: list[Any], inputs: Inputs) -> list[str]:
         has_types = any(stage.hasParam("typeIdsCol") and stage.getTypeIdsCol() for stage in stages)

@@ -43,6 +43,8 @@ ONE_OF_EACH_KIND = (
 CASES = {
     "BagOfWords": ({"inputCol": "ids", "size": 5, "weighting": "tfidf"}, "ids"),
     "BlankRowFilter": ({"inputCols": ["text"]}, "text"),
+    "CategoryIndexer": ({"inputCol": "word", "outputCol": "word"}, "word"),
+    "NumberScaler": ({"inputCols": ["stars", "key"]}, "stars"),
     "DatasetSplitter": ({"inputCols": ["text"], "validation": 0.3, "test": 0.3, "seed": 1}, "text"),
     "Decontaminator": ({"inputCol": "text", "ngram": 4}, "text"),
     "FunctionFilter": ({"function": lambda word: word != "dog"}, "word"),
