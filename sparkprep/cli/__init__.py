@@ -146,7 +146,7 @@ def tokenizer(inputs: tuple[str, ...], output: str, master: str | None, **option
 @click.argument("output")
 @click.option(
     "--to",
-    type=click.Choice(["megatron", "nanogpt", "tokenizer"]),
+    type=click.Choice(["megatron", "nanogpt", "tokenizer", "delta", "iceberg"]),
     required=True,
     help="The format to write.",
 )
@@ -161,8 +161,9 @@ def tokenizer(inputs: tuple[str, ...], output: str, master: str | None, **option
 def export(
     datasets: tuple[str, ...], output: str, to: Any, weight: tuple[float, ...], overwrite: bool
 ) -> None:
-    """Write a dataset, or a mix of several, as files for Megatron, nanoGPT or transformers.
+    """Write a dataset, or a mix of several, as files for Megatron, nanoGPT or transformers, or as a table.
 
+    For delta and iceberg, OUTPUT is a folder or table:db.name.
     For megatron and nanogpt, a dataset must hold whole documents: make it with `lm --pack documents`.
     """
     from sparkprep import export, mix

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,13 +74,19 @@ class Tables:
         classes = frozenset(key for columns in kinds for key in columns.classes)
         in_all = frozenset(keys).intersection(*types.values())
         is_plain = len(kinds) == 1 and not (unreadable or classes or next(iter(kinds)).has_json)
+        for name in (name for name, type_ in fields if holds_variant(type_)):
+            unreadable[name] = (
+                f"The column {shorten(name)} holds VARIANT, which only Spark 4 reads. Pass --format spark:parquet, "
+                "or leave the column out."
+            )
         return cls(pa.schema(fields), stored, parquet, unreadable, classes, in_all, is_plain)
 
     def parse(self, file: TextFile, start: int, stop: int | None, names: Sequence[str]) -> Parsed:
-        share = range(start, file.size + 1 if stop is None else stop)
-        with _opened(file, self.parquet) as source:
+        with opened(file, self.parquet) as source:
             wanted = [self.stored[name] for name in names]
-            batches = _row_groups(source, share, wanted) if self.parquet else _batches(source, share)
+            batches = (
+                row_groups(source, start, stop, wanted) if self.parquet else _batches(source, start, stop)
+            )
             for first, batch in batches:
                 for key in set(wanted) - set(batch.schema.names):
                     if key in self.in_all:  # Of files that Spark fetches, only the first was seen.
@@ -114,7 +122,7 @@ class Tables:
 
 
 def _columns(file: TextFile, parquet: bool) -> _Columns:
-    with _opened(file, parquet) as source:
+    with opened(file, parquet) as source:
         schema, own = _parquet_types(source) if parquet else (_reader(source).schema, {})
     own[pa.null()] = pa.null()  # Another file may give it a type.
     classes: frozenset[str] = frozenset()
@@ -144,7 +152,7 @@ def _shared_type(name: str, types: dict[str, dict[str, pa.DataType | None]]) -> 
 
 
 @contextmanager
-def _opened(file: TextFile, parquet: bool) -> Iterator[pa.NativeFile]:
+def opened(file: TextFile, parquet: bool) -> Iterator[pa.NativeFile]:
     kind, mark = ("Parquet", b"PAR1") if parquet else ("Arrow", (b"ARROW1", b"\xff" * 4))
     if file.compression and not file.stored_head().startswith(mark):
         raise InputError(f"{file} is a table compressed as a whole. Decompress it.")
@@ -177,8 +185,9 @@ def _reader(source: pa.NativeFile) -> pa.ipc.RecordBatchFileReader | pa.ipc.Reco
     return pa.ipc.open_stream(source)
 
 
-def _batches(source: pa.NativeFile, share: range) -> Numbered:
+def _batches(source: pa.NativeFile, start: int, stop: int | None) -> Numbered:
     """Numbering rows takes passing over the earlier batches, which is cheap only in a mapped file."""
+    share = range(start, source.size() + 1 if stop is None else stop)
     if not isinstance(source, pa.MemoryMappedFile | pa.BufferReader):
         share = range(0 if share.start else source.size() + 1)
     reader, first = _reader(source), 0
@@ -204,19 +213,26 @@ def _parquet_types(source: pa.NativeFile) -> tuple[pa.Schema, dict[pa.DataType, 
     return file.schema_arrow, own
 
 
-def _row_groups(source: pa.NativeFile, share: range, names: list[str]) -> Numbered:
+def row_groups(source: pa.NativeFile, start: int, stop: int | None, names: list[str]) -> Numbered:
+    """Those of a range of bytes, as if all were of one size. Small ones share a batch."""
     # Without a buffer it would read each column of a row group whole.
     table = pq.ParquetFile(
         source, buffer_size=BLOCK_BYTES, pre_buffer=False, coerce_int96_timestamp_unit="us"
     )
-    first = 0
-    for index in range(table.num_row_groups):
-        if source.size() * index // table.num_row_groups not in share:
-            first += table.metadata.row_group(index).num_rows
-            continue
-        group = table.metadata.row_group(index)
-        rows = min(4096, 1 + 4 * BLOCK_BYTES * group.num_rows // max(1, group.total_byte_size))
-        for batch in table.iter_batches(rows, [index], names, use_threads=False):
+    count, size, footer = table.num_row_groups, source.size(), table.metadata
+    own = range(-(-start * count // size), count if stop is None else -(-stop * count // size))
+    first = sum(footer.row_group(index).num_rows for index in range(own.start))
+
+    # Inside a list or a struct, Arrow cannot join the dictionaries of two row groups.
+    apart = any("dictionary<" in str(type_)[1:] for type_ in table.schema_arrow.types)
+
+    def batching(index: int) -> tuple[int, int]:
+        group = footer.row_group(index)
+        fitting = 1 + 4 * BLOCK_BYTES * group.num_rows // max(1, group.total_byte_size)
+        return min(4096, 1 << fitting.bit_length() - 1), index if apart else 0
+
+    for (rows, _), alike in groupby(own, batching):
+        for batch in table.iter_batches(rows, list(alike), names, use_threads=False):
             yield first, batch
             first += batch.num_rows
 
@@ -240,10 +256,10 @@ def for_spark(type_: pa.DataType, own: Mapping[pa.DataType, pa.DataType] | None 
     >>> [str(for_spark(each)) for each in (pa.timestamp("ns"), pa.large_list(pa.uint8()))]
     ['timestamp[us]', 'list<item: int64>']
     """
-    if isinstance(type_, pa.BaseExtensionType):
-        return for_spark(type_.storage_type, own)
     if own and type_ in own:
         return own[type_]
+    if isinstance(type_, pa.BaseExtensionType):
+        return for_spark(type_.storage_type, own)
     if pa.types.is_dictionary(type_):
         return for_spark(type_.value_type, own)
     if pa.types.is_timestamp(type_):
@@ -276,6 +292,13 @@ def widest(each: Sequence[pa.DataType]) -> pa.DataType | None:
     except pa.ArrowException:
         return None
     return for_spark(merged.types[0])
+
+
+def holds_variant(type_: pa.DataType) -> bool:
+    """To Arrow, a VARIANT is a struct of bytes."""
+    return bool(
+        re.search("<metadata: binary, value: binary|<value: binary, metadata: binary", str(for_spark(type_)))
+    )
 
 
 def holds_json(type_: pa.DataType) -> bool:

@@ -1,4 +1,4 @@
-"""A dataset as the files that Megatron, nanoGPT or transformers read. No Spark."""
+"""A dataset as the files that Megatron, nanoGPT or transformers read, or as a table."""
 
 from __future__ import annotations
 
@@ -23,20 +23,27 @@ from sparkprep.formats.export import (
     write_tokenizer,
     write_tokens,
 )
+from sparkprep.formats.files.column_names import split_column
+from sparkprep.formats.lakes.libraries import LIBRARIES, Refused, library
+from sparkprep.formats.lakes.writing import FINGERPRINT, write_delta, write_iceberg
+from sparkprep.formats.tables import for_spark
 from sparkprep.loader.dataset import Dataset
 from sparkprep.loader.mixing import Mix, count_tokens
 from sparkprep.options import Rule
 from sparkprep.storage import Location, PathLike
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 
-Target = Literal["megatron", "nanogpt", "tokenizer"]
+Target = Literal["megatron", "nanogpt", "tokenizer", "delta", "iceberg"]
 _TOO_WIDE = "nanoGPT's files hold ids below 65,536. Use a smaller vocabulary, or --to megatron."
 _WAY_OUT = "Prepare it with sparkprep lm --pack documents."
 
 
 @dataclass(frozen=True, repr=False)
 class Exported:
-    """What `export` wrote. Each of `splits` has its `documents`, `tokens`, `fingerprint` and files' `prefix`."""
+    """What `export` wrote. Each of `splits` has its `documents`, `tokens`, `fingerprint` and files' `prefix`.
+
+    In a table, a split has its `samples` and `fingerprint`.
+    """
 
     path: str
     to: str
@@ -48,6 +55,14 @@ class Exported:
     def __repr__(self) -> str:
         if self.to == "tokenizer":
             return visible(f"Wrote a tokenizer of {self.vocab_size:,} tokens to {self.path}.")
+        if self.to in LIBRARIES:
+            facts = [
+                (name, f"{s['samples']:,} samples, fingerprint {s['fingerprint']}")
+                for name, s in self.splits.items()
+            ]
+            return "\n".join(
+                map(visible, [f"Wrote the {self.to.title()} table {self.path}.", "", *aligned(facts)])
+            )
         suffixes, facts = ".bin and .idx" if self.to == "megatron" else ".bin", []
         for name, split in self.splits.items():
             held = f"{split['documents']:,} documents, {split['tokens']:,} tokens, in {split['prefix']}{suffixes}"
@@ -59,14 +74,15 @@ class Exported:
 
 
 def export(dataset: PathLike | Mix, output: PathLike, *, to: Target, overwrite: bool = False) -> Exported:
-    """Convert a dataset to the files that Megatron, nanoGPT or transformers reads.
+    """Convert a dataset to the files that Megatron, nanoGPT or transformers reads, or to a table.
 
     Args:
         dataset: The dataset's folder, or the result of `sparkprep.mix`. For Megatron, a mix is written as
             each source's files and a weighted list of them. For nanoGPT, one epoch of it is written.
-        output: A new or empty folder.
+        output: A new or empty folder. A table may also be named in a Spark catalog, as `table:db.name`.
         to: "megatron" and "nanogpt" write each split as token files. They need whole documents, such as those
             of `lm --pack documents`. "tokenizer" writes the dataset's tokenizer for transformers.
+            "delta" and "iceberg" write the samples of all splits in one commit, with a column `split`.
         overwrite: Replace an earlier export in `output`.
 
     Returns:
@@ -77,13 +93,23 @@ def export(dataset: PathLike | Mix, output: PathLike, *, to: Target, overwrite: 
         mixed, parts = dataset, dataset._parts
     else:
         mixed, parts = None, [(Location.of(dataset), read_manifest(Location.of(dataset)))]
+    if to in LIBRARIES and mixed:
+        raise ParameterError(
+            f"--to {to} takes one dataset, and not a mix. Export each to a table of its own."
+        )
+    if str(output).startswith("table:"):
+        if to not in LIBRARIES:
+            raise ParameterError(f"{output} names a table, but --to {to} writes files. Name a folder.")
+        return _table(_splits(parts), str(output), to, overwrite)
     out = output_location(output)
     for root, manifest in parts:
         is_inside = f"{out.path}/".startswith(f"{root.path}/")
         if is_inside and out.filesystem.type_name == root.filesystem.type_name:
             raise ParameterError(f"The output {out} lies inside the dataset {root}. Name one outside it.")
-        if to != "tokenizer" and (obstacle := _obstacle(root, manifest)):
+        if to in ("megatron", "nanogpt") and (obstacle := _obstacle(root, manifest)):
             raise DatasetError(f"{root} cannot be exported as whole documents: {obstacle}. {_WAY_OUT}")
+    if to in LIBRARIES:
+        return _table(_splits(parts), out, to, overwrite)
     with ExportFolder(out, overwrite) as folder:
         if to == "tokenizer":
             done = _tokenizer(*parts[0], folder)
@@ -93,6 +119,36 @@ def export(dataset: PathLike | Mix, output: PathLike, *, to: Target, overwrite: 
             done = _tokens(_splits(parts) | ({mixed.split: mixed} if mixed else {}), folder, to)
         folder.commit({name: fact for name, fact in asdict(done).items() if name != "path"})
     return done
+
+
+def _table(splits: dict[str, Dataset], output: Location | str, to: str, overwrite: bool) -> Exported:
+    """The format's library writes a folder. Spark writes a catalog's table, and what the library refuses."""
+    facts = {name: {"samples": len(data), "fingerprint": data.fingerprint} for name, data in splits.items()}
+    properties = {f"{FINGERPRINT}.{name}": data.fingerprint for name, data in splits.items()}
+    properties[FINGERPRINT] = f"{sum(int(each, 16) for each in properties.values()) % 2**64:016x}"
+    sources = {name: data._source for name, data in splits.items()}
+    stored = next(iter(sources.values())).schema
+    schema = pa.schema(
+        {f.name: for_spark(f.type) for f in stored} | {split_column(stored.names): pa.string()}
+    )
+    tables = (
+        rows.append_column(schema.names[-1], pa.repeat(name, len(rows))).cast(schema)
+        for name, source in sources.items()
+        for rows in source.chunks()
+    )
+    try:
+        if isinstance(output, str):
+            raise Refused("only Spark reaches its catalog")
+        with library(to):
+            rows = pa.RecordBatchReader.from_batches(
+                schema, (b for each in tables for b in each.to_batches())
+            )
+            (write_delta if to == "delta" else write_iceberg)(output, rows, properties, overwrite)
+    except Refused as why:
+        from sparkprep.loader.spark_frames import write_table  # All else here works without pyspark.
+
+        write_table(sources, output, to, properties, overwrite, f"It needs Spark, because {why}.")
+    return Exported(str(output), to, None, None, splits=facts)
 
 
 def _tokenizer(root: Location, manifest: Manifest, folder: ExportFolder) -> Exported:

@@ -24,6 +24,8 @@ from sparkprep.formats.files.parsing import Parser
 from sparkprep.formats.files.selection import ChosenFiles, choose, format_of, partition_types
 from sparkprep.formats.files.text_file import TextFile, changed
 from sparkprep.formats.jsonl import JsonLines, Tfjs, is_tfjs, records
+from sparkprep.formats.lakes.history import iceberg_metadata
+from sparkprep.formats.lakes.libraries import LIBRARIES
 from sparkprep.formats.reading import FileReading, Head, heads_of
 from sparkprep.formats.tables import TableFile, Tables
 from sparkprep.formats.tagged import Conll, ConllU
@@ -36,7 +38,7 @@ from sparkprep.formats.text import (
     Separated,
     is_fasttext,
 )
-from sparkprep.reading import spark_sources
+from sparkprep.reading import lakes, spark_sources
 from sparkprep.reading.ranges import admitted, file_source, is_fetched, planned, surveyed
 from sparkprep.reading.request import Reader, Request
 from sparkprep.reading.source import RowSource
@@ -44,17 +46,21 @@ from sparkprep.storage import Location
 
 PARSED = ("text", "folders", "csv", "tsv", "jsonl", "conll", "conllu", "tfjs", "fasttext", "arrow")
 COLUMNAR = ("parquet", "orc", "avro")
+_METADATA = re.compile(r"(^|/)metadata/[^/]*\.metadata\.json(\.gz)?(\?\w+=.*)?$")  # Of an Iceberg table.
 _ONLY_HADOOP = re.compile(r"(wasbs?|adl|dbfs|s3n|oss|cosn?|obs|s?webhdfs|o3fs|ofs|har|alluxio):/")
 
 
 def open_source(reader: Reader, request: Request) -> RowSource:
+    if request.paths[0].startswith("table:"):
+        return lakes.open_table(reader, request, None)
+    if lake := _named_lake(request, reader):
+        return lakes.open_table(reader, request, lake)
     if not is_of_files(request):
         frame = spark_sources.load(reader, request, request.format, request.paths)
         return spark_sources.as_source(reader, request, frame)
     listings = list_paths(reader, request)
-    if lake := _table_format(request, listings, reader):
-        frame = spark_sources.load(reader, request, lake, [listings[0].base.for_spark])
-        return spark_sources.as_source(reader, request, frame)
+    if kind := _table_format(request, listings, reader):
+        return open_source(reader, replace(request, format=kind, paths=[listings[0].base.shown]))
     inputs = choose(listings, request.format, str(request), request.classes)
     if request.tagged and not request.format and inputs.format in ("text", "tsv"):
         inputs = replace(inputs, format="conll")
@@ -72,7 +78,37 @@ def open_source(reader: Reader, request: Request) -> RowSource:
 
 def is_of_files(request: Request) -> bool:
     """If not, it names a table or one of Spark's data sources."""
-    return not request.paths[0].startswith("table:") and request.format in (None, *PARSED, *COLUMNAR)
+    is_table = request.paths[0].startswith("table:") or (
+        not request.format and _METADATA.search(request.paths[0])
+    )
+    return not is_table and request.format in (None, *PARSED, *COLUMNAR)
+
+
+def _named_lake(request: Request, reader: Reader | None = None) -> lakes.Lake | None:
+    """The table that --format says is at this path, or whose Iceberg metadata file it is."""
+    path = str(request.paths[0])
+    kind = request.format or ("iceberg" if _METADATA.search(path) else None)
+    if kind not in LIBRARIES or request.paths[1:] or path.startswith("table:"):
+        return None
+    location = (
+        Location(None, spark_sources.inner(path), path)
+        if _is_hadoop_path(request, path)
+        else Location.of(path)
+    )
+    if location.filesystem and not location.exists():  # Spark has more ways to name a table.
+        return None
+    if kind == "iceberg" and not _METADATA.search(path):
+        location /= iceberg_metadata(location, _names(location / "metadata", reader))
+    return lakes.Lake(kind, location)
+
+
+def _names(folder: Location, reader: Reader | None) -> list[str]:
+    """Only a folder that Hadoop opens needs the `reader`."""
+    return (
+        spark_sources.names_by_hadoop(reader, folder)
+        if reader and not folder.filesystem
+        else names_in(folder)
+    )
 
 
 def listed(request: Request) -> tuple[list[str], str | None]:
@@ -80,16 +116,18 @@ def listed(request: Request) -> tuple[list[str], str | None]:
 
     Faults are left for the reader to report.
     """
-    if not is_of_files(request):
-        return request.paths, f"{request} is a table or one of Spark's data sources"
-    if any(_is_hadoop_path(request, path) for path in request.paths):
-        return request.paths, f"{request} is opened through Hadoop"
     paths = request.paths
+    if any(_is_hadoop_path(request, path) for path in paths):
+        return paths, f"{request} is opened through Hadoop"
     with suppress(SparkPrepError):
+        if lake := _named_lake(request):
+            return paths, lakes.need_of_spark(request, lake)
+        if not is_of_files(request):
+            return paths, f"{request} is a table or one of Spark's data sources"
         listings = [_listing(request, path) for path in paths]
         paths = [Listed(*each) for each in zip(paths, listings, strict=True)]
-        if lake := _table_format(request, listings):
-            return paths, f"{request} is a table in the {lake.title()} format"
+        if kind := _table_format(request, listings):
+            return paths, listed(replace(request, format=kind))[1]
         inputs = choose(listings, request.format, str(request))
         if _only_spark_reads(request, inputs):
             return paths, f"{request} is read by Spark's {inputs.format} source"
@@ -137,15 +175,11 @@ def _check_unchanged(reader: Reader, request: Request, inputs: ChosenFiles) -> N
 
 
 def _table_format(request: Request, listings: Sequence[Listing], reader: Reader | None = None) -> str | None:
-    """Only a folder that Hadoop opens needs the `reader`."""
     seen: dict[str, list[str]] = {}
 
     def look(folder: Location) -> list[str]:
         if folder.qualified not in seen:
-            if reader and not folder.filesystem:
-                seen[folder.qualified] = spark_sources.names_by_hadoop(reader, folder)
-            else:
-                seen[folder.qualified] = names_in(folder)
+            seen[folder.qualified] = _names(folder, reader)
         return seen[folder.qualified]
 
     for listing in listings:

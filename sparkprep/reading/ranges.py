@@ -33,7 +33,7 @@ from sparkprep.formats.reading import (
     task_count,
     work_in,
 )
-from sparkprep.formats.tables import TableFile, Tables
+from sparkprep.formats.tables import TableFile
 from sparkprep.formats.text import Documents
 from sparkprep.reading.previews import spread
 from sparkprep.reading.request import NothingNew, Reader, Request
@@ -60,7 +60,7 @@ def planned(
         return plan(files, count, divisible=False), ()
     if isinstance(parser, Documents):
         return spread(files, False, False) if reader.previews else plan(files, count, divisible=False), ()
-    streams = {} if isinstance(parser, Tables) else shared_streams(files, min(count, cores))
+    streams = {} if isinstance(files[0], TableFile) else shared_streams(files, min(count, cores))
     findings = unsplit_findings(files, isinstance(parser, JsonLines), streams, cores)
     if reader.previews:
         return spread(files, True, is_cut=isinstance(parser, JsonLines)), findings
@@ -74,7 +74,7 @@ def file_source(
     origin = _spread(reader, tasks)
     if partitions and not isinstance(origin, Rows):
         origin = origin.repartition(partitions)
-    kind = TableFile if isinstance(reading.parser, Tables) else TextFile
+    kind = TableFile if isinstance(tasks[0][0].file, TableFile) else TextFile
     locate = partial(_place, folder, kind, tasks[0][0].file.encoding)
     return RowSource(reader.executor, origin, spark_schema(reading.schema), reading, locate, parsed=True)
 

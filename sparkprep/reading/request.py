@@ -37,11 +37,16 @@ class NothingNew(Exception):
 class Reader:
     """Who reads an input.
 
-    An append gives `earlier`, which finds the path from which an earlier run read a file, if any did.
+    An append gives `earlier`, which finds the path from which an earlier run read a file, if any did, and `since`,
+    which finds the last version that one read of a table.
     """
 
     executor: Executor
     earlier: Callable[[InputFile], str | None] | None = None
+    since: Callable[[InputFile], int | None] | None = None
+    pinned: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # A stopped run's version of each table, by place.
     for_sql: bool = False  # Whether the rows go on to a query. Spark's own reader of Parquet can then prune.
     also: Sequence[str] = ()  # Columns that a reader which leaves some out must give, if the input has them.
     previews: bool = False  # Whether only a few rows are wanted.

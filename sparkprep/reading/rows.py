@@ -5,22 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
-import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from sparkprep.dataset.manifest import MANIFEST, Manifest, read_manifest
 from sparkprep.errors import DatasetError, ParameterError, shorten
-from sparkprep.executors.columns import schema_of
 from sparkprep.formats.files.column_names import OWN, resolve_column
 from sparkprep.formats.files.listing import parent
-from sparkprep.kernels.batch import SPLITS
-from sparkprep.kernels.column import Column
 from sparkprep.loader import Dataset
-from sparkprep.loader.spark_frames import frame_of
+from sparkprep.loader.spark_frames import frame_of, joined_splits
 from sparkprep.reading.opening import open_source
 from sparkprep.reading.request import Paths, Reader, Request, check_choice, for_users, session_of
 from sparkprep.reading.source import RowSource, nested_types, picked, roots
@@ -145,18 +139,7 @@ def read_dataset(spark: Any, paths: Sequence[str], split: str, by_spark: bool) -
     frames = {
         name: frame_of(spark, Dataset(parts, name)._source, by_spark) for name, parts in by_split.items()
     }
-    first, *others = frames.values()
-    if not others:
-        return first
-    name, taken = "split", {each.lower() for each in first.columns}
-    while name in taken:
-        name = f"dataset_{name}"
-    role = Column(pa.string(), "split" if set(frames) <= set(SPLITS) else "other")
-    marked = (
-        frame.select("*", F.lit(each).alias(name, metadata=schema_of({name: role})[0].metadata))
-        for each, frame in frames.items()
-    )
-    return reduce(lambda left, right: left.union(right), marked)
+    return joined_splits(frames) if len(frames) > 1 else frames.popitem()[1]
 
 
 def dataset_at(path: str) -> tuple[Location, Manifest, list[str]] | None:

@@ -66,6 +66,7 @@ class RowSource:
     heads: Mapping[str, Head] = field(default_factory=dict)  # For the columns that come from files.
     unread: tuple[str, ...] = ()  # The input's columns that the reader left out.
     files: Callable[[], list[InputFile]] = list  # Those that are read. The first call may hash them.
+    table: InputFile | None = None  # The version of a Delta or Iceberg table that is read.
     passed: Mapping[str, str] = field(default_factory=dict)  # The old path of each file that an append skips.
     unreadable: Mapping[str, str] = field(default_factory=dict)  # The error for a column, if it is used.
 
@@ -172,6 +173,10 @@ def _selected(names: list[str], batches: Batches) -> Batches:
 def nested_types(schema: StructType) -> dict[str, DataType]:
     """The fields inside structs, at any depth, by dotted name. A column that has such a name hides the field."""
     return {name: type_ for name, (_, type_) in _nested(schema).items()}
+
+
+def variants(schema: StructType) -> dict[str, FieldPath]:
+    return {".".join(path): path for path, type_ in _walk(schema) if type_.simpleString() == "variant"}
 
 
 def roots(schema: StructType, names: Iterable[str]) -> list[str]:

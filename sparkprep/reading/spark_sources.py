@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import pickle
 import re
 from collections.abc import Iterator, Sequence
@@ -12,32 +13,39 @@ from typing import Any
 from urllib.parse import unquote
 
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_type
-from pyspark.sql.types import StructField, StructType
+from pyspark.sql.types import AtomicType, StructField, StructType
 
 from sparkprep.accounting.ledger import FILTERED
 from sparkprep.errors import InputError, ParameterError, SparkPrepError, shorten
-from sparkprep.executors.session import cause
-from sparkprep.executors.spark import column
+from sparkprep.executors.base import Rows
+from sparkprep.executors.session import cause, plain_errors
+from sparkprep.executors.spark import column, on_spark
 from sparkprep.formats.files.column_names import ADDRESS, OWN, SKIPPED, fold, listed
 from sparkprep.formats.files.listing import MARKS, Listing, parent
 from sparkprep.formats.files.selection import ChosenFiles, partition_types, partition_values
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.jsonl import SAMPLE_BYTES, SAMPLE_FILES
+from sparkprep.formats.lakes.jars import missing_jar
 from sparkprep.formats.reading import ByteRange, Pair, filled, heads_of
 from sparkprep.formats.tables import TableFile
 from sparkprep.reading.request import Reader, Request, session_of
-from sparkprep.reading.source import RowSource
+from sparkprep.reading.source import RowSource, is_cached, variants
 from sparkprep.storage import Location
 
 # For a format that we parse, the name under which Spark's own parser reads it.
 OWN_PARSERS = {"text": "spark:text", "csv": "spark:csv", "tsv": "spark:csv", "jsonl": "spark:json"}
+_VARIANT = re.compile(r'(^|[tT]ype":)"variant"')  # In a type's JSON.
+
+
+class NoJar(InputError):
+    """The session lacks a table format's jar, or its settings."""
 
 
 @contextmanager
-def briefly(origin: object, format: str | None = None) -> Iterator[None]:
+def briefly(origin: object, format: str | None = None, spark: Any = None) -> Iterator[None]:
     """Spark's refusal to open a source, as one line. Its class differs between Py4J and Connect."""
     try:
         yield
@@ -46,6 +54,8 @@ def briefly(origin: object, format: str | None = None) -> Iterator[None]:
     except Exception as error:
         if not type(error).__module__.startswith(("pyspark", "py4j")):
             raise
+        if spark and (lack := missing_jar(error, str(origin), spark.version)):
+            raise NoJar(f"{origin}: {lack}") from None
         if not re.search("DATA_SOURCE_NOT_FOUND|Failed to find (the )?data source", str(error)):
             raise InputError(f"{origin}: Spark cannot read this ({cause(error)}).") from None
         if format in MARKS:
@@ -60,9 +70,9 @@ def briefly(origin: object, format: str | None = None) -> Iterator[None]:
         ) from None
 
 
-def literal(location: Location) -> str:
+def literal(location: Location | str) -> str:
     """A path that Spark will not take for a pattern."""
-    return re.sub(r"([*?\[\]{}\\])", r"\\\1", location.for_spark)
+    return re.sub(r"([*?\[\]{}\\])", r"\\\1", location if isinstance(location, str) else location.for_spark)
 
 
 def load(
@@ -71,7 +81,7 @@ def load(
     """A table, or the rows of one of Spark's data sources."""
     options = defaults | request.options
     schema = options.pop("schema", None)
-    with briefly(request, format):
+    with briefly(request, format, session_of(reader)):
         loader = session_of(reader).read.options(**options)
         if not paths[0].startswith("table:"):
             loader = loader.format(str(format).removeprefix("spark:"))
@@ -127,8 +137,12 @@ def _with_row_index(frame: DataFrame, inputs: ChosenFiles) -> DataFrame:
     first = inputs.files[0]
     above = len(re.findall("/+", first.location.for_spark)) - first.name.count("/")
     name = F.regexp_replace("_metadata.file_path", f"^(?:[^/]*/+){{{above}}}", "")
-    address = F.url_decode(F.regexp_replace(name, r"\+", "%2B")), F.col("_metadata.row_index")
+    address = decoded(name), F.col("_metadata.row_index")
     return frame.withColumns(dict(zip(ADDRESS, address, strict=True)))
+
+
+def decoded(url: Column) -> Column:
+    return F.url_decode(F.regexp_replace(url, r"\+", "%2B"))
 
 
 def refuse_hidden(files: Sequence[TextFile]) -> None:
@@ -170,6 +184,54 @@ def filtered(
         raise ParameterError(
             f"where {shorten(where)}: {cause(error)}. {origin} has the columns {listed(names)}."
         ) from None
+
+
+def steadied(source: RowSource, origin: object) -> RowSource:
+    """Rows that have no files and no version, held for several passes.
+
+    Spark makes lost rows again, and some platforms hold none, so they are also compared with a fingerprint.
+    """
+    frame = source.origin
+    if isinstance(frame, Rows) or source.check_unchanged or source.table:
+        return source
+    if not is_cached(frame):
+        on_spark(source.executor).persist(frame)
+    values = [
+        column(each.name) if isinstance(each.dataType, AtomicType) else F.to_json(F.array(column(each.name)))
+        for each in frame.schema
+    ]
+
+    def fingerprint() -> Any:
+        with plain_errors():
+            return frame.agg(F.count("*"), F.sum(F.xxhash64(*values).cast("decimal(20)"))).first()
+
+    first = fingerprint()
+
+    def check() -> None:
+        if fingerprint() != first:
+            raise InputError(
+                f"{origin} gave other rows in a later pass than in the first. Run again when nothing is writing "
+                "to it, or save it as Parquet, Delta or Iceberg first."
+            )
+
+    return replace(source, check_unchanged=check)
+
+
+def without_variants(source: RowSource, wanted: Sequence[str]) -> RowSource:
+    """Each VARIANT as JSON text, and a column of text for each `wanted` dotted name that reaches into one."""
+    holding = [each for each in source.schema if _VARIANT.search(each.dataType.json())]
+    if not holding:
+        return source
+    columns = {}
+    for root, path in variants(source.schema).items():
+        value = reduce(Column.getField, path[1:], column(path[0]))
+        for name in (name for name in wanted if fold(name).startswith(f"{fold(root)}.")):
+            keys = "".join(f'["{key}"]' for key in name[len(root) + 1 :].split("."))
+            columns[name] = F.variant_get(value, f"${keys}", "string")
+    for each in holding:
+        as_text = json.loads(_VARIANT.sub(r'\1"string"', each.json()))
+        columns[each.name] = column(each.name).cast(StructField.fromJson(as_text).dataType)
+    return source.through(lambda frame: frame.withColumns(columns))
 
 
 # Files that only Hadoop reaches: Spark lists them and fetches their bytes, and the usual parsers read those

@@ -33,6 +33,11 @@ class Assignment:
         given, self.data = kind.checked(options), data
         self.named = [name for name, value in options.items() if value is not None]
         self.before, self.after = _stages(before), _stages(after)
+        if str(output).startswith("table:"):
+            raise ParameterError(
+                f"The output {output} names a table, but a task writes a folder. Name one, and then run: "
+                f"sparkprep export FOLDER {output} --to delta"
+            )
         self.root = None if output is None or given.get("preview") else output_location(output)
         self.original = _original(output, given)  # The dataset whose pipeline the job uses, if any.
         if self.original:

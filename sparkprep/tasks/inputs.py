@@ -23,13 +23,13 @@ from sparkprep.errors import InputError, ParameterError
 from sparkprep.executors.base import Batches
 from sparkprep.executors.columns import arrow_schema, columns_of, schema_of
 from sparkprep.executors.spark import column, on_spark
-from sparkprep.finding import Finding
+from sparkprep.finding import Finding, note
 from sparkprep.formats.files.column_names import ADDRESS, FILE, OFFSET, OWN, SKIPPED, listed
 from sparkprep.kernels.base import Kernel
 from sparkprep.reading.previews import PREVIEW_ROWS, previewed
 from sparkprep.reading.request import NothingNew, Reader
 from sparkprep.reading.source import RowSource, nested_types, picked, with_numbers_as_text
-from sparkprep.reading.spark_sources import filtered
+from sparkprep.reading.spark_sources import filtered, steadied, without_variants
 from sparkprep.spark.stages.functions import FunctionTransformer
 from sparkprep.tasks.column_inference import Header, Inputs
 from sparkprep.tasks.curation import curated_edits
@@ -57,8 +57,16 @@ class Sources:
 
     @property
     def files(self) -> dict[str, list[InputFile]]:
-        """By split. A table has none."""
-        return {part.split: part.source.files() for part in self.parts}
+        """By split. A version of a table counts as a file, and rows that have neither give none."""
+        return {
+            part.split: [part.source.table] if part.source.table else part.source.files()
+            for part in self.parts
+        }
+
+    def steadied(self) -> Sources:
+        """For a job of several passes, which must all see the same rows."""
+        parts = [replace(p, source=steadied(p.source, f"The input of {p.split}")) for p in self.parts]
+        return replace(self, parts=parts)
 
 
 def is_path(data: Any) -> bool:
@@ -85,6 +93,7 @@ def open_sources(
     reader = replace(reader, also=[*reader.also, *(name for step in steps for name in step.inputs)])
     named = _by_split(recipe, data)
     division = divided(recipe, reader, data) if is_path(data) else Division(recipe, {})
+    dotted = _dotted_names(recipe, original)
     opened, passed = [], dict[str, str]()
     for split, given in (named | division.paths).items():
         try:
@@ -93,6 +102,8 @@ def open_sources(
             passed |= nothing.passed
             continue
         passed |= source.passed
+        source.check_readable([name.partition(".")[0] for name in dotted])
+        source = without_variants(source, dotted)
         early = _EarlyStages(before, list(recipe.pairs("score")), after, source)
         values = cache(partial(_first_values, source))
         header = Header(shown, early.types, is_path(given), values, original.inputs if original else None)
@@ -124,6 +135,8 @@ def open_sources(
             origins[
                 names.setdefault(wanted, f"_{name}" if name.lower() in map(str.lower, taken) else name)
             ] = origin
+        if recipe.keyed and source.table and source.address == ADDRESS:  # For the draws, as without Spark.
+            origins |= dict(zip((FILE, OFFSET), ADDRESS, strict=True))
         needed = early.needs(origins)
         used = [*early.made, *(origin for origin in needed.values() if isinstance(origin, str))]
         unread = unused([*header.types, *source.unread], used, recipe.where)
@@ -134,6 +147,11 @@ def open_sources(
         check_reading(recipe, source, header, found, is_new=original is None and not before)
         if original and None in found.labels:
             _check_unlabelled(header, unread, original)
+        if table := source.table:
+            message = (
+                f"{split.title()} was read from version {table.modified} of the {table.format.title()} table"
+            )
+            findings.append(note("table_version", f"{message} {table.path}.", value=table.modified))
         texts = [*inputs.text, *(inputs.labels if recipe.labels_are_text else [])]
         source = with_numbers_as_text(_arranged(source, needed), texts)
         source = without_bad_rows(source) if mark else source
@@ -142,6 +160,15 @@ def open_sources(
     paths = recipe.request(named["train"]).paths if is_path(named["train"]) else []
     kept, edits = [*dict.fromkeys(kept)], curated_edits(paths, first.found, inputs)
     return Sources(recipe, inputs, parts, kept, first.header.chosen, not_read, findings, passed, edits, names)
+
+
+def _dotted_names(recipe: Recipe, original: Original | None) -> list[str]:
+    """Those of the columns that the task names. Nothing else says which fields of a VARIANT are wanted."""
+    names = [*recipe.curation_columns(), *(original.inputs.names if original else ())]
+    for option, setting in recipe.settings().items():
+        value = getattr(recipe, option) if setting.value == "NAME" else None
+        names += value if isinstance(value, list | tuple) else [value]
+    return [name for name in names if isinstance(name, str) and "." in name]
 
 
 def _first_values(source: RowSource, name: str) -> pa.Array:
@@ -259,6 +286,8 @@ def _open(reader: Reader, recipe: Recipe, data: Any, split: str) -> tuple[RowSou
         return recipe.read(reader, data, split), str(recipe.request(data))
     shown = "The DataFrame" if split == "train" else f"The DataFrame of {split}"
     source = filtered(parts_of({split: data}, reader.executor)[0].source, recipe.where, shown)
+    # Nothing records how a reader's DataFrame was made of its files, or which of them an append should skip.
+    source = replace(source, files=list, table=None)
     if partitions := recipe.partitions:
         source = source.through(lambda frame: frame.repartition(partitions))
     return source, shown

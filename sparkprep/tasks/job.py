@@ -12,6 +12,7 @@ from sparkprep import report
 from sparkprep.accounting.ledger import FILTERED, Ledger
 from sparkprep.corpus.corpus import Corpus
 from sparkprep.corpus.progress import Progress
+from sparkprep.corpus.protocol import is_one_pass
 from sparkprep.dataset.commit import Output
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.display import visible
@@ -66,13 +67,13 @@ def preview(task: Assignment, launcher: Launcher) -> Preview:
     """The job up to the write, on some rows of each split. Appended rows meet no old ones."""
     executor, data = launcher.launch(task.recipe, task.data, task.own)
     with executor:
-        reader = Reader(executor, task.appending.earlier if task.appending else None)
+        reader = task.appending.reader(executor) if task.appending else Reader(executor)
         try:
             sources = open_sources(
                 reader, task.recipe, data, task.before, task.after, task.original, task.named
             )
         except NothingNew:
-            raise InputError("--append: no file is new, so there is nothing to preview.") from None
+            raise InputError("--append: nothing is new, so there is nothing to preview.") from None
         fitted = Stages.of(task, sources, executor).fitted(task, sources, Corpus(sources.parts))
         manifest, samples = fitted.writing.preview(report.SAMPLES)
     return Preview(described(manifest, task, sources, fitted), masked(fitted.masking, samples))
@@ -85,7 +86,9 @@ def write(task: Assignment, launcher: Launcher) -> Written:
     executor, data = launcher.launch(recipe, task.data, task.own, resumption.cores)
     with executor:
         # Open the source, and choose its columns.
-        reader = Reader(executor, appending.earlier if appending else None)
+        reader = replace(
+            appending.reader(executor) if appending else Reader(executor), pinned=resumption.pinned
+        )
         try:
             sources = open_sources(reader, recipe, data, task.before, task.after, task.original, task.named)
         except NothingNew as nothing:
@@ -111,6 +114,8 @@ def write(task: Assignment, launcher: Launcher) -> Written:
 
         with resumption.output() as output:
             # Fit, and write to the staging folder.
+            if recipe.save_dropped or recipe.by or recipe.trial() or not all(map(is_one_pass, stages.all)):
+                sources = sources.steadied()
             journal = resumption.journal(output, record, executor.cores) if record else None
             history = appending.history() if appending else None
             corpus = Corpus(sources.parts, Progress(executor, journal), history, grows=recipe.append)
@@ -123,7 +128,8 @@ def write(task: Assignment, launcher: Launcher) -> Written:
             # Check what was written.
             remarks = resumption.remarks()
             if appending:
-                if recipe.where:  # The files would be recorded as read, and could not be added later.
+                # Files would be recorded as read, and could not be added later.
+                if recipe.where and not all(part.source.table for part in sources.parts):
                     _check_read(manifest)
                 remarks.append(appending.remark(sources.passed, sources, manifest))
                 manifest = appending.joined(manifest)

@@ -223,7 +223,8 @@ class Options:
     )
     option: Sequence[str] = setting(
         INPUT,
-        "Pass an option to the reader or the Spark data source. Can be repeated.",
+        "Pass an option to the reader or the Spark data source, such as versionAsOf=12 for an earlier version of "
+        "a table. Can be repeated.",
         (),
         "KEY=VALUE",
     )
@@ -259,7 +260,9 @@ class Options:
         RUN, "Reuse the work that a stopped run of this command finished. If there is none, just run.", False
     )
     append: bool = setting(
-        RUN, "Add the new files of INPUT to the dataset at OUTPUT, with its pipeline and splits.", False
+        RUN,
+        "Add INPUT's new files, or a table's new rows, to the dataset at OUTPUT, with its pipeline and splits.",
+        False,
     )
     shuffle: bool = setting(
         RUN,

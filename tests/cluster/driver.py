@@ -27,6 +27,34 @@ def job(*arguments):
         return ended.code, printed.getvalue()
 
 
+def command(*arguments):
+    from click.testing import CliRunner
+
+    from sparkprep.cli import main
+
+    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    return result.exit_code, result.output
+
+
+def sql(*statements):
+    """The rows of the last one."""
+    return [[list(row) for row in session().sql(each).collect()] for each in statements][-1]
+
+
+def job_beside_a_writer(statement, *arguments):
+    """The statement runs again before each pass."""
+    from unittest.mock import patch
+
+    from sparkprep.corpus.branches import Branch
+
+    def source(*given, read=Branch.source, **named):
+        sql(statement)
+        return read(*given, **named)
+
+    with patch.object(Branch, "source", source):
+        return job(*arguments)
+
+
 def settings(*names):
     return [session().conf.get(name, None) for name in names]
 

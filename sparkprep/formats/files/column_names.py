@@ -49,6 +49,14 @@ def resolve_column(
     )
 
 
+def split_column(names: Iterable[str]) -> str:
+    """A name for the column that gives each sample's split, beside these."""
+    name, taken = "split", {each.lower() for each in names}
+    while name in taken:
+        name = f"dataset_{name}"
+    return name
+
+
 def distinct(names: Iterable[str]) -> list[str]:
     """Names that Spark, which ignores case, can tell from each other and from the readers' own.
 

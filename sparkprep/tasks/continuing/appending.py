@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,8 +16,12 @@ from sparkprep.corpus.history import History
 from sparkprep.dataset.manifest import Manifest, StoredSplit, read_manifest
 from sparkprep.dataset.progress.input_files import InputFile, KnownFiles
 from sparkprep.errors import DatasetError, InputError, ParameterError, shorten
+from sparkprep.executors.base import Executor
 from sparkprep.finding import Finding, note
+from sparkprep.formats.lakes.history import NotAppended
+from sparkprep.formats.lakes.libraries import LIBRARIES
 from sparkprep.kernels.base import type_name
+from sparkprep.reading.request import Reader
 from sparkprep.redaction import is_masked, restored
 from sparkprep.storage import Location
 from sparkprep.tasks.continuing.record import records, selecting
@@ -29,7 +34,8 @@ from sparkprep.tasks.refresh import Original
 _HELD_OUT = ("validation", "test")
 # These are inherited from the latest run, and may be given anew. So may the options that say how to read the input.
 _DEFAULTS = ("keep_col", "decontaminate", "named_splits", "unmasked", "new_labels", "shuffle", "io")
-_REMAKE = "run the task on all the files, with --overwrite"
+_TRAVEL = re.compile("(?i)(version|timestamp)AsOf=")
+_REMAKE = "run the task on the whole input, with --overwrite"
 
 
 class Appending(Original):
@@ -40,11 +46,12 @@ class Appending(Original):
         if not self.records:
             raise DatasetError(
                 f"--append: {root} has no record of its input files, so there is no way to tell which files "
-                "are new. It was made from a table or a DataFrame, by sparkprep.write, or by an older "
-                f"version. To get one, {_REMAKE}."
+                "are new. It was made from a source with no versions, by sparkprep.write, or by an older "
+                f"release. To get one, {_REMAKE}."
             )
         super().__init__(root, f"the dataset {root}")
         read = [(file, run) for run in self.records for files in run.files.values() for file in files]
+        self._tables = [file for file, _ in read if file.format in LIBRARIES]
         self._known = KnownFiles(file for file, _ in read)
         self._conditions = {(file.path, file.content): run.options["where"] for file, run in read}
 
@@ -63,6 +70,8 @@ class Appending(Original):
                 inherited[name] = self.records[-1].options.get(name, old[name])
             elif setting.group in (CURATION, SPLITS) and setting.value != "FILE":
                 frozen.append(name)
+        # A version was chosen for one run. Inherited, it would never let a later one be read.
+        inherited["option"] = [each for each in inherited.get("option") or () if not _TRAVEL.match(each)]
         for name in frozen:
             value = given.get(name, old[name])
             if (value or None) != (old[name] or None):
@@ -91,6 +100,19 @@ class Appending(Original):
     def splitting(self, recipe: Recipe, given: Collection[str], opened: Collection[str]) -> Recipe:
         return recipe
 
+    def reader(self, executor: Executor) -> Reader:
+        return Reader(executor, self.earlier, self.since)
+
+    def since(self, table: InputFile) -> int | None:
+        """The last version that a run read of this table. A Delta table keeps its id, in `ends`, when it moves."""
+        for known in reversed(self._tables):
+            if known.place == table.place or (known.ends and known.ends == table.ends):
+                if known.ends != table.ends:
+                    raise NotAppended("it was dropped and created again")
+                self._check_condition(known)
+                return known.modified
+        return None
+
     def earlier(self, file: InputFile) -> str | None:
         """The path from which an earlier run read this file, if any did."""
         here, original = self._known.at_place_of(file), self._known.original_of(file)
@@ -112,13 +134,16 @@ class Appending(Original):
                 f"--append: {known.path} was read as {known.format}, but the input would now be read as "
                 f"{file.format}. Pass --format {known.format}, or give only the new files."
             )
+        self._check_condition(known)
+        return file.path if known is here else known.path
+
+    def _check_condition(self, known: InputFile) -> None:
         earlier = self._conditions[known.path, known.content]
         if self._where not in (None, restored(earlier, self._where)):
             raise InputError(
                 f"--append: {known.path} was read with {f'--where {shorten(earlier)}' if earlier else 'no --where'}"
-                f", and cannot be read again with another condition. Give only the new files, or {_REMAKE}."
+                f", and cannot be read again with another condition. Give only new files, or {_REMAKE}."
             )
-        return file.path if known is here else known.path
 
     def history(self) -> History:
         parts = [list(run.files) for run in self.records]
@@ -166,13 +191,14 @@ class Appending(Original):
         facts = {name: _both(old.findings.get(name), fact) for name, fact in new.findings.items()}
         if any(name.startswith("OverlapCheck") for name in self.records[0].keyed):  # It saw the old rows too.
             facts |= {name: new.findings[name] for name in ("overlap", "conflicts") if name in new.findings}
+        reported = [e for e in old.reported if not e.message.startswith(empty) and e.code != "table_version"]
         return replace(
             old,
             splits=splits,
             versions=new.versions,
             dropped=old.dropped + new.dropped,
             findings=old.findings | facts,
-            reported=[*(each for each in old.reported if not each.message.startswith(empty)), *new.reported],
+            reported=[*reported, *new.reported],
         )
 
     def remark(
@@ -182,6 +208,9 @@ class Appending(Original):
         new = {file.path for files in sources.files.values() for file in files} if sources else set()
         samples = sum(split.rows for split in added.splits.values()) if added else 0
         passed = {path: known for path, known in passed.items() if path not in new}
+        if self._tables:
+            message = f"Appended {counted(samples, 'sample')}." if new else "No row is new."
+            return note("appended", message, value=samples)
         lines = [
             f"Appended {counted(samples, 'sample')} from {counted(len(new), 'file')}."
             if new

@@ -138,8 +138,8 @@ def obstacle(sources: Sources, before: Sequence[Any]) -> str | None:
     """Why a run can have no record."""
     if split := next((split for split, files in sources.files.items() if not files), None):
         return (
-            f"the input of {split} is a table, a DataFrame or another Spark source, which has no list of files to "
-            "show what is new or changed"
+            f"the input of {split} is a DataFrame, or a source other than Delta or Iceberg, which has no files or "
+            "versions to show what is new or changed"
         )
     if foreign := next((stage for stage in before if not is_ours(stage)), None):
         return (

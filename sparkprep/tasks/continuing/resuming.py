@@ -14,6 +14,7 @@ from sparkprep.dataset.shards import ShardReader
 from sparkprep.dataset.staging import STAGING, storage_errors
 from sparkprep.errors import DatasetError, ParameterError
 from sparkprep.finding import Finding, note
+from sparkprep.formats.lakes.libraries import LIBRARIES
 from sparkprep.storage import Location
 from sparkprep.tasks.continuing.appending import Appending
 from sparkprep.tasks.continuing.record import Record, records
@@ -41,11 +42,19 @@ class Resumption:
         self.cores: int | None = found[0].job["cores"] if found else None
         self.attempts: list[Attempt] = [each for each in found if each.job["cores"] == self.cores]
 
+    @property
+    def pinned(self) -> dict[str, Any]:
+        """The version that the stopped run read of each table. It goes on with that one, whatever came since."""
+        inputs = (
+            own for each in self.attempts for own in Record.from_dict(each.job["record"]).files.values()
+        )
+        return {file.place: file.modified for own in inputs for file in own if file.format in LIBRARIES}
+
     def check(self, record: Record | None, obstacle: str | None) -> list[Finding]:
         """Refuse a job that cannot go on from what is there. `obstacle` says why it has no `record`."""
         if obstacle and self._recipe.append:
             raise ParameterError(
-                f"--append needs files and sparkprep's own stages, but {obstacle}. Leave it out."
+                f"--append needs files or a table, and sparkprep's own stages, but {obstacle}. Leave it out."
             )
         for attempt in self.attempts:
             changes = record.changes(Record.from_dict(attempt.job["record"])) if record else [str(obstacle)]

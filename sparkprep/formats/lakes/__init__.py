@@ -1,0 +1,1 @@
+"""Delta and Iceberg tables. `deltalake` and `pyiceberg` say which files hold a version's rows."""

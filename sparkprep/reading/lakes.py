@@ -1,0 +1,304 @@
+"""One version of a Delta or Iceberg table, for every pass of a job; or only the rows added since an earlier one.
+
+Spark reads a table if its session has the format's jar. Otherwise the format's library lists the files, and our
+own parser reads them on either executor. Both ways, a row is known by its file and its index there.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+from urllib.parse import unquote
+
+from pyspark.errors import PySparkException
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
+
+from sparkprep.dataset.progress.input_files import InputFile
+from sparkprep.errors import InputError
+from sparkprep.executors.spark import SparkExecutor, column
+from sparkprep.formats.files.column_names import ADDRESS, FILE
+from sparkprep.formats.lakes.history import NotAppended, delta_additions, delta_log, iceberg_appends
+from sparkprep.formats.lakes.libraries import LIBRARIES, DeltaLibrary, IcebergLibrary, Refused, library
+from sparkprep.formats.lakes.rows import LakeRows
+from sparkprep.formats.reading import FileReading
+from sparkprep.reading.ranges import file_source, planned
+from sparkprep.reading.request import NothingNew, Reader, Request, session_of
+from sparkprep.reading.source import RowSource
+from sparkprep.reading.spark_sources import URL, NoJar, as_source, briefly, decoded, inner, literal, load
+from sparkprep.redaction import redacted, short_hash
+from sparkprep.storage import Location
+
+VERSION, TIME = "versionAsOf", "timestampAsOf"
+# With one of these options, a source gives other rows than those of one version.
+_OTHER_ROWS = re.compile("(?i)version|timestamp|snapshot|branch|tag|change")
+_VACUUMED = "they were compacted with older rows, and their first files were vacuumed"
+_PATH = "_path_of_file"
+
+
+@dataclass(frozen=True)
+class Lake:
+    """A table that was named by its path. For Iceberg, that is the path of a metadata file."""
+
+    kind: str
+    location: Location
+
+
+def need_of_spark(request: Request, lake: Lake) -> str | None:
+    """Why the format's library cannot read this table, if it cannot."""
+    try:
+        with library(lake.kind):
+            table = _by_library(request, lake)
+            table.files(table.version, None)
+    except Refused as why:
+        return f"{request} is a table in the {lake.kind.title()} format, and {why}"
+    return None
+
+
+def open_table(reader: Reader, request: Request, lake: Lake | None) -> RowSource:
+    """With no `lake`, the request names a catalog's table, which may be of any format or a view."""
+    try:
+        if lake and not isinstance(reader.executor, SparkExecutor):
+            return _parsed(reader, request, lake)
+        try:
+            return _on_spark(reader, request, lake)
+        except NoJar as lack:
+            if not lake:
+                raise
+            try:
+                return _parsed(reader, request, lake)
+            except Refused as why:
+                raise InputError(f"{lack} It cannot be read without the jar, because {why}.") from None
+    except NotAppended as why:
+        raise InputError(
+            f"--append: the rows that {request} gained since the last run cannot be found, because {why}. Run the "
+            "task on the whole table, with --overwrite."
+        ) from None
+
+
+def _versions(
+    reader: Reader, kind: str, url: str, id_: str, version: Any
+) -> tuple[InputFile, Any, int | None]:
+    """The table as a run records it, the version to read, and the one that an earlier run read."""
+    path = os.path.realpath(inner(url)) if url.startswith(("file:", "/")) else redacted(url).rstrip("/")
+    if version is None:
+        raise InputError(f"{path} has no rows: nothing was ever written to this table.")
+    place = short_hash([path.replace("s3a://", "s3://"), "table"])
+    version = reader.pinned.get(place, version)
+    table = InputFile(path, "", 0, version, id_, kind, f"{id_}@{version}", place)
+    since = reader.since(table) if reader.since else None
+    if since == version:
+        raise NothingNew({path: path})
+    if kind == "delta" and since is not None and since > version:
+        raise NotAppended(f"that run read version {since}, which is later than {version}")
+    return table, version, since
+
+
+# Through the format's library
+
+
+def _by_library(request: Request, lake: Lake) -> DeltaLibrary | IcebergLibrary:
+    if others := [name for name in request.options if name.lower() != VERSION.lower()]:
+        raise Refused(f"only Spark knows the option {others[0]}")
+    asked = next(map(str, request.options.values()), None)
+    return (
+        DeltaLibrary(lake.location, asked) if lake.kind == "delta" else IcebergLibrary(lake.location, asked)
+    )
+
+
+def _parsed(reader: Reader, request: Request, lake: Lake) -> RowSource:
+    with library(lake.kind):
+        opened = _by_library(request, lake)
+    table, version, since = _versions(reader, lake.kind, opened.root.for_spark, opened.id, opened.version)
+    with library(lake.kind):
+        columns, files = opened.files(version, since)
+    if not files:
+        raise InputError(f"{request} has no rows.") if since is None else NothingNew({table.path: table.path})
+    if since is not None and not all(file.location.exists() for file in files):
+        raise NotAppended(_VACUUMED)
+    parser = LakeRows(columns)
+    tasks, _ = planned(reader, request, sorted(files, key=lambda file: file.name), parser)
+    reading = FileReading(parser, parser.schema.names)
+    return replace(file_source(reader, request.partitions, opened.root, tasks, reading), table=table)
+
+
+# Through Spark
+
+
+def _on_spark(reader: Reader, request: Request, lake: Lake | None) -> RowSource:
+    named = _Named(reader, request, lake)
+    frame, opened = named.load(), None
+    others = {name.lower() for name in request.options} - {VERSION.lower(), TIME.lower()}
+    if not any(map(_OTHER_ROWS.search, others)):
+        with suppress(
+            PySparkException
+        ):  # A branch, a table of metadata or one with row filters has no history.
+            kind = lake.kind if lake else named.described().get("Provider", "").lower()
+            if kind in LIBRARIES:
+                opened = _SparkDelta(named) if kind == "delta" else _SparkIceberg(named)
+    if opened is None:
+        return as_source(reader, request, frame)
+    table, version, since = _versions(reader, kind, opened.url, opened.id, opened.version)
+    with briefly(request):
+        rows = opened.rows(version) if since is None else opened.added(version, since)
+    if rows is None:
+        raise NothingNew({table.path: table.path})
+    # The file's name is the same as through the library: relative to the table, if it lies there.
+    if ADDRESS[0] in rows.columns:
+        above = rf"^(?:{URL})?(?:\Q{inner(opened.url).rstrip('/')}/\E)?"
+        rows = rows.withColumn(ADDRESS[0], F.regexp_replace(ADDRESS[0], above, ""))
+    return replace(as_source(reader, request, rows), table=table)
+
+
+@dataclass(frozen=True)
+class _Named:
+    """A table as Spark finds it, by its name or by its path."""
+
+    reader: Reader
+    request: Request
+    lake: Lake | None
+
+    @property
+    def path(self) -> str:
+        return self.lake.location.for_spark if self.lake else self.request.paths[0]
+
+    def option(self, name: str) -> Any:
+        return {key.lower(): value for key, value in self.request.options.items()}.get(name.lower())
+
+    def load(self, **travel: Any) -> DataFrame:
+        """As it was asked for, or else with these options for time travel."""
+        options = {key: value for key, value in self.request.options.items() if not _OTHER_ROWS.search(key)}
+        request = replace(self.request, options=options | travel) if travel else self.request
+        return load(self.reader, request, self.lake and self.lake.kind, [self.path, *self.request.paths[1:]])
+
+    def sql(self, command: str) -> DataFrame:
+        name = f"delta.`{self.path.replace('`', '``')}`" if self.lake else self.path.removeprefix("table:")
+        return session_of(self.reader).sql(f"{command} {name}")
+
+    def described(self) -> dict[str, str]:
+        """A column may have the name of a fact, which comes after it."""
+        return {row[0]: row[1] for row in self.sql("DESCRIBE TABLE EXTENDED").collect()}
+
+    def latest(self, history: DataFrame, time: str, order: str) -> Any:
+        """The last row of a table's history, as of the time that was asked for."""
+        if asked := self.option(TIME):
+            history = history.where(F.col(time) <= F.lit(asked).cast("timestamp"))
+        return history.orderBy(F.desc(order)).first()
+
+
+def _addressed(frame: DataFrame, file: Column, index: Column) -> DataFrame:
+    """A table that has columns of these names hides Spark's."""
+    if {FILE, "_pos", "_metadata"} & set(frame.columns):
+        return frame
+    return frame.withColumns(dict(zip(ADDRESS, (file, index), strict=True)))
+
+
+def _with_parquet_address(frame: DataFrame) -> DataFrame:
+    return _addressed(frame, decoded(F.col("_metadata.file_path")), F.col("_metadata.row_index"))
+
+
+class _SparkDelta:
+    def __init__(self, named: _Named) -> None:
+        self._named, self._detail = named, named.sql("DESCRIBE DETAIL").collect()[0]
+        self.id, self.url, self.version = self._detail.id, self._detail.location, named.option(VERSION)
+        if self.version is None:
+            history = named.sql("DESCRIBE HISTORY")
+            self.version = named.latest(
+                history if named.option(TIME) else history.limit(1), "timestamp", "version"
+            )[0]
+        self.version = int(self.version)
+
+    def rows(self, version: int) -> DataFrame:
+        return _with_parquet_address(self._named.load(versionAsOf=version))
+
+    def added(self, version: int, since: int) -> DataFrame | None:
+        spark, whole = session_of(self._named.reader), self._named.load(versionAsOf=version)
+        try:
+            log = spark.read.text([self._url(name) for name in delta_log(since, version)], wholetext=True)
+            commits = sorted(log.select("_metadata.file_name", "value").collect())
+        except PySparkException:
+            raise NotAppended("its log no longer goes back that far") from None
+        additions = delta_additions(since, (commit for _, commit in commits))
+        if not additions:
+            return None
+        if self._detail.properties.get("delta.columnMapping.mode", "none") != "none":
+            return self._filtered(additions, whole)
+        # Delta's own source cannot be told which files to read.
+        partitions = self._detail.partitionColumns
+        files = [file for own in additions.values() for file in own]
+        stored = spark.read.schema(StructType([each for each in whole.schema if each.name not in partitions]))
+        try:
+            rows = stored.option("recursiveFileLookup", True).parquet(
+                *(self._url(file["path"]) for file in files)
+            )
+        except PySparkException:
+            raise NotAppended(_VACUUMED) from None
+        rows = _with_parquet_address(rows.withColumn(_PATH, _path_of_row()))
+        values = [(inner(self._url(file["path"], False)), file["partitionValues"]) for file in files]
+        known = spark.createDataFrame(values, f"{_PATH} string, _values map<string, string>")
+        rows = rows.join(F.broadcast(known), _PATH, "left")
+        for name in partitions:
+            value = F.nullif(F.col("_values")[name], F.lit(""))
+            rows = rows.withColumn(name, value.cast(whole.schema[name].dataType))
+        return rows.select(*map(column, whole.columns), *(name for name in ADDRESS if name in rows.columns))
+
+    def _filtered(self, additions: dict[int, Any], whole: DataFrame) -> DataFrame:
+        """Only Delta knows the stored names of mapped columns, and it reads every file to find the new ones."""
+        frames = []
+        for version, files in additions.items():
+            frame = self._named.load(versionAsOf=version)
+            if frame.schema != StructType(whole.schema[: len(frame.schema)]):
+                raise NotAppended("its columns changed after a compaction")
+            paths = [inner(self._url(file["path"], False)) for file in files]
+            frames.append(_with_parquet_address(frame.where(_path_of_row().isin(paths))))
+        return reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames)
+
+    def _url(self, path: str, escaped: bool = True) -> str:
+        url = unquote(path) if re.match(URL, path) else f"{self.url}/{unquote(path)}"
+        return literal(url) if escaped else url
+
+
+def _path_of_row() -> Column:
+    return F.regexp_replace(decoded(F.col("_metadata.file_path")), URL, "")
+
+
+class _SparkIceberg:
+    id = ""
+
+    def __init__(self, named: _Named) -> None:
+        self._named, asked = named, named.option(VERSION)
+        self.url = named.path.rsplit("/", 2)[0] if named.lake else named.described()["Location"]
+        refs = {row.name: row.snapshot_id for row in self._about("refs").collect()}
+        if named.option(TIME):
+            self.version = named.latest(
+                self._about("history"), "made_current_at", "made_current_at"
+            ).snapshot_id
+        else:
+            self.version = refs.get("main") if asked is None else refs.get(asked) or int(asked)
+
+    def _about(self, subject: str) -> DataFrame:
+        read, path = session_of(self._named.reader).read, self._named.path
+        if self._named.lake:
+            return read.format("iceberg").load(f"{path}#{subject}")
+        return read.table(f"{path.removeprefix('table:')}.{subject}")
+
+    def rows(self, version: int) -> DataFrame:
+        frame = self._named.load(versionAsOf=version)
+        if frame.schema != self._named.load().schema:
+            # A snapshot has the columns of its own time. A metadata file has the changes made since.
+            files = self._about("metadata_log_entries").where(F.col("latest_snapshot_id") == version)
+            if newest := files.orderBy(F.desc("timestamp")).first():
+                frame = session_of(self._named.reader).read.format("iceberg").load(newest.file)
+        return _addressed(frame, F.col("_file"), F.col("_pos"))
+
+    def added(self, version: int, since: int) -> DataFrame | None:
+        rows = self._about("snapshots").select("snapshot_id", "parent_id", "operation", "summary").collect()
+        if not iceberg_appends(since, version, {row[0]: row[1:] for row in rows}):
+            return None
+        frame = self._named.load(**{"start-snapshot-id": since, "end-snapshot-id": version})
+        return _addressed(frame, F.col("_file"), F.col("_pos"))
