@@ -11,7 +11,9 @@ from typing import Any
 import api
 
 import sparkprep
+from sparkprep.analysis.wording import REASONS
 from sparkprep.options import REQUIRED, Setting
+from sparkprep.quality_rules import THRESHOLDS
 from sparkprep.spark.params import Parameters
 from sparkprep.tasks.options import GROUPS
 from sparkprep.tasks.recipes import RECIPES
@@ -37,7 +39,7 @@ nothing.
 
 
 def pages() -> dict[Path, str]:
-    reference = "\n".join([OPENING, *_options(), STAGES, *_stages()])
+    reference = "\n".join([OPENING, *_options(), *_thresholds(), STAGES, *_stages()])
     return {
         Path(__file__).with_name("reference.md"): reference,
         Path(__file__).with_name("api.md"): api.page(),
@@ -58,6 +60,20 @@ def _options() -> Iterator[str]:
             ["Option", "Default", "Meaning", "Tasks"],
             ([*row, "all" if len(names) == len(RECIPES) else ", ".join(names)] for row, names in rows),
         )
+
+
+def _thresholds() -> Iterator[str]:
+    yield "## Quality thresholds\n\nThey are tried in this order. [Quality rules](quality.md) explains them.\n"
+    rows = (
+        [
+            each.rule_set,
+            f"`{each.name}`",
+            "on" if each.kind == "switch" else str(each.default),
+            f"`{each.reason}`: {REASONS[each.reason]}" if each.reason else "",
+        ]
+        for each in THRESHOLDS
+    )
+    yield _table(["Rule set", "Threshold", "Default", "Why a row is dropped"], rows)
 
 
 def _option(setting: Setting) -> tuple[str, str, str]:

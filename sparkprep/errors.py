@@ -46,12 +46,13 @@ class ExecutorError(RuntimeError):
 
 
 def import_extra(module: str, extra: str, need: str) -> Any:
-    """Import a module of one of sparkprep's extras. If it is missing, the error starts with `need`."""
+    """Import a module of one of sparkprep's extras, or with no `extra` one that a cluster may lack."""
     try:
         return import_module(module)
     except ImportError:
+        package = f"'sparkprep[{extra}]'" if extra else module
         raise ParameterError(
-            f"{need}, on the driver and on every executor. Run: pip install 'sparkprep[{extra}]'"
+            f"{need}, on the driver and on every executor. Run: pip install {package}"
         ) from None
 
 

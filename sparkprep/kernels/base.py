@@ -79,7 +79,7 @@ class Kernel:
         return not type(self).__module__.startswith("sparkprep.")
 
     @property
-    def texts(self) -> list[str]:
+    def texts(self) -> Sequence[str]:
         """The input columns whose characters the ledger counts, if they hold text."""
         return self.inputs[:1]
 

@@ -55,15 +55,12 @@ class ScaleNumbers(Kernel):
     reads = ("input_cols",)
     takes_nulls = True
     cheap_to_rerun = True
+    texts = ()
 
     input_cols: Sequence[str] = setting("Columns of numbers, or of strings such as '4.5'.")
     output_col: str = setting("Output column: each scaled number, then 1 for each missing one.", "numbers")
     means: Sequence[float]
     deviations: Sequence[float]
-
-    @property
-    def texts(self) -> list[str]:
-        return []
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         if not 0 < len(self.input_cols) == len(self.means) == len(self.deviations):
@@ -96,6 +93,7 @@ class IndexCategories(Kernel):
     name = "CategoryIndexer"
     takes_nulls = True
     in_place = True
+    texts = ()
 
     input_col: str = setting("Column of categories: strings, numbers or booleans.")
     output_col: str = setting("Output column of ids. It may be the input column.")
@@ -108,10 +106,6 @@ class IndexCategories(Kernel):
     @property
     def changes_rows(self) -> bool:
         return self.handle_invalid == "skip"
-
-    @property
-    def texts(self) -> list[str]:
-        return []
 
     def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
         return super().bind(columns)  # Unlike a label, a request must have it.

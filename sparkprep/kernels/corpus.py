@@ -7,7 +7,7 @@ apply   a kernel, fused with the steps after it: carries the decisions out
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -112,7 +112,7 @@ class Wrapper(Kernel):
         return self.whole.inputs
 
     @property
-    def texts(self) -> list[str]:
+    def texts(self) -> Sequence[str]:
         return self.whole.texts
 
     def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:

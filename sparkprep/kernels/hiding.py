@@ -41,12 +41,9 @@ class MaskKept(Mask):
     """For a kept column, which may have any type. It is no part of a saved pipeline."""
 
     training_only = True
+    texts = ()
 
     cleaner: Kernel | None = None
-
-    @property
-    def texts(self) -> list[str]:
-        return []
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         return {self.output_col: self.expect(columns, self.input_col, ANYTHING)}

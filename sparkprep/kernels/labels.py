@@ -243,6 +243,7 @@ class IndexLabels(Kernel):
     name = "LabelIndexer"
     takes_nulls = True
     in_place = True
+    texts = ()
 
     input_col: str = setting("Column of labels: strings, numbers or booleans.")
     output_col: str = setting("Output column of label ids. It may be the input column.")
@@ -278,10 +279,6 @@ class IndexLabels(Kernel):
     def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
         # Like MLlib's StringIndexerModel, it lets rows with no label column pass, for prediction.
         return self if self.input_col in columns else None
-
-    @property
-    def texts(self) -> list[str]:
-        return []
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         self.expect(columns, self.input_col, KINDS[self.kind])
@@ -455,16 +452,13 @@ class ParseNumber(Kernel):
     name = "NumberParser"
     takes_nulls = True
     in_place = True
+    texts = ()
 
     input_col: str = setting("Column of numbers, or of strings such as '4.5'.")
     output_col: str = setting("Output column of numbers. It may be the input column.")
     no_label: str | int | None = setting(
         "A placeholder, such as -1 or NA, that means that the number is missing.", None
     )
-
-    @property
-    def texts(self) -> list[str]:
-        return []
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         self.expect(columns, self.input_col, NUMERIC)

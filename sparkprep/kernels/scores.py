@@ -143,6 +143,7 @@ class ChooseByScore(CorpusKernel):
     reads = ("input_col", "text_col")
     takes_nulls = True
     compares = False
+    texts = ()
 
     input_col: str = setting("Column of numbers. A null is lower than any.")
     at_least: float | None = setting("Drop the rows with a lower score than this.", None)
@@ -152,10 +153,6 @@ class ChooseByScore(CorpusKernel):
     text_col: str | None = setting(
         "Column of text, to break ties by its hash and to show in the report.", None
     )
-
-    @property
-    def texts(self) -> list[str]:
-        return []
 
     def describe_keys(self, columns: Schema) -> dict[str, Column]:
         self.expect(columns, self.input_col, NUMERIC)

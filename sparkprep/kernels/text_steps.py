@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib import import_module
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +14,7 @@ import pyarrow.compute as pc
 from sparkprep.columnar.characters import check_utf8
 from sparkprep.columnar.nested_text import Edit, edited, has_text, whole_text
 from sparkprep.columnar.ragged import Ints, is_list, is_string, string_bytes, strings_from, validity
-from sparkprep.errors import RowTooLarge, SparkPrepError
+from sparkprep.errors import RowTooLarge
 from sparkprep.kernels.base import ANYTHING, Kernel, Kind, Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
@@ -150,13 +149,3 @@ def on_lines(texts: pa.Array, pattern: str, edit: Edit) -> pa.Array:
 def each(function: Callable[[str], str]) -> Edit:
     """An edit that calls a Python function on each text. It is slow, so narrow the texts down first."""
     return lambda texts: pa.array(map(function, texts.to_pylist()), pa.string(), size=len(texts))
-
-
-def library(name: str, stage: str) -> Any:
-    """A library that is imported only when a row needs it."""
-    try:
-        return import_module(name)
-    except ImportError as error:
-        raise SparkPrepError(
-            f"{stage} needs the {name} package wherever it runs, on every executor too: pip install {name}"
-        ) from error

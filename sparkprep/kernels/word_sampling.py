@@ -46,14 +46,11 @@ class KeyByPlace(Kernel):
     reads = ("input_col", "offset_col")
     takes_nulls = True
     training_only = True
+    texts = ()
 
     input_col: str = setting("Column of each row's file name.", "_file")
     offset_col: str = setting("Column of each row's offset in its file.", "_offset")
     output_col: str = setting("Output column of keys.", "_key")
-
-    @property
-    def texts(self) -> list[str]:
-        return []
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         self.expect(columns, self.input_col, TEXT)

@@ -83,9 +83,12 @@ def planted():
 KEPT = ["owner", "card", "meta", "raw", "_file"]
 JOBS = {
     "curate": ("curate", {"quality": "gopher_quality", "threshold": {"min_words": 3, "min_stop_words": 0}}),
-    "classify": ("classify", {"text_col": "text", "keep_col": KEPT, "validation": 0.3, "split_by": "owner"}),
+    "classify": (
+        "classify",
+        {"label_type": "class", "text_col": "text", "keep_col": KEPT, "validation": 0.3, "split_by": "owner"},
+    ),
     "packed": ("lm", {"text_col": "text", "keep_col": KEPT, "pack": "concat"}),
-    "dedupe": ("classify", {"text_col": "text", "keep_col": KEPT, "dedupe": True}),
+    "dedupe": ("classify", {"label_type": "class", "text_col": "text", "keep_col": KEPT, "dedupe": True}),
     "near_dedupe": ("curate", {"near_dedupe": True}),
 }
 
@@ -162,7 +165,9 @@ def test_kept_columns_are_masked_unless_they_are_named():
 
 def test_labels_are_masked_in_serving_too():
     path = write("a", "jsonl", [{"text": "a", "label": "a@example.org"}, {"text": "b", "label": "none"}])
-    data = tasks.classify(path, "out", mask_pii=True)
+    with pytest.raises(sp.ParameterError, match="may merge several classes"):
+        tasks.classify(path, "out", mask_pii=True)
+    data = tasks.classify(path, "out", mask_pii=True, label_type="class")
     assert set(data.vocabularies["label"].tokens) == {"[EMAIL]", "none"}
     served = sp.load_pipeline("out").transform({"text": ["a"], "label": ["a@example.org"]})
     assert served["label"].tolist() == data.to_arrow()["label"].to_pylist()[:1]

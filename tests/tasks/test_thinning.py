@@ -182,3 +182,9 @@ def test_tagged_sentences_bring_the_named_columns(rows):
     rows("a.jsonl", *({"tokens": [f"w{n}"], "tags": ["O"], "meta": {"site": "ab"[n % 2]}} for n in range(6)))
     data = tasks.tag("a.jsonl", "out", cap="meta.site=1", by="meta.site")
     assert len(data) == 2 and data.manifest.findings["by"]["values"]["a"]["rows_dropped"] == {"capped": 2}
+
+
+def test_copies_of_one_text_do_not_make_its_lines_repeated(rows):
+    page = {"text": "The river rose all through the night.\nNobody in the village was hurt."}
+    data = tasks.curate(rows("a.jsonl", page, page, page), "out", repeated_lines=2)
+    assert data.to_arrow()["text"].to_pylist() == [page["text"]] * 3

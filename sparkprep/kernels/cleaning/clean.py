@@ -21,8 +21,9 @@ import pyarrow.compute as pc
 
 from sparkprep.columnar.nested_text import Edit
 from sparkprep.columnar.ragged import Bools, Ints, string_bytes, to_numpy
+from sparkprep.errors import import_extra
 from sparkprep.kernels.cleaning import code
-from sparkprep.kernels.text_steps import TextEditor, each, library, matches, on_lines, on_rows, where
+from sparkprep.kernels.text_steps import TextEditor, each, matches, on_lines, on_rows, where
 from sparkprep.options import setting
 
 Form = Literal["NFC", "NFKC", "NFD", "NFKD"]
@@ -161,13 +162,16 @@ def _replacing(replacements: dict[str, str]) -> Edit:
     return partial(on_lines, pattern="|".join(replacements), edit=replace)
 
 
+_ftfy = partial(import_extra, "ftfy", "", "TextCleaner needs the ftfy package")
+
+
 def _fix_encoding(line: str) -> str:
-    return str(library("ftfy", Clean.name).fix_encoding(line))
+    return str(_ftfy().fix_encoding(line))
 
 
 def _decode_entities(line: str) -> str:
     # Undo repeated escaping, such as &amp;amp;lt;, in one step.
-    return str(library("ftfy", Clean.name).fixes.unescape_html(re.sub("&(?:amp;)+", "&", line)))
+    return str(_ftfy().fixes.unescape_html(re.sub("&(?:amp;)+", "&", line)))
 
 
 def _normalized(line: str, form: Form) -> str:

@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.columnar.ragged import to_numpy
-from sparkprep.errors import SparkPrepError, shorten
+from sparkprep.errors import SparkPrepError, import_extra, shorten
 from sparkprep.kernels.base import Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.text_steps import TextReader, count_true, each, library, matches
+from sparkprep.kernels.text_steps import TextReader, count_true, each, matches
 from sparkprep.options import setting
 
 UNKNOWN = "und"  # ISO 639's code for "undetermined",
@@ -36,7 +36,7 @@ _PIECES, _PIECE = 8, 100
 
 @cache
 def _detector() -> Any:
-    langid = library("py3langid", "Language detection").langid
+    langid = import_extra("py3langid", "", "Language detection needs the py3langid package").langid
     if not hasattr(langid.LanguageIdentifier, "labels"):  # Older releases have another model.
         raise SparkPrepError(
             "Language detection needs py3langid 0.4, and so numpy 2: pip install -U py3langid"

@@ -38,7 +38,7 @@ _STRUCTURAL = r"^(?:#+ .*|.*:|\S+\s*\S*)$"  # A heading, a lead-in, or one or tw
 
 @dataclass(frozen=True, kw_only=True)
 class RemoveRepeatedLines(CorpusKernel):
-    """A document's key is the hash of each different line of it that may be removed.
+    """A document's keys are its own hash, and that of each different line of it that may be removed.
 
     >>> batch = Batch({"text": pa.array(["All rights reserved\\n---\\nx = f(y)\\nAll rights reserved"])}, 1)
     >>> RemoveRepeatedLines(input_col="text", min_documents=2).keys(batch)["lines"].lengths.tolist()
@@ -50,11 +50,11 @@ class RemoveRepeatedLines(CorpusKernel):
     in_place = True
 
     input_col: str = setting("Column of text. The text without the repeated lines replaces it.")
-    min_documents: int = setting("Remove a line if at least this many rows have it.", at_least=2)
+    min_documents: int = setting("Remove a line if at least this many different texts have it.", at_least=2)
 
     def describe_keys(self, columns: Schema) -> dict[str, Column]:
         self.expect(columns, self.input_col, TEXT)
-        return {"lines": Column(pa.list_(pa.int64()))}
+        return {"lines": Column(pa.list_(pa.int64())), "text": Column(pa.int64())}
 
     def describe(self, columns: Schema) -> dict[str, Column]:
         self.describe_keys(columns)
@@ -62,7 +62,8 @@ class RemoveRepeatedLines(CorpusKernel):
 
     def keys(self, batch: Batch) -> Columns:
         lines, hashes, counts, _ = _lines(batch[self.input_col])
-        return {"lines": Ragged(from_numpy(hashes), lines.offsets).filter(counts)}
+        text = from_numpy(hash_rows([batch[self.input_col]]).view(np.int64))
+        return {"lines": Ragged(from_numpy(hashes), lines.offsets).filter(counts), "text": text}
 
     def apply(self, batch: Batch, decisions: Batch) -> Result:
         """A row's decision has the hashes of its repeated `lines`, and which of those are `shown` in the report."""
@@ -106,6 +107,7 @@ class LimitGroups(CorpusKernel):
     name = "GroupLimiter"
     reads = ("group_col",)
     takes_nulls = True
+    texts = ()
 
     group_col: str = setting("Column whose values are the groups. A row with no value is always kept.")
     limit: int = setting("Maximum number of rows to keep for each value.", at_least=1)
@@ -113,10 +115,6 @@ class LimitGroups(CorpusKernel):
     keep_held_out: bool = setting(
         "Whether to keep every row that an earlier stage assigned to validation or test.", False
     )
-
-    @property
-    def texts(self) -> list[str]:
-        return []
 
     def describe_keys(self, columns: Schema) -> dict[str, Column]:
         self.expect(columns, self.group_col, ONE_VALUE)

@@ -16,6 +16,7 @@ from sparkprep.spark.stages.base import CorpusStage
 SHOWN_LINES = 20
 _BUCKET_BITS = 12
 _CELLS = pa.schema(dict.fromkeys(["group", "bucket", "rows"], pa.int64()))
+_IN_TEXT = PAIRS.append(pa.field("text", pa.int64()))
 _cell = partial(hashed, ["group", "bucket"])
 
 
@@ -32,7 +33,9 @@ class RepeatedLineRemover(CorpusStage):
     kernel = RemoveRepeatedLines
 
     def decide(self, keys: Keys) -> Decision:
-        counts = grouped(keys.rows.map(_each_once, PAIRS), ["id"], {"value": "sum"})
+        # Copies are one document, or a text with many copies would lose all its lines.
+        pairs = grouped(keys.rows.map(_each_once, _IN_TEXT), ["id", "text"], {"value": "max"})
+        counts = grouped(pairs.select(PAIRS.names), ["id"], {"value": "sum"})
         least, order = self.getOrDefault("minDocuments"), [("value", "descending"), ("id", "ascending")]
         repeated = only(counts, lambda batch: integers("value", batch) >= least).hold()
         commonest = first_rows(repeated, order, SHOWN_LINES) if keys.reports else PAIRS.empty_table()
@@ -45,8 +48,10 @@ class RepeatedLineRemover(CorpusStage):
 
 
 def _each_once(keys: Batches) -> Batches:
-    for lines in (batch["lines"].flatten() for batch in keys):
-        yield pa.record_batch([lines, pa.repeat(1, len(lines))], schema=PAIRS)
+    for batch in keys:
+        lines = Ragged.of(batch["lines"])
+        texts = batch["text"].take(run_of(lines.offsets))
+        yield pa.record_batch([lines.values, pa.repeat(1, len(texts)), texts], schema=_IN_TEXT)
 
 
 def _each_line(keys: Batches) -> Batches:

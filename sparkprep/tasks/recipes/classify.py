@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 
 ALIGNMENT = {"wordIdsCol": "word_ids", "wordStartsCol": "word_starts", "wordCountCol": "word_count"}
+_MASKED = re.compile(r"\[(EMAIL|PHONE|IP|CARD|IBAN|SECRET)\]")
 _SIGNED = ({"-1", "1"}, {"-1", "0", "1"})
 _LIST = re.compile(r"""\[\s*(['"\d]|np\.|\]).*(?<=\])|\[['"].*""", re.DOTALL)
 
@@ -41,7 +42,9 @@ class Labelled(Recipe):
         for stage in (each for each in fitted if isinstance(each, sparkprep.LabelIndexerModel)):
             counts = dict(zip(map(str, stage.vocabulary.tokens), stage.vocabulary.counts, strict=True))
             if self.name == "classify" and not self.has("label_type"):
-                _check_classes(list(counts), "class" if stage.getKind() == "class" else "multi")
+                _check_classes(
+                    list(counts), "class" if stage.getKind() == "class" else "multi", self.mask_pii
+                )
             trained = {label for label, count in counts.items() if count}
             none = next((label for label in ("-100", "-1") if label in counts), None)
             if none is None or self.no_label is not None or (none == "-1" and trained in _SIGNED):
@@ -270,9 +273,14 @@ class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
         return [sparkprep.LabelIndexer(inputCol=column, outputCol="label", kind=kind, **reading)]
 
 
-def _check_classes(labels: list[str], label_type: str) -> None:
+def _check_classes(labels: list[str], label_type: str, masks: bool) -> None:
     from sparkprep.kernels.labels import spelled_alike
 
+    if masks and (masked := next(filter(_MASKED.search, labels), None)):
+        raise ParameterError(
+            f"--mask-pii made the label {shorten(masked)}, which may merge several classes. To keep the labels "
+            f"as they are, pass --unmasked with their column. If it is one class, pass --label-type {label_type}."
+        )
     if odd := next(filter(_LIST.fullmatch, labels), None):
         raise ParameterError(
             f"The label {shorten(odd)} looks like a list. If a row may have several classes, write each "

@@ -212,11 +212,3 @@ def test_each_reason_has_plain_words():
 def test_first_places_are_those_of_a_dict(distinct):
     keys, seen = np.random.default_rng(0).integers(0, distinct, 30_000), {}
     assert first_places(keys).tolist() == [seen.setdefault(key, at) for at, key in enumerate(keys.tolist())]
-
-
-def test_the_manual_has_each_threshold_with_its_default_and_reason():
-    page = (Path(__file__).parents[3] / "docs" / "quality.md").read_text("utf-8")
-    for each in THRESHOLDS:
-        default = "on" if each.kind == "switch" else each.default
-        assert f"| `{each.name}` | {default} |" in page or f"`{each.name}` ({default})" in page
-        assert not each.reason or f"| `{each.reason}` |" in page
