@@ -67,3 +67,4 @@ nav:
   - Change sparkprep:
       - docs/contributing.md
       - docs/architecture.md
+      - docs/design.md
