@@ -129,7 +129,7 @@ def _tasks() -> Iterator[str]:
 def _task_type(setting: Setting) -> str:
     """What `Options.checked` takes: also a column's position, a path object, and None for the default."""
     types = [_type(setting.rule, "Sequence").removesuffix(" | None")]
-    if setting.group == COLUMNS or setting.name in ("split_by", "split_col"):
+    if setting.group == COLUMNS or setting.name in ("split_by", "split_col", "split_time"):
         types = ["str | int", *["Sequence[str | int]"] * setting.repeats]
     elif setting.name == "option":
         types.append("Mapping[str, object]")

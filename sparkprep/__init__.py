@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.2.0"
 
 _EXPORTS = {
-    "errors": ["SparkPrepError", "ParameterError", "InputError", "DatasetError"],
+    "errors": ["SparkPrepError", "ParameterError", "InputError", "DatasetError", "GateError"],
     "finding": ["Finding"],
     "options": ["setting"],
     "assets.vocabulary": ["Vocabulary"],
@@ -59,7 +59,7 @@ _EXPORTS = {
     ],
     "spark.stages.sequence_packer": ["SequencePacker"],
     "spark.stages.sequences": ["SequenceShaper", "TextToLabeledSentence"],
-    "spark.stages.splits": ["DatasetSplitter", "StratifiedSplitter", "OverlapCheck"],
+    "spark.stages.splits": ["DatasetSplitter", "StratifiedSplitter", "TimeSplitter", "OverlapCheck"],
     "spark.stages.subwords": [
         "SubwordTokenizer",
         "SubwordListTokenizer",

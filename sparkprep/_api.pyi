@@ -16,6 +16,7 @@ from sparkprep.errors import SparkPrepError as SparkPrepError
 from sparkprep.errors import ParameterError as ParameterError
 from sparkprep.errors import InputError as InputError
 from sparkprep.errors import DatasetError as DatasetError
+from sparkprep.errors import GateError as GateError
 from sparkprep.finding import Finding as Finding
 from sparkprep.options import setting as setting
 from sparkprep.assets.vocabulary import Vocabulary as Vocabulary
@@ -88,6 +89,7 @@ from sparkprep.spark.stages.sequences import SequenceShaper as _SequenceShaper
 from sparkprep.spark.stages.sequences import TextToLabeledSentence as _TextToLabeledSentence
 from sparkprep.spark.stages.splits import DatasetSplitter as _DatasetSplitter
 from sparkprep.spark.stages.splits import StratifiedSplitter as _StratifiedSplitter
+from sparkprep.spark.stages.splits import TimeSplitter as _TimeSplitter
 from sparkprep.spark.stages.splits import OverlapCheck as _OverlapCheck
 from sparkprep.spark.stages.subwords import SubwordTokenizer as _SubwordTokenizer
 from sparkprep.spark.stages.subwords import SubwordListTokenizer as _SubwordListTokenizer
@@ -113,6 +115,7 @@ __all__ = [
     "ParameterError",
     "InputError",
     "DatasetError",
+    "GateError",
     "Finding",
     "setting",
     "Vocabulary",
@@ -185,6 +188,7 @@ __all__ = [
     "TextToLabeledSentence",
     "DatasetSplitter",
     "StratifiedSplitter",
+    "TimeSplitter",
     "OverlapCheck",
     "SubwordTokenizer",
     "SubwordListTokenizer",
@@ -1390,6 +1394,35 @@ class StratifiedSplitter(_StratifiedSplitter):
     def setLabelSeparator(self, value: str | None) -> Self: ...
     def getNoLabel(self) -> str | int | None: ...
     def setNoLabel(self, value: str | int | None) -> Self: ...
+    def getOptionalCols(self) -> list[str]: ...
+    def setOptionalCols(self, value: Iterable[str]) -> Self: ...
+
+class _TimeSplitterKeywords(TypedDict, total=False):
+    inputCol: str
+    outputCol: str
+    validation: float | str
+    test: float | str
+    optionalCols: Iterable[str]
+
+class TimeSplitter(_TimeSplitter):
+    __getattr__: None
+    inputCol: Option[str]
+    outputCol: Option[str]
+    validation: Option[float | str]
+    test: Option[float | str]
+    optionalCols: Option[list[str]]
+    def __init__(self, **values: Unpack[_TimeSplitterKeywords]) -> None: ...
+    def setParams(self, **values: Unpack[_TimeSplitterKeywords]) -> Self: ...
+    @classmethod
+    def load(cls, path: str) -> Self: ...
+    def getInputCol(self) -> str: ...
+    def setInputCol(self, value: str) -> Self: ...
+    def getOutputCol(self) -> str: ...
+    def setOutputCol(self, value: str) -> Self: ...
+    def getValidation(self) -> float | str: ...
+    def setValidation(self, value: float | str) -> Self: ...
+    def getTest(self) -> float | str: ...
+    def setTest(self, value: float | str) -> Self: ...
     def getOptionalCols(self) -> list[str]: ...
     def setOptionalCols(self, value: Iterable[str]) -> Self: ...
 

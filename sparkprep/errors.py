@@ -7,10 +7,14 @@ from sparkprep.redaction import scrubbed
 
 
 class SparkPrepError(ValueError):
-    """Base class. The command line prints the message alone and exits with status 2."""
+    """Base class. The command line prints the message alone and exits with its `status`.
 
-    def __init__(self, message: str = "") -> None:
+    That is 2 for a mistake in the options or the data, and 1 if the same job may succeed later.
+    """
+
+    def __init__(self, message: str = "", status: int = 2) -> None:
         super().__init__(scrubbed(message))
+        self.status = status
 
 
 class ParameterError(SparkPrepError):
@@ -37,12 +41,34 @@ class DatasetError(SparkPrepError):
     """A dataset folder is missing, damaged or in the way."""
 
 
+class GateError(SparkPrepError):
+    """A gate of `fail_on` failed, so nothing was committed. The command line exits with status 3.
+
+    Attributes:
+        findings: The findings that failed a gate.
+        manifest: The counts and facts of the rows that were rejected.
+        report: The path of their report.
+    """
+
+    def __init__(self, message: str, findings: Any = (), manifest: Any = None, report: str = "") -> None:
+        super().__init__(message, 3)
+        self.findings, self.manifest, self.report = list(findings), manifest, report
+
+
 class NoJavaError(SparkPrepError):
     """Spark cannot start."""
 
 
 class ExecutorError(RuntimeError):
     """The machine failed the job, as when a worker was killed. The command line exits with status 1."""
+
+
+def status_of(error: OSError) -> int:
+    """Storage that is full or out of reach may recover. A wrong path or permission will not."""
+    is_wrong_path = isinstance(
+        error, FileNotFoundError | FileExistsError | IsADirectoryError | NotADirectoryError
+    )
+    return 2 if is_wrong_path or isinstance(error, PermissionError) else 1
 
 
 def import_extra(module: str, extra: str, need: str) -> Any:

@@ -83,6 +83,10 @@ class Ledger(_Counts):
         unit, _, fate = name.replace("characters", "rows").partition("_")
         return None if unit in self.untracked and fate != "read" else self[name]
 
+    def totals(self) -> dict[str, Any]:
+        """Return every total by its name, as `shown` gives it."""
+        return {each.name: self.shown(each.name) for each in fields(self) if each.name != "steps"}
+
     @property
     def rows_untokenized(self) -> dict[str, int]:
         """The number of rows dropped before tokenizing, by reason. The token counts do not include these rows."""

@@ -11,7 +11,7 @@ from typing import Any
 
 from sparkprep.accounting.ledger import FILTERED
 from sparkprep.analysis.measures import Figures, Lengths
-from sparkprep.analysis.vocabulary_findings import of_labels, of_unknown_words, of_vocabularies
+from sparkprep.analysis.vocabulary_findings import of_labels, of_unknown_words, of_vocabularies, unknown_share
 from sparkprep.analysis.wording import REASONS, counted, percent, quoted, setting, some, were
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.display import visible
@@ -23,6 +23,7 @@ FEW = 5  # Samples. A smaller difference is not worth a finding.
 MUCH_PADDING = 0.5
 WORTH_CUTTING = 0.75  # A shorter length is advised only if it is at most this share of the longer one.
 LOOSE_PACKING = 0.9
+MUCH_DRIFT = 0.25  # Beyond what chance would give.
 _NO_ROWS = "No row of the input went to it. Hold out a larger fraction, or use smaller rows, such as lines."
 
 _MENDS = {
@@ -36,7 +37,7 @@ _MENDS = {
     "no_pairs": "A higher `--subsample` leaves more words in a row.",
 }
 # Losing some rows this way is the point.
-_ASKED_FOR = ("duplicate", "length_ratio", "no_pairs", "no_output", "marked_bad")
+_ASKED_FOR = ("duplicate", "length_ratio", "no_pairs", "no_output", "marked_bad", "held_out")
 _CURATING = {
     "LanguageFilter": "Check `--language`.",
     "QualityFilter": "These rules are meant for whole documents, not single lines. `--threshold` changes a limit.",
@@ -47,11 +48,48 @@ _RUNNING_TEXT = ("lm", "mlm", "skipgram", "curate")  # Blank lines separate para
 _PACKING: dict[str | None, str] = {"lm": "--pack best-fit", "chat": "--pack"}
 _NEVER_SHORTENED = (*_PACKING, "retrieval")  # No finding advises them a shorter length.
 
+MEASURES = {
+    "rows": "The number of rows kept",
+    "samples": "The number of samples",
+    "dropped": "The share of rows dropped",
+    "truncated": "The share of rows truncated",
+    "unknown": "The share of unknown tokens",
+    "overlap": "The share of texts in two splits",
+    "word_drift": "The drift in words",
+    "label_drift": "The drift in labels",
+    "length_drift": "The drift in lengths",
+    "fewer_rows": "The fall in the number of rows",
+}
+
+
+def measures(manifest: Manifest) -> dict[str, float | None]:
+    """None stands for one that could not be taken. Those that compare are absent if there was no earlier data."""
+    figures = Figures(manifest)
+    ledger, overlaps = figures.total, figures.facts.get("overlap") or ()
+    read = figures.selected
+    cut = [each.long / max(1, each.rows) for each in figures.lengths if each.fate == "cut"]
+    return {
+        "rows": ledger.shown("rows_kept"),
+        "samples": sum(split.rows for split in manifest.splits.values()),
+        "dropped": None if "rows" in ledger.untracked else (read - ledger.rows_kept) / max(1, read),
+        "truncated": min(1.0, max(cut, default=0.0)),
+        "unknown": None if "tokens" in ledger.untracked else unknown_share(figures),
+        "overlap": max((_overlap_share(figures, each) for each in overlaps), default=0.0),
+    } | {code: distance and distance[0] for code, distance in figures.facts.get("drift", {}).items()}
+
 
 def findings(manifest: Manifest) -> list[Finding]:
     """The job's own findings and the derived ones: the serious first, then the job's notes, then the rest."""
     figures, found = Figures(manifest), [each for each in manifest.reported if each.severity == "note"]
-    for check in (_of_splits, _of_lengths, _of_drops, of_unknown_words, of_vocabularies, of_labels):
+    for check in (
+        _of_splits,
+        _of_lengths,
+        _of_drops,
+        _of_drift,
+        of_unknown_words,
+        of_vocabularies,
+        of_labels,
+    ):
         found += check(figures)
     found += [each for each in manifest.reported if each.severity == "serious"]
     return serious_first([*found, *_of_curation(figures), *_of_chat(figures), *_of_pipeline(figures)])
@@ -76,7 +114,9 @@ def _of_splits(figures: Figures) -> Iterator[Finding]:
         (texts, pair), more = pairs[0], "".join(f"; {count:,} in {names}" for count, names in pairs[1:])
         fact = f"{counted(texts, 'text')} {'is' if texts == 1 else 'are'} in both {pair}"
         mend = "Scores will look too good. Remove them from one side"
-        if any(isinstance(figures.options.get(name), str) for name in ("validation", "test")):
+        if figures.options.get("split_time"):
+            mend += ", as `--dedupe` does"
+        elif any(isinstance(figures.options.get(name), str) for name in ("validation", "test")):
             mend += ", or hold out a fraction, as with `--test 0.1`"
         share = max(_overlap_share(figures, each) for each in overlaps)
         yield serious("overlap", f"{fact}{_such_as(overlaps[0])}{more}.", f"{mend}.", share)
@@ -118,7 +158,9 @@ def _of_shares(figures: Figures) -> Iterator[Finding]:
         fact = f"The split {quoted(name)} has {percent(sizes[name], total)} of the samples ({sizes[name]:,})"
         seed = setting(figures.manifest, "seed")
         mend = f"A group stays whole, as do equal texts and the samples of one row. Try another {seed}."
-        if figures.options.get("split_by"):
+        if figures.options.get("split_time"):
+            mend = "Rows with the same time stay together. Give `--split-time` a finer column."
+        elif figures.options.get("split_by"):
             mend += " Or give `--split-by` a finer column."
         elif figures.options.get("stratify") is False:
             mend = "`--stratify` holds out the asked share of each label."
@@ -161,8 +203,8 @@ def _aims(columns: list[Lengths]) -> tuple[int, int]:
 
 
 def _longer(figures: Figures) -> str:
-    if figures.options.get("pipeline"):
-        return "The length comes from `--pipeline`. To change it, run without that option."
+    if figures.is_reused:
+        return "The length is the earlier dataset's. To change it, run without `--pipeline` or `--append`."
     by_option: dict[str, list[Lengths]] = {}
     for each in figures.lengths:
         by_option.setdefault("query_length" if each.column == "query_ids" else "length", []).append(each)
@@ -181,7 +223,7 @@ def _longer(figures: Figures) -> str:
 
 def _shorter(figures: Figures) -> str:
     (_, best), limit = _aims(figures.lengths), max(each.limit or 0 for each in figures.lengths)
-    if not figures.options.get("pipeline"):
+    if not figures.is_reused:
         if figures.task in _PACKING:
             return f"`{_PACKING[figures.task]}` fills the rows with further samples."
         if figures.task not in _NEVER_SHORTENED and 0 < best <= WORTH_CUTTING * limit:
@@ -196,8 +238,9 @@ def _of_drops(figures: Figures) -> Iterator[Finding]:
     mends = _MENDS | curated if figures.task else {}
     if mends and (figures.options.get("min_count") or 1) > 2:  # Another finding advises --min-count 2.
         mends["no_pairs"] += " So does a lower `--min-count`."
+    read = figures.selected
     for reason, rows in ledger.rows_dropped.items():
-        share, why = rows / max(1, ledger.rows_read), REASONS.get(reason, visible(reason).replace("_", " "))
+        share, why = rows / max(1, read), REASONS.get(reason, visible(reason).replace("_", " "))
         # The user asked for these, and the summary counts them.
         if reason == FILTERED or (reason in curated and share <= 0.5):
             continue
@@ -215,6 +258,10 @@ def _of_drops(figures: Figures) -> Iterator[Finding]:
         mend = f"{mends.get(reason, '')} {'' if reason in _ASKED_FOR else place}".strip()
         harmful = share > (0.5 if reason in _ASKED_FOR else MANY_LOST) or reason.startswith("invalid_")
         yield Finding("dropped", serious_if(harmful), fact, mend, share)
+    asked = [rows for reason, rows in ledger.rows_dropped.items() if reason in (*curated, *_ASKED_FOR)]
+    if sum(asked) > read / 2 >= max(asked, default=0):
+        fact = f"Together, {len(asked)} rules dropped {counted(sum(asked), 'row')} ({percent(sum(asked), read)})."
+        yield serious("dropped", fact, "Check the input, and the options of curation.", sum(asked) / read)
     if empty := max((int(each.counts[each.values == 0].sum()) for each in figures.lengths), default=0):
         severity, how = (
             serious_if(empty > MANY_LOST * ledger.rows_read),
@@ -229,6 +276,13 @@ def _of_drops(figures: Figures) -> Iterator[Finding]:
         is_best_fit = figures.options.get("pack") == "best-fit"
         mend = "`--pack concat` fills them all, by cutting documents." if is_best_fit else ""
         yield note("loose_packing", f"The training blocks are {percent(fill)} full.", mend)
+
+
+def _of_drift(figures: Figures) -> Iterator[Finding]:
+    for code, distance in figures.facts.get("drift", {}).items():
+        if distance and distance[0] > MUCH_DRIFT + distance[1]:
+            fact = f"{MEASURES[code]} is {percent(distance[0])}, against the earlier data."
+            yield serious(code, fact, "Check what has changed in the input.", distance[0])
 
 
 def _of_curation(figures: Figures) -> Iterator[Finding]:

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from sparkprep.accounting.ledger import Ledger
+from sparkprep.accounting.ledger import FILTERED, Ledger
 from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.columnar.ragged import Ints, is_list
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 
-_GIVEN = ("pipeline", "vocab", "source_vocab", "target_vocab")  # With these, the counts come from other text.
+_GIVEN = ("vocab", "source_vocab", "target_vocab")  # With these, the counts come from other text.
 _NOUNS = {"label": "label", "multilabel": "label", "targets": "tag"}  # By a column's role.
 
 
@@ -117,10 +117,12 @@ class Figures:
     def __init__(self, manifest: Manifest) -> None:
         self.manifest, self.task, self.options = manifest, manifest.task, manifest.options
         self.splits, self.facts = manifest.splits, manifest.findings
+        self.is_reused = "original" in self.facts or bool(self.options.get("pipeline"))  # Its pipeline is.
         ledgers = [split.ledger for split in self.splits.values()]
         # Steps are listed, not summed, since splits may run different ones.
         self.total = sum((replace(ledger, steps=[]) for ledger in ledgers), Ledger())
         self.total.steps = [step for ledger in ledgers for step in ledger.steps]
+        self.selected = self.total.rows_read - self.total.rows_dropped.get(FILTERED, 0)  # By --where.
         self.untokenized = sum(sum(ledger.rows_untokenized.values()) for ledger in ledgers)  # Rows.
 
         steps = ((name, step) for name, split in self.splits.items() for step in split.ledger.steps)
@@ -215,7 +217,7 @@ class Figures:
         looked_up = [step.tokens_in for step in steps if step.stage == "WordIndexer"]
         if len(shared) == 1:
             looked_up = [sum(looked_up)]
-        if len(looked_up) != len(shared) or any(self.options.get(name) for name in _GIVEN):
+        if len(looked_up) != len(shared) or self.is_reused or any(map(self.options.get, _GIVEN)):
             looked_up = [0] * len(shared)
         return [
             # Words are counted before rows are cut or dropped, so there may be more than were looked up.

@@ -29,7 +29,7 @@ def of_labels(figures: Figures) -> Iterator[Finding]:
         known, rows = len(balance.vocabulary), figures.splits["train"].ledger.rows_read
         if len(train) == 1:
             yield serious("one_label", f"The only {balance.noun} in train is {quoted(most)}.", check)
-        elif balance.noun == "label" and known > max(20, rows / 2) and not figures.options.get("pipeline"):
+        elif balance.noun == "label" and known > max(20, rows / 2) and not figures.is_reused:
             fact = f"There are {known:,} labels for {counted(rows, 'training row')}."
             yield serious("many_labels", fact, check, known)
         elif balance.noun == "label" and top > IMBALANCE * bottom:
@@ -60,8 +60,15 @@ def _of_spelling(figures: Figures, balance: Balance) -> Iterator[Finding]:
         yield serious("label_ids_differ", fact, mend, len(moved))
 
 
+def unknown_share(figures: Figures) -> float:
+    """In the worst split, or in all of them if the vocabulary was not fitted on one."""
+    if figures.facts.get("original") or figures.options.get("vectors"):
+        return _rate(figures.total)
+    return max((_rate(split.ledger) for split in figures.splits.values()), default=0.0)
+
+
 def of_unknown_words(figures: Figures) -> Iterator[Finding]:
-    options, rate = figures.options, _rate(figures.total)
+    options, rate = figures.options, unknown_share(figures)
     commonest = [word for word, _ in figures.unknown[:5]]
     named = f" The commonest: {some(commonest)}." if commonest else ""
     if original := figures.facts.get("original"):
@@ -69,7 +76,11 @@ def of_unknown_words(figures: Figures) -> Iterator[Finding]:
         fact = (
             f"{percent(rate)} of tokens are unknown, against {percent(before)} in {quoted(path, 120)}.{named}"
         )
-        mend = "`--extend` adds new words after the old ids." if named and not options.get("extend") else ""
+        mend = (
+            "`--extend` adds new words after the old ids."
+            if named and options.get("pipeline") and not options.get("extend")
+            else ""
+        )
         yield Finding("unknown", serious_if(rate > before + MANY_UNKNOWN), fact, mend, rate)
     elif options.get("vectors"):
         fact = f"The vectors cover {percent(1 - rate)} of tokens."
@@ -77,16 +88,14 @@ def of_unknown_words(figures: Figures) -> Iterator[Finding]:
         lower = not options.get("lowercase") and any(str(word) != str(word).lower() for word in commonest)
         mend = "If the vectors are of lower-case words, pass `--lowercase`." if lower else ""
         yield Finding("unknown", serious_if(rate > 2 * MANY_UNKNOWN), fact, mend, rate)
-    elif rate:
+    elif rate > MANY_UNKNOWN:
         rates = {name: _rate(split.ledger) for name, split in figures.splits.items()}
-        split, worst = max(rates.items(), key=lambda item: item[1])
-        if worst > MANY_UNKNOWN:
-            fact = f"{percent(worst)} of the tokens in {visible(split)} are unknown.{named}"
-            # The skipgram task drops rare words by design.
-            severity = serious_if(figures.task != "skipgram" or worst > 4 * MANY_UNKNOWN)
-            yield Finding(
-                "unknown", severity, fact, _fewer_unknown(figures, rates.get("train", 0), worst), worst
-            )
+        fact = f"{percent(rate)} of the tokens in {visible(max(rates, key=rates.__getitem__))} are unknown."
+        # The skipgram task drops rare words by design.
+        severity = serious_if(figures.task != "skipgram" or rate > 4 * MANY_UNKNOWN)
+        yield Finding(
+            "unknown", severity, fact + named, _fewer_unknown(figures, rates.get("train", 0), rate), rate
+        )
 
 
 def _rate(ledger: Ledger) -> float:

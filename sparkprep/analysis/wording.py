@@ -23,6 +23,7 @@ REASONS = {
     "empty_token": "nothing left after normalizing",
     "extra_texts": "the row has more texts than the limit",
     "filtered": "left out by the condition of --where",
+    "held_out": "the earlier dataset has this text in validation or test",
     "invalid_character": "a message contains a character that cannot be encoded",
     "invalid_encoding": "not text in the given encoding",
     "invalid_utf8": "not valid UTF-8",

@@ -5,7 +5,9 @@ from __future__ import annotations
 import atexit
 import gc
 import io
+import json
 import os
+import re
 import shutil
 import sys
 import time
@@ -20,7 +22,7 @@ from click.core import ParameterSource
 from sparkprep import __version__
 from sparkprep.cli.interrupts import Interrupted, interruptible
 from sparkprep.display import visible
-from sparkprep.errors import DatasetError, ExecutorError, ParameterError, SparkPrepError
+from sparkprep.errors import DatasetError, ExecutorError, GateError, ParameterError, SparkPrepError
 from sparkprep.options import Setting
 from sparkprep.redaction import scrubbed
 from sparkprep.tasks.options import GROUPS, RUN
@@ -34,21 +36,40 @@ _MASTER_HELP = (
 )
 
 
+# A task's --help starts with the first dozen of these that it has. Those of its example go before them.
+_COMMON = """
+    text_col label_col messages_col tokenizer length pack validation test dedupe preview overwrite append
+    fail_on keep_col clean
+""".split()  # noqa: SIM905
+_JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object, and nothing else.")
+
+
 class _Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        options = {each.name: each for each in self.get_params(ctx) if isinstance(each, click.Option)}
+        example = [word[2:].replace("-", "_") for word in (self.help or "").split() if word.startswith("--")]
+        common = [name for name in dict.fromkeys([*example, *_COMMON]) if name in options][:12]
+        with formatter.section("Common options"):
+            formatter.write_dl([_in_short(each) for name, each in options.items() if name in common])
         for group in GROUPS:
-            options = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
-            own = [param for param in options if getattr(param, "group", RUN) == group]
+            own = [each for each in options.values() if getattr(each, "group", RUN) == group]
             with formatter.section(group):
-                formatter.write_dl([record for param in own if (record := param.get_help_record(ctx))], 34)
+                formatter.write_dl([record for each in own if (record := each.get_help_record(ctx))], 34)
+
+
+def _in_short(option: click.Option) -> tuple[str, str]:
+    value = "" if option.is_flag else option.metavar or ""
+    return f"{option.opts[0]} {value if len(value) < 15 else 'NAME'}", re.split(
+        r"(?<=\.) ", option.help or ""
+    )[0]
 
 
 def task_command(recipe: type[Recipe]) -> click.Command:
-    def callback(paths: tuple[str, ...], **options: Any) -> None:
+    def callback(paths: tuple[str, ...], as_json: bool = False, **options: Any) -> None:
         started = time.monotonic()
         from sparkprep.cli.running import run_recipe
 
-        click.echo(run_recipe(recipe, paths, _given_options(options), started))
+        click.echo(run_recipe(recipe, paths, _given_options(options), started, as_json))
 
     params = [
         click.Argument(["paths"], nargs=-1, required=True, metavar="INPUT... OUTPUT"),
@@ -68,16 +89,14 @@ def task_command(recipe: type[Recipe]) -> click.Command:
             help="Read options from a TOML or JSON file. Or name a dataset, to reuse the options that made it.",
         ),
         click.Option(["--master"], metavar="URL", help=_MASTER_HELP),
+        _JSON,
     ]
     about = (
-        "INPUT is one or more files, folders or globs, or one table, as table:db.name. "
-        "OUTPUT is the folder to write the dataset to."
+        "INPUT is files, folders or globs, or one table, as table:db.name. OUTPUT is the dataset's folder."
     )
-    description = getdoc(recipe) or ""
-    text = f"{description}\n\n{about}\n\n\b\nExample:\n  {recipe.example}"
-    return _Command(
-        recipe.name, params=params, callback=callback, help=text, short_help=description.partition("\n")[0]
-    )
+    title, _, more = (getdoc(recipe) or "").partition("\n\n")
+    text = f"{title} {more} {about}\n\n\b\nExample: {recipe.example}"
+    return _Command(recipe.name, params=params, callback=callback, help=text, short_help=title)
 
 
 def _click_option(setting: Setting) -> click.Option:
@@ -176,7 +195,9 @@ def export(
         click.echo(export(source, output, to=to, overwrite=overwrite))
 
 
-@click.command(epilog='Example: sparkprep inspect out --split test --grep "lost card" --rows 10')
+@click.command(
+    epilog='Example: sparkprep inspect out --split test --grep "lost card" --rows 10', params=[_JSON]
+)
 @click.argument("dataset")
 @click.option("--split", help="The split to show.  [default: the first; with --dropped, all]")
 @click.option(
@@ -189,33 +210,22 @@ def export(
     metavar="REASON",
     help="Show the rows that were dropped for this reason. The job must have had --save-dropped.",
 )
-def inspect(
-    dataset: str, split: str | None, rows: int | None, row: int | None, grep: str | None, dropped: str | None
-) -> None:
+def inspect(dataset: str, as_json: bool, **selection: Any) -> None:
     """Print a dataset's summary and decoded samples, or search its rows."""
-    from sparkprep.dataset.manifest import read_manifest
-    from sparkprep.report import summary
-    from sparkprep.report.inspection import Inspection
-    from sparkprep.storage import Location
+    from sparkprep.report.inspection import inspected
 
-    root, searches = Location.of(dataset), grep is not None or dropped is not None
-    manifest = read_manifest(root)
-    if rows is None:
-        rows = 1 if row and not searches else 3
-    inspection = Inspection(root, manifest, split or None, rows, row, grep)
-    found = inspection.samples() if dropped is None else inspection.dropped(dropped)
-    click.echo("\n\n".join(filter(None, ["" if row or searches else summary(manifest, dataset), found])))
+    click.echo(inspected(dataset, as_json, **selection))
 
 
-@click.command(epilog="Example: sparkprep verify out")
+@click.command(epilog="Example: sparkprep verify out", params=[_JSON])
 @click.argument("dataset")
-def verify(dataset: str) -> None:
+def verify(dataset: str, as_json: bool) -> None:
     """Check a dataset's files against the checksums in its manifest."""
     from sparkprep.loader import verification
 
     if problems := verification.verify(dataset):
         raise DatasetError("\n".join(problems))
-    click.echo(visible(f"{dataset} is sound."))
+    click.echo(json.dumps({"status": "sound"}) if as_json else visible(f"{dataset} is sound."))
 
 
 @click.command(epilog="Example: sparkprep report out")
@@ -276,25 +286,44 @@ class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # A log in cp1252 cannot hold every user's text.
             sys.stdout.reconfigure(errors="backslashreplace")
+        as_json = "--json" in ctx.args
         try:
             return super().invoke(ctx)
-        except (KeyboardInterrupt, Interrupted) as stop:
-            click.echo("sparkprep: interrupted.", err=True)
-            raise SystemExit(getattr(stop, "code", 130)) from None
-        except Exception as error:
-            from_spark = type(error).__module__.startswith(("pyspark", "py4j", "grpc"))
-            from_spark |= isinstance(error, ConnectionRefusedError | ConnectionResetError)  # Its JVM died.
-            if os.environ.get("SPARKPREP_DEBUG") or not (
-                from_spark or isinstance(error, SparkPrepError | ExecutorError)
-            ):
+        except (click.exceptions.Exit, click.Abort):
+            raise
+        except (Exception, KeyboardInterrupt, Interrupted) as error:
+            status, message, is_explained = _failure(error)
+            if as_json:
+                click.echo(_failure_as_json(error, scrubbed(message)))
+            if not is_explained or (os.environ.get("SPARKPREP_DEBUG") and status < 3):
                 raise
-            message = str(error)
-            if from_spark:
-                from sparkprep.executors.session import cause
-
-                message = f"Spark failed: {cause(error)}. Set SPARKPREP_DEBUG=1 for the traceback."
             click.echo(f"sparkprep: {visible(scrubbed(message))}", err=True)
-            ctx.exit(2 if isinstance(error, SparkPrepError) else 1)
+            ctx.exit(status)
+
+
+def _failure(error: BaseException) -> tuple[int, str, bool]:
+    """The exit status, the message, and whether that says enough. If not, click or Python prints the error."""
+    if isinstance(error, KeyboardInterrupt | Interrupted):
+        return getattr(error, "code", 130), "interrupted.", True
+    if isinstance(error, click.ClickException):
+        return error.exit_code, error.format_message(), False
+    if isinstance(error, SparkPrepError | ExecutorError):
+        return getattr(error, "status", 1), str(error), True
+    has_lost_the_jvm = isinstance(error, ConnectionRefusedError | ConnectionResetError)
+    if has_lost_the_jvm or type(error).__module__.startswith(("pyspark", "py4j", "grpc")):
+        from sparkprep.executors.session import cause
+
+        return 1, f"Spark failed: {cause(error)}. Set SPARKPREP_DEBUG=1 for the traceback.", True
+    return 1, f"{type(error).__name__}: {error}", False
+
+
+def _failure_as_json(error: BaseException, message: str) -> str:
+    if not isinstance(error, GateError):
+        return json.dumps({"status": "failed", "error": message})
+    from sparkprep.report.as_json import described, listed
+
+    facts = {"status": "rejected", "error": message, "failed": listed(error.findings), "report": error.report}
+    return json.dumps(facts | described(error.manifest, error.manifest))
 
 
 atexit.register(gc.freeze)  # Python's last collection would take a fifth of a second.

@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, redirect_stdout, suppress
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from sparkprep import report
 from sparkprep.cli.interrupts import interruptible
-from sparkprep.dataset.commit import check_output, output_location
+from sparkprep.dataset.commit import REPORT, check_output, output_location
 from sparkprep.dataset.manifest import MANIFEST
 from sparkprep.display import visible
 from sparkprep.errors import ParameterError, SparkPrepError, shorten
@@ -30,6 +30,7 @@ from sparkprep.formats.files.listing import list_path
 from sparkprep.formats.files.selection import format_of
 from sparkprep.options import flag
 from sparkprep.redaction import PAIRS, is_masked
+from sparkprep.report.as_json import described
 from sparkprep.storage import Location
 from sparkprep.tasks import job
 from sparkprep.tasks.assignment import Assignment
@@ -45,21 +46,48 @@ log = logging.getLogger("sparkprep")
 _SMALL_BYTES = 32 << 20
 
 
-def run_recipe(recipe: type[Recipe], paths: tuple[str, ...], given: dict[str, Any], started: float) -> str:
+def run_recipe(
+    recipe: type[Recipe], paths: tuple[str, ...], given: dict[str, Any], started: float, as_json: bool
+) -> str:
     """Run a task's command, and give what it prints."""
-    master, config = given.pop("master", None), given.pop("config", None)
-    before, after = ([*map(own_step, given.pop(name, ()))] for name in ("before", "after"))
-    options = read_config(config, recipe, given) if config else given
-    inputs, output = inputs_and_output(paths, bool(options.get("preview")))
-    task = Assignment(recipe, inputs if inputs[1:] else inputs[0], output, options, before, after)
-    with running(master, inputs, brief=task.root is None) as launcher:
-        result = job.write(task, launcher) if task.root else job.preview(task, launcher)
+    with _without_stdout() if as_json else nullcontext():
+        master, config = given.pop("master", None), given.pop("config", None)
+        before, after = ([*map(own_step, given.pop(name, ()))] for name in ("before", "after"))
+        options = read_config(config, recipe, given) if config else given
+        inputs, output = inputs_and_output(paths, bool(options.get("preview")))
+        task = Assignment(recipe, inputs if inputs[1:] else inputs[0], output, options, before, after)
+        with running(master, inputs, brief=task.root is None) as launcher:
+            result = job.write(task, launcher) if task.root else job.preview(task, launcher)
     if isinstance(result, job.Preview):
-        return str(result)
+        facts = {"status": "previewed"} | described(result.manifest, result.manifest)
+        return json.dumps(facts) if as_json else str(result)
+    dataset, rows, remarks = result
+    if as_json:
+        facts = {
+            "status": "written" if rows else "unchanged",
+            "report": str(Location.of(str(output)) / REPORT),
+        }
+        return json.dumps(
+            facts | described(dataset.manifest, rows, [r for r in remarks if r.code != "new_rows"])
+        )
     # A run with remarks did not write all that the dataset holds, so its time would mislead.
-    seconds = None if result.remarks else time.monotonic() - started
-    remarks = [visible(each.message) for each in result.remarks]
-    return "\n".join([*remarks, report.summary(result.dataset.manifest, output, seconds)])
+    seconds = None if remarks else time.monotonic() - started
+    return "\n".join(
+        [*(visible(each.message) for each in remarks), report.summary(dataset.manifest, output, seconds)]
+    )
+
+
+@contextmanager
+def _without_stdout() -> Iterator[None]:
+    """Send to standard error what the user's functions, a library or a child process prints."""
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
 
 
 @contextmanager

@@ -29,11 +29,13 @@ from sparkprep.errors import DatasetError, ParameterError
 from sparkprep.storage import Location, PathLike
 
 REPORT = "report.html"
+REJECTED = "rejected.html"  # The report of a run that failed a gate. The next commit removes it.
 _OF_ONE_RUN = (
     rf"[^/]+/part-\d{{5,}}-[0-9a-f]{{12}}\.parquet|{RECORD}/part-\d{{5,}}-[0-9a-f]{{12}}\.(arrow|json)"
 )
 _OURS = re.compile(
     rf"{STAGING}/.*|pipeline/[a-z]+-[0-9a-f]{{16}}\.(arrow|json)|{_OF_ONE_RUN}|{REPORT}(\.[0-9a-f]{{8}}\.tmp)?"
+    rf"|{REJECTED}"
 )
 Listed = TypeVar("Listed", Shard, DataFile)
 
@@ -87,7 +89,7 @@ class Output:
         self, root: Location, overwrite: bool, base: str | None = None, resumes: Collection[str] | None = None
     ) -> None:
         self.root, self._overwrite, self._base, self._resumes = root, overwrite, base, resumes
-        self._committed = False
+        self._committed = self._rejected = False
         self.staging = Staging(root, uuid.uuid4().hex[:12])
         self._new_folders: list[Path] = []  # On a local disk: the output, and those above it, if missing.
         self._placed: list[str] = []
@@ -102,7 +104,9 @@ class Output:
                     self._new_folders = [folder for folder in (path, *path.parents) if not folder.exists()]
                 stopped = self.staging.take_over()
                 if self._base is not None and manifest_mark(self.root) != self._base:
-                    raise DatasetError(f"Another run finished {self.root} meanwhile. Run this job again.")
+                    raise DatasetError(
+                        f"Another run finished {self.root} meanwhile. Run this job again.", status=1
+                    )
                 for earlier in stopped:
                     if self._resumes:
                         self._move_back(earlier)
@@ -131,7 +135,7 @@ class Output:
                     if self._resumes is not None:
                         self._move_back(self.staging)
                     self._remove(self._placed)
-            if self._resumes is not None and not self._committed and attempts(self.root):
+            if self._resumes is not None and not (self._committed or self._rejected) and attempts(self.root):
                 self.staging.claim.delete()
                 self.staging.drafts.delete(folder=True)
             else:
@@ -169,13 +173,17 @@ class Output:
             ) from None
         return manifest
 
-    def add_report(self, page: str) -> None:
-        """After the commit, which has removed the earlier dataset's report."""
+    def reject(self) -> None:
+        """Keep no work for --resume, which would refuse the input once it is mended."""
+        self._rejected = True
+
+    def add_report(self, page: str, name: str = REPORT) -> None:
+        """After the commit, which has removed the earlier dataset's report, or in its place."""
         with storage_errors(self.root):
-            self._write_draft(REPORT, page.encode())
+            self._write_draft(name, page.encode())
             self.staging.check_owner()
-            self.staging.check_not_being_removed([REPORT])
-            self._move(REPORT)
+            self.staging.check_not_being_removed([name])
+            self._move(name)
 
     def _place(
         self, manifest: Manifest, files: Mapping[str, bytes | pa.Buffer]

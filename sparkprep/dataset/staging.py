@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from pyarrow import fs
 
 from sparkprep.dataset.manifest import MANIFEST
-from sparkprep.errors import DatasetError
+from sparkprep.errors import DatasetError, status_of
 from sparkprep.storage import Location
 
 STAGING = "_staging"
@@ -166,5 +166,6 @@ def storage_errors(root: Location) -> Iterator[None]:
 def storage_error(root: Location, error: OSError) -> DatasetError:
     cause = os.strerror(error.errno) if error.errno else " ".join(str(error).split())
     return DatasetError(
-        f"{root} cannot be written ({cause}). Check that it can be reached, its space and its permissions."
+        f"{root} cannot be written ({cause}). Check that it can be reached, its space and its permissions.",
+        status_of(error),
     )

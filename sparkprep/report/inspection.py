@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import islice, pairwise
 
 import numpy as np
@@ -15,101 +15,135 @@ import pyarrow.parquet as pq
 from sparkprep.analysis.measures import Figures
 from sparkprep.analysis.wording import counted
 from sparkprep.columnar.ragged import Bools, Ragged, is_list, is_string, offsets_of, to_numpy, whole
-from sparkprep.dataset.manifest import Manifest, Shard
+from sparkprep.dataset.manifest import Manifest, Shard, read_manifest
 from sparkprep.dataset.shards import ShardReader
 from sparkprep.display import aligned, visible
 from sparkprep.errors import DatasetError, ParameterError, shorten
 from sparkprep.kernels.column import Column
-from sparkprep.report.samples import cell_value, samples_text, source_text, spelling_of, token_bytes
+from sparkprep.report.as_json import described
+from sparkprep.report.samples import (
+    cell_value,
+    sample_lines,
+    samples_text,
+    source_text,
+    spelling_of,
+    token_bytes,
+)
+from sparkprep.report.summary_text import summary
 from sparkprep.storage import Location
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 
 _SHOWN = 1000  # Characters of a dropped row's value.
+Found = Iterator[tuple[int, pa.Table]]  # Rows, each with its number.
 
 
-@dataclass(frozen=True)
-class Inspection:
-    """Selects up to `rows` rows that contain `grep`, starting at row `first`. Rows are counted from 1."""
-
-    root: Location
-    manifest: Manifest
-    split: str | None
-    rows: int
-    first: int | None = None
-    grep: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.split is not None and self.split not in (names := list(self.manifest.splits)):
-            raise DatasetError(f"{self.root} has no split {shorten(self.split)}. It has {names}.")
-
-    def samples(self) -> str:
-        manifest, name = self.manifest, self.split or next(iter(self.manifest.splits))
-        split = manifest.splits[name]
-        if self.first and self.first > split.rows:
-            raise ParameterError(
-                f"--row {self.first:,} is past the end: split {name} has {counted(split.rows, 'sample')}."
-            )
-        search = None if self.grep is None else Search(self.grep, manifest, manifest.columns)
-        if found := dict(islice(self._found(split.shards, manifest.schema, search), self.rows)):
-            return samples_text(manifest, pa.concat_tables(found.values()), list(found))
-        return visible(f"No sample of {name} holds {shorten(self.grep)}.") if search and self.rows else ""
-
-    def dropped(self, reason: str) -> str:
-        """The rows dropped for `reason`, from `split` or all splits, numbered as in the folder `dropped`."""
-        manifest = self.manifest
-        ledger = manifest.splits[self.split].ledger if self.split else Figures(manifest).total
-        where = f"Split {self.split} of {self.root}" if self.split else str(self.root)
-        if reason not in ledger.rows_dropped:
-            reasons = f" The reasons are: {', '.join(ledger.rows_dropped)}." if ledger.rows_dropped else ""
-            raise ParameterError(f"{where} has no row dropped as {shorten(reason)}.{reasons}")
-        title = f"{where} dropped {counted(ledger.rows_dropped[reason], 'row')} as {reason}"
-        if not manifest.dropped:
-            raise DatasetError(f"{title}, but saved none. Run the task again with --save-dropped.")
-        search = None if self.grep is None else Search(self.grep, manifest, {})
-
-        def wanted(rows: pa.Table) -> Bools:
-            found = to_numpy(whole(pc.equal(rows["reason"], reason)))
-            if self.split:
-                found = found & to_numpy(whole(pc.equal(rows["split"], self.split)))
-            return found & search(rows.drop_columns(["reason", "split", "kept_split"])) if search else found
-
-        file = self.root / manifest.dropped[0].path
-        try:
-            schema = pq.read_schema(file.path, filesystem=file.filesystem)
-        except (OSError, ValueError):
-            raise DatasetError(f"{file} is missing or cannot be read. Copy the dataset again.") from None
-        rows = [
-            _dropped_row(*each) for each in islice(self._found(manifest.dropped, schema, wanted), self.rows)
+def inspected(
+    dataset: str,
+    as_json: bool,
+    split: str | None,
+    rows: int | None,
+    row: int | None,
+    grep: str | None,
+    dropped: str | None,
+) -> str:
+    """Up to `rows` samples or dropped rows that contain `grep`, from number `row` on. They are counted from 1."""
+    root, searches = Location.of(dataset), grep is not None or dropped is not None
+    manifest = read_manifest(root)
+    if split and split not in manifest.splits:
+        raise DatasetError(f"{root} has no split {shorten(split)}. It has {list(manifest.splits)}.")
+    if rows is None:
+        rows = 1 if row and not searches else 3
+    if dropped is None:
+        name = split or next(iter(manifest.splits))
+        found = dict(islice(_samples(root, manifest, name, row, grep), rows))
+        table = pa.concat_tables([manifest.schema.empty_table()] if not found else found.values())
+        shown = sample_lines(manifest, table)
+        none = visible(f"No sample of {name} holds {shorten(grep)}.") if searches and rows else ""
+        texts = [
+            "" if row or searches else summary(manifest, dataset),
+            samples_text(manifest, table, [*found]) or none,
         ]
-        none = [] if rows or not self.rows else ["None of them matches."]
-        return "\n\n".join([visible(f"{title}."), *rows, *none])
-
-    def _found(
-        self, shards: Sequence[Shard], schema: pa.Schema, wanted: Callable[[pa.Table], Bools] | None
-    ) -> Iterator[tuple[int, pa.Table]]:
-        """Each wanted row from `first` on, with its number. A row group is read only when it is reached."""
-        number, first = 1, self.first or 1
-        for shard in shards:
-            if number + shard.rows <= first:
-                number += shard.rows
-                continue
-            reader = ShardReader(self.root, shard, schema)
-            for group, (rows, _) in enumerate(reader.groups()):
-                if rows and number + rows > first:
-                    table = reader.read([group]).slice(max(0, first - number))
-                    for index in np.flatnonzero(wanted(table)).tolist() if wanted else range(len(table)):
-                        yield max(number, first) + index, table.take([index])
-                number += rows
+    else:
+        title, every = _dropped(root, manifest, split, dropped, row, grep)
+        found = dict(islice(every, rows))
+        shown = [*map(_dropped_lines, found.values())]
+        blocks = [
+            "\n".join([f"Dropped row {n}", *aligned(lines)]) for n, lines in zip(found, shown, strict=True)
+        ]
+        texts = [visible(f"{title}."), *blocks, "None of them matches." if rows and not found else ""]
+    if as_json:
+        listed = [{"row": number, "values": dict(lines)} for number, lines in zip(found, shown, strict=True)]
+        return json.dumps({"status": "inspected"} | described(manifest, manifest) | {"rows": listed})
+    return "\n\n".join(filter(None, texts))
 
 
-def _dropped_row(number: int, table: pa.Table) -> str:
+def _samples(root: Location, manifest: Manifest, name: str, first: int | None, grep: str | None) -> Found:
+    split = manifest.splits[name]
+    if first and first > split.rows:
+        raise ParameterError(
+            f"--row {first:,} is past the end: split {name} has {counted(split.rows, 'sample')}."
+        )
+    search = None if grep is None else Search(grep, manifest, manifest.columns)
+    return _found(root, split.shards, manifest.schema, first or 1, search)
+
+
+def _dropped(
+    root: Location, manifest: Manifest, split: str | None, reason: str, first: int | None, grep: str | None
+) -> tuple[str, Found]:
+    """A title, and the rows dropped for `reason`, numbered as in the folder `dropped`."""
+    ledger = manifest.splits[split].ledger if split else Figures(manifest).total
+    where = f"Split {split} of {root}" if split else str(root)
+    if reason not in ledger.rows_dropped:
+        reasons = f" The reasons are: {', '.join(ledger.rows_dropped)}." if ledger.rows_dropped else ""
+        raise ParameterError(f"{where} has no row dropped as {shorten(reason)}.{reasons}")
+    title = f"{where} dropped {counted(ledger.rows_dropped[reason], 'row')} as {reason}"
+    if not manifest.dropped:
+        raise DatasetError(f"{title}, but saved none. Run the task again with --save-dropped.")
+    search = None if grep is None else Search(grep, manifest, {})
+
+    def wanted(rows: pa.Table) -> Bools:
+        found = to_numpy(whole(pc.equal(rows["reason"], reason)))
+        if split:
+            found = found & to_numpy(whole(pc.equal(rows["split"], split)))
+        return found & search(rows.drop_columns(["reason", "split", "kept_split"])) if search else found
+
+    file = root / manifest.dropped[0].path
+    try:
+        schema = pq.read_schema(file.path, filesystem=file.filesystem)
+    except (OSError, ValueError):
+        raise DatasetError(f"{file} is missing or cannot be read. Copy the dataset again.") from None
+    return title, _found(root, manifest.dropped, schema, first or 1, wanted)
+
+
+def _found(
+    root: Location,
+    shards: Sequence[Shard],
+    schema: pa.Schema,
+    first: int,
+    wanted: Callable[[pa.Table], Bools] | None,
+) -> Found:
+    """Each wanted row from `first` on. A row group is read only when it is reached."""
+    number = 1
+    for shard in shards:
+        if number + shard.rows <= first:
+            number += shard.rows
+            continue
+        reader = ShardReader(root, shard, schema)
+        for group, (rows, _) in enumerate(reader.groups()):
+            if rows and number + rows > first:
+                table = reader.read([group]).slice(max(0, first - number))
+                for index in np.flatnonzero(wanted(table)).tolist() if wanted else range(len(table)):
+                    yield max(number, first) + index, table.take([index])
+            number += rows
+
+
+def _dropped_lines(table: pa.Table) -> list[tuple[str, str]]:
     row = {name: cell_value(table[name][0]) for name in table.column_names}
     source, kept = (source_text(row.pop(f"{own}file"), row.pop(f"{own}offset")) for own in ("", "kept_"))
     kept = ", ".join(filter(None, [kept, (split := row.pop("kept_split")) and f"in {split}"]))
     facts = [("split", row.pop("split")), ("source", source), ("kept row", kept if split else None)]
     del row["reason"]
-    lines = [(name, visible(value, _SHOWN)) for name, value in [*facts, *row.items()] if value is not None]
-    return "\n".join([f"Dropped row {number}", *aligned(lines)])
+    return [(name, visible(value, _SHOWN)) for name, value in [*facts, *row.items()] if value is not None]
 
 
 class Search:

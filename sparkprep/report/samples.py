@@ -209,6 +209,11 @@ def _plain(row: dict[str, Any], name: str, column: Column) -> str:
 # Decoded samples, as plain text that needs no colour
 
 
+def sample_lines(manifest: Manifest, rows: pa.Table) -> list[list[tuple[str, str]]]:
+    """For each stored row, the name and the text of each column."""
+    return [[(line.name, _text(line)) for line in sample] for sample in decode(manifest, rows)]
+
+
 def samples_text(manifest: Manifest, rows: pa.Table, numbers: Sequence[int] = ()) -> str:
     """Stored rows with their ids as tokens, and a key to the marks that they use."""
     samples = decode(manifest, rows)

@@ -106,6 +106,8 @@ def _examples(figures: Figures) -> Iterator[str]:
 def _facts(figures: Figures) -> Iterator[tuple[str, str]]:
     if picked := chosen(figures.manifest):
         yield "Chose", picked.replace("`", "")
+    if starts := figures.facts.get("starts"):
+        yield "Held out", ", ".join(f"{name} from {time}" for name, time in starts.items())
     yield "Columns", ", ".join(figures.manifest.columns)
     for words in figures.vocabularies:
         origin = ", from a subword tokenizer" if words.pretrained else ""

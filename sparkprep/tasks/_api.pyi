@@ -70,6 +70,7 @@ class _ClassifyKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -81,6 +82,7 @@ class _ClassifyKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -143,6 +145,7 @@ class _LmKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -154,6 +157,7 @@ class _LmKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -205,6 +209,7 @@ class _MlmKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -216,6 +221,7 @@ class _MlmKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -278,6 +284,7 @@ class _SkipGramKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -289,6 +296,7 @@ class _SkipGramKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -355,6 +363,7 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     target: str | PathLike | None
     format: str | None
@@ -367,6 +376,7 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -428,6 +438,7 @@ class _TagKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -439,6 +450,7 @@ class _TagKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -495,6 +507,7 @@ class _ChatTaskKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -506,6 +519,7 @@ class _ChatTaskKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -562,6 +576,7 @@ class _PreferenceTaskKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -573,6 +588,7 @@ class _PreferenceTaskKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -628,6 +644,7 @@ class _RetrievalKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -639,6 +656,7 @@ class _RetrievalKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -685,6 +703,7 @@ class _CurateKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -696,6 +715,7 @@ class _CurateKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None

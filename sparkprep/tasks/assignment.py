@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sparkprep import redaction
+from sparkprep.analysis.gates import Gate
+from sparkprep.corpus.protocol import Deciding
 from sparkprep.corpus.segments import flattened
 from sparkprep.dataset.commit import check_output, manifest_mark, output_location
 from sparkprep.errors import ParameterError
@@ -43,6 +45,8 @@ class Assignment:
             self.recipe.fetch()
         recipe = self.recipe
         check_curation(recipe)
+        has_own_codes = any(isinstance(stage, Deciding) for stage in self.own)
+        self.gates = [Gate.of(text, has_own_codes) for text in recipe.fail_on]
         if not recipe.preview:
             if self.root is None:
                 raise ParameterError("There is no OUTPUT. Name a folder for the dataset, or pass --preview.")

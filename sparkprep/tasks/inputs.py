@@ -54,6 +54,7 @@ class Sources:
     passed: dict[str, str]  # For each file that an append skips, the path from which an earlier run read it.
     edits: list[Kernel]  # Those that an earlier curate made to the text.
     names: dict[str, str]  # For each of the recipe's `curation_columns`, its name in the pipeline.
+    is_labelled: bool  # Rows without labels are for prediction.
 
     @property
     def files(self) -> dict[str, list[InputFile]]:
@@ -102,7 +103,8 @@ def open_sources(
         raise NothingNew(passed)
     first = opened[0]
     inputs = original.inputs if original else first.found
-    if original and first.found.labels[:1] != [None]:  # Rows without labels are for prediction.
+    is_labelled = first.found.labels[:1] != [None]
+    if original and is_labelled:
         recipe = original.splitting(recipe, named_options, [each.split for each in opened])
     keeping = recipe.kept_columns(first.header, first.found)
     keeping = [*keeping, *recipe.pairs("score")]
@@ -112,8 +114,8 @@ def open_sources(
     for split, source, early, header, found in opened:
         own = [_kept(header, source, name) for name in keeping]
         origins = _with_kept(_origins(header, found, inputs), kept, own, source)
-        if split == "train" and (group := recipe.split_by or recipe.split_col):
-            origins[GROUP] = header.named(group)
+        if split == "train" and recipe.split_by:
+            origins[GROUP] = header.named(recipe.split_by)
         for wanted in recipe.curation_columns():
             is_needed = split == "train" or wanted in recipe.pairs("at_least") | recipe.pairs("top")
             origin = _curation_origin(header, source, wanted, is_needed)
@@ -141,7 +143,19 @@ def open_sources(
         parts.append(Part(previewed(source) if recipe.preview else source, split, split == "train"))
     paths = recipe.request(named["train"]).paths if is_path(named["train"]) else []
     kept, edits = [*dict.fromkeys(kept)], curated_edits(paths, first.found, inputs)
-    return Sources(recipe, inputs, parts, kept, first.header.chosen, not_read, findings, passed, edits, names)
+    return Sources(
+        recipe,
+        inputs,
+        parts,
+        kept,
+        first.header.chosen,
+        not_read,
+        findings,
+        passed,
+        edits,
+        names,
+        is_labelled,
+    )
 
 
 def _first_values(source: RowSource, name: str) -> pa.Array:
@@ -244,11 +258,9 @@ class _EarlyStages:
 def _by_split(recipe: Recipe, data: Any) -> dict[str, Any]:
     """The training rows come first."""
     named = dict(data) if isinstance(data, Mapping) else {"train": data}
-    for split, given in (("validation", recipe.validation), ("test", recipe.test)):
-        if given is not None and split in named:
-            raise ParameterError(f"Split {split!r} is given twice: among the data, and as an option.")
-        if given is not None and not isinstance(given, float):
-            named[split] = given
+    if twice := [split for split in (*recipe.cuts, *recipe.held_out_inputs) if split in named]:
+        raise ParameterError(f"Split {twice[0]!r} is given twice: among the data, and as an option.")
+    named |= recipe.held_out_inputs
     if "train" not in named:
         raise ParameterError(f"The splits are {', '.join(named)}. The split to fit on must be named 'train'.")
     return {"train": named["train"]} | named

@@ -9,13 +9,15 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from sparkprep import report
-from sparkprep.accounting.ledger import FILTERED, Ledger
+from sparkprep.analysis.findings import shown_findings
+from sparkprep.analysis.gates import failures
+from sparkprep.analysis.measures import Figures
 from sparkprep.corpus.corpus import Corpus
 from sparkprep.corpus.progress import Progress
-from sparkprep.dataset.commit import Output
+from sparkprep.dataset.commit import REJECTED, REPORT, Output
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.display import visible
-from sparkprep.errors import InputError
+from sparkprep.errors import GateError, InputError
 from sparkprep.finding import Finding, note, serious
 from sparkprep.kernels.base import Kernel
 from sparkprep.loader import Dataset
@@ -25,9 +27,10 @@ from sparkprep.tasks.assignment import Assignment
 from sparkprep.tasks.choice import Launcher
 from sparkprep.tasks.continuing.record import Record, obstacle
 from sparkprep.tasks.continuing.resuming import Resumption
-from sparkprep.tasks.description import described
+from sparkprep.tasks.description import appended, compared, described
 from sparkprep.tasks.inputs import open_sources
 from sparkprep.tasks.stages import Stages, masked
+from sparkprep.tasks.tracking import tracked
 
 log = logging.getLogger("sparkprep")
 
@@ -45,6 +48,7 @@ class Preview:
 
 class Written(NamedTuple):
     dataset: Dataset
+    rows: Manifest | None  # Of the rows that this run wrote, if it wrote any.
     remarks: list[Finding]  # What the run did, where the dataset does not show it.
 
 
@@ -54,12 +58,10 @@ class Task(Assignment):
     def run(self, master: str | None = None) -> Dataset | Preview:
         if self.root is None:
             return preview(self, Launcher(master))
-        dataset, remarks = write(self, Launcher(master))
-        for remark in remarks:
-            log.log(
-                logging.WARNING if remark.severity == "serious" else logging.INFO, visible(remark.message)
-            )
-        return dataset
+        written = write(self, Launcher(master))
+        for each in written.remarks:
+            log.log(logging.WARNING if each.severity == "serious" else logging.INFO, visible(each.message))
+        return written.dataset
 
 
 def preview(task: Assignment, launcher: Launcher) -> Preview:
@@ -90,9 +92,8 @@ def write(task: Assignment, launcher: Launcher) -> Written:
             sources = open_sources(reader, recipe, data, task.before, task.after, task.original, task.named)
         except NothingNew as nothing:
             assert appending
-            return _as_it_is(
-                root, appending.manifest, resumption, appending.remark(nothing.passed), appending.steps
-            )
+            remark = appending.remark(nothing.passed)
+            return _as_it_is(root, appending.manifest, resumption, remark, appending.steps)
 
         # Build the stages, and compare the job with what is in the output.
         stages = Stages.of(task, sources, executor)
@@ -118,17 +119,21 @@ def write(task: Assignment, launcher: Launcher) -> Written:
             if appending:
                 appending.check_columns(fitted.writing.schema)
             seed = recipe.seed if recipe.shuffle else None
-            manifest, keys = fitted.writing.stage(output.staging, recipe.save_dropped, seed)
+            staged, keys = fitted.writing.stage(output.staging, recipe.save_dropped, seed)
 
-            # Check what was written.
+            # Check what was written. Appended rows are judged by themselves.
+            manifest = rows = compared(described(staged, task, sources, fitted), task)
             remarks = resumption.remarks()
             if appending:
-                if recipe.where:  # The files would be recorded as read, and could not be added later.
-                    _check_read(manifest)
-                remarks.append(appending.remark(sources.passed, sources, manifest))
-                manifest = appending.joined(manifest)
+                manifest, rows = appended(appending.manifest, appending.joined(staged), rows)
+                remarks += [appending.remark(sources.passed, sources, staged), *_in_the_new(rows)]
+            if failed := failures(task.gates, rows):
+                raise _rejection(output, rows, failed, fitted.masking)
+            if (
+                appending and recipe.where
+            ):  # The files would be recorded as read, and could not be added later.
+                _check_read(staged)
             _check_rows(manifest)
-            manifest = described(manifest, task, sources, fitted)
 
             # Commit, and only then draw the report.
             if record:
@@ -136,7 +141,8 @@ def write(task: Assignment, launcher: Launcher) -> Written:
                 manifest = replace(manifest, record=manifest.record + own)
             manifest = output.commit(manifest, {} if appending else fitted.writing.files)
             remarks += _report(output, manifest, fitted.masking)
-    return Written(Dataset([(root, manifest)], "train"), remarks)
+    remarks += tracked("written", rows, root / REPORT, manifest)
+    return Written(Dataset([(root, manifest)], "train"), rows, remarks)
 
 
 def _as_it_is(
@@ -147,32 +153,47 @@ def _as_it_is(
     if resumption.has_leftovers:
         with Output(root, True, resumption.base) as output:
             remarks += _report(output, output.commit(manifest, {}), masking)
-    return Written(Dataset([(root, manifest)], "train"), remarks)
+    remarks += tracked("unchanged", manifest, root / REPORT, manifest)
+    return Written(Dataset([(root, manifest)], "train"), None, remarks)
 
 
-def _report(output: Output, manifest: Manifest, masking: list[Kernel]) -> list[Finding]:
-    """The dataset is committed, so no failure here may fail the job."""
+def _in_the_new(rows: Manifest) -> list[Finding]:
+    """The dataset's own findings dilute these."""
+    harmful = (each.plain() for each in shown_findings(rows) if each.severity == "serious")
+    return [serious("new_rows", f"In the new rows: {each.message}", each.remedy) for each in harmful]
+
+
+def _rejection(output: Output, rows: Manifest, failed: list[Finding], masking: list[Kernel]) -> GateError:
+    output.reject()
+    page, said = output.root / REJECTED, " ".join(each.plain().message for each in failed)
+    unreported = _report(output, rows, masking, REJECTED)
+    remarks = [each.message for each in unreported + tracked("rejected", rows, page)]
+    where = [] if unreported else [f"The report is {page}"]
+    message = " ".join([f"--fail-on: {said} Nothing was committed.", *remarks, *where])
+    return GateError(message, failed, rows, "" if unreported else str(page))
+
+
+def _report(output: Output, manifest: Manifest, masking: list[Kernel], name: str = REPORT) -> list[Finding]:
+    """The job's outcome is settled, so no failure here may change it."""
     try:
-        splits = (Dataset([(output.root, manifest)], name) for name in manifest.splits)
+        splits = (Dataset([(output.root, manifest)], split) for split in manifest.splits)
         heads = {each.split: masked(masking, each.head(report.SAMPLES)) for each in splits}
-        output.add_report(report.page(manifest, heads))
+        output.add_report(report.page(manifest, heads), name)
     except Exception as error:
-        message = f"The dataset is written, but its report is not ({type(error).__name__}: {error})."
-        return [serious("report_failed", f"{message} Try: sparkprep report {output.root}")]
+        cause = f"{type(error).__name__}: {error}"
+        way = f"The dataset is written, but its report is not ({cause}). Try: sparkprep report {output.root}"
+        return [serious("report_failed", way if name == REPORT else f"There is no report ({cause}).")]
     return []
 
 
-def _check_read(manifest: Manifest) -> Ledger:
-    """Refuse an input without rows. Gives the ledger of all splits."""
-    ledger = sum((replace(split.ledger, steps=[]) for split in manifest.splits.values()), Ledger())
-    if ledger.rows_read == ledger.rows_dropped.get(FILTERED, 0):
+def _check_read(manifest: Manifest) -> None:
+    if not Figures(manifest).selected:
         raise InputError("The input has no rows, so nothing was written. Check INPUT and --where.")
-    return ledger
 
 
 def _check_rows(manifest: Manifest) -> None:
-    ledger = _check_read(manifest)
+    _check_read(manifest)
     if not any(split.rows for split in manifest.splits.values()):
-        lost = ", ".join(f"{rows:,} as {reason}" for reason, rows in ledger.rows_dropped.items())
+        lost = ", ".join(f"{n:,} as {reason}" for reason, n in Figures(manifest).total.rows_dropped.items())
         cause = f"Every row was dropped ({lost})" if lost else "The rows gave no samples"
         raise InputError(f"{cause}, so nothing was written. See why with --preview.")

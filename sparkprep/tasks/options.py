@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from difflib import get_close_matches
 from functools import cache
 from numbers import Real
@@ -25,6 +26,8 @@ GROUPS = ("Columns", "Samples", "Curation", "Splits", "Input", "Run")
 COLUMNS, PIPELINE, CURATION, SPLITS, INPUT, RUN = GROUPS
 
 _PAIRS = ("option", "threshold", "score", "at_least", "top", "cap")  # Their values are KEY=VALUE.
+COLUMN_NAMES = ("split_by", "split_col", "split_time", "prefer", "by")  # Beside the group COLUMNS.
+_HELD_OUT = "Hold out this fraction for {}, such as 0.1, or read it from this path."
 _NEEDS = {
     "similarity": "near_dedupe",
     "decontaminate_ngram": "decontaminate",
@@ -35,7 +38,8 @@ _NEEDS = {
 }
 # An option, those that it cannot be given with, and why.
 _EXCLUDES = (
-    ("split_col", "split_by validation test", "the column gives every split"),
+    ("split_time", "split_by split_col stratify", "the time alone gives the splits"),
+    ("split_col", "stratify", "the shares would count the rows that the column holds out"),
     ("append", "overwrite", "one keeps the dataset, and the other replaces it"),
     ("append", "top", "the share of the new rows would not be the top of all the rows"),
     ("tokens_col", "text_col prefix", "the column is already split into tokens"),
@@ -64,18 +68,8 @@ class Options:
         COLUMNS, "Copy this input column into the dataset. Can be repeated.", (), "NAME"
     )
 
-    validation: Any = setting(
-        SPLITS,
-        "Validation data: a fraction of the input to hold out, such as 0.1, or the path of separate data.",
-        None,
-        "FRACTION|PATH",
-    )
-    test: Any = setting(
-        SPLITS,
-        "Test data: a fraction of the input to hold out, such as 0.1, or the path of separate data.",
-        None,
-        "FRACTION|PATH",
-    )
+    validation: Any = setting(SPLITS, _HELD_OUT.format("validation"), None, "FRACTION|PATH")
+    test: Any = setting(SPLITS, _HELD_OUT.format("test"), None, "FRACTION|PATH")
     split_by: str | None = setting(
         SPLITS,
         "Put all rows with the same value in this column, such as a customer id, in the same split.",
@@ -83,7 +77,17 @@ class Options:
         "NAME",
     )
     split_col: str | None = setting(
-        SPLITS, "Column that already names each row's split: train, validation or test.", None, "NAME"
+        SPLITS,
+        "Column that already names each row's split: train, validation or test. A fraction is taken of its train.",
+        None,
+        "NAME",
+    )
+    split_time: str | None = setting(
+        SPLITS,
+        "Hold out the latest rows by this column. --validation and --test are then fractions, or the dates at "
+        "which they start, in UTC.",
+        None,
+        "NAME",
     )
     named_splits: bool = setting(
         SPLITS,
@@ -94,7 +98,7 @@ class Options:
 
     clean: bool = setting(
         CURATION,
-        "Repair the text: Unicode form, control characters, spacing, HTML entities and mojibake.",
+        "Repair the text. This covers Unicode form, control characters, spacing, HTML entities and mojibake.",
         False,
     )
     language: Sequence[str] = setting(
@@ -120,8 +124,8 @@ class Options:
     )
     mask_pii: bool = setting(
         CURATION,
-        "Mask e-mail addresses, IP addresses, phone numbers, card numbers, IBANs, API keys and private keys. "
-        "People's names are not masked.",
+        "Mask personal data and secrets. These are e-mail and IP addresses, phone and card numbers, IBANs, API "
+        "keys and private keys, but not people's names.",
         False,
     )
     unmasked: Sequence[str] = setting(
@@ -144,7 +148,7 @@ class Options:
         CURATION, "Remove exact duplicates: of rows with the same text and labels, keep one.", False
     )
     near_dedupe: bool = setting(
-        CURATION, "Remove near duplicates: drop rows whose text is very similar to an earlier row's.", False
+        CURATION, "Drop the rows whose text is very similar to an earlier row's.", False
     )
     similarity: float = setting(
         CURATION,
@@ -247,6 +251,13 @@ class Options:
         "row.",
         "error",
     )
+    fail_on: Sequence[str] = setting(
+        RUN,
+        'Commit nothing on a serious finding, a code, or a bound such as "dropped>0.05". The exit status is then '
+        "3. Can be repeated.",
+        (),
+        "serious|CODE",
+    )
     preview: bool = setting(
         RUN,
         "Run on 2,000 rows from across the input, and show samples and warnings. Nothing is written.",
@@ -259,7 +270,7 @@ class Options:
         RUN, "Reuse the work that a stopped run of this command finished. If there is none, just run.", False
     )
     append: bool = setting(
-        RUN, "Add the new files of INPUT to the dataset at OUTPUT, with its pipeline and splits.", False
+        RUN, "Add the new files of INPUT to the dataset at OUTPUT. They get its pipeline and splits.", False
     )
     shuffle: bool = setting(
         RUN,
@@ -303,14 +314,36 @@ class Options:
         """Whether the task has this option, with another value than its default."""
         return name in self.settings() and getattr(self, name) not in (self.settings()[name].default, [], "")
 
+    @property
+    def cuts(self) -> dict[str, Any]:
+        """The held-out splits that are taken from the input: each one's fraction, or the date at which it starts."""
+        given = {"validation": self.validation, "test": self.test}
+        return {split: cut for split, cut in given.items() if is_cut(cut, bool(self.split_time))}
+
+    @property
+    def held_out_inputs(self) -> dict[str, Any]:
+        """The held-out splits that have a path or a DataFrame of their own."""
+        given = {"validation": self.validation, "test": self.test}
+        return {split: data for split, data in given.items() if data is not None and split not in self.cuts}
+
     def __post_init__(self) -> None:
-        fractions = [share for share in (self.validation, self.test) if isinstance(share, float)]
+        fractions = [cut for cut in self.cuts.values() if isinstance(cut, float)]
         if sum(fractions) >= 1:
             raise ParameterError(
                 f"--validation and --test take {sum(fractions):g} of the rows. Leave some to train on."
             )
-        if self.split_by and not fractions:
-            raise ParameterError("--split-by needs a fraction to hold out, such as --validation 0.1.")
+        for name in filter(self.has, ("split_by", "split_time", "stratify")):
+            if not self.cuts:
+                raise ParameterError(f"{flag(name)} needs a fraction to hold out, such as --validation 0.1.")
+        if self.split_col and self.held_out_inputs:
+            raise ParameterError(
+                "With --split-col, --validation and --test take only a fraction, such as 0.1."
+            )
+        if self.split_time and self.append and fractions:
+            raise ParameterError(
+                "--append: new rows would change which are the latest, and old rows cannot move. Give --split-time "
+                "dates, or run the task on all the files, with --overwrite."
+            )
         for name, needed in _NEEDS.items():
             if self.has(name) and not self.has(needed):
                 raise ParameterError(
@@ -363,14 +396,15 @@ def _plain(setting: Setting, value: Any) -> Any:
         value = str(value)
     if setting.name in ("language", "quality", "quality_stop_words") and isinstance(value, list | tuple):
         value = [part.strip() for each in value for part in str(each).split(",")]
-    if setting.group == COLUMNS or setting.name in (
-        "split_by",
-        "split_col",
-        "prefer",
-        "by",
-    ):  # Or a position.
+    if setting.group == COLUMNS or setting.name in COLUMN_NAMES:  # Or a position.
         value = [*map(_name, value)] if isinstance(value, list | tuple) else _name(value)
     return setting.rule.check(setting.flag, value)
+
+
+def is_cut(value: Any, by_time: bool) -> bool:
+    """Whether this value of --validation or --test is a fraction or a date, and not an input."""
+    is_date = isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d(-\d\d([T ][\d:.+Z-]+)?)?", value)
+    return isinstance(value, float) or bool(by_time and is_date)
 
 
 def _name(value: Any) -> Any:
@@ -378,7 +412,9 @@ def _name(value: Any) -> Any:
 
 
 def _held_out(flag: str, value: Any) -> Any:
-    """A fraction as a float; a path or a DataFrame as it is."""
+    """A fraction as a float, a date as text, and a path or a DataFrame as it is."""
+    if isinstance(value, date):
+        return value.isoformat()
     try:
         share = float(value)
     except (TypeError, ValueError):

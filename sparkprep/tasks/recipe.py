@@ -29,7 +29,7 @@ MARKERS = (
 )
 MODES = get_args(SplitMode)
 KEY = "_key"
-GROUP = "_group"  # The column that --split-by or --split-col names.
+GROUP = "_group"  # The column that --split-by names.
 TRIAL_LENGTH = 8  # Lengths are tallied before rows are cut, so a short cut measures them cheaply.
 FROM_THE_LOADER = ("attention_mask", "position_ids", "decoder_input_ids", "source_mask", "target_mask")
 
@@ -81,7 +81,7 @@ class Recipe(Options):
 
     def other_inputs(self) -> list[Any]:
         """What the task reads beside its main input."""
-        return [self.validation, self.test, self.decontaminate]
+        return [*self.held_out_inputs.values(), self.decontaminate]
 
     @property
     def content(self) -> Content:
@@ -97,9 +97,9 @@ class Recipe(Options):
         return {name: int(limit) for name, _, limit in (pair.rpartition("=") for pair in self.cap)}
 
     def curation_columns(self) -> list[str]:
-        """The columns that curation options name. They are read, whether or not they are stored."""
+        """The columns that options of curation and splits name. They are read, whether or not they are stored."""
         named = (self.prefer, *self.caps, self.by, *self.pairs("at_least"), *self.pairs("top"))
-        return [name for name in named if name]
+        return [name for name in (*named, self.split_col, self.split_time) if name]
 
     def kept_columns(self, header: Header, inputs: Inputs) -> Sequence[str]:
         return self.keep_col

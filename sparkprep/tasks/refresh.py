@@ -7,10 +7,18 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparkprep.analysis.measures import unknown_tokens
+from sparkprep.corpus.history import KEYS
 from sparkprep.corpus.protocol import Fusable
 from sparkprep.dataset.manifest import Manifest, read_pipeline
+from sparkprep.dataset.progress.batch_files import read_batches
 from sparkprep.errors import ParameterError, shorten
+from sparkprep.finding import Finding, serious
 from sparkprep.kernels.base import Kernel
+from sparkprep.kernels.batch import SPLITS
 from sparkprep.kernels.functions import Function, with_functions
 from sparkprep.options import flag
 from sparkprep.redaction import redacted, restored
@@ -18,14 +26,15 @@ from sparkprep.spark.saved import stages_of
 from sparkprep.spark.stages.functions import FunctionTransformer
 from sparkprep.storage import Location
 from sparkprep.tasks.column_inference import Inputs
-from sparkprep.tasks.options import COLUMNS, PIPELINE
+from sparkprep.tasks.options import COLUMNS, PIPELINE, is_cut
 from sparkprep.tasks.recipe import Recipe
 
 
 class Original:
     def __init__(self, path: str | Location, shown: str | None = None) -> None:
         self.path, self.shown = str(path), shown or f"--pipeline {path}"
-        self.manifest, steps = read_pipeline(Location.of(path))
+        self.root = Location.of(path)
+        self.manifest, steps = read_pipeline(self.root)
         carried = self.manifest.findings.get("carried", 0)
         self.carried, self.steps = steps[:carried], steps[carried:]  # Those of a curated input, and its own.
 
@@ -135,46 +144,62 @@ class Original:
         `given` are the options that this run names, and `opened` the splits that it has inputs for.
         """
         old = dict(self.manifest.findings.get("splitting", {}))
-        if (
-            not old
-            or "split_col" in given
-            or ("split_col" in old and {"validation", "test"} & {*given, *opened})
-        ):
+        if {"split_col", "split_time"} & {*given} or ("split_col" in old and {*SPLITS[1:]} & {*opened}):
             return recipe
-        shares = [name for name in ("validation", "test") if name in old and name not in (*given, *opened)]
-        if old.pop("stratify", False) and shares:
+        cuts = [name for name in SPLITS[1:] if name in old and name not in (*given, *opened)]
+        moving = [name for name in ("stratify", "split_time") if name in old]
+        if moving and (shares := [name for name in cuts if isinstance(old[name], float)]):
             raise ParameterError(
-                f"{self.shown} was split with --stratify, so the rows that it held out could go to train if they "
-                f"recur. If these rows are all new, pass --{shares[0]} again, with a fraction or 0."
+                f"{self.shown} was split with {flag(moving[0])}, so the rows that it held out could go to train if "
+                f"they recur. If these rows are all new, pass --{shares[0]} again, with a fraction or 0."
             )
-        has_share = shares or any(isinstance(share, float) for share in (recipe.validation, recipe.test))
-        inherited = [*shares, "split_col", *(["split_by"] if has_share and "split_by" not in given else [])]
-        return replace(recipe, **{name: old[name] for name in inherited if name in old})
+        ways = ["split_by", "split_time"] if (cuts or recipe.cuts) and "split_by" not in given else []
+        return replace(recipe, **{name: old[name] for name in (*cuts, "split_col", *ways) if name in old})
 
-    def split_warnings(self, recipe: Recipe, new: Manifest) -> Iterator[str]:
+    def held_out(self, unless: Collection[str]) -> dict[str, Any]:
+        """By split, the hashes of the texts that the original held out in files of their own.
+
+        `unless` are the splits that this run has an input or an option for.
+        """
+        taken = self.manifest.findings.get("splitting", {})
+        splits = [name for name in self.manifest.splits if name not in ("train", *unless, *taken)]
+        files = [file for file in self.manifest.record if file.holds.startswith(f"{KEYS}OverlapCheck")]
+        if not splits or "split_col" in taken or not files or not (self.root / files[0].path).exists():
+            return {}
+        wanted = pc.field("split").isin(splits)
+        batches = (batch for file in files for batch in read_batches(self.root, file))
+        keys = pa.concat_tables(pa.table(each).select(["text", "split"]).filter(wanted) for each in batches)
+        return {name: keys.filter(pc.field("split") == name)["text"].to_numpy() for name in splits}
+
+    def changed_splits(self, recipe: Recipe, new: Manifest) -> Iterator[Finding]:
         """Where this run splits in another way than the original, whose rows may recur."""
         old, held_out = self.manifest.options, [name for name in self.manifest.splits if name != "train"]
-        changed = [name for name in ("split_by", "split_col") if old.get(name) != getattr(recipe, name)]
-        for name in held_out:  # Which rows a path holds is not known, so only fractions are compared.
-            shares = [
-                each if isinstance(each, float) else None
-                for each in (old.get(name), getattr(recipe, name, None))
-            ]
-            if shares[0] != shares[1] or (name not in new.splits and not recipe.split_col):
+        ways = ("split_by", "split_col", "split_time")
+        changed = [name for name in ways if old.get(name) != getattr(recipe, name)]
+        for (
+            name
+        ) in held_out:  # Which rows a path holds is not known, so only fractions and dates are compared.
+            cut = old[name] if is_cut(old.get(name), bool(old.get("split_time"))) else None
+            is_kept_apart = name in (*new.splits, *new.findings.get("kept_apart", ())) or recipe.split_col
+            if cut != recipe.cuts.get(name) or not is_kept_apart:
                 changed.append(name)
         if held_out and changed:
-            yield (
+            yield serious(
+                "splits_changed",
                 f"{redacted(self.path)} held out {' and '.join(held_out)}, and this run differs from it in "
-                f"{' and '.join(map(flag, changed))}. If those rows are in this input too, they may now go to train."
+                f"{' and '.join(map(flag, changed))}. If those rows are in this input too, they may now go to train.",
             )
 
     def facts(self, new: Manifest) -> dict[str, Any]:
         ledger = self.manifest.splits["train"].ledger
-        unknown = ledger.tokens_unknown + ledger.tokens_dropped.get("unknown_word", 0)
         added = {
             name: len(new.columns[name].vocabulary or ()) - len(column.vocabulary)
             for name, column in self.manifest.columns.items()
             if column.vocabulary is not None and name in new.columns
         }
-        original = {"path": redacted(self.path), "tokens_read": ledger.tokens_read, "tokens_unknown": unknown}
+        original = {
+            "path": redacted(self.path),
+            "tokens_read": ledger.tokens_read,
+            "tokens_unknown": unknown_tokens(ledger),
+        }
         return {"original": original, "added": {name: count for name, count in added.items() if count}}

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 import sparkprep
@@ -25,9 +26,9 @@ from sparkprep.errors import ParameterError
 from sparkprep.executors.base import Executor
 from sparkprep.formats.files.column_names import FILE
 from sparkprep.kernels.base import Kernel
-from sparkprep.kernels.batch import SPLITS
 from sparkprep.kernels.hiding import hidden
 from sparkprep.spark.saved import stages_of
+from sparkprep.spark.stages.splits import HeldOutFilter
 from sparkprep.tasks import curation
 from sparkprep.tasks.assignment import Assignment
 from sparkprep.tasks.column_inference import Inputs
@@ -55,16 +56,11 @@ class Stages:
 
     @classmethod
     def of(cls, task: Assignment, sources: Sources, executor: Executor) -> Stages:
-        recipe, inputs, columns = sources.recipe, sources.inputs, sources.parts[0].source.schema.names
+        recipe, inputs, facts = sources.recipe, sources.inputs, dict[str, Any]()
         decontaminator = curation.decontaminator(recipe, executor) if recipe.decontaminate else None
-        given = {part.split for part in sources.parts}
-        given.update(task.appending.records[0].files if task.appending else ())
+        if items := decontaminator and decontaminator.items:
+            facts["items"] = {"read": len(items.table), "too_short": items.too_short}
         choosing = curation.choosers(recipe, inputs, sources.names, task.after)
-        selecting = selection(recipe, inputs, len(given), columns, decontaminator, choosing)
-        selecting += curation.kept_maskers(recipe, inputs, sources.kept)
-        if task.original:
-            task.original.check_curation(_saved([each for each in selecting if each not in task.after]))
-        trial, facts = recipe.trial(), dict[str, Any]()
         scorers = [stage for stage in choosing if isinstance(stage, sparkprep.TextScorer)]
         if models := {stage.getModel(): stage.step().files.mark for stage in scorers}:
             facts["models"] = models
@@ -73,12 +69,25 @@ class Stages:
                     f"--append: a model of --score is not the one that scored the earlier rows ({', '.join(models)}). "
                     "Put that one back, or run the task on all the files, with --overwrite."
                 )
-        if items := decontaminator and decontaminator.items:
-            facts["items"] = {"read": len(items.table), "too_short": items.too_short}
-        # A refresh on text that was not curated makes the edits itself.
-        lacking = (
-            [step for step in task.original.carried if step not in sources.edits] if task.original else []
+        selecting, given = (
+            _selection(sources, decontaminator, choosing),
+            {part.split for part in sources.parts},
         )
+        if task.appending:
+            given.update(task.appending.records[0].files)
+        elif (
+            task.original and sources.is_labelled and (held := task.original.held_out([*given, *task.named]))
+        ):
+            facts["kept_apart"] = list(held)
+            if len(hashes := np.unique(np.concatenate([*held.values()]))):
+                selecting.append(HeldOutFilter(inputCols=inputs.text, hashes=hashes.tobytes().hex()))
+        selecting += [*_checks(sources, len(given)), *curation.kept_maskers(recipe, inputs, sources.kept)]
+        lacking = []
+        if task.original:
+            task.original.check_curation(_saved([each for each in selecting if each not in task.after]))
+            # A refresh on text that was not curated makes the edits itself.
+            lacking = [step for step in task.original.carried if step not in sources.edits]
+        trial = recipe.trial()
         own = trial.stages(inputs) if trial else _own(task, recipe, inputs)
         return cls([*stages_of(lacking, task.data), *task.before], selecting, own, facts)
 
@@ -91,71 +100,71 @@ class Stages:
         return [stage.step() for stage in _saved([*self.before, *self.selecting])]
 
     def fitted(self, task: Assignment, sources: Sources, corpus: Corpus) -> Ready:
-        recipe, inputs, stages, chosen = sources.recipe, sources.inputs, self, {}
-        corpus.expect(self.all, again=bool(recipe.save_dropped or recipe.by or recipe.trial()))
-        if trial := recipe.trial():
-            log.info("Measuring the rows")
-            stages = stages._fit(corpus)
-            measure = partial(_profile, stages.all, corpus, trial.stored_by(stages.own, inputs))
-            chosen = corpus.progress.kept("chosen", lambda: task.recipe.chosen_from(measure()))
-            recipe = replace(recipe, **chosen)
-            stages = replace(stages, own=_own(task, recipe, inputs))
-        stages = replace(stages, own=recipe.keeping(stages.own, sources.kept))._fit(corpus)
-        if not task.original and (settled := recipe.settled_by(stages.own)):
-            recipe, chosen = replace(recipe, **settled), chosen | settled
-            stages = replace(stages, own=recipe.keeping(_own(task, recipe, inputs), sources.kept))._fit(
-                corpus
-            )
-        columns = list(dict.fromkeys(recipe.stored_by(stages.own, inputs) + sources.kept))
-        carried = stages_of(task.original.carried if task.original else sources.edits, task.data)
-        before = stages.before[len(stages.before) - len(task.before) :]
-        is_after = [each in task.after for each in self.selecting]  # Fitting keeps their places.
-        after = _saved(list(compress(stages.selecting, is_after)))
-        edits = (
-            task.original.curation()
-            if task.original
-            else [s for s in _saved(stages.selecting) if s not in after]
-        )
-        if task.original and len(_saved(before) + after) > task.original.own_steps:
-            raise ParameterError(
-                f"before, after: {task.original.shown} was made without some of these steps, and only filters can be "
-                "added to its pipeline. Leave the others out."
-            )
-        if after:  # They come ahead of any cut into sentences, which the task's own stages make again.
-            edits = [stage for stage in edits if not isinstance(stage, sparkprep.SentenceSplitter)]
+        stages, chosen = self._chosen_and_fitted(task, sources, corpus)
+        recipe = replace(sources.recipe, **chosen)
+        columns = list(dict.fromkeys(recipe.stored_by(stages.own, sources.inputs) + sources.kept))
+        saved = stages._to_save(task, sources, [each in task.after for each in self.selecting])
         writing = Writing.of(
             [*stages.before, *stages.selecting, *recipe.for_this_run(stages.own)],
             corpus,
             task.appending.in_order(columns) if task.appending else columns,
             task.original.vectors if task.original else recipe.stored_vectors(),
-            saved=[*carried, *before, *edits, *after, *stages.own],
+            saved=[*chain(*saved.values()), *stages.own],
         )
         if recipe.by:
             earlier = task.appending.manifest.findings["by"] if task.appending else {}
             writing = replace(writing, by=Breakdown(sources.names.get(recipe.by, recipe.by), earlier))
-        counts = {"carried": carried, "before": _saved(before), "curation": edits, "after": after}
-        facts: dict[str, Any] = {"chosen": sources.chosen | chosen}
-        facts |= {name: len(own) for name, own in counts.items() if own} | self.facts
+        facts = {"chosen": sources.chosen | chosen, **self.facts}
+        facts |= {name: len(own) for name, own in saved.items() if own}
         if task.own:
             facts["own_stages"] = [type(stage).__name__ for stage in task.own]
-        if splitting := _splitting(recipe):
-            facts["splitting"] = splitting
+        ways = filter(recipe.has, ("split_by", "split_col", "split_time", "stratify"))
+        if splitting := recipe.cuts | {name: getattr(recipe, name) for name in ways}:
+            facts["splitting"] = splitting  # A refresh inherits these.
         return Ready(writing, recipe, facts, task.appending.steps if task.appending else stages.masking)
 
+    def _chosen_and_fitted(
+        self, task: Assignment, sources: Sources, corpus: Corpus
+    ) -> tuple[Stages, dict[str, Any]]:
+        """The fitted stages, and the options that were chosen from the data."""
+        recipe, stages, chosen = sources.recipe, self, {}
+        trial = recipe.trial()
+        corpus.expect(self.all, again=bool(recipe.save_dropped or recipe.by or trial))
+
+        def with_own(own: list[Any]) -> Stages:
+            return replace(stages, own=recipe.keeping(own, sources.kept))._fit(corpus)
+
+        if trial:
+            log.info("Measuring the rows")
+            stages = stages._fit(corpus)
+            measure = partial(_profile, stages.all, corpus, trial.stored_by(stages.own, sources.inputs))
+            chosen = corpus.progress.kept("chosen", lambda: recipe.chosen_from(measure()))
+        stages = with_own(_own(task, replace(recipe, **chosen), sources.inputs) if trial else stages.own)
+        if not task.original and (settled := replace(recipe, **chosen).settled_by(stages.own)):
+            chosen |= settled
+            stages = with_own(_own(task, replace(recipe, **chosen), sources.inputs))
+        return stages, chosen
+
     def _fit(self, corpus: Corpus) -> Stages:
-        fitted, first, second = (
-            fit_stages(self.all, corpus),
-            len(self.before),
-            len(self.before + self.selecting),
-        )
+        fitted = fit_stages(self.all, corpus)
+        first, second = len(self.before), len(self.before) + len(self.selecting)
         return replace(self, before=fitted[:first], selecting=fitted[first:second], own=fitted[second:])
 
-
-def _splitting(recipe: Recipe) -> dict[str, Any]:
-    """The options that a refresh inherits. A held-out split is among them as a share, but not as a path."""
-    names = ("validation", "test", "split_by", "split_col", "stratify")
-    given = {name: getattr(recipe, name) for name in names if recipe.has(name)}
-    return {name: value for name, value in given.items() if name not in SPLITS or isinstance(value, float)}
+    def _to_save(self, task: Assignment, sources: Sources, is_after: list[bool]) -> dict[str, list[Any]]:
+        """The parts of the dataset's pipeline that come before the task's own stages."""
+        original = task.original
+        before = _saved(self.before[len(self.before) - len(task.before) :])
+        after = _saved(list(compress(self.selecting, is_after)))
+        if original and len(before + after) > original.own_steps:
+            raise ParameterError(
+                f"before, after: {original.shown} was made without some of these steps, and only filters can be "
+                "added to its pipeline. Leave the others out."
+            )
+        edits = original.curation() if original else [s for s in _saved(self.selecting) if s not in after]
+        if after:  # They come ahead of any cut into sentences, which the task's own stages make again.
+            edits = [stage for stage in edits if not isinstance(stage, sparkprep.SentenceSplitter)]
+        carried = stages_of(original.carried if original else sources.edits, task.data)
+        return {"carried": carried, "before": before, "curation": edits, "after": after}
 
 
 def masked(masking: Sequence[Kernel], samples: pa.Table) -> pa.Table:
@@ -183,49 +192,40 @@ def _profile(stages: list[Any], corpus: Corpus, columns: list[str]) -> Profile:
     return Execution.of([training.select(columns)]).audit()["train"].profile
 
 
-def selection(
-    recipe: Recipe,
-    inputs: Inputs,
-    given_splits: int,
-    columns: Collection[str],
-    decontaminator: Any,
-    deduplicating: list[Any],
-) -> list[Any]:
-    """`columns` are those of the training input."""
-    texts = recipe.text_columns(inputs)
-    validation, test = (
-        share if isinstance(share, float) else 0 for share in (recipe.validation, recipe.test)
-    )
-    splitter = sparkprep.DatasetSplitter(inputCols=inputs.text, outputCol="_split", seed=recipe.seed)
-    splitter.setParams(validation=validation, test=test, groupCol=recipe.split_by and GROUP)
-    splitting = (
-        [splitter.setSplitCol(recipe.split_col and GROUP)] if validation or test or recipe.split_col else []
-    )
-    finer = recipe.before_splitting(inputs) if (validation or test) and not recipe.split_by else None
-
+def _selection(sources: Sources, decontaminator: Any, choosing: list[Any]) -> list[Any]:
+    """The stages that curate the rows and give them their splits. `choosing` follows the cheap filters."""
+    recipe, inputs = sources.recipe, sources.inputs
+    texts, named = recipe.text_columns(inputs), sources.names.get(recipe.split_col or "")
     stages = curation.cleaners(recipe, texts)
     stages += [] if recipe.keeps_empty_text else [sparkprep.BlankRowFilter(inputCols=inputs.text)]
     stages += [*curation.filters(recipe, texts), *curation.maskers(recipe, texts)]
+    if named:  # Rows that the user held out lose nothing to what follows. They may be the benchmark itself.
+        stages.append(sparkprep.DatasetSplitter(inputCols=inputs.text, splitCol=named, outputCol="_named"))
     if decontaminator:
-        # Rows that the user held out may be the benchmark itself. A fraction is taken of the rows that are left.
-        place = splitting if recipe.split_col else stages
-        place.append(decontaminator.setParams(**curation.reading(recipe, texts)))
-    # A copy is counted in its own split, unless the rows that get splits are only made later.
+        stages.append(decontaminator.setParams(**curation.reading(recipe, texts)))
+    if not recipe.cuts:
+        return [*stages, *choosing]
+    cuts = {"outputCol": "_split", **recipe.cuts}
+    if recipe.split_time:
+        return [*stages, *choosing, sparkprep.TimeSplitter(inputCol=sources.names[recipe.split_time], **cuts)]
+    cuts |= {"inputCols": inputs.text, "groupCol": recipe.split_by and GROUP, "seed": recipe.seed}
     if stratifier := recipe.stratifier(inputs):  # The shares are of the rows that stay.
-        shared = ("inputCols", "outputCol", "validation", "test", "groupCol", "seed")
-        stages += [*deduplicating, stratifier.setParams(**{n: splitter.getOrDefault(n) for n in shared})]
-    elif finer or (
-        recipe.repeated_lines and not recipe.split_col
-    ):  # The text that is left decides the split.
-        stages += [*deduplicating, *filter(None, [finer]), *splitting]
-    else:
-        stages += [*splitting, *deduplicating]
+        return [*stages, *choosing, stratifier.setParams(**cuts)]
+    splitter = sparkprep.DatasetSplitter(splitCol=named, **cuts)
+    finer = None if recipe.split_by else recipe.before_splitting(inputs)
+    if finer or recipe.repeated_lines or named:  # The text that is left decides the split.
+        return [*stages, *choosing, *filter(None, [finer]), splitter]
+    return [*stages, splitter, *choosing]  # So a copy is counted in its own split.
+
+
+def _checks(sources: Sources, given_splits: int) -> Iterator[Any]:
+    """The keys of random draws, and the check for texts that occur twice."""
+    recipe, inputs = sources.recipe, sources.inputs
     keyed = recipe.keyed and not inputs.other
     if keyed:
-        stages.append(sparkprep.RowKeyGenerator(optionalCols=[FILE]))
+        yield sparkprep.RowKeyGenerator(optionalCols=[FILE])
     labels = [name for name in inputs.labels if name and recipe.dedupe and not recipe.many_answers]
-    most = MOST_REPEATS if keyed and FILE not in columns else None
+    most = MOST_REPEATS if keyed and FILE not in sources.parts[0].source.schema.names else None
     # Splits by a hash of the text cannot share one.
-    if given_splits > 1 or recipe.split_by or recipe.split_col or labels or most:
-        stages.append(sparkprep.OverlapCheck(inputCols=inputs.text, labelCols=labels, mostRepeats=most))
-    return stages
+    if given_splits > 1 or recipe.split_by or recipe.split_col or recipe.split_time or labels or most:
+        yield sparkprep.OverlapCheck(inputCols=inputs.text, labelCols=labels, mostRepeats=most)

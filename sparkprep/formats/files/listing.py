@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from pyarrow import fs
 
-from sparkprep.errors import InputError, ParameterError
+from sparkprep.errors import InputError, ParameterError, status_of
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.seals import is_intact
 from sparkprep.storage import Location
@@ -65,7 +65,7 @@ def list_path(path: str, encoding: str = "utf-8") -> Listing:
     try:
         found = _matches(base, parts) if parts else base.files()
     except OSError as error:
-        raise InputError(f"{path} cannot be listed ({error}).") from None
+        raise InputError(f"{path} cannot be listed ({error}).", status_of(error)) from None
     if parts and not found:
         raise InputError(f"{path}: no file matches this pattern.")
     files = [
@@ -89,7 +89,7 @@ def _info(location: Location) -> fs.FileInfo:
         return location.info()
     except OSError as error:
         raise InputError(
-            f"{location} cannot be reached ({error}). Check the path, or try --io spark."
+            f"{location} cannot be reached ({error}). Check the path, or try --io spark.", status_of(error)
         ) from None
 
 

@@ -50,14 +50,14 @@ class KeepsOneCopy(CorpusKernel):
     def preference(self, batch: Batch) -> Columns:
         if not self.prefer_col:
             return {}
-        numbers = to_numpy(_as_numbers(batch[self.prefer_col]))
+        numbers = to_numpy(as_numbers(batch[self.prefer_col]))
         return {"preference": from_numpy(np.where(np.isnan(numbers), np.inf, 0.0 - np.nan_to_num(numbers)))}
 
 
-def _as_numbers(values: pa.Array) -> pa.Array:
+def as_numbers(values: pa.Array, option: str = "preferCol (--prefer)") -> pa.Array:
     """CSV has only text, so text is read as numbers, or else as ISO 8601 times.
 
-    >>> _as_numbers(pa.array(["10", " 9.5", "1970-01-02", "1970-01-01T01:00:01+01:00", ""])).to_pylist()
+    >>> as_numbers(pa.array(["10", " 9.5", "1970-01-02", "1970-01-01T01:00:01+01:00", ""])).to_pylist()
     [10.0, 9.5, 86400000000.0, 1000000.0, None]
     """
     if pa.types.is_date(values.type) or pa.types.is_timestamp(values.type):
@@ -70,10 +70,10 @@ def _as_numbers(values: pa.Array) -> pa.Array:
     times = pc.replace_substring_regex(times, r"^.{11}[\d:.]+$", r"\0Z")
     try:
         numbers = pc.if_else(is_time, None, values).cast(pa.float64())
-        return pc.coalesce(numbers, _as_numbers(times.cast(pa.timestamp("ns", "UTC"))))
+        return pc.coalesce(numbers, as_numbers(times.cast(pa.timestamp("ns", "UTC"))))
     except pa.ArrowInvalid as error:
         wrong = pc.index(values, str(error).partition("'")[2].rpartition("' as")[0]).as_py()
-        problem = "preferCol (--prefer) must hold numbers, or dates such as 2024-05-31. Name another column."
+        problem = f"{option} must hold numbers, or dates such as 2024-05-31. Name another column."
         raise RowError(problem, wrong if wrong >= 0 else int(to_numpy(is_time).argmax())) from None
 
 

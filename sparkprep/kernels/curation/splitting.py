@@ -84,22 +84,45 @@ class Split(HoldOut):
     in_place = True
 
     split_col: str | None = setting(
-        "Column that already names each row's split. Use it instead of the fractions.", None
+        "Column that already names each row's split. The fractions are taken of the rows that it calls train.",
+        None,
     )
 
     def describe(self, columns: Schema) -> dict[str, Column]:
-        if self.split_col and (self.validation or self.test or self.group_col):
-            self.refuse("splitCol gives every split. Leave out validation, test and groupCol.")
-        if not self.input_cols and not self.split_col:
+        if not self.input_cols and (self.splits[1:] or not self.split_col):
             self.refuse("inputCols is empty. Name the columns that hold the text.")
         return super().describe(columns)
 
     def run(self, batch: Batch) -> Result:
-        if self.split_col:
-            places = _named(batch[self.split_col])
-        else:
-            places = splits_of(self.hashes(batch), self.seed, self.validation, self.test)
-        return Result({self.output_col: pa.array(SPLITS).take(from_numpy(places))}, [], splits=places)
+        places = _named(batch[self.split_col]) if self.split_col else np.zeros(batch.size, np.int8)
+        if self.splits[1:]:
+            drawn = splits_of(self.hashes(batch), self.seed, self.validation, self.test)
+            places = np.where(places > 0, places, drawn)
+        return assigned(self.output_col, places)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DropHeldOut(Kernel):
+    name = "HeldOutFilter"
+    reads = ("input_cols",)
+    takes_nulls = training_only = changes_rows = True
+    sees_held_out = False
+
+    input_cols: Sequence[str] = setting("Columns of text to compare, ignoring case and spacing.")
+    hashes: str = setting("The sorted hashes of the held-out texts, in hexadecimal.")
+
+    def describe(self, columns: Schema) -> dict[str, Column]:
+        return {}
+
+    def run(self, batch: Batch) -> Result:
+        held_out = np.frombuffer(bytes.fromhex(self.hashes), np.int64)
+        texts = text_hashes([batch[name] for name in self.input_cols]).view(np.int64)
+        found = held_out.take(np.searchsorted(held_out, texts), mode="clip") == texts
+        return Result.dropping(pc.if_else(pa.array(found), "held_out", None))
+
+
+def assigned(column: str, places: Ints) -> Result:
+    return Result({column: pa.array(SPLITS).take(from_numpy(places))}, [], splits=places)
 
 
 def splits_of(hashes: Hashes, seed: int, validation: float, test: float) -> Ints:

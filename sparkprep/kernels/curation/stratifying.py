@@ -18,10 +18,10 @@ from sparkprep.columnar.hashing import hash_rows
 from sparkprep.columnar.ragged import from_numpy, to_numpy
 from sparkprep.columnar.random import SPLITTING, streams
 from sparkprep.kernels.base import Schema
-from sparkprep.kernels.batch import SPLITS, Batch, Columns, Result
+from sparkprep.kernels.batch import Batch, Columns, Result
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.corpus import CorpusKernel
-from sparkprep.kernels.curation.splitting import HoldOut
+from sparkprep.kernels.curation.splitting import HoldOut, assigned
 from sparkprep.kernels.labels import comparable
 from sparkprep.options import setting
 
@@ -57,5 +57,4 @@ class Stratify(HoldOut, CorpusKernel):
         }
 
     def apply(self, batch: Batch, decisions: Batch) -> Result:
-        places = to_numpy(decisions["goes_to"].fill_null(0)).astype(np.int8)
-        return Result({self.output_col: pa.array(SPLITS).take(from_numpy(places))}, [], splits=places)
+        return assigned(self.output_col, to_numpy(decisions["goes_to"].fill_null(0)).astype(np.int8))

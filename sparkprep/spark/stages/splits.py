@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 from sparkprep.columnar.ragged import Bools, Ints, from_numpy, to_numpy
 from sparkprep.corpus.grouping import PAIRS, aggregated, grouped, integers, looked_up, run_starts
 from sparkprep.corpus.protocol import Decision, Keys
-from sparkprep.executors.base import Batches
+from sparkprep.executors.base import Batches, Rows
 from sparkprep.finding import Finding, serious
 from sparkprep.kernels.batch import SPLITS
+from sparkprep.kernels.curation.by_time import SplitByTime, sortable
 from sparkprep.kernels.curation.overlap import CompareTexts
-from sparkprep.kernels.curation.splitting import Split
+from sparkprep.kernels.curation.splitting import DropHeldOut, Split
 from sparkprep.kernels.curation.stratifying import Stratify
 from sparkprep.spark.stages.base import CorpusStage, Stage
 
@@ -45,6 +46,84 @@ class DatasetSplitter(Stage):
     """
 
     kernel = Split
+
+
+class HeldOutFilter(Stage):
+    """Drop the training rows whose text an earlier dataset holds out. A refresh uses it."""
+
+    kernel = DropHeldOut
+
+
+class TimeSplitter(CorpusStage):
+    """Hold out the latest rows, so that a model is tested on what came after its training data.
+
+    With validation="2024-03-01" and test="2024-04-01", March goes to validation, and all later rows to test.
+    With test=0.1, the latest tenth does. Rows with the same time stay together.
+    """
+
+    kernel = SplitByTime
+
+    def decide(self, keys: Keys) -> Decision:
+        rows, dates = keys.rows.hold(), cast(SplitByTime, self.step()).dates
+        starts, end = {}, 2**63 - 1
+        shares = {name: cut for name in ("test", "validation") if (cut := self.getOrDefault(name))}
+        total = int(_histogram(rows, -end, end, 63)[1].sum()) if len(shares) > len(dates) else 0
+        for name, share in shares.items():
+            start = (
+                dates[name] if name in dates else _start_of_latest(rows, max(1, round(share * total)), end)
+            )
+            starts[name] = end = min(start, end)
+        schema = pa.schema([rows.schema.field("row"), ("goes_to", pa.int64())])
+        facts = {
+            "shares": {name: share for name, share in shares.items() if name not in dates},
+            "starts": {name: _shown(start) for name, start in reversed(starts.items())},
+        }
+        return Decision(rows.map(partial(_from_their_starts, starts, schema), schema), facts)
+
+
+def _start_of_latest(rows: Rows, wanted: int, end: int) -> int:
+    """The time at which the latest rows before `end` start. Each pass finds 16 more of its bits, so none sorts."""
+    low, high = -(2**63), end - 1
+    for shift in (48, 32, 16, 0):
+        bins, counts = _histogram(rows, low, high, shift)
+        if not len(bins):
+            return end
+        place = min(int(np.searchsorted(np.cumsum(counts), wanted)), len(bins) - 1)
+        wanted -= int(counts[:place].sum())
+        low = int(bins[place]) << shift
+        high = min(high, low + (1 << shift) - 1)
+    return low
+
+
+def _histogram(rows: Rows, low: int, high: int, shift: int) -> tuple[Ints, Ints]:
+    """Of the times from `low` to `high`, less their last `shift` bits. The latest come first."""
+
+    def counted(keys: Batches) -> Batches:
+        for times in (integers("time", batch) for batch in keys):
+            bins = np.unique(times[(times >= low) & (times <= high)] >> shift, return_counts=True)
+            yield pa.record_batch([*map(from_numpy, bins)], schema=PAIRS)
+
+    found = (
+        grouped(rows.map(counted, PAIRS), ["id"], {"value": "sum"}).collect().sort_by([("id", "descending")])
+    )
+    return integers("id", found), integers("value", found)
+
+
+def _from_their_starts(starts: Mapping[str, int], schema: pa.Schema, keys: Batches) -> Batches:
+    for batch in keys:
+        times = integers("time", batch)
+        goes_to = np.select([times >= start for start in starts.values()], [*map(SPLITS.index, starts)])
+        yield pa.record_batch([batch["row"], from_numpy(goes_to)], schema=schema).filter(goes_to > 0)
+
+
+def _shown(key: int) -> str:
+    """Times are microseconds since 1970. Other numbers that order rows are seldom as large."""
+    value = float(sortable(np.array([key])).view(np.float64)[0])
+    return (
+        str(np.datetime64(int(value), "us")).removesuffix(".000000")
+        if 1e14 < abs(value) < 1e17
+        else f"{value:.15g}"
+    )
 
 
 class StratifiedSplitter(CorpusStage):

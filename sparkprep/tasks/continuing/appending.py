@@ -22,7 +22,7 @@ from sparkprep.storage import Location
 from sparkprep.tasks.continuing.record import records, selecting
 from sparkprep.tasks.inputs import Sources
 from sparkprep.tasks.named_splits import split_of
-from sparkprep.tasks.options import CURATION, INPUT, SPLITS
+from sparkprep.tasks.options import CURATION, INPUT, SPLITS, is_cut
 from sparkprep.tasks.recipe import Recipe
 from sparkprep.tasks.refresh import Original
 
@@ -58,7 +58,9 @@ class Appending(Original):
         inherited, frozen = {}, ["pipeline", "extend"]
         for name, setting in kind.settings().items() if self.manifest.task == kind.name else ():
             if name in _HELD_OUT:  # A path is input, like INPUT. A fraction belongs to the dataset.
-                frozen += [name] * any(isinstance(each.get(name), float) for each in (old, given))
+                frozen += [name] * any(
+                    is_cut(each.get(name), bool(old["split_time"])) for each in (old, given)
+                )
             elif name in _DEFAULTS or (setting.group == INPUT and setting.value != "FILE"):
                 inherited[name] = self.records[-1].options.get(name, old[name])
             elif setting.group in (CURATION, SPLITS) and setting.value != "FILE":

@@ -102,8 +102,6 @@ class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.stratify and not any(isinstance(share, float) for share in (self.validation, self.test)):
-            raise ParameterError("--stratify needs a fraction to hold out, such as --validation 0.1.")
         if self.stratify and self.label_type == "number":
             raise ParameterError("--stratify needs classes, and --label-type number has none. Leave it out.")
         self.check_start_is_kept("prefix", "ngrams")
@@ -312,7 +310,10 @@ class Tag(Labelled, Subwords, Embedded):
         from sparkprep.reading.tagged import read_tagged_source
 
         columns = {name: getattr(self, name) for name in ("token_col", "tag_col", "label_col")}
-        carried = [*self.keep_col, *filter(None, [self.split_by, self.split_col] * (split == "train"))]
+        carried = [
+            *self.keep_col,
+            *filter(None, [self.split_by, self.split_col, self.split_time] * (split == "train")),
+        ]
         keep = [name for name in carried if name not in ("tokens", *OWN)]
         return read_tagged_source(reader, path, keep=keep, **columns, **self.reading())
 

@@ -70,8 +70,8 @@ class Subwords(EncodesTexts, Shaped, WordTask):
 
     tokenizer: str = setting(
         PIPELINE,
-        "Split text at whitespace and punctuation, at whitespace only, or into characters. Or use the "
-        "tokenizer of a Hugging Face model, given by its name, folder or tokenizer.json.",
+        "How to split text, or a Hugging Face model whose tokenizer to use. Split at whitespace and punctuation, "
+        "at whitespace only, or into characters. A model is given by its name, folder or tokenizer.json.",
         "punctuation",
         "|".join([*MODES, "MODEL"]),
     )

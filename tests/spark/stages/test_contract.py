@@ -44,6 +44,7 @@ CASES = {
     "BagOfWords": ({"inputCol": "ids", "size": 5, "weighting": "tfidf"}, "ids"),
     "BlankRowFilter": ({"inputCols": ["text"]}, "text"),
     "DatasetSplitter": ({"inputCols": ["text"], "validation": 0.3, "test": 0.3, "seed": 1}, "text"),
+    "TimeSplitter": ({"inputCol": "stars", "validation": 0.25, "test": 0.25}, "stars"),
     "Decontaminator": ({"inputCol": "text", "ngram": 4}, "text"),
     "FunctionFilter": ({"function": lambda word: word != "dog"}, "word"),
     "ScoreFilter": ({"inputCol": "stars", "top": 0.5}, "stars"),
