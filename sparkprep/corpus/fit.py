@@ -33,11 +33,21 @@ def fit(pipeline: Pipeline | Sequence[Any], data: Data) -> PipelineModel:
     such a dict, or after a `DatasetSplitter`, words are counted in "train" only. Labels that occur only in
     other splits get ids too, after those of the training labels.
     """
-    stages = list(flattened(pipeline))
-    parts = parts_of(data)
-    corpus = Corpus(parts if isinstance(data, Mapping) else parts_of(to_learn_from(data, stages)))
-    with corpus.executor:
-        return PipelineModel(fit_stages(stages, corpus))
+    fused = FusedPipeline(stages=list(flattened(pipeline)))
+    fused.data, parts = data, parts_of(data)
+    return fused.fit(data[next(p.split for p in parts if p.trains)] if isinstance(data, Mapping) else data)
+
+
+class FusedPipeline(Pipeline):
+    """`fit` goes through `Estimator.fit`, so that MLflow's autolog sees the whole pipeline and not its last stage."""
+
+    data: Data
+
+    def _fit(self, dataset: DataFrame) -> PipelineModel:
+        stages, data = self.getStages(), self.data
+        corpus = Corpus(parts_of(data if isinstance(data, Mapping) else to_learn_from(data, stages)))
+        with corpus.executor:
+            return PipelineModel(fit_stages(stages, corpus))
 
 
 def to_learn_from(rows: Any, stages: Sequence[Any]) -> Any:
