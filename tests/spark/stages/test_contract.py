@@ -46,6 +46,7 @@ CASES = {
     "CategoryIndexer": ({"inputCol": "word", "outputCol": "word"}, "word"),
     "NumberScaler": ({"inputCols": ["stars", "key"]}, "stars"),
     "DatasetSplitter": ({"inputCols": ["text"], "validation": 0.3, "test": 0.3, "seed": 1}, "text"),
+    "TimeSplitter": ({"inputCol": "stars", "validation": 0.25, "test": 0.25}, "stars"),
     "Decontaminator": ({"inputCol": "text", "ngram": 4}, "text"),
     "FunctionFilter": ({"function": lambda word: word != "dog"}, "word"),
     "ScoreFilter": ({"inputCol": "stars", "top": 0.5}, "stars"),
