@@ -37,6 +37,8 @@ _EXACT_TIMES = dict.fromkeys(["timestampFormat", "timestampNTZFormat"], "yyyy-MM
 
 def with_content_address(source: RowSource) -> RowSource:
     """A DataFrame's row is known by a digest of all its values, and its number among its exact copies."""
+    if source.is_rough:
+        return source.numbered()
     digest, copy = ADDRESS
 
     def addressed(frame: DataFrame) -> DataFrame:

@@ -38,7 +38,7 @@ VERSION, TIME = "versionAsOf", "timestampAsOf"
 # With one of these options, a source gives other rows than those of one version.
 _OTHER_ROWS = re.compile("(?i)version|timestamp|snapshot|branch|tag|change")
 _VACUUMED = "they were compacted with older rows, and their first files were vacuumed"
-_PATH = "_path_of_file"
+_PATH, _BLOCK = "_path_of_file", "_start_of_block"
 
 
 @dataclass(frozen=True)
@@ -135,9 +135,8 @@ def _on_spark(reader: Reader, request: Request, lake: Lake | None) -> RowSource:
     frame, opened = named.load(), None
     others = {name.lower() for name in request.options} - {VERSION.lower(), TIME.lower()}
     if not any(map(_OTHER_ROWS.search, others)):
-        with suppress(
-            PySparkException
-        ):  # A branch, a table of metadata or one with row filters has no history.
+        # A branch, or a table of another's metadata, has no history of its own.
+        with suppress(PySparkException):
             kind = lake.kind if lake else named.described().get("Provider", "").lower()
             if kind in LIBRARIES:
                 opened = _SparkDelta(named) if kind == "delta" else _SparkIceberg(named)
@@ -148,11 +147,14 @@ def _on_spark(reader: Reader, request: Request, lake: Lake | None) -> RowSource:
         rows = opened.rows(version) if since is None else opened.added(version, since)
     if rows is None:
         raise NothingNew({table.path: table.path})
-    # The file's name is the same as through the library: relative to the table, if it lies there.
-    if ADDRESS[0] in rows.columns:
+    is_rough, rows = _BLOCK in rows.columns, rows.withColumnRenamed(_BLOCK, ADDRESS[1])
+    if ADDRESS[0] in rows.columns:  # The file's name is relative to the table, if it lies there.
         above = rf"^(?:{URL})?(?:\Q{inner(opened.url).rstrip('/')}/\E)?"
         rows = rows.withColumn(ADDRESS[0], F.regexp_replace(ADDRESS[0], above, ""))
-    return replace(as_source(reader, request, rows), table=table)
+    source = RowSource(reader.executor, rows, rows.schema, table=table, is_rough=is_rough)
+    if partitions := request.partitions:
+        return source.numbered().through(lambda frame: frame.repartition(partitions))
+    return source
 
 
 @dataclass(frozen=True)
@@ -191,15 +193,15 @@ class _Named:
         return history.orderBy(F.desc(order)).first()
 
 
-def _addressed(frame: DataFrame, file: Column, index: Column) -> DataFrame:
-    """A table that has columns of these names hides Spark's."""
-    if {FILE, "_pos", "_metadata"} & set(frame.columns):
+def _addressed(frame: DataFrame, kind: str, by_block: bool = False) -> DataFrame:
+    """Delta gives a row's index only in some tables. In others, the start of its block in the file must do."""
+    if {FILE, "_pos", "_metadata"} & set(frame.columns):  # They hide Spark's own.
         return frame
-    return frame.withColumns(dict(zip(ADDRESS, (file, index), strict=True)))
-
-
-def _with_parquet_address(frame: DataFrame) -> DataFrame:
-    return _addressed(frame, decoded(F.col("_metadata.file_path")), F.col("_metadata.row_index"))
+    if kind == "iceberg":
+        return frame.withColumns({ADDRESS[0]: F.col("_file"), ADDRESS[1]: F.col("_pos")})
+    if by_block or "row_index" not in frame.select("_metadata.*").columns:
+        return frame.withColumns({ADDRESS[0]: _path_of_row(), _BLOCK: F.col("_metadata.file_block_start")})
+    return frame.withColumns({ADDRESS[0]: _path_of_row(), ADDRESS[1]: F.col("_metadata.row_index")})
 
 
 class _SparkDelta:
@@ -214,7 +216,7 @@ class _SparkDelta:
         self.version = int(self.version)
 
     def rows(self, version: int) -> DataFrame:
-        return _with_parquet_address(self._named.load(versionAsOf=version))
+        return _addressed(self._named.load(versionAsOf=version), "delta")
 
     def added(self, version: int, since: int) -> DataFrame | None:
         spark, whole = session_of(self._named.reader), self._named.load(versionAsOf=version)
@@ -238,7 +240,7 @@ class _SparkDelta:
             )
         except PySparkException:
             raise NotAppended(_VACUUMED) from None
-        rows = _with_parquet_address(rows.withColumn(_PATH, _path_of_row()))
+        rows = _addressed(rows, "delta").withColumn(_PATH, _path_of_row())
         values = [(inner(self._url(file["path"], False)), file["partitionValues"]) for file in files]
         known = spark.createDataFrame(values, f"{_PATH} string, _values map<string, string>")
         rows = rows.join(F.broadcast(known), _PATH, "left")
@@ -252,10 +254,10 @@ class _SparkDelta:
         frames = []
         for version, files in additions.items():
             frame = self._named.load(versionAsOf=version)
-            if frame.schema != StructType(whole.schema[: len(frame.schema)]):
+            if frame.dtypes != whole.dtypes[: len(frame.dtypes)]:
                 raise NotAppended("its columns changed after a compaction")
             paths = [inner(self._url(file["path"], False)) for file in files]
-            frames.append(_with_parquet_address(frame.where(_path_of_row().isin(paths))))
+            frames.append(_addressed(frame.where(_path_of_row().isin(paths)), "delta", by_block=True))
         return reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames)
 
     def _url(self, path: str, escaped: bool = True) -> str:
@@ -294,11 +296,11 @@ class _SparkIceberg:
             files = self._about("metadata_log_entries").where(F.col("latest_snapshot_id") == version)
             if newest := files.orderBy(F.desc("timestamp")).first():
                 frame = session_of(self._named.reader).read.format("iceberg").load(newest.file)
-        return _addressed(frame, F.col("_file"), F.col("_pos"))
+        return _addressed(frame, "iceberg")
 
     def added(self, version: int, since: int) -> DataFrame | None:
         rows = self._about("snapshots").select("snapshot_id", "parent_id", "operation", "summary").collect()
         if not iceberg_appends(since, version, {row[0]: row[1:] for row in rows}):
             return None
         frame = self._named.load(**{"start-snapshot-id": since, "end-snapshot-id": version})
-        return _addressed(frame, F.col("_file"), F.col("_pos"))
+        return _addressed(frame, "iceberg")

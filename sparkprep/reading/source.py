@@ -14,7 +14,8 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.errors import PySparkException
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import DataType, NumericType, StringType, StructField, StructType
 
@@ -61,6 +62,7 @@ class RowSource:
     check_unchanged: Callable[[], None] | None = None  # For files that Spark reads; runs on the driver.
     parsed: bool = False  # Whether FILE and OFFSET come straight from our parsers, and so are unique.
     has_places: bool = True  # False if its address is made of a row's values, and not of its place in a file.
+    is_rough: bool = False  # Whether its ADDRESS has only the start of each row's block. See `numbered`.
     lenient: bool = False  # Whether a bad row is counted, where otherwise it would end the job.
     filtered: Literal["counted", "uncounted"] | None = None  # What became of the rows that `where` left out.
     heads: Mapping[str, Head] = field(default_factory=dict)  # For the columns that come from files.
@@ -91,6 +93,8 @@ class RowSource:
     @property
     def address(self) -> tuple[str, str] | None:
         """Two columns that find a row again in a later pass."""
+        if self.is_rough:
+            return None
         return ADDRESS if ADDRESS[0] in self.schema.names else (FILE, OFFSET) if self.parsed else None
 
     def check_readable(self, names: Sequence[str]) -> None:
@@ -100,10 +104,20 @@ class RowSource:
 
     def without_address(self) -> RowSource:
         """Spark then does not work it out."""
-        if self.read is not None or self.address != ADDRESS:
+        if self.read is not None or ADDRESS[0] not in self.schema.names:
             return self
         schema = StructType([each for each in self.schema if each.name not in ADDRESS])
-        return replace(self, origin=self.frame().drop(*ADDRESS), schema=schema)
+        return replace(self, origin=self.frame().drop(*ADDRESS), schema=schema, is_rough=False)
+
+    def numbered(self) -> RowSource:
+        """A rough address made exact, at the cost of a shuffle. Spark reads the rows of a block in order."""
+        if not self.is_rough:
+            return self
+        (file, index), turn = ADDRESS, "_turn_in_task"
+        number = F.row_number().over(Window.partitionBy(file).orderBy(index, turn)).cast("long") - 1
+        frame = self.frame().withColumn(turn, F.monotonically_increasing_id())
+        frame = on_spark(self.executor).persist(frame.withColumn(index, number).drop(turn))
+        return replace(self, origin=frame, schema=frame.schema, read=None, is_rough=False)
 
     def then(self, function: BatchFunction, schema: StructType) -> RowSource:
         """Fuse more work on. `function` is pickled, so it must not refer to a DataFrame."""

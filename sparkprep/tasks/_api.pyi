@@ -73,6 +73,7 @@ class _ClassifyKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -84,6 +85,7 @@ class _ClassifyKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -146,6 +148,7 @@ class _LmKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -157,6 +160,7 @@ class _LmKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -208,6 +212,7 @@ class _MlmKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -219,6 +224,7 @@ class _MlmKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -281,6 +287,7 @@ class _SkipGramKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -292,6 +299,7 @@ class _SkipGramKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -358,6 +366,7 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     target: str | PathLike | None
     format: str | None
@@ -370,6 +379,7 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -431,6 +441,7 @@ class _TagKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -442,6 +453,7 @@ class _TagKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -498,6 +510,7 @@ class _ChatTaskKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -509,6 +522,7 @@ class _ChatTaskKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -565,6 +579,7 @@ class _PreferenceTaskKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -576,6 +591,7 @@ class _PreferenceTaskKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -631,6 +647,7 @@ class _RetrievalKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -642,6 +659,7 @@ class _RetrievalKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -688,6 +706,7 @@ class _CurateKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -699,6 +718,7 @@ class _CurateKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None

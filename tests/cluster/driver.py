@@ -151,5 +151,5 @@ if __name__ == "__main__":
                 sys.exit()
             time.sleep(0.05)
         name, arguments = json.loads(request.read_text())
-        Path("answer").write_text(json.dumps(globals()[name](*arguments)))
+        Path("answer").write_text(json.dumps(globals()[name](*arguments), default=str))
         Path("answer").rename(f"reply-{number}")

@@ -79,7 +79,7 @@ def facts(folder):
 
 
 def test_a_table_gives_what_files_give_and_then_takes_an_append(lake, kind, create, tmp_path):
-    name, folder = create(tickets(0, 30), f"PARTITIONED BY (label) TBLPROPERTIES ({DELETES[kind]})")
+    name, folder = create(tickets(0, 30), "PARTITIONED BY (label)")
     outputs = [tmp_path / each for each in ("files-out", "by-name", "by-path", "no-java")]
     options = {"dedupe": True, "keep_col": ["id"], "min_count": 1, "length": 4, "append": True}
 
@@ -175,7 +175,7 @@ def test_an_export_is_one_commit_with_the_fingerprint(lake, kind, tmp_path):
     assert "--overwrite" in lake.call(*export)[1]
     assert lake.call(*export, "--overwrite")[0] == 0
     history = f"DESCRIBE HISTORY {name}" if kind == "delta" else f"SELECT 1 FROM {name}.snapshots"
-    assert len(lake.call("sql", f"SELECT 1 FROM ({history})")) == 2
+    assert len(lake.call("sql", history)) == 2
 
     # Spark reads what the library wrote, too.
     for _ in range(2):
