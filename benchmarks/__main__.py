@@ -18,6 +18,7 @@ from benchmarks.harness import CORES, ROOT, in_new_process, rows_of, table
 NAMES = (
     *("words", "reruns", "tasks", "features", "one_hot", "curation"),
     *("commands", "local_memory", "loader", "export", "resuming", "serving", "vectors", "scale"),
+    "appending",
 )
 PACKAGES = ("pyspark", "pyarrow", "numpy", "pandas", "polars", "datasets", "tokenizers", "gensim")
 

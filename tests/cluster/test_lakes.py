@@ -127,6 +127,23 @@ def test_every_pass_reads_one_version(lake, create, tmp_path):
     assert len(sp.load(tmp_path / "old")) == 30
 
 
+def test_random_draws_are_the_same_with_and_without_java(lake, create, tmp_path):
+    name, folder = create(tickets(0, 30))
+    lake.job(
+        "skipgram",
+        f"table:{name}",
+        tmp_path / "spark",
+        "--min-count",
+        "1",
+        "--partitions",
+        "2",
+        "--keep-col",
+        "_offset",
+    )
+    sp.tasks.skipgram(folder, tmp_path / "no-java", min_count=1, keep_col=["_offset"])
+    assert facts(tmp_path / "spark") == facts(tmp_path / "no-java") and len(sp.load(tmp_path / "spark"))
+
+
 def test_renamed_columns_are_read_with_and_without_java(lake, kind, create, tmp_path):
     mapped = "'delta.columnMapping.mode' = 'name'" if kind == "delta" else "'format-version' = 3"
     columns = "id, concat('w', id) body, named_struct('a', id) meta, timestamp'2024-01-01 10:00:00Z' time"

@@ -155,3 +155,15 @@ def test_a_run_that_is_stopped_at_any_step_of_its_commit_and_then_let_go_does_no
     # The later run writes the very vocabulary that the stopped one is about to delete.
     refusals = stalled_at_each_step("data/stopped", connect, word="w1")
     assert refusals and all("while it deleted" in refusal for refusal in refusals)
+
+
+@pytest.mark.parametrize(("kind", "library"), [("delta", "deltalake"), ("iceberg", "pyiceberg")])
+def test_a_table_is_written_and_read_without_java(store, kind, library, tmp_path):
+    pytest.importorskip(library)
+    (tmp_path / "in.txt").write_text("a b\nc d\n")
+    data = sp.tasks.curate(tmp_path / "in.txt", tmp_path / "out")
+    for _ in range(2):
+        sp.export(tmp_path / "out", store.uri(kind), to=kind, overwrite=True)
+    back = sp.tasks.curate(store.uri(kind), tmp_path / "back", keep_col=["text"])
+    assert back.fingerprint == data.fingerprint and "spark" not in back.manifest.versions
+    assert not any(SECRET.encode() in file.read_bytes() for file in (tmp_path / "back").rglob("*.*"))

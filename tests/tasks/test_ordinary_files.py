@@ -81,3 +81,14 @@ def test_a_stream_without_its_end_is_refused(spark, tmp_path, io):
     (tmp_path / "b.arrow").write_bytes(data[:-8])
     with pytest.raises(sp.InputError, match=r"b\.arrow .*no end-of-stream"):
         sp.read(spark, str(tmp_path), io=io)
+
+
+@pytest.mark.slow
+def test_a_parquet_file_of_more_row_groups_than_a_short_integer_counts():
+    rows = pa.table({"text": [f"w{n}" for n in range(33_000)]})
+    pq.write_table(rows, "many.parquet", row_group_size=1)
+    data = sp.tasks.curate("many.parquet", "out", keep_col=["_offset"], partitions=3).to_arrow()
+    assert data.sort_by("_offset").to_pydict() == {
+        "text": rows["text"].to_pylist(),
+        "_offset": [*range(33_000)],
+    }

@@ -118,3 +118,22 @@ def test_a_torch_model_scores_new_rows_by_id(spark, january):
     names = F.array(*map(F.lit, vocabularies["label"].tokens))
     scored = pipeline.transform(rows).select("id", names[predict("input_ids")])
     assert sorted(map(tuple, scored.collect())) == [(7, "post"), (8, "card"), (9, "card")]
+
+
+@pytest.mark.slow
+def test_every_pass_sees_the_same_rows_of_a_dataframe_or_the_job_stops(spark, monkeypatch):
+    rows = spark.range(0, 20, 1, 1).select(
+        F.expr("java_method('java.util.UUID', 'randomUUID')").alias("text")
+    )
+    data = sp.tasks.lm(rows, "held", tokenizer="whitespace", length=4)
+    assert (len(data), data.ledger.tokens_unknown) == (20, 0)
+
+    monkeypatch.setattr(type(rows), "persist", lambda self, _: self)  # As if the executors had lost them.
+    with pytest.raises(sp.InputError, match="other rows in a later pass"):
+        sp.tasks.lm(rows, "lost", tokenizer="whitespace", length=4)
+
+
+def test_a_readers_dataframe_is_not_appended_twice(spark, file):
+    sp.tasks.lm(file("a.txt", "a b"), "out", length=2)
+    with pytest.raises(sp.ParameterError, match="is a DataFrame"):
+        sp.tasks.lm(sp.read(spark, "a.txt"), "out", append=True)

@@ -114,19 +114,12 @@ def test_tables_and_columnar_files_have_partition_columns_and_pushed_filters(spa
         ("a.csv", {"on_bad_row": "drop"}, ParameterError, "'error' or 'skip', not 'drop'"),
         ("a.csv", {"options": {"quote": "'"}}, ParameterError, "'quote' is for Spark's own readers"),
         ("a.csv", {"format": "parquet"}, InputError, "a.csv is not in the Parquet format"),
-        ("delta", {}, InputError, "Delta format, and this Spark session has no delta source"),
-        ("delta", {"format": "parquet"}, InputError, "may hold deleted rows"),
-        ("delta/*.parquet", {}, InputError, "may hold deleted rows"),
-        ("file://delta/*.parquet", {"io": "spark"}, InputError, "may hold deleted rows"),
     ],
 )
 def test_a_mistake_gets_one_short_line(spark, tmp_path, path, arguments, error, message):
     save(tmp_path / "a.csv", CSV)
-    save(tmp_path / "delta/_delta_log/00000000000000000000.json", "{}")
-    pq.write_table(pa.table({"text": ["deleted"]}), tmp_path / "delta/a.parquet")
-    scheme, mark, name = path.rpartition("://")
     with pytest.raises(error, match=message) as caught:
-        read(spark, path if path.startswith("table:") else f"{scheme}{mark}{tmp_path}/{name}", **arguments)
+        read(spark, path if path.startswith("table:") else tmp_path / path, **arguments)
     assert "\n" not in str(caught.value) and len(str(caught.value)) < 500
 
 
@@ -134,9 +127,32 @@ def test_deleted_rows_of_a_real_delta_table_do_not_come_back(spark, tmp_path):
     deltalake = pytest.importorskip("deltalake")
     deltalake.write_deltalake(tmp_path, pa.table({"id": [1, 2], "month": ["a", "a"]}), partition_by=["month"])
     deltalake.DeltaTable(tmp_path).delete("id = 1")
-    for path in (tmp_path, tmp_path / "month=a", f"{tmp_path}/*/*.parquet"):
+    # This session has no jar, so deltalake lists the files.
+    assert [row[:2] for row in read(spark, tmp_path, where="id > 0").collect()] == [(2, "a")]
+    for path, arguments in (
+        (tmp_path, {"format": "parquet"}),
+        (tmp_path / "month=a", {}),
+        (f"{tmp_path}/*/*.parquet", {}),
+        (f"file://{tmp_path}/*/*.parquet", {"io": "spark"}),
+    ):
         with pytest.raises(InputError, match=r"Delta format.*deleted rows"):
-            read(spark, path)
+            read(spark, path, **arguments)
+
+
+@pytest.mark.slow
+def test_a_session_without_a_jar_is_told_what_to_add(spark, tmp_path, monkeypatch):
+    deltalake = pytest.importorskip("deltalake")
+    deltalake.write_deltalake(tmp_path, pa.table({"id": [1]}))
+    monkeypatch.setattr(type(spark), "version", "4.1.2")
+    with pytest.raises(
+        InputError, match=r"io\.delta:delta-spark_4\.1_2\.13:4\.4\.1 --conf spark\.sql\.extensions="
+    ):
+        read(spark, tmp_path, options={"timestampAsOf": "2030-01-01"})
+    with pytest.raises(InputError, match=r"runtime-4\.1_2\.13:1\.12\.0 --conf spark\.sql\.catalog\.lake=org"):
+        read(spark, "table:lake.db.tickets")
+    monkeypatch.setattr(type(spark), "version", "4.3.0")
+    with pytest.raises(InputError, match=r"no jar exists for Spark 4\.3 yet"):
+        read(spark, "table:lake.db.tickets")
 
 
 def test_a_large_bzip2_file_gets_a_warning(spark, tmp_path, monkeypatch):
