@@ -207,7 +207,8 @@ def renamed(step: Kernel, names: Mapping[str, str]) -> Kernel:
     changes: dict[str, Any] = {}
     if isinstance(step, Wrapper):
         return replace(step, whole=renamed(step.whole, names))
-    for setting in (*step.reads, "optional_cols", *["output_col"] * step.in_place):
+    outputs = ["output_col"] if step.in_place else []
+    for setting in (*step.reads, "optional_cols", *outputs):
         if isinstance(value := getattr(step, setting, None), str):
             changes[setting] = names.get(value, value)
         elif value:

@@ -173,8 +173,8 @@ def expect(stage: str, columns: Schema, name: str, kind: Kind) -> Column:
     tokenize = is_string(type_) and kind.accepts(pa.list_(pa.string()))
     index = kind.accepts(pa.list_(pa.int32())) and not kind.accepts(pa.list_(pa.string()))
     if tokenize or (index and (is_string(type_) or WORDS.accepts(type_))):
-        needed = ["a WordTokenizer"] * is_string(type_) + ["a WordIndexer"] * index
-        way = f"Put {' and '.join(needed)} before this stage."
+        needed = {"a WordTokenizer": is_string(type_), "a WordIndexer": index}
+        way = f"Put {' and '.join(filter(needed.get, needed))} before this stage."
     else:
         way = "Cast it, or name another column."
     raise ParameterError(f"{stage}: column {name!r} holds {type_name(type_)}, not {kind.words}. {way}")

@@ -148,7 +148,8 @@ def matches(text: pa.Array, pattern: str) -> Ragged:
 
 def split(text: pa.Array, mode: str = "whitespace", lowercase: bool = False) -> Ragged:
     """Each text's tokens, as `Words`."""
-    if (size := text.nbytes) < _HUGE and (loops := compiled.loops(size)):
+    size = text.nbytes
+    if size < _HUGE and (loops := compiled.loops(size)):
         return _split_compiled(loops, text, mode, lowercase)
     data, offsets, wide = decoded(text, lowercase)
     if mode == "char":

@@ -12,6 +12,6 @@ _EARLIER_MODULES = """
     overlap_check pii_masker preference_formatter row_key_generator sentence_splitter
     sequence_one_hot_encoder sequence_shaper skip_gram_exploder stratified_splitter subword_list_tokenizer
     subword_tokenizer text_cleaner text_feature_to_sample text_joiner text_prefixer text_to_labeled_sentence
-    token_normalizer word_indexer word_tokenizer
+    token_normalizer word_indexer word_tokenizer decontaminator quality_filter
 """
 sys.modules.update({f"{__name__}.{name}": sparkprep for name in _EARLIER_MODULES.split()})

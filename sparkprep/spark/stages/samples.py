@@ -1,6 +1,7 @@
-"""Dense samples: one-hot rows, vectors, and features beside their label."""
+"""From ids to samples: cut, padded and shifted rows, vectors, and features beside their label."""
 
 from sparkprep.kernels.samples import Embed, LabeledSentence, OneHot, ToSample
+from sparkprep.kernels.shaping import NextWord, Shape
 from sparkprep.spark.stages.base import Stage
 
 
@@ -39,3 +40,21 @@ class LabeledSentenceToSample(Stage):
     """
 
     kernel = LabeledSentence
+
+
+class SequenceShaper(Stage):
+    """Truncate or pad each sequence to a fixed length.
+
+    With length=4, [7, 8] becomes [7, 8, 0, 0] and [1, 2, 3, 4, 5] becomes [1, 2, 3, 4].
+    """
+
+    kernel = Shape
+
+
+class TextToLabeledSentence(Stage):
+    """Label each position with the id that follows it.
+
+    [1, 2, 3] becomes the data [1, 2] and the label [2, 3].
+    """
+
+    kernel = NextWord

@@ -102,7 +102,7 @@ class WordIndexer(_Shared, Counting):
             integers=not words,
             min_count=max(1, options["min_count"]),
             limit=options["max_words"] and options["max_words"] + options["remove_top_n"],
-            exclude=options["special_tokens"] * words,
+            exclude=options["special_tokens"] if words else [],
         )
 
     def learn(self, counts: Counts | None, columns: Schema) -> dict[str, Any]:

@@ -298,7 +298,8 @@ def _sizes(ngrams: Any) -> str | None:
         return None
     spelled = "-".join(map(str, ngrams)) if isinstance(ngrams, list | tuple) else str(ngrams)
     sizes = re.fullmatch(r"(?:(\d+)[-,])?(\d+)", spelled)
-    if not sizes or not 1 <= (low := int(sizes[1] or 1)) <= (high := int(sizes[2])) <= MAX_NGRAM:
+    low, high = (int(sizes[1] or 1), int(sizes[2])) if sizes else (0, 0)
+    if not 1 <= low <= high <= MAX_NGRAM:
         raise ParameterError(
             f"--ngrams must be a size such as 2 or a range such as 2-3, from 1 to {MAX_NGRAM}, not "
             f"{shorten(ngrams)}."
@@ -363,7 +364,7 @@ class Tag(Labelled, Subwords, Embedded):
 
     def inputs(self, header: Header) -> Inputs:
         if header.from_reader:
-            return header.inputs(["tokens"], ["tags"] + ["label"] * ("label" in header.types))
+            return header.inputs(["tokens"], ["tags", "label"] if "label" in header.types else ["tags"])
         tokens = header.find("token_col", self.token_col, ("tokens", "words"))
         tags = header.label("tag_col", self.tag_col, ("tags", "ner_tags", "labels", "upos", "pos_tags"))
         return header.inputs(
@@ -396,8 +397,8 @@ class Tag(Labelled, Subwords, Embedded):
         return [*stages, self.indexer(words, "_ids"), *labellers, self.shaper("_ids", "input_ids", **made)]
 
     def stored(self, inputs: Inputs) -> list[str]:
-        aligned = [*ALIGNMENT.values()] * self.has_model
-        return ["input_ids", "labels", "length", *aligned] + ["label"] * (len(inputs.labels) > 1)
+        names = ["input_ids", "labels", "length", *(ALIGNMENT.values() if self.has_model else ())]
+        return [*names, "label"] if inputs.labels[1:] else names
 
     @property
     def pad_token(self) -> str:

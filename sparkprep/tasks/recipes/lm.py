@@ -238,4 +238,4 @@ class SkipGram(WholeFiles, StopWords, OneText):
         return super().extending(model)
 
     def stored(self, inputs: Inputs) -> list[str]:
-        return ["token", "context"] + ["negatives"] * bool(self.negatives)
+        return ["token", "context", "negatives"] if self.negatives else ["token", "context"]

@@ -203,7 +203,7 @@ class Seq2Seq(Subwords, Text):
     def _indexer(self, side: str, other: str) -> Any:
         words, ids = f"_{side}_tokens", f"_{side}_ids"
         if (path := getattr(self, f"{side}_vocab")) is None:
-            shared = [f"_{other}_tokens"] * self.shared_vocab
+            shared = [f"_{other}_tokens"] if self.shared_vocab else []
             return self.indexer(words, ids, specialTokens=SPECIAL_TOKENS, countCols=shared)
         limits: dict[str, Any] = {n: getattr(self, n) for n in ("min_count", "max_words", "encoding")}
         vocabulary = sparkprep.read_vocabulary(path, "counts", special_tokens=SPECIAL_TOKENS, **limits)
