@@ -14,8 +14,13 @@ import pyarrow.json
 import sparkprep
 from benchmarks import corpora
 from benchmarks.harness import Row, measure
+from benchmarks.peers import GPT2
 
-JOBS = {"`lm --pack concat --dedupe`": ["--pack", "concat", "--length", "1024", "--dedupe"]}
+_PACKED = ["--pack", "concat", "--length", "1024", "--dedupe"]
+JOBS = {
+    "`lm --pack concat --dedupe`, with 50,000 words": [*_PACKED, "--max-words", "50000"],
+    "The same with GPT-2's tokenizer": [*_PACKED, "--tokenizer", GPT2],
+}
 _COMMITS = 8  # Of the first 100%, so that the table has several files.
 
 Append = Callable[[pa.Table], str]  # It gives the path to read.

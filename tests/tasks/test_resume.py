@@ -82,7 +82,7 @@ def test_a_file_that_an_option_names_is_part_of_the_job(file):
 def test_a_dataframe_runs_from_the_start_and_says_so(spark, caplog):
     data = tasks.curate(spark.createDataFrame([("a b",)], "text string").coalesce(1), "out", resume=True)
     assert len(data) == 1 and data.manifest.record == []
-    assert "--resume cannot reuse work here, since the input of train is a table, a DataFrame" in caplog.text
+    assert "--resume cannot reuse work here, since the input of train is a DataFrame" in caplog.text
 
 
 def test_another_cluster_keeps_the_tasks_and_spark_s_own_partitions_are_checked(spark):
