@@ -10,7 +10,7 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 from urllib.parse import unquote
 
@@ -23,7 +23,14 @@ from sparkprep.dataset.progress.input_files import InputFile
 from sparkprep.errors import InputError
 from sparkprep.executors.spark import SparkExecutor, column
 from sparkprep.formats.files.column_names import ADDRESS, FILE
-from sparkprep.formats.lakes.history import NotAppended, delta_additions, delta_log, iceberg_appends
+from sparkprep.formats.lakes.history import (
+    Action,
+    NotAppended,
+    Snapshots,
+    delta_additions,
+    delta_log,
+    iceberg_appends,
+)
 from sparkprep.formats.lakes.libraries import LIBRARIES, DeltaLibrary, IcebergLibrary, Refused, library
 from sparkprep.formats.lakes.rows import LakeRows
 from sparkprep.formats.reading import FileReading
@@ -38,7 +45,7 @@ VERSION, TIME = "versionAsOf", "timestampAsOf"
 # With one of these options, a source gives other rows than those of one version.
 _OTHER_ROWS = re.compile("(?i)version|timestamp|snapshot|branch|tag|change")
 _VACUUMED = "they were compacted with older rows, and their first files were vacuumed"
-_PATH, _BLOCK = "_path_of_file", "_start_of_block"
+_BLOCK = "_start_of_block"
 
 
 @dataclass(frozen=True)
@@ -62,18 +69,19 @@ def need_of_spark(request: Request, lake: Lake) -> str | None:
 
 def open_table(reader: Reader, request: Request, lake: Lake | None) -> RowSource:
     """With no `lake`, the request names a catalog's table, which may be of any format or a view."""
+    lack = f"{request} cannot be read."
     try:
-        if lake and not isinstance(reader.executor, SparkExecutor):
-            return _parsed(reader, request, lake)
-        try:
-            return _on_spark(reader, request, lake)
-        except NoJar as lack:
-            if not lake:
-                raise
+        if isinstance(reader.executor, SparkExecutor):
             try:
-                return _parsed(reader, request, lake)
-            except Refused as why:
-                raise InputError(f"{lack} It cannot be read without the jar, because {why}.") from None
+                return _on_spark(reader, request, lake)
+            except NoJar as error:
+                if not lake:
+                    raise
+                lack = str(error)
+        assert lake
+        return _parsed(reader, request, lake)
+    except Refused as why:
+        raise InputError(f"{lack} Without the jar, {why}.") from None
     except NotAppended as why:
         raise InputError(
             f"--append: the rows that {request} gained since the last run cannot be found, because {why}. Run the "
@@ -81,17 +89,16 @@ def open_table(reader: Reader, request: Request, lake: Lake | None) -> RowSource
         ) from None
 
 
-def _versions(
-    reader: Reader, kind: str, url: str, id_: str, version: Any
-) -> tuple[InputFile, Any, int | None]:
+def _versions(reader: Reader, kind: str, opened: Any) -> tuple[InputFile, int, int | None]:
     """The table as a run records it, the version to read, and the one that an earlier run read."""
+    url, version = opened.url, opened.version
     path = os.path.realpath(inner(url)) if url.startswith(("file:", "/")) else redacted(url).rstrip("/")
     if version is None:
         raise InputError(f"{path} has no rows: nothing was ever written to this table.")
     place = short_hash([path.replace("s3a://", "s3://"), "table"])
     version = reader.pinned.get(place, version)
-    table = InputFile(path, "", 0, version, id_, kind, f"{id_}@{version}", place)
-    since = reader.since(table) if reader.since else None
+    table = InputFile(path, "", 0, version, opened.id, kind, f"{opened.id}@{version}", place)
+    since = reader.since(table, opened.snapshots if kind == "iceberg" else ()) if reader.since else None
     if since == version:
         raise NothingNew({path: path})
     if kind == "delta" and since is not None and since > version:
@@ -106,15 +113,14 @@ def _by_library(request: Request, lake: Lake) -> DeltaLibrary | IcebergLibrary:
     if others := [name for name in request.options if name.lower() != VERSION.lower()]:
         raise Refused(f"only Spark knows the option {others[0]}")
     asked = next(map(str, request.options.values()), None)
-    return (
-        DeltaLibrary(lake.location, asked) if lake.kind == "delta" else IcebergLibrary(lake.location, asked)
-    )
+    kind = DeltaLibrary if lake.kind == "delta" else IcebergLibrary
+    return kind(lake.location, asked)
 
 
 def _parsed(reader: Reader, request: Request, lake: Lake) -> RowSource:
     with library(lake.kind):
         opened = _by_library(request, lake)
-    table, version, since = _versions(reader, lake.kind, opened.root.for_spark, opened.id, opened.version)
+    table, version, since = _versions(reader, lake.kind, opened)
     with library(lake.kind):
         columns, files = opened.files(version, since)
     if not files:
@@ -142,7 +148,7 @@ def _on_spark(reader: Reader, request: Request, lake: Lake | None) -> RowSource:
                 opened = _SparkDelta(named) if kind == "delta" else _SparkIceberg(named)
     if opened is None:
         return as_source(reader, request, frame)
-    table, version, since = _versions(reader, kind, opened.url, opened.id, opened.version)
+    table, version, since = _versions(reader, kind, opened)
     with briefly(request):
         rows = opened.rows(version) if since is None else opened.added(version, since)
     if rows is None:
@@ -210,9 +216,8 @@ class _SparkDelta:
         self.id, self.url, self.version = self._detail.id, self._detail.location, named.option(VERSION)
         if self.version is None:
             history = named.sql("DESCRIBE HISTORY")
-            self.version = named.latest(
-                history if named.option(TIME) else history.limit(1), "timestamp", "version"
-            )[0]
+            history = history if named.option(TIME) else history.limit(1)
+            self.version = named.latest(history, "timestamp", "version").version
         self.version = int(self.version)
 
     def rows(self, version: int) -> DataFrame:
@@ -235,15 +240,13 @@ class _SparkDelta:
         files = [file for own in additions.values() for file in own]
         stored = spark.read.schema(StructType([each for each in whole.schema if each.name not in partitions]))
         try:
-            rows = stored.option("recursiveFileLookup", True).parquet(
-                *(self._url(file["path"]) for file in files)
-            )
+            rows = stored.option("recursiveFileLookup", True).parquet(*(self._url(f["path"]) for f in files))
         except PySparkException:
             raise NotAppended(_VACUUMED) from None
-        rows = _addressed(rows, "delta").withColumn(_PATH, _path_of_row())
-        values = [(inner(self._url(file["path"], False)), file["partitionValues"]) for file in files]
-        known = spark.createDataFrame(values, f"{_PATH} string, _values map<string, string>")
-        rows = rows.join(F.broadcast(known), _PATH, "left")
+        of_row, tails = _tails(files)
+        values = [(tail, file["partitionValues"]) for tail, file in zip(tails, files, strict=True)]
+        known = spark.createDataFrame(values, "_tail string, _values map<string, string>")
+        rows = _addressed(rows, "delta").withColumn("_tail", of_row).join(F.broadcast(known), "_tail", "left")
         for name in partitions:
             value = F.nullif(F.col("_values")[name], F.lit(""))
             rows = rows.withColumn(name, value.cast(whole.schema[name].dataType))
@@ -256,13 +259,19 @@ class _SparkDelta:
             frame = self._named.load(versionAsOf=version)
             if frame.dtypes != whole.dtypes[: len(frame.dtypes)]:
                 raise NotAppended("its columns changed after a compaction")
-            paths = [inner(self._url(file["path"], False)) for file in files]
-            frames.append(_addressed(frame.where(_path_of_row().isin(paths)), "delta", by_block=True))
+            of_row, tails = _tails(files)
+            frames.append(_addressed(frame.where(of_row.isin(tails)), "delta", by_block=True))
         return reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames)
 
-    def _url(self, path: str, escaped: bool = True) -> str:
-        url = unquote(path) if re.match(URL, path) else f"{self.url}/{unquote(path)}"
-        return literal(url) if escaped else url
+    def _url(self, path: str) -> str:
+        return literal(unquote(path) if re.match(URL, path) else f"{self.url}/{unquote(path)}")
+
+
+def _tails(files: list[Action]) -> tuple[Column, list[str]]:
+    """The last parts of a row's path, and of these files' paths. A table's root has several spellings."""
+    paths = [inner(unquote(file["path"])).split("/") for file in files]
+    depth = min(map(len, paths))
+    return F.substring_index(_path_of_row(), "/", -depth), ["/".join(path[-depth:]) for path in paths]
 
 
 def _path_of_row() -> Column:
@@ -277,11 +286,15 @@ class _SparkIceberg:
         self.url = named.path.rsplit("/", 2)[0] if named.lake else named.described()["Location"]
         refs = {row.name: row.snapshot_id for row in self._about("refs").collect()}
         if named.option(TIME):
-            self.version = named.latest(
-                self._about("history"), "made_current_at", "made_current_at"
-            ).snapshot_id
+            history = self._about("history")
+            self.version = named.latest(history, "made_current_at", "made_current_at").snapshot_id
         else:
             self.version = refs.get("main") if asked is None else refs.get(asked) or int(asked)
+
+    @cached_property
+    def snapshots(self) -> Snapshots:
+        rows = self._about("snapshots").select("snapshot_id", "parent_id", "operation", "summary").collect()
+        return {row[0]: row[1:] for row in rows}
 
     def _about(self, subject: str) -> DataFrame:
         read, path = session_of(self._named.reader).read, self._named.path
@@ -299,8 +312,7 @@ class _SparkIceberg:
         return _addressed(frame, "iceberg")
 
     def added(self, version: int, since: int) -> DataFrame | None:
-        rows = self._about("snapshots").select("snapshot_id", "parent_id", "operation", "summary").collect()
-        if not iceberg_appends(since, version, {row[0]: row[1:] for row in rows}):
+        if not iceberg_appends(since, version, self.snapshots):
             return None
         frame = self._named.load(**{"start-snapshot-id": since, "end-snapshot-id": version})
         return _addressed(frame, "iceberg")

@@ -78,10 +78,10 @@ def open_source(reader: Reader, request: Request) -> RowSource:
 
 def is_of_files(request: Request) -> bool:
     """If not, it names a table or one of Spark's data sources."""
-    is_table = request.paths[0].startswith("table:") or (
-        not request.format and _METADATA.search(request.paths[0])
-    )
-    return not is_table and request.format in (None, *PARSED, *COLUMNAR)
+    path = request.paths[0]
+    if path.startswith("table:") or (not request.format and _METADATA.search(path)):
+        return False
+    return request.format in (None, *PARSED, *COLUMNAR)
 
 
 def _named_lake(request: Request, reader: Reader | None = None) -> lakes.Lake | None:
@@ -90,25 +90,22 @@ def _named_lake(request: Request, reader: Reader | None = None) -> lakes.Lake | 
     kind = request.format or ("iceberg" if _METADATA.search(path) else None)
     if kind not in LIBRARIES or request.paths[1:] or path.startswith("table:"):
         return None
-    location = (
-        Location(None, spark_sources.inner(path), path)
-        if _is_hadoop_path(request, path)
-        else Location.of(path)
-    )
-    if location.filesystem and not location.exists():  # Spark has more ways to name a table.
-        return None
-    if kind == "iceberg" and not _METADATA.search(path):
+    location = Location(None, spark_sources.inner(path), path)
+    with suppress(ParameterError, OSError):  # The session may have credentials that pyarrow lacks.
+        if not _is_hadoop_path(request, path):
+            if not (opened := Location.of(path)).exists():  # Spark has more ways to name a table.
+                return None
+            location = opened
+    if kind == "iceberg" and not _METADATA.search(path) and (reader or location.filesystem):
         location /= iceberg_metadata(location, _names(location / "metadata", reader))
     return lakes.Lake(kind, location)
 
 
 def _names(folder: Location, reader: Reader | None) -> list[str]:
     """Only a folder that Hadoop opens needs the `reader`."""
-    return (
-        spark_sources.names_by_hadoop(reader, folder)
-        if reader and not folder.filesystem
-        else names_in(folder)
-    )
+    if reader and not folder.filesystem:
+        return spark_sources.names_by_hadoop(reader, folder)
+    return names_in(folder)
 
 
 def listed(request: Request) -> tuple[list[str], str | None]:

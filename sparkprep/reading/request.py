@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Concatenate, ParamSpec
 
@@ -43,7 +43,7 @@ class Reader:
 
     executor: Executor
     earlier: Callable[[InputFile], str | None] | None = None
-    since: Callable[[InputFile], int | None] | None = None
+    since: Callable[[InputFile, Container[int]], int | None] | None = None
     pinned: Mapping[str, Any] = field(
         default_factory=dict
     )  # A stopped run's version of each table, by place.

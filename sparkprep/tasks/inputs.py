@@ -303,7 +303,7 @@ def _open(reader: Reader, recipe: Recipe, data: Any, split: str) -> tuple[RowSou
     # Nothing records how a reader's DataFrame was made of its files, or which of them an append should skip.
     source = replace(source, files=list, table=None)
     if partitions := recipe.partitions:
-        source = source.through(lambda frame: frame.repartition(partitions))
+        source = source.numbered().through(lambda frame: frame.repartition(partitions))
     return source, shown
 
 

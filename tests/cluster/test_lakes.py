@@ -129,18 +129,9 @@ def test_every_pass_reads_one_version(lake, create, tmp_path):
 
 def test_random_draws_are_the_same_with_and_without_java(lake, create, tmp_path):
     name, folder = create(tickets(0, 30))
-    lake.job(
-        "skipgram",
-        f"table:{name}",
-        tmp_path / "spark",
-        "--min-count",
-        "1",
-        "--partitions",
-        "2",
-        "--keep-col",
-        "_offset",
-    )
-    sp.tasks.skipgram(folder, tmp_path / "no-java", min_count=1, keep_col=["_offset"])
+    options = ["--min-count", "1", "--subsample", "0.1", "--keep-col", "_offset"]
+    lake.job("skipgram", f"table:{name}", tmp_path / "spark", *options, "--partitions", "2")
+    sp.tasks.skipgram(folder, tmp_path / "no-java", min_count=1, subsample=0.1, keep_col=["_offset"])
     assert facts(tmp_path / "spark") == facts(tmp_path / "no-java") and len(sp.load(tmp_path / "spark"))
 
 

@@ -141,6 +141,15 @@ def test_a_catalogs_folder_names_the_metadata_file_to_pass():
         sp.tasks.curate("lake/t", "out")
 
 
+def test_a_copy_of_an_iceberg_table_is_not_appended_again():
+    table = Iceberg()
+    table.append(tickets(0, 2))
+    sp.tasks.curate(table.path, "out")
+    table.append(tickets(2, 3))
+    copy = shutil.copytree("lake/t/metadata", "copy/metadata")
+    assert ids(sp.tasks.curate(Path(copy, Path(table.path).name), "out", append=True)) == [0, 1, 2]
+
+
 def test_icebergs_columns_are_found_by_their_ids():
     from uuid import UUID
 

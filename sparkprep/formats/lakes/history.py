@@ -10,6 +10,7 @@ from typing import Any
 from sparkprep.errors import InputError
 
 Action = dict[str, Any]  # Delta's record of an added file.
+Snapshots = Mapping[int, tuple[Any, str, Mapping[str, str]]]  # Each one's parent, operation and summary.
 _ICEBERG_CHANGES = ("added-data-files", "added-delete-files", "deleted-data-files", "removed-delete-files")
 
 
@@ -39,9 +40,7 @@ def delta_additions(old: int, commits: Iterable[str]) -> dict[int, list[Action]]
         if any(file.get("dataChange") for file in removed) or any(f.get("deletionVector") for f in appended):
             raise NotAppended(f"version {version} changed or deleted rows")
         merged = [new.pop(file["path"]) for file in removed if file["path"] in new]
-        if merged and len(merged) == len(
-            removed
-        ):  # Only new rows were compacted, so none of the old files is needed.
+        if merged and len(merged) == len(removed):  # Only new rows were compacted.
             appended = added
         elif merged:
             found[version - 1] = merged
@@ -51,8 +50,8 @@ def delta_additions(old: int, commits: Iterable[str]) -> dict[int, list[Action]]
     return found
 
 
-def iceberg_appends(old: int, new: int, snapshots: Mapping[int, tuple[Any, str, Mapping[str, str]]]) -> bool:
-    """Whether rows were added after the snapshot `old`. `snapshots` has each one's parent, operation and summary."""
+def iceberg_appends(old: int, new: int, snapshots: Snapshots) -> bool:
+    """Whether rows were added after the snapshot `old`."""
     appended = False
     while new != old:
         if new not in snapshots:

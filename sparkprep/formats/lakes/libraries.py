@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -72,7 +73,9 @@ def _file(root: Location, url: str, size: int, **more: Any) -> LakeFile:
 
 class DeltaLibrary:
     def __init__(self, root: Location, asked: str | None) -> None:
-        self.root = root
+        # The library resolves links in the paths that it gives.
+        self.root = replace(root, path=os.path.realpath(root.path)) if root.is_local else root
+        self.url = root.for_spark
         self._table = self._at(None if asked is None else int(asked))
         self.id, self.version = str(self._table.metadata().id), self._table.version()
 
@@ -91,20 +94,17 @@ class DeltaLibrary:
         commits = [self.root / name for name in delta_log(since, version)]
         if not commits[0].exists():
             raise NotAppended("its log no longer goes back that far")
-        files = []
-        for at, added in delta_additions(
-            since, (each.read().to_pybytes().decode() for each in commits)
-        ).items():
+        files, texts = [], (each.read().to_pybytes().decode() for each in commits)
+        for at, added in delta_additions(since, texts).items():
             files += self._of(table if at == version else self._at(at), {unquote(a["path"]) for a in added})
         return schema, files
 
     def _of(self, table: Any, only: set[str] | None = None) -> list[LakeFile]:
         """`only` names files that were appended, and so have no deleted rows."""
-        masks = pa.table(table.deletion_vectors()) if only is None else None
-        deleted = {
-            _file(self.root, unquote(url.as_py()), 0).name: np.flatnonzero(~np.asarray(kept.values))
-            for url, kept in (zip(masks["filepath"], masks["selection_vector"], strict=True) if masks else ())
-        }
+        deleted = {}
+        for batch in pa.RecordBatchReader.from_stream(table.deletion_vectors()) if only is None else ():
+            for url, kept in zip(batch["filepath"].to_pylist(), batch["selection_vector"], strict=True):
+                deleted[_file(self.root, unquote(url), 0).name] = np.flatnonzero(~np.asarray(kept.values))
         keys = {column.name: identity(column) for column in pa.schema(table.schema().to_arrow())}
         actions, files = pa.table(table.get_add_actions()), []
         names = {"path", "size_bytes", "partition", "deletion_vector"} & set(actions.column_names)
@@ -112,9 +112,9 @@ class DeltaLibrary:
             if only is None or unquote(action["path"]) in only:
                 values = {keys[name]: value for name, value in (action.get("partition") or {}).items()}
                 file = _file(self.root, unquote(action["path"]), action["size_bytes"], values=values)
-                files.append(
-                    replace(file, deleted=deleted[file.name]) if action.get("deletion_vector") else file
-                )
+                if action.get("deletion_vector"):
+                    file = replace(file, deleted=deleted[file.name])
+                files.append(file)
         return files
 
 
@@ -126,14 +126,14 @@ class IcebergLibrary:
 
         self.root, self._asked = parent(parent(metadata)), asked
         table = self._table = StaticTable.from_metadata(*reached("iceberg", metadata))
-        if asked is None:
-            self.version = table.metadata.current_snapshot_id
-        elif found := table.snapshot_by_name(asked) or (
-            asked.isdecimal() and table.snapshot_by_id(int(asked))
-        ):
-            self.version = found.snapshot_id
-        else:
-            raise Refused(f"it has no snapshot, branch or tag {asked}")
+        self.url, self.version = self.root.for_spark, table.metadata.current_snapshot_id
+        self.snapshots = {
+            each.snapshot_id: (each.parent_snapshot_id, each.summary.operation.value, each.summary)
+            for each in table.snapshots()
+            if each.summary
+        }
+        if asked is not None:
+            self.version = table.refs()[asked].snapshot_id if asked in table.refs() else int(asked)
 
     def files(self, version: int, since: int | None) -> tuple[pa.Schema, list[LakeFile]]:
         from pyiceberg.io.pyarrow import _read_all_delete_files, schema_to_pyarrow
@@ -146,7 +146,7 @@ class IcebergLibrary:
             raise Refused("only Spark finds the renamed columns of its imported files")
         if since is None:
             tasks = list(scan.plan_files())
-        elif iceberg_appends(since, version, self._snapshots()):
+        elif iceberg_appends(since, version, self.snapshots):
             added = table.incremental_append_scan().from_snapshot_id_exclusive(since)
             tasks = list(added.to_snapshot_id_inclusive(version).plan_files())
         else:
@@ -161,13 +161,6 @@ class IcebergLibrary:
             }
             gone = deleted.get(data.file_path)
             rows = np.unique(np.concatenate(gone)).astype(np.int64) if gone else None
-            files.append(
-                _file(self.root, data.file_path, data.file_size_in_bytes, values=values, deleted=rows)
-            )
+            url = data.file_path if ":/" in data.file_path else os.path.abspath(data.file_path)
+            files.append(_file(self.root, url, data.file_size_in_bytes, values=values, deleted=rows))
         return schema_to_pyarrow(schema), files
-
-    def _snapshots(self) -> Mapping[int, Any]:
-        return {
-            each.snapshot_id: (each.parent_snapshot_id, each.summary.operation.value, each.summary)
-            for each in self._table.snapshots()
-        }

@@ -103,7 +103,12 @@ def write_iceberg(
             columns.delete_column((column.name,))
     with change.update_schema() as columns:
         columns.union_by_name(rows.schema)
-    (change.overwrite if table.current_snapshot() else change.append)(rows)
+    try:
+        (change.overwrite if table.current_snapshot() else change.append)(rows)
+    except BaseException:
+        if version == 1:  # Its files would keep the next try out of the folder.
+            root.delete(folder=True)
+        raise
     change.set_properties(properties)
     _commit(root / f"metadata/v{version}.metadata.json", change.table_metadata.model_dump_json())
     (root / "metadata/version-hint.text").write(str(version).encode())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Container, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -105,10 +105,14 @@ class Appending(Original):
     def reader(self, executor: Executor) -> Reader:
         return Reader(executor, self.earlier, self.since)
 
-    def since(self, table: InputFile) -> int | None:
-        """The last version that a run read of this table. A Delta table keeps its id, in `ends`, when it moves."""
+    def since(self, table: InputFile, snapshots: Container[Any]) -> int | None:
+        """The last version that a run read of this table.
+
+        Under another path, a Delta table is known by its id, which is in `ends`, and an Iceberg table by its snapshots.
+        """
         for known in reversed(self._tables):
-            if known.place == table.place or (known.ends and known.ends == table.ends):
+            has_its_id = known.ends == table.ends if known.ends else known.modified in snapshots
+            if has_its_id or known.place == table.place:
                 if known.ends != table.ends:
                     raise NotAppended("it was dropped and created again")
                 self._check_condition(known)

@@ -143,6 +143,7 @@ def test_deleted_rows_of_a_real_delta_table_do_not_come_back(spark, tmp_path):
 def test_a_session_without_a_jar_is_told_what_to_add(spark, tmp_path, monkeypatch):
     deltalake = pytest.importorskip("deltalake")
     deltalake.write_deltalake(tmp_path, pa.table({"id": [1]}))
+    monkeypatch.setitem(vars(spark), "version", "4.1.2")
     monkeypatch.setattr(type(spark), "version", "4.1.2")
     with pytest.raises(
         InputError, match=r"io\.delta:delta-spark_4\.1_2\.13:4\.4\.1 --conf spark\.sql\.extensions="
@@ -150,7 +151,7 @@ def test_a_session_without_a_jar_is_told_what_to_add(spark, tmp_path, monkeypatc
         read(spark, tmp_path, options={"timestampAsOf": "2030-01-01"})
     with pytest.raises(InputError, match=r"runtime-4\.1_2\.13:1\.12\.0 --conf spark\.sql\.catalog\.lake=org"):
         read(spark, "table:lake.db.tickets")
-    monkeypatch.setattr(type(spark), "version", "4.3.0")
+    monkeypatch.setitem(vars(spark), "version", "4.3.0")
     with pytest.raises(InputError, match=r"no jar exists for Spark 4\.3 yet"):
         read(spark, "table:lake.db.tickets")
 
