@@ -17,6 +17,7 @@ nav:
       - docs/notebook.md
       - docs/fine-tuning.md
       - docs/pretraining.md
+      - docs/scheduling.md
   - Prepare samples:
       - docs/classify.md
       - docs/lm.md

@@ -23,9 +23,9 @@ OPENING = """\
 ## Options
 
 `sparkprep TASK INPUT OUTPUT --min-count 2` is `sparkprep.tasks.TASK(input, output, min_count=2)` in Python. \
-Both take `--master URL`, and commands take `--config FILE`. \
-A mistake exits with status 2, and a failure of Spark \
-with 1; `SPARKPREP_DEBUG=1` shows the traceback and Spark's log.
+Both take `--master URL`, and commands take `--config FILE` and `--json`. \
+[The exit status](scheduling.md#exit-statuses-and-json) tells failures apart, and \
+`SPARKPREP_DEBUG=1` shows the traceback and Spark's log.
 """
 STAGES = """\
 ## Stages

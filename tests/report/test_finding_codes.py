@@ -9,6 +9,7 @@ import sparkprep as sp
 from sparkprep import Finding, report
 from sparkprep.analysis.findings import findings
 from sparkprep.dataset.manifest import MANIFEST, Manifest, Shard, read_manifest
+from sparkprep.finding import CODES
 from sparkprep.formats.seals import seal
 from sparkprep.storage import Location
 from tests.conftest import ROOT
@@ -36,13 +37,15 @@ def test_the_manual_lists_the_codes_that_the_package_gives():
         and getattr(node.func, "id", None) in ("Finding", "serious", "note")
         and node.args
     ]
-    codes = set()
+    codes = {"word_drift", "label_drift", "length_drift", "fewer_rows"}  # These are given by a variable.
     for code in (call.args[0] for call in calls):
         choices = [code.body, code.orelse] if isinstance(code, ast.IfExp) else [code]
         codes |= {each.value for each in choices if isinstance(each, ast.Constant)}
     section = (ROOT / "docs/report.md").read_text("utf-8").split("### Finding codes")[1].split("\n#")[0]
     cells = re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
     assert sorted(re.findall(r"`([a-z_]+)`", " ".join(cells))) == sorted(codes)
+    of_a_run = {"resumed", "finished", "appended", "new_rows", "report_failed", "tracking_failed"}
+    assert set(CODES) == codes - of_a_run - {"unclassified"}
 
 
 def test_dropped_unknown_and_overlap_are_shares():
