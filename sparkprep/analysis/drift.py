@@ -8,13 +8,15 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparkprep.analysis.measures import Figures
-from sparkprep.columnar.ragged import is_list, whole
+from sparkprep.columnar.ragged import is_list
 from sparkprep.dataset.manifest import Manifest
 from sparkprep.dataset.shards import ShardReader
 from sparkprep.errors import DatasetError
+from sparkprep.kernels.column import Column
 from sparkprep.storage import Location
 
 _COMMONEST = 100  # The values that are compared one by one. The others count as one.
@@ -32,7 +34,7 @@ def drift(old_root: Location, old: Manifest, root: Location, new: Manifest) -> d
     for figures in (Figures(old), Figures(new)):
         labels.append({each.column: sum(each.counts.values(), Counter[str]()) for each in figures.balances})
         lengths.append(figures.tallies("lengths"))
-    pairs = {
+    pairs: dict[str, Any] = {
         "word_drift": (variation, _tokens(old_root, old), _tokens(root, new)),
         "label_drift": (variation, *labels),
         "length_drift": (largest_gap, *lengths),
@@ -80,19 +82,26 @@ def _tokens(root: Location, manifest: Manifest) -> dict[str, Counter[Any]]:
     shards = [shard for split in manifest.splits.values() for shard in split.shards if shard.rows]
     ends = list(accumulate(shard.rows for shard in shards))
     places = (np.arange(_GROUPS) + 0.5) / _GROUPS * ends[-1] if shards and columns else np.zeros(0)
-    owners, counts = np.searchsorted(ends, places), {name: Counter[Any]() for name in columns}
+    owners, tables = np.searchsorted(ends, places), []
     for number in set(owners.tolist()):
         try:
             reader = ShardReader(root, shards[number], manifest.schema)
+            group_ends = np.cumsum([rows for rows, _ in reader.groups()]) + ends[number] - shards[number].rows
+            tables.append(
+                reader.read(np.unique(np.searchsorted(group_ends, places[owners == number])).tolist())
+            )
         except DatasetError:  # A refresh needs only the earlier dataset's pipeline.
             return {}
-        group_ends = np.cumsum([rows for rows, _ in reader.groups()]) + ends[number] - shards[number].rows
-        rows = reader.read(np.unique(np.searchsorted(group_ends, places[owners == number])).tolist())
-        for name, column in columns.items():
-            ids = whole(rows[name])
-            found = pc.value_counts((ids.flatten() if is_list(ids.type) else ids).drop_null()).to_pylist()
-            counts[name].update({e["values"]: e["counts"] for e in found if e["values"] != column.pad_id})
-    spellings = {name: column.vocabulary.tokens for name, column in columns.items() if column.vocabulary}
-    return {
-        name: Counter({spellings[name][i]: n for i, n in own.items()}) for name, own in counts.items() if own
-    }
+    found = {name: _counted(pa.concat_tables(tables)[name], columns[name]) for name in columns if tables}
+    return {name: counts for name, counts in found.items() if counts}
+
+
+def _counted(ids: pa.ChunkedArray, column: Column) -> Counter[Any]:
+    while is_list(ids.type):
+        ids = pc.list_flatten(ids)
+    assert column.vocabulary is not None
+    tokens, counts = column.vocabulary.tokens, pc.value_counts(ids.drop_null()).to_pylist()
+    wanted = (
+        each for each in counts if each["values"] != column.pad_id and 0 <= each["values"] < len(tokens)
+    )
+    return Counter({tokens[each["values"]]: each["counts"] for each in wanted})

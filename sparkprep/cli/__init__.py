@@ -39,7 +39,7 @@ _MASTER_HELP = (
 # A task's --help starts with the first dozen of these that it has. Those of its example go before them.
 _COMMON = """
     text_col label_col messages_col tokenizer length pack validation test dedupe preview overwrite append
-    fail_on keep_col clean
+    fail_on keep_col clean mask_pii
 """.split()  # noqa: SIM905
 _JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object, and nothing else.")
 
@@ -310,7 +310,8 @@ def _failure(error: BaseException) -> tuple[int, str, bool]:
     if isinstance(error, SparkPrepError | ExecutorError):
         return getattr(error, "status", 1), str(error), True
     has_lost_the_jvm = isinstance(error, ConnectionRefusedError | ConnectionResetError)
-    if has_lost_the_jvm or type(error).__module__.startswith(("pyspark", "py4j", "grpc")):
+    is_from_spark = has_lost_the_jvm or type(error).__module__.startswith(("pyspark", "py4j", "grpc"))
+    if is_from_spark and isinstance(error, Exception):
         from sparkprep.executors.session import cause
 
         return 1, f"Spark failed: {cause(error)}. Set SPARKPREP_DEBUG=1 for the traceback.", True

@@ -35,7 +35,8 @@ def fit(pipeline: Pipeline | Sequence[Any], data: Data) -> PipelineModel:
     """
     fused = FusedPipeline(stages=list(flattened(pipeline)))
     fused.data, parts = data, parts_of(data)
-    return fused.fit(data[next(p.split for p in parts if p.trains)] if isinstance(data, Mapping) else data)
+    training: Any = data[next(p.split for p in parts if p.trains)] if isinstance(data, Mapping) else data
+    return fused.fit(training)
 
 
 class FusedPipeline(Pipeline):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
-from sparkprep.analysis.drift import drift
+from sparkprep.analysis.drift import Distance, drift
 from sparkprep.analysis.measures import Figures
 from sparkprep.dataset.manifest import Manifest, read_manifest
 from sparkprep.errors import DatasetError
@@ -52,7 +52,7 @@ def compared(rows: Manifest, task: Assignment) -> Manifest:
             old = read_manifest(task.root)
             kept, before = (Figures(each).total.rows_kept for each in (rows, old))
             found = found or drift(task.root, old, task.root, rows)
-            found["fewer_rows"] = (max(0.0, 1 - kept / max(1, before)), 0.0)
+            found["fewer_rows"] = Distance(max(0.0, 1 - kept / max(1, before)), 0.0)
     return replace(rows, findings=rows.findings | {"drift": found}) if found else rows
 
 

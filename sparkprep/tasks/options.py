@@ -55,6 +55,18 @@ def setting(group: str, help: str, default: Any = None, value: str | None = None
     return options.setting(help, default, group=group, value=value, **limits)
 
 
+def switch(group: str, help: str) -> Any:
+    return setting(group, help, False)
+
+
+def named(group: str, help: str) -> Any:
+    return setting(group, help, None, "NAME")
+
+
+def repeated(group: str, value: str, help: str) -> Any:
+    return setting(group, f"{help} Can be repeated.", (), value)
+
+
 def changed(owner: type[Options], name: str, default: Any) -> Any:
     """An inherited option with another default."""
     return dataclasses.field(default=default, metadata=owner.__dataclass_fields__[name].metadata)
@@ -64,30 +76,21 @@ def changed(owner: type[Options], name: str, default: Any) -> Any:
 class Options:
     name: ClassVar[str]
 
-    keep_col: Sequence[str] = setting(
-        COLUMNS, "Copy this input column into the dataset. Can be repeated.", (), "NAME"
-    )
+    keep_col: Sequence[str] = repeated(COLUMNS, "NAME", "Copy this input column into the dataset.")
 
     validation: Any = setting(SPLITS, _HELD_OUT.format("validation"), None, "FRACTION|PATH")
     test: Any = setting(SPLITS, _HELD_OUT.format("test"), None, "FRACTION|PATH")
-    split_by: str | None = setting(
-        SPLITS,
-        "Put all rows with the same value in this column, such as a customer id, in the same split.",
-        None,
-        "NAME",
+    split_by: str | None = named(
+        SPLITS, "Put all rows with the same value in this column, such as a customer id, in the same split."
     )
-    split_col: str | None = setting(
+    split_col: str | None = named(
         SPLITS,
         "Column that already names each row's split: train, validation or test. A fraction is taken of its train.",
-        None,
-        "NAME",
     )
-    split_time: str | None = setting(
+    split_time: str | None = named(
         SPLITS,
-        "Hold out the latest rows by this column. --validation and --test are then fractions, or the dates at "
-        "which they start, in UTC.",
-        None,
-        "NAME",
+        "Hold out the latest rows by this column. --validation and --test are then fractions, or the dates at"
+        " which they start, in UTC.",
     )
     named_splits: bool = setting(
         SPLITS,
@@ -96,25 +99,16 @@ class Options:
         True,
     )
 
-    clean: bool = setting(
+    clean: bool = switch(
         CURATION,
         "Repair the text. This covers Unicode form, control characters, spacing, HTML entities and mojibake.",
-        False,
     )
-    language: Sequence[str] = setting(
-        CURATION, "Keep only rows in this language, such as en. Can be repeated.", (), "CODE"
+    language: Sequence[str] = repeated(CURATION, "CODE", "Keep only rows in this language, such as en.")
+    quality: Sequence[str] = repeated(
+        CURATION, "NAME", "Drop low-quality documents by a set of rules: gopher, c4 or fineweb."
     )
-    quality: Sequence[str] = setting(
-        CURATION,
-        "Drop low-quality documents by a set of rules: gopher, c4 or fineweb. Can be repeated.",
-        (),
-        "NAME",
-    )
-    threshold: Sequence[str] = setting(
-        CURATION,
-        "Change a threshold of the --quality rules, such as min_words=20. Can be repeated.",
-        (),
-        "NAME=VALUE",
+    threshold: Sequence[str] = repeated(
+        CURATION, "NAME=VALUE", "Change a threshold of the --quality rules, such as min_words=20."
     )
     quality_stop_words: Sequence[str] = setting(
         CURATION,
@@ -122,20 +116,16 @@ class Options:
         (),
         "WORD,WORD",
     )
-    mask_pii: bool = setting(
+    mask_pii: bool = switch(
         CURATION,
-        "Mask personal data and secrets. These are e-mail and IP addresses, phone and card numbers, IBANs, API "
-        "keys and private keys, but not people's names.",
-        False,
+        "Mask personal data and secrets. These are e-mail and IP addresses, phone and card numbers, IBANs, "
+        "API keys and private keys, but not people's names.",
     )
-    unmasked: Sequence[str] = setting(
-        CURATION, "With --mask-pii, store this kept column or label as it is. Can be repeated.", (), "NAME"
+    unmasked: Sequence[str] = repeated(
+        CURATION, "NAME", "With --mask-pii, store this kept column or label as it is."
     )
-    decontaminate: Sequence[str] = setting(
-        CURATION,
-        "Drop training rows that overlap with a text in these files, such as a benchmark. Can be repeated.",
-        (),
-        "PATH",
+    decontaminate: Sequence[str] = repeated(
+        CURATION, "PATH", "Drop training rows that overlap with a text in these files, such as a benchmark."
     )
     decontaminate_ngram: int = setting(
         CURATION,
@@ -144,12 +134,10 @@ class Options:
         at_least=1,
         at_most=100,
     )
-    dedupe: bool = setting(
-        CURATION, "Remove exact duplicates: of rows with the same text and labels, keep one.", False
+    dedupe: bool = switch(
+        CURATION, "Remove exact duplicates: of rows with the same text and labels, keep one."
     )
-    near_dedupe: bool = setting(
-        CURATION, "Drop the rows whose text is very similar to an earlier row's.", False
-    )
+    near_dedupe: bool = switch(CURATION, "Drop the rows whose text is very similar to an earlier row's.")
     similarity: float = setting(
         CURATION,
         "Threshold for --near-dedupe: the minimum Jaccard similarity between two rows' word 5-grams.",
@@ -157,20 +145,16 @@ class Options:
         at_least=0.1,
         at_most=1,
     )
-    score: Sequence[str] = setting(
+    score: Sequence[str] = repeated(
         CURATION,
-        "Add a column with each text's score from a sequence classifier or a fastText model. Can be repeated.",
-        (),
         "NAME=MODEL[:LABEL]",
+        "Add a column with each text's score from a sequence classifier or a fastText model.",
     )
-    at_least: Sequence[str] = setting(
-        CURATION, "Drop the rows with a lower number in this column. Can be repeated.", (), "COL=X"
-    )
-    top: Sequence[str] = setting(
+    at_least: Sequence[str] = repeated(CURATION, "COL=X", "Drop the rows with a lower number in this column.")
+    top: Sequence[str] = repeated(
         CURATION,
-        "Keep only this share of the rows: those with the highest number in this column. Can be repeated.",
-        (),
         "COL=SHARE",
+        "Keep only this share of the rows: those with the highest number in this column.",
     )
     prefer: str | None = setting(
         CURATION,
@@ -185,25 +169,20 @@ class Options:
         "N",
         at_least=2,
     )
-    cap: Sequence[str] = setting(
-        CURATION,
-        "Keep at most N rows for each value of this column, chosen by the seed. Can be repeated.",
-        (),
-        "COL=N",
+    cap: Sequence[str] = repeated(
+        CURATION, "COL=N", "Keep at most N rows for each value of this column, chosen by the seed."
     )
     by: str | None = setting(
         CURATION, "Also count the rows read, kept and dropped for each value of this column.", None, "COL"
     )
-    save_dropped: bool = setting(
-        CURATION, "Write each dropped row, with the reason it was dropped, to OUTPUT/dropped.", False
+    save_dropped: bool = switch(
+        CURATION, "Write each dropped row, with the reason it was dropped, to OUTPUT/dropped."
     )
 
-    format: str | None = setting(
+    format: str | None = named(
         INPUT,
         "Input format: csv, tsv, jsonl, parquet, arrow, text, fasttext, folders, or the name of a Spark data "
         "source. By default, it is inferred from the file names.",
-        None,
-        "NAME",
     )
     encoding: str = setting(
         INPUT, "Text encoding of the input. A byte-order mark in a file overrides it.", "utf-8", "NAME"
@@ -240,10 +219,8 @@ class Options:
         None,
         "OLD",
     )
-    extend: bool = setting(
-        RUN,
-        "With --pipeline, add new words and labels to the vocabularies. Existing ids do not change.",
-        False,
+    extend: bool = switch(
+        RUN, "With --pipeline, add new words and labels to the vocabularies. Existing ids do not change."
     )
     new_labels: UnknownLabel = setting(
         RUN,
@@ -251,31 +228,25 @@ class Options:
         "row.",
         "error",
     )
-    fail_on: Sequence[str] = setting(
+    fail_on: Sequence[str] = repeated(
         RUN,
-        'Commit nothing on a serious finding, a code, or a bound such as "dropped>0.05". The exit status is then '
-        "3. Can be repeated.",
-        (),
         "serious|CODE",
+        'Commit nothing on a serious finding, a code, or a bound such as "dropped>0.05". The exit status is then 3.',
     )
-    preview: bool = setting(
-        RUN,
-        "Run on 2,000 rows from across the input, and show samples and warnings. Nothing is written.",
-        False,
+    preview: bool = switch(
+        RUN, "Run on 2,000 rows from across the input, and show samples and warnings. Nothing is written."
     )
-    overwrite: bool = setting(
-        RUN, "Replace an existing dataset at OUTPUT. The old one stays until the new one is complete.", False
+    overwrite: bool = switch(
+        RUN, "Replace an existing dataset at OUTPUT. The old one stays until the new one is complete."
     )
-    resume: bool = setting(
-        RUN, "Reuse the work that a stopped run of this command finished. If there is none, just run.", False
+    resume: bool = switch(
+        RUN, "Reuse the work that a stopped run of this command finished. If there is none, just run."
     )
     append: bool = setting(
         RUN, "Add the new files of INPUT to the dataset at OUTPUT. They get its pipeline and splits.", False
     )
-    shuffle: bool = setting(
-        RUN,
-        "Shuffle the samples before writing them. The same seed gives the same order on any cluster.",
-        False,
+    shuffle: bool = switch(
+        RUN, "Shuffle the samples before writing them. The same seed gives the same order on any cluster."
     )
     partitions: int | None = setting(
         RUN,

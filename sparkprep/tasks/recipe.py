@@ -15,7 +15,7 @@ from sparkprep.choices import SplitMode, TooLong, UnknownWord, WholeKind
 from sparkprep.errors import ParameterError
 from sparkprep.options import flag
 from sparkprep.tasks.column_inference import Header, Inputs
-from sparkprep.tasks.options import COLUMNS, PIPELINE, Options, setting
+from sparkprep.tasks.options import COLUMNS, PIPELINE, Options, named, repeated, setting, switch
 
 if TYPE_CHECKING:
     from sparkprep.accounting.profile import Profile
@@ -201,7 +201,7 @@ def estimator_of(model: Any, kind: Any, **changes: Any) -> Any:
 class WordTask(Recipe):
     """A task that counts and numbers words."""
 
-    lowercase: bool = setting(PIPELINE, "Lowercase the text.", False)
+    lowercase: bool = switch(PIPELINE, "Lowercase the text.")
     min_count: int = setting(
         PIPELINE,
         "Keep only the words that occur at least this many times in the training data.",
@@ -253,9 +253,7 @@ class Text(WordTask):
         None,
         "REGEX",
     )
-    whole_token: Sequence[str] = setting(
-        PIPELINE, "Never split this token, such as <unk>. Can be repeated.", (), "TOKEN"
-    )
+    whole_token: Sequence[str] = repeated(PIPELINE, "TOKEN", "Never split this token, such as <unk>.")
     whole_kind: Sequence[str] = setting(
         PIPELINE, "Never split this kind of token. Can be repeated.", (), one_of=get_args(WholeKind)
     )
@@ -314,11 +312,8 @@ class TextFields(Recipe):
 
 @dataclass(frozen=True, kw_only=True)
 class OneText(Text, TextFields):
-    tokens_col: str | None = setting(
-        COLUMNS,
-        "Column that already holds lists of words or item ids. Use it instead of --text-col.",
-        None,
-        "NAME",
+    tokens_col: str | None = named(
+        COLUMNS, "Column that already holds lists of words or item ids. Use it instead of --text-col."
     )
 
     def texts(self, header: Header, besides: Sequence[str] = ()) -> list[str]:

@@ -39,13 +39,10 @@ def _log(run_id: str, status: str, rows: Manifest, report: Location, dataset: Ma
     tags, names = client.get_run(run_id).data.tags, (f"{rows.task}{f'_{n}' * (n > 1)}" for n in count(1))
     name, now = next(name for name in names if f"{name}.status" not in tags), get_current_time_millis()
     given = {option: value for option, value in rows.options.items() if value not in (None, [])}
+    metrics = {} if status == "unchanged" else _metrics(rows)
     client.log_batch(
         run_id,
-        [
-            Metric(f"{name}.{key}", value, now, 0)
-            for key, value in _metrics(rows).items()
-            if value is not None
-        ],
+        [Metric(f"{name}.{key}", value, now, 0) for key, value in metrics.items() if value is not None],
         [Param(f"{name}.{option}", str(value)) for option, value in given.items()],
         [RunTag(f"{name}.status", status)],
     )

@@ -114,3 +114,9 @@ def test_a_machine_whose_name_does_not_resolve_runs_locally_or_is_told_why_not(t
     arguments = [sys.executable, "-c", NAMELESS, "classify", TICKETS, "out", "--master", master]
     done = command(*arguments, cwd=tmp_path, JAVA_TOOL_OPTIONS=f"-Djdk.net.hosts.file={tmp_path}/hosts")
     assert said in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("task", RECIPES)
+def test_help_starts_with_a_screen_of_common_options(run, task):
+    first = run(task, "--help").output.partition("\nColumns:")[0]
+    assert first.partition("Common options:")[2].count("\n  --") == 12 and first.count("\n") <= 30

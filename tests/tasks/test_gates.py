@@ -109,6 +109,21 @@ def test_drift_in_words_labels_and_lengths(month, way):
     classify(month("new.csv", text="d c b a"), out, fail_on=[*gates, "serious"], **way)
 
 
+@pytest.mark.slow
+def test_word_drift_reads_lists_of_texts_and_single_words(file):
+    pairs = [
+        file(f"{w}.jsonl", json.dumps({"query": "a", "positive": "a", "negatives": [w, w]})) for w in "ab"
+    ]
+    pytest.importorskip("tokenizers")
+    sp.tasks.retrieval(pairs[0], "out", tokenizer="openai-community/gpt2")
+    assert failed(pairs[1], "out", task=sp.tasks.retrieval, append=True, fail_on="word_drift>0") == {
+        "word_drift": 1
+    }
+    sp.tasks.skipgram(file("a.txt", "a b c"), "pairs", min_count=1, subsample=0)
+    options = {"task": sp.tasks.skipgram, "pipeline": "pairs", "fail_on": "word_drift>0"}
+    assert failed(file("b.txt", "a b"), "new", **options) == {"word_drift": pytest.approx(1 / 3, abs=0.2)}
+
+
 def test_a_gate_on_what_cannot_be_measured_fails(file):
     sp.tasks.lm(file("a.txt", "a b"), "out", append=True, fail_on="label_drift>0.1")
     options = {"task": sp.tasks.lm, "append": True, "fail_on": "label_drift>0.1"}

@@ -14,10 +14,8 @@ from sparkprep.corpus.protocol import Decision, Keys
 from sparkprep.executors.base import Batches, Rows
 from sparkprep.finding import Finding, serious
 from sparkprep.kernels.batch import SPLITS
-from sparkprep.kernels.curation.by_time import SplitByTime, sortable
 from sparkprep.kernels.curation.overlap import CompareTexts
-from sparkprep.kernels.curation.splitting import DropHeldOut, Split
-from sparkprep.kernels.curation.stratifying import Stratify
+from sparkprep.kernels.curation.splitting import DropHeldOut, Split, SplitByTime, Stratify, sortable
 from sparkprep.spark.stages.base import CorpusStage, Stage
 
 _TRAIN, _VALIDATION, _TEST = range(len(SPLITS))
