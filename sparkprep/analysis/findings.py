@@ -115,7 +115,7 @@ def _of_splits(figures: Figures) -> Iterator[Finding]:
         fact = f"{counted(texts, 'text')} {'is' if texts == 1 else 'are'} in both {pair}"
         mend = "Scores will look too good. Remove them from one side"
         if figures.options.get("split_time"):
-            mend += ", as `--dedupe` does"
+            mend += ", as `--near-dedupe` does"
         elif any(isinstance(figures.options.get(name), str) for name in ("validation", "test")):
             mend += ", or hold out a fraction, as with `--test 0.1`"
         share = max(_overlap_share(figures, each) for each in overlaps)

@@ -125,6 +125,13 @@ def test_split_time_on_spark(spark):
     }
 
 
+@pytest.mark.slow
+def test_undated_rows_can_train(spark):
+    rows = spark.createDataFrame([(None,), ("2023-12-31",), ("2024-01-01",)], "day string")
+    split = sp.TimeSplitter(inputCol="day", test="2024-01", undated="train").transform(rows)
+    assert dict(split.collect()) == {None: "train", "2023-12-31": "train", "2024-01-01": "test"}
+
+
 def test_rows_with_one_time_stay_together(file):
     rows = days(file, "a.csv", range(30), lambda n: f"2024-0{1 + n // 10}")
     data = classify(rows, "out", split_time="day", validation=0.1, test=0.1, keep_col="id")

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -196,6 +197,9 @@ class SplitByTime(DecidedSplit):
     input_col: str = setting("Column of dates, timestamps or ISO 8601 text. With fractions, numbers also do.")
     validation: float | str = setting(_CUT.format(" before test"), 0.0, at_least=0, at_most=1)
     test: float | str = setting(_CUT.format(""), 0.0, at_least=0, at_most=1)
+    undated: Literal["error", "train"] = setting(
+        "Whether a row with no time stops the job, or trains.", "error"
+    )
 
     @property
     def texts(self) -> list[str]:
@@ -229,17 +233,21 @@ class SplitByTime(DecidedSplit):
         if is_string(times.type):
             times = pc.replace_substring_regex(times, r"^\d{4}-\d\d$", r"\0-01")
         numbers = to_numpy(as_numbers(times, "The column of times (--split-time)").fill_null(np.nan))
-        if (missing := np.isnan(numbers)).any():
+        missing = np.isnan(numbers)
+        if missing.any() and self.undated == "error":
             problem = "the row has no time (--split-time). Give it one, or leave such rows out with --where."
             raise RowError(problem, int(missing.argmax()))
         if only_dates and not pa.types.is_temporal(times.type):
-            is_date = to_numpy(pc.match_substring_regex(times.cast(pa.string()), r"^\s*\d{4}-"))
+            is_date = (
+                to_numpy(pc.match_substring_regex(times.cast(pa.string()), r"^\s*\d{4}-").fill_null(True))
+                | missing
+            )
             if not is_date.all():
                 problem = (
                     "a number cannot be compared with a date (--split-time). Hold out a fraction instead."
                 )
                 raise RowError(problem, int(is_date.argmin()))
-        return sortable((numbers + 0.0).view(np.int64))
+        return sortable(np.where(missing, -np.inf, numbers + 0.0).view(np.int64))
 
 
 def sortable(bits: Ints) -> Ints:

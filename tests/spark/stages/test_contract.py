@@ -46,7 +46,7 @@ CASES = {
     "CategoryIndexer": ({"inputCol": "word", "outputCol": "word"}, "word"),
     "NumberScaler": ({"inputCols": ["stars", "key"]}, "stars"),
     "DatasetSplitter": ({"inputCols": ["text"], "validation": 0.3, "test": 0.3, "seed": 1}, "text"),
-    "TimeSplitter": ({"inputCol": "stars", "validation": 0.25, "test": 0.25}, "stars"),
+    "TimeSplitter": ({"inputCol": "stars", "validation": 0.25, "test": 0.25, "undated": "train"}, "stars"),
     "Decontaminator": ({"inputCol": "text", "ngram": 4}, "text"),
     "FunctionFilter": ({"function": lambda word: word != "dog"}, "word"),
     "ScoreFilter": ({"inputCol": "stars", "top": 0.5}, "stars"),
@@ -178,7 +178,7 @@ def subject(request, spark, tmp_path_factory):
 @pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.__name__)
 def test_stage(subject, check):
     if (
-        isinstance(subject.stage, sp.GroupLimiter | sp.FunctionFilter)
+        isinstance(subject.stage, sp.GroupLimiter | sp.FunctionFilter | sp.TimeSplitter)
         and check is refuses_a_wrong_column_before_any_job
     ):
         pytest.skip("The check passes dates, which these stages take.")
