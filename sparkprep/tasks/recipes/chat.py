@@ -11,7 +11,7 @@ import sparkprep
 from sparkprep.choices import LossOn, TooLongChat
 from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
-from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
+from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, named, setting, switch
 from sparkprep.tasks.recipe import Content, Recipe, Sized
 from sparkprep.tasks.recipes.shared import EncodesTexts, WithModel
 
@@ -40,13 +40,11 @@ class Conversations(Sized, WithModel):
     labels_are_text = True  # Replies and a history are.
     content: ClassVar[Content] = "messages"
 
-    context_col: str | None = setting(
-        COLUMNS, "Column of text to append to the prompt, such as Alpaca's input.", None, "NAME"
+    context_col: str | None = named(
+        COLUMNS, "Column of text to append to the prompt, such as Alpaca's input."
     )
-    history_col: str | None = setting(
-        COLUMNS, "Column of the earlier turns, which come before the prompt.", None, "NAME"
-    )
-    system_col: str | None = setting(COLUMNS, "Column of system messages.", None, "NAME")
+    history_col: str | None = named(COLUMNS, "Column of the earlier turns, which come before the prompt.")
+    system_col: str | None = named(COLUMNS, "Column of system messages.")
     chat_template: str | None = setting(
         PIPELINE, "Jinja chat template to use instead of the model's own.", None, "FILE"
     )
@@ -129,11 +127,9 @@ class ChatTask(Conversations):
     name = "chat"
     example = "sparkprep chat chats.jsonl out --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct"
 
-    messages_col: str | None = setting(
-        COLUMNS, "Column of conversations, each a list of messages.", None, "NAME"
-    )
-    prompt_col: str | None = setting(COLUMNS, "Column of prompts or instructions.", None, "NAME")
-    completion_col: str | None = setting(COLUMNS, "Column of replies to the prompts.", None, "NAME")
+    messages_col: str | None = named(COLUMNS, "Column of conversations, each a list of messages.")
+    prompt_col: str | None = named(COLUMNS, "Column of prompts or instructions.")
+    completion_col: str | None = named(COLUMNS, "Column of replies to the prompts.")
     length: int | str = changed(Sized, "length", 2048)
     too_long: TooLongChat = setting(
         PIPELINE,
@@ -146,10 +142,8 @@ class ChatTask(Conversations):
         "Which tokens the loss is computed on: every assistant reply, only the last reply (or the "
         "completion), or all tokens. By default, last if the prompts are lists of messages, and otherwise replies.",
     )
-    pack: bool = setting(
-        PIPELINE,
-        "Pack several conversations into each block of --length tokens. No conversation is split.",
-        False,
+    pack: bool = switch(
+        PIPELINE, "Pack several conversations into each block of --length tokens. No conversation is split."
     )
 
     def fetch(self) -> None:
@@ -158,8 +152,8 @@ class ChatTask(Conversations):
 
     def json_columns(self) -> dict[str, str]:
         # A prompt stays a list, of each message's JSON, since text there is the user's own words.
-        named = (self.prompt_col, self.completion_col, self.history_col)
-        wanted = dict.fromkeys([*PROMPTS, *COMPLETIONS, HISTORY, *filter(None, named)], "array<string>")
+        given = (self.prompt_col, self.completion_col, self.history_col)
+        wanted = dict.fromkeys([*PROMPTS, *COMPLETIONS, HISTORY, *filter(None, given)], "array<string>")
         return wanted | dict.fromkeys([*MESSAGES, *filter(None, [self.messages_col])], "string")
 
     def inputs(self, header: Header) -> Inputs:
@@ -206,16 +200,13 @@ class PreferenceTask(Conversations, EncodesTexts):
     from_the_loader = ("chosen_mask", "rejected_mask", "prompt_ids")
     example = "sparkprep preference pairs.jsonl out --tokenizer HuggingFaceTB/SmolLM2-135M-Instruct"
 
-    prompt_col: str | None = setting(
-        COLUMNS,
-        "Column of prompts. It is not needed if the chosen and rejected columns include the prompt.",
-        None,
-        "NAME",
+    prompt_col: str | None = named(
+        COLUMNS, "Column of prompts. It is not needed if the chosen and rejected columns include the prompt."
     )
-    chosen_col: str | None = setting(COLUMNS, "Column of preferred replies.", None, "NAME")
-    rejected_col: str | None = setting(COLUMNS, "Column of rejected replies.", None, "NAME")
-    as_turns: bool = setting(
-        PIPELINE, "Apply the chat template to plain text too. It is always applied to messages.", False
+    chosen_col: str | None = named(COLUMNS, "Column of preferred replies.")
+    rejected_col: str | None = named(COLUMNS, "Column of rejected replies.")
+    as_turns: bool = switch(
+        PIPELINE, "Apply the chat template to plain text too. It is always applied to messages."
     )
     length: int | str = changed(Sized, "length", 1024)
     too_long: str = setting(
@@ -235,9 +226,9 @@ class PreferenceTask(Conversations, EncodesTexts):
             _ = self.model.chat
 
     def json_columns(self) -> dict[str, str]:
-        named = filter(None, (self.prompt_col, self.chosen_col, self.rejected_col, self.history_col))
+        given = filter(None, (self.prompt_col, self.chosen_col, self.rejected_col, self.history_col))
         usual = [*_PROMPTS, *MESSAGES, "input", HISTORY, *CHOSEN, *REJECTED]
-        return dict.fromkeys([*usual, *named], "array<string>")
+        return dict.fromkeys([*usual, *given], "array<string>")
 
     def inputs(self, header: Header) -> Inputs:
         """The prompt alone is the text, so that all its pairs fall in one split."""

@@ -11,7 +11,7 @@ import sparkprep
 from sparkprep.choices import MAX_NGRAM
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.tasks.column_inference import LABEL_NAMES, Header, Inputs
-from sparkprep.tasks.options import COLUMNS, PIPELINE, SPLITS, setting
+from sparkprep.tasks.options import COLUMNS, PIPELINE, SPLITS, named, repeated, setting, switch
 from sparkprep.tasks.recipe import MODES, Content, OneText, Recipe, prefixed
 from sparkprep.tasks.recipes.shared import Embedded, StopWords, Subwords
 
@@ -71,23 +71,19 @@ class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
     name = "classify"
     example = "sparkprep classify tickets.csv out --text-col text --label-col label --validation 0.1"
 
-    label_col: str | Sequence[str] | None = setting(
+    label_col: str | Sequence[str] | None = named(
+        COLUMNS, "Column of labels. If each class has its own column of 0 or 1, repeat the option."
+    )
+    pair_col: str | None = named(
+        COLUMNS, "Column of the second text, for sentence pairs. It needs --tokenizer MODEL."
+    )
+    number_col: Sequence[str] = repeated(
         COLUMNS,
-        "Column of labels. If each class has its own column of 0 or 1, repeat the option.",
-        None,
         "NAME",
+        "Column of numbers to standardize and store in numbers, with a flag for missing ones.",
     )
-    pair_col: str | None = setting(
-        COLUMNS, "Column of the second text, for sentence pairs. It needs --tokenizer MODEL.", None, "NAME"
-    )
-    number_col: Sequence[str] = setting(
-        COLUMNS,
-        "Column of numbers to standardize and store in numbers, with a flag for missing ones. Can be repeated.",
-        (),
-        "NAME",
-    )
-    category_col: Sequence[str] = setting(
-        COLUMNS, "Column of categories to store as ids, under the same name. Can be repeated.", (), "NAME"
+    category_col: Sequence[str] = repeated(
+        COLUMNS, "NAME", "Column of categories to store as ids, under the same name."
     )
     category_min_count: int = setting(
         PIPELINE,
@@ -114,8 +110,8 @@ class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
     prefix: str | None = setting(
         PIPELINE, "Text to put before each input text, both now and at serving time.", None, "TEXT"
     )
-    stratify: bool = setting(
-        SPLITS, "Hold out the same share of each label. A row may then change split as the data grows.", False
+    stratify: bool = switch(
+        SPLITS, "Hold out the same share of each label. A row may then change split as the data grows."
     )
 
     def __post_init__(self) -> None:
@@ -149,22 +145,22 @@ class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
                 f"{header.source} has text but no labels. If it has a folder for each class, pass --format folders, "
                 "and to take only some, name those folders as the inputs. For a table, pass --format csv or tsv."
             )
-        named = [self.label_col] if isinstance(self.label_col, str) else list(self.label_col or ())
+        given = [self.label_col] if isinstance(self.label_col, str) else list(self.label_col or ())
         if header.original:
-            named = named[-len(header.original.labels) :]
-        elif named[1:] and self.label_type in ("class", "number"):
+            given = given[-len(header.original.labels) :]
+        elif given[1:] and self.label_type in ("class", "number"):
             raise ParameterError(
                 f"--label-type {self.label_type} takes one --label-col. Leave the others out."
             )
-        labels = [name for name in header.types if name.lower() in (*LABEL_NAMES, *map(str.lower, named))]
+        labels = [name for name in header.types if name.lower() in (*LABEL_NAMES, *map(str.lower, given))]
         pair = [header.named(self.pair_col)] if self.pair_col else []
         beside = [header.named(name) for name in (*self.number_col, *self.category_col)]
         text = self.texts(header, besides=labels + pair + beside) + pair
         rest = [name for name in header.types if name not in text + beside and name.lower() != "id"]
         rest = [name for name in rest if name not in self.keep_col] or rest
-        found = [header.label("label_col", name, LABEL_NAMES, rest) for name in named or [None]]  # type: ignore[list-item]
+        found = [header.label("label_col", name, LABEL_NAMES, rest) for name in given or [None]]  # type: ignore[list-item]
         if any(found) and None in found:  # Only rows to predict may lack a class's column, and they lack all.
-            header.named(named[found.index(None)])
+            header.named(given[found.index(None)])
         for name in beside:
             if [*text, *found, *beside].count(name) > 1:
                 raise ParameterError(
@@ -319,18 +315,14 @@ class Tag(Labelled, Subwords, Embedded):
     keeps_empty_text = True
     content: ClassVar[Content] = "words"
 
-    token_col: str | None = setting(
-        COLUMNS, "Column of tokens. In CoNLL files, the default is the column of words.", None, "NAME"
+    token_col: str | None = named(
+        COLUMNS, "Column of tokens. In CoNLL files, the default is the column of words."
     )
-    tag_col: str | None = setting(
+    tag_col: str | None = named(
         COLUMNS,
         "Column of tags. The default is the last column or that of B- and I- tags in CoNLL, and UPOS in CoNLL-U.",
-        None,
-        "NAME",
     )
-    label_col: str | None = setting(
-        COLUMNS, "Column with one label for the whole sentence, such as an intent.", None, "NAME"
-    )
+    label_col: str | None = named(COLUMNS, "Column with one label for the whole sentence, such as an intent.")
     tokenizer: str | None = setting(  # type: ignore[assignment]
         PIPELINE, "Split the words into subwords with this Hugging Face model's tokenizer.", None, "MODEL"
     )

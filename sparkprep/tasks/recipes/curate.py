@@ -7,7 +7,7 @@ from typing import Any, Literal
 from sparkprep.errors import ParameterError
 from sparkprep.options import Setting
 from sparkprep.tasks.column_inference import Header, Inputs
-from sparkprep.tasks.options import COLUMNS, INPUT, PIPELINE, setting
+from sparkprep.tasks.options import COLUMNS, INPUT, PIPELINE, repeated, setting, switch
 from sparkprep.tasks.recipe import TextFields
 from sparkprep.tasks.recipes.shared import WholeFiles
 
@@ -22,7 +22,7 @@ class Curate(WholeFiles, TextFields):
     name = "curate"
     example = "sparkprep curate crawl/ out --clean --language en --quality gopher --near-dedupe"
 
-    text_col: Sequence[str] = setting(COLUMNS, "Column of text to curate. Can be repeated.", (), "NAME")
+    text_col: Sequence[str] = repeated(COLUMNS, "NAME", "Column of text to curate.")
     keep_col: Sequence[str] = setting(
         COLUMNS,
         "Keep only this column beside the text. Can be repeated. By default, all columns are kept.",
@@ -65,14 +65,12 @@ class Training(Curate):
     algorithm: Algorithm = setting(
         PIPELINE, "Kind of tokenizer: byte-level BPE, WordPiece or byte-level Unigram.", "bpe"
     )
-    special_token: Sequence[str] = setting(
-        PIPELINE, "Add this special token to the vocabulary. Can be repeated.", (), "TOKEN"
-    )
+    special_token: Sequence[str] = repeated(PIPELINE, "TOKEN", "Add this special token to the vocabulary.")
     sample_mb: float = setting(
         PIPELINE, "Megabytes of text to sample from the input and train on.", 100, at_least=0.01, at_most=1900
     )
     seed: int = setting(PIPELINE, "Random seed for drawing that sample.", 0)
-    overwrite: bool = setting(PIPELINE, "Replace a tokenizer that an earlier run wrote to OUTPUT.", False)
+    overwrite: bool = switch(PIPELINE, "Replace a tokenizer that an earlier run wrote to OUTPUT.")
     unit: str | None = setting(
         PIPELINE,
         "Read plain text files by lines or whole. By default, they are read in passages of whole lines.",

@@ -9,7 +9,7 @@ import sparkprep
 from sparkprep.choices import PackStrategy, TooLong, UnknownWord
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.tasks.column_inference import Header, Inputs
-from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
+from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, named, setting, switch
 from sparkprep.tasks.recipe import (
     FROM_THE_LOADER,
     KEY,
@@ -54,7 +54,7 @@ class Lm(WholeFiles, Subwords, OneText):
         "than a block; concat cuts wherever a block ends. documents makes no blocks: it stores each text "
         "whole, for sparkprep export.",
     )
-    causal: bool = setting(PIPELINE, "Accept the tokenizer of a masked language model, such as BERT.", False)
+    causal: bool = switch(PIPELINE, "Accept the tokenizer of a masked language model, such as BERT.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -176,12 +176,10 @@ class SkipGram(WholeFiles, StopWords, OneText):
     example = "sparkprep skipgram books/ out --lowercase --max-skips 5 --negatives 5"
     keyed = True
 
-    key_col: str | None = setting(
+    key_col: str | None = named(
         COLUMNS,
         "Column that identifies each row and seeds its random draws. By default, the row's file and offset "
         "are used.",
-        None,
-        "NAME",
     )
     min_count: int = changed(WordTask, "min_count", 5)
     unknown: UnknownWord = changed(WordTask, "unknown", "drop")

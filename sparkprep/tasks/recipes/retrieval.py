@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import sparkprep
 from sparkprep.errors import ParameterError
 from sparkprep.tasks.column_inference import Header, Inputs
-from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, setting
+from sparkprep.tasks.options import COLUMNS, PIPELINE, changed, named, repeated, setting
 from sparkprep.tasks.recipe import Content, Sized, length_keeping
 from sparkprep.tasks.recipes.shared import EncodesTexts
 
@@ -37,15 +37,12 @@ class Retrieval(Sized, EncodesTexts):
         'sparkprep retrieval triples.jsonl out --tokenizer intfloat/e5-small-v2 --query-prefix "query: "'
     )
 
-    query_col: str | None = setting(COLUMNS, "Column of queries.", None, "NAME")
-    positive_col: str | None = setting(
-        COLUMNS, "Column of documents that match the query, one or a list in each row.", None, "NAME"
+    query_col: str | None = named(COLUMNS, "Column of queries.")
+    positive_col: str | None = named(
+        COLUMNS, "Column of documents that match the query, one or a list in each row."
     )
-    negative_col: Sequence[str] = setting(
-        COLUMNS,
-        "Column of documents that do not match the query, one or a list in each row. Can be repeated.",
-        (),
-        "NAME",
+    negative_col: Sequence[str] = repeated(
+        COLUMNS, "NAME", "Column of documents that do not match the query, one or a list in each row."
     )
     query_prefix: str = setting(PIPELINE, 'Text to put before each query, such as "query: ".', "", "TEXT")
     document_prefix: str = setting(

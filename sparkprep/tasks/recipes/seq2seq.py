@@ -9,7 +9,16 @@ from sparkprep.choices import TooLongNoWindow
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.options import flag
 from sparkprep.tasks.column_inference import Header, Inputs
-from sparkprep.tasks.options import COLUMNS, INPUT, PIPELINE, SPLITS, changed, setting
+from sparkprep.tasks.options import (
+    COLUMNS,
+    INPUT,
+    PIPELINE,
+    SPLITS,
+    changed,
+    named,
+    setting,
+    switch,
+)
 from sparkprep.tasks.recipe import Content, Text, prefixed
 from sparkprep.tasks.recipes.shared import Subwords
 
@@ -44,12 +53,8 @@ class Seq2Seq(Subwords, Text):
     test_target: str | None = setting(
         SPLITS, "File of target texts for the source texts in --test.", None, "FILE"
     )
-    source_col: str | None = setting(
-        COLUMNS, "Column of source text, if both sides are in one file.", None, "NAME"
-    )
-    target_col: str | None = setting(
-        COLUMNS, "Column of target text, if both sides are in one file.", None, "NAME"
-    )
+    source_col: str | None = named(COLUMNS, "Column of source text, if both sides are in one file.")
+    target_col: str | None = named(COLUMNS, "Column of target text, if both sides are in one file.")
     tokenizer: str = changed(Subwords, "tokenizer", "whitespace")
     source_lang: str | None = setting(
         PIPELINE, "Language code of the source, for a multilingual model such as mBART or NLLB.", None, "CODE"
@@ -78,7 +83,7 @@ class Seq2Seq(Subwords, Text):
         None,
         "FILE",
     )
-    shared_vocab: bool = setting(PIPELINE, "Fit one vocabulary for both the source and the target.", False)
+    shared_vocab: bool = switch(PIPELINE, "Fit one vocabulary for both the source and the target.")
     max_ratio: float | None = setting(
         PIPELINE, "Drop a pair if one side is more than this many times as long as the other.", at_least=1
     )

@@ -12,7 +12,7 @@ import sparkprep
 from sparkprep.errors import ParameterError, shorten
 from sparkprep.options import flag
 from sparkprep.tasks.column_inference import Inputs
-from sparkprep.tasks.options import PIPELINE, setting
+from sparkprep.tasks.options import PIPELINE, repeated, setting
 from sparkprep.tasks.recipe import MARKERS, MODES, Recipe, Shaped, Text, WordTask
 
 WORD_MARKERS = {"<PAD>", "<BOS>", "<STR>", "<EOS>"}
@@ -187,12 +187,11 @@ class WholeFiles(Recipe):
 
 @dataclass(frozen=True, kw_only=True)
 class StopWords(Text):
-    stop_words: Sequence[str] = setting(
+    stop_words: Sequence[str] = repeated(
         PIPELINE,
-        "Remove these words, in any case. Give a language of MLlib's such as english, a file with one word a "
-        "line, or the words themselves. Can be repeated.",
-        (),
         "LANGUAGE|FILE|WORD,WORD",
+        "Remove these words, in any case. Give a language of MLlib's such as english, a file with one word a "
+        "line, or the words themselves.",
     )
 
     def fetch(self) -> None:
