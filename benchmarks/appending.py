@@ -49,6 +49,7 @@ def run(text: Path = corpora.BOOKS, megabytes: float = 1000) -> list[Row]:
                         "Seconds, first run": first[job],
                     }
                     | {"Seconds, append": second, "Share": f"{second / first[job]:.1%}"}
+                    | {"Seconds, with nothing new": _seconds(path, out)}
                 )
     return found
 
