@@ -134,6 +134,11 @@ def column(name: str) -> Column:
     return F.col("`" + name.replace("`", "``") + "`")
 
 
+def literal(path: str) -> str:
+    """A path that Spark will not take for a pattern."""
+    return re.sub(r"([*?\[\]{}\\])", r"\\\1", path)
+
+
 def mapped(frame: DataFrame, function: TaskFunction, schema: StructType) -> DataFrame:
     """`mapInArrow`, which itself fails on a dot or a backquote in a column's name."""
     use_own_python(frame.sparkSession)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
@@ -17,7 +16,7 @@ from sparkprep.errors import DatasetError, NoJavaError, ParameterError, SparkPre
 from sparkprep.executors.base import Batches
 from sparkprep.executors.columns import arrow_schema, schema_of
 from sparkprep.executors.session import cause, session
-from sparkprep.executors.spark import SparkExecutor
+from sparkprep.executors.spark import SparkExecutor, literal
 from sparkprep.formats.files.column_names import split_column
 from sparkprep.formats.lakes.jars import missing_jar
 from sparkprep.formats.lakes.writing import check_replaceable
@@ -42,9 +41,7 @@ def frame_of(spark: Any, source: Source, by_spark: bool = False) -> DataFrame:
         files = sizes[root.path] = sizes.get(root.path) or root.files()
         if shard.path not in files or files[shard.path].size != shard.bytes:
             raise DatasetError(f"{root / shard.path} is missing or was altered. Copy the dataset again.")
-    paths = [
-        re.sub(r"([*?\[\]{}\\])", r"\\\1", (root / shard.path).for_spark) for root, shard in source.shards
-    ]
+    paths = [literal((root / shard.path).for_spark) for root, shard in source.shards]
     return spark.read.schema(schema).parquet(*paths)
 
 

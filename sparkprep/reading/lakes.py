@@ -21,7 +21,7 @@ from pyspark.sql.types import StructType
 
 from sparkprep.dataset.progress.input_files import InputFile
 from sparkprep.errors import InputError
-from sparkprep.executors.spark import SparkExecutor, column
+from sparkprep.executors.spark import SparkExecutor, column, literal
 from sparkprep.formats.files.column_names import ADDRESS, FILE
 from sparkprep.formats.lakes.history import (
     Action,
@@ -37,7 +37,7 @@ from sparkprep.formats.reading import FileReading
 from sparkprep.reading.ranges import file_source, planned
 from sparkprep.reading.request import NothingNew, Reader, Request, session_of
 from sparkprep.reading.source import RowSource
-from sparkprep.reading.spark_sources import URL, NoJar, as_source, briefly, decoded, inner, literal, load
+from sparkprep.reading.spark_sources import URL, NoJar, as_source, briefly, decoded, inner, load
 from sparkprep.redaction import redacted, short_hash
 from sparkprep.storage import Location
 
@@ -61,7 +61,7 @@ def need_of_spark(request: Request, lake: Lake) -> str | None:
     try:
         with library(lake.kind):
             table = _by_library(request, lake)
-            table.files(table.version, None)
+            table.files(table.version or 0, None)
     except Refused as why:
         return f"{request} is a table in the {lake.kind.title()} format, and {why}"
     return None
@@ -182,7 +182,8 @@ class _Named:
         """As it was asked for, or else with these options for time travel."""
         options = {key: value for key, value in self.request.options.items() if not _OTHER_ROWS.search(key)}
         request = replace(self.request, options=options | travel) if travel else self.request
-        return load(self.reader, request, self.lake and self.lake.kind, [self.path, *self.request.paths[1:]])
+        kind = self.lake.kind if self.lake else None
+        return load(self.reader, request, kind, [self.path, *self.request.paths[1:]])
 
     def sql(self, command: str) -> DataFrame:
         name = f"delta.`{self.path.replace('`', '``')}`" if self.lake else self.path.removeprefix("table:")

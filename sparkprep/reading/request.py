@@ -12,10 +12,11 @@ from typing import Any, Concatenate, ParamSpec
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkprep.dataset.progress.input_files import InputFile
-from sparkprep.errors import ParameterError, shorten
+from sparkprep.errors import ParameterError
 from sparkprep.executors.base import Executor
 from sparkprep.executors.spark import SparkExecutor, on_spark
 from sparkprep.formats.files.text_file import codec_name
+from sparkprep.options import Rule
 from sparkprep.reading.source import RowSource
 from sparkprep.redaction import redacted
 from sparkprep.storage import PathLike
@@ -84,10 +85,9 @@ class Request:
         paths = [os.fspath(each) for each in ([path] if isinstance(path, str | os.PathLike) else path)]
         if not paths or not all(paths):
             raise ParameterError("The input path is empty. Name a file, a folder, a glob or table:NAME.")
-        check_choice("on_bad_row", on_bad_row, ("error", "skip"))
-        check_choice("io", io, ("arrow", "spark"))
-        if partitions is not None and (not isinstance(partitions, int) or partitions < 1):
-            raise ParameterError(f"partitions must be a whole number, at least 1, not {shorten(partitions)}.")
+        Rule(str, one_of=("error", "skip")).check("on_bad_row", on_bad_row)
+        Rule(str, one_of=("arrow", "spark")).check("io", io)
+        partitions = Rule(int | None, at_least=1).check("partitions", partitions)
         if format and "." not in format:  # A source's class name keeps its case.
             format = _ALIASES.get(format.lower(), format.lower())
         skip = on_bad_row == "skip"
@@ -99,11 +99,6 @@ class Request:
 
 def session_of(reader: Reader) -> SparkSession:
     return on_spark(reader.executor).spark
-
-
-def check_choice(name: str, value: object, allowed: Sequence[str]) -> None:
-    if value not in allowed:
-        raise ParameterError(f"{name} must be {' or '.join(map(repr, allowed))}, not {shorten(value)}.")
 
 
 def for_users(

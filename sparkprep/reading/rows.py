@@ -15,8 +15,9 @@ from sparkprep.formats.files.column_names import OWN, resolve_column
 from sparkprep.formats.files.listing import parent
 from sparkprep.loader import Dataset
 from sparkprep.loader.spark_frames import frame_of, joined_splits
+from sparkprep.options import Rule
 from sparkprep.reading.opening import open_source
-from sparkprep.reading.request import Paths, Reader, Request, check_choice, for_users, session_of
+from sparkprep.reading.request import Paths, Reader, Request, for_users, session_of
 from sparkprep.reading.source import RowSource, nested_types, picked, roots
 from sparkprep.reading.spark_sources import as_source, filtered
 from sparkprep.storage import Location
@@ -74,9 +75,8 @@ def read_source(
             vocabularies.
     """
     request = Request.of(path, format, encoding, on_bad_row, io, partitions, options)
-    check_choice("unit", unit or "line", ("line", "file", "passage"))
-    if labels is not None:
-        check_choice("labels", labels, ("auto", "one", "several"))
+    Rule(str | None, one_of=("line", "file", "passage")).check("unit", unit)
+    Rule(str | None, one_of=("auto", "one", "several")).check("labels", labels)
     # A task passes no split, and one that takes no labels has no use for classes.
     request = replace(request, labels=labels, classes=bool(labels or split))
     rows = None
@@ -95,7 +95,8 @@ def read_source(
     wanted = [columns] if isinstance(columns, str | int) else columns
     nested = list(nested_types(source.schema))
     names = list(dict.fromkeys(resolve_column(source.schema.names, each, request, nested) for each in wanted))
-    return _in_order(picked(filtered(source, where, request, roots(source.schema, names)), names), names)
+    source = picked(filtered(source, where, request, roots(source.schema, names)), names)
+    return source.arranged({name: name for name in names if name not in OWN})
 
 
 read = for_users(read_source)
@@ -108,12 +109,6 @@ def _byte(separator: str | None) -> bytes | None:
     if len(byte) != 1 or byte in b'"\r\n':
         raise ParameterError(f"separator must be one ASCII character, such as ';', not {shorten(separator)}.")
     return byte
-
-
-def _in_order(source: RowSource, names: Sequence[str]) -> RowSource:
-    order = [name for name in names if name not in OWN]
-    order += [name for name in OWN if name in source.schema.names]
-    return source if order == source.schema.names else source.in_order(order)
 
 
 # The datasets that sparkprep wrote

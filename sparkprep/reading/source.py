@@ -6,7 +6,7 @@ is fused onto. On Spark, sending them to the JVM and back would cost more than p
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Literal
@@ -30,6 +30,8 @@ from sparkprep.formats.json_types import FieldPath
 from sparkprep.formats.reading import FileReading, Head
 
 Locate = Callable[[str, int], str]  # From FILE and OFFSET to "a.csv, line 8". It runs in the tasks.
+# For each column, the column or dotted field that it comes from, or the type of the nulls that fill it.
+Origins = dict[str, str | DataType]
 _CACHED = serious(
     "cached_input",
     "The input is a cached DataFrame, so the ledger lacks the rows that its reader skipped or filtered out. "
@@ -131,15 +133,28 @@ class RowSource:
         """
         wanted = {*names, *OWN}
         if not isinstance(self.read, FileReading):
-            return self.in_order([name for name in self.schema.names if name in wanted])
+            return self.arranged({name: name for name in self.schema.names if name in wanted})
         reading = self.read.select([name for name in self.read.names if name in wanted], fields)
         return replace(self, read=reading, schema=spark_schema(reading.schema))
 
-    def in_order(self, names: Sequence[str]) -> RowSource:
-        schema = StructType([self.schema[name] for name in names])
-        if self.read is None:
-            return replace(self, origin=self.frame().select(*map(column, names)), schema=schema)
-        return self.then(partial(_selected, list(names)), schema)
+    def arranged(self, origins: Origins) -> RowSource:
+        """These columns in this order, and then the reader's own."""
+        origins = origins | {name: name for name in self.schema.names if name in OWN}
+        if [*origins] == [*origins.values()] == self.schema.names:
+            return self
+        known = _fields(self.schema)
+        paths, schema = [], StructType()
+        for name, origin in origins.items():
+            path, each = known[origin] if isinstance(origin, str) else ((), StructField(name, origin))
+            paths.append(path)
+            schema.add(name, each.dataType, each.nullable or bool(path[1:]), each.metadata)
+        if self.read is not None:
+            return self.then(partial(_arranged, paths, arrow_schema(schema)), schema)
+        values = [
+            value_at(path) if path else F.lit(None).cast(each.dataType)
+            for path, each in zip(paths, schema, strict=True)
+        ]
+        return replace(self, origin=self.frame().select(*values).toDF(*origins), schema=schema)
 
     def rows(self) -> Rows:
         """Every row, skipped ones included."""
@@ -177,8 +192,13 @@ def _in_turn(first: BatchFunction, then: BatchFunction, batches: Batches) -> Bat
     return then(first(batches))
 
 
-def _selected(names: list[str], batches: Batches) -> Batches:
-    return (batch.select(names) for batch in batches)
+def _arranged(paths: Sequence[FieldPath], schema: pa.Schema, batches: Batches) -> Batches:
+    for batch in batches:
+        arrays = [
+            reduce(_field, path[1:], batch[path[0]]) if path else pa.nulls(len(batch), type_)
+            for path, type_ in zip(paths, schema.types, strict=True)
+        ]
+        yield pa.RecordBatch.from_arrays(arrays, schema.names)
 
 
 # Columns as users name them: a struct's field by its dotted name, and numbers as text
@@ -186,38 +206,33 @@ def _selected(names: list[str], batches: Batches) -> Batches:
 
 def nested_types(schema: StructType) -> dict[str, DataType]:
     """The fields inside structs, at any depth, by dotted name. A column that has such a name hides the field."""
-    return {name: type_ for name, (_, type_) in _nested(schema).items()}
+    return {name: each.dataType for name, (path, each) in _fields(schema).items() if path[1:]}
 
 
 def variants(schema: StructType) -> dict[str, FieldPath]:
-    return {".".join(path): path for path, type_ in _walk(schema) if type_.simpleString() == "variant"}
+    return {
+        name: path for name, (path, each) in _fields(schema).items() if each.dataType.typeName() == "variant"
+    }
 
 
 def roots(schema: StructType, names: Iterable[str]) -> list[str]:
     """The columns that are, or hold, these."""
-    nested = _nested(schema)
-    return [nested[name][0][0] if name in nested else name for name in names]
+    known = _fields(schema)
+    return [known[name][0][0] if name in known else name for name in names]
+
+
+def value_at(path: FieldPath) -> Column:
+    return reduce(Column.getField, path[1:], column(path[0]))
 
 
 def picked(source: RowSource, names: Sequence[str]) -> RowSource:
     """`source.select`, in which a dotted name gives a column of that name."""
-    found = {name: field for name, field in _nested(source.schema).items() if name in names}
-    paths, columns = {name: path for name, (path, _) in found.items()}, roots(source.schema, names)
+    wanted = set(names)
+    paths = {name: path for name, (path, _) in _fields(source.schema).items() if name in wanted}
+    columns = [path[0] for path in paths.values()]
     source.check_readable(columns)
-    source = source.select(columns, [path for path in paths.values() if path[0] not in names])
-    if not found:
-        return source
-    schema = StructType([*(StructField(name, type_) for name, (_, type_) in found.items()), *source.schema])
-    if source.read is None:
-        fields = [reduce(Column.getField, path[1:], column(path[0])).alias(n) for n, path in paths.items()]
-        return replace(source, origin=source.frame().select(*fields, "*"), schema=schema).select(names)
-
-    def add(batches: Batches) -> Batches:
-        for batch in batches:
-            arrays = [reduce(_field, path[1:], batch.column(path[0])) for path in paths.values()]
-            yield pa.RecordBatch.from_arrays([*arrays, *batch.columns], [*paths, *batch.schema.names])
-
-    return source.then(add, schema).select(names)
+    source = source.select(columns, [path for path in paths.values() if path[0] not in wanted])
+    return source.arranged({name: name for name in paths})
 
 
 def with_numbers_as_text(source: RowSource, names: Sequence[str | None]) -> RowSource:
@@ -250,13 +265,12 @@ def _field(structs: pa.Array, name: str) -> pa.Array:
     return pc.struct_field(structs, [structs.type.get_field_index(name)])
 
 
-def _nested(schema: StructType) -> dict[str, tuple[FieldPath, DataType]]:
-    taken = set(schema.names)
-    return {".".join(path): (path, type_) for path, type_ in _walk(schema) if ".".join(path) not in taken}
-
-
-def _walk(struct: StructType, above: FieldPath = ()) -> Iterator[tuple[FieldPath, DataType]]:
-    for each in struct:
-        yield (path := (*above, each.name)), each.dataType
+def _fields(struct: StructType, above: FieldPath = ()) -> dict[str, tuple[FieldPath, StructField]]:
+    """Each column, and each field inside one, by its dotted name. The outermost of one name wins."""
+    found = {".".join((*above, each.name)): ((*above, each.name), each) for each in struct}
+    for path, each in list(found.values()):
         if isinstance(each.dataType, StructType):
-            yield from _walk(each.dataType, path)
+            found |= {
+                name: inner for name, inner in _fields(each.dataType, path).items() if name not in found
+            }
+    return found

@@ -22,7 +22,7 @@ from sparkprep.accounting.ledger import FILTERED
 from sparkprep.errors import InputError, ParameterError, SparkPrepError, shorten
 from sparkprep.executors.base import Rows
 from sparkprep.executors.session import cause, plain_errors
-from sparkprep.executors.spark import column, on_spark
+from sparkprep.executors.spark import column, literal, on_spark
 from sparkprep.formats.files.column_names import ADDRESS, OWN, SKIPPED, fold, listed
 from sparkprep.formats.files.listing import MARKS, Listing, parent
 from sparkprep.formats.files.selection import ChosenFiles, partition_types, partition_values
@@ -32,7 +32,7 @@ from sparkprep.formats.lakes.jars import missing_jar
 from sparkprep.formats.reading import ByteRange, Pair, filled, heads_of
 from sparkprep.formats.tables import TableFile
 from sparkprep.reading.request import Reader, Request, session_of
-from sparkprep.reading.source import RowSource, is_cached, variants
+from sparkprep.reading.source import RowSource, is_cached, value_at, variants
 from sparkprep.storage import Location
 
 # For a format that we parse, the name under which Spark's own parser reads it.
@@ -70,11 +70,6 @@ def briefly(origin: object, format: str | None = None, spark: Any = None) -> Ite
         ) from None
 
 
-def literal(location: Location | str) -> str:
-    """A path that Spark will not take for a pattern."""
-    return re.sub(r"([*?\[\]{}\\])", r"\\\1", location if isinstance(location, str) else location.for_spark)
-
-
 def load(
     reader: Reader, request: Request, format: str | None, paths: Sequence[str], **defaults: Any
 ) -> DataFrame:
@@ -100,11 +95,11 @@ def columnar(reader: Reader, request: Request, inputs: ChosenFiles, **defaults: 
     None for Parquet with a type that Spark lacks. One such column makes it refuse the whole file.
     """
     refuse_hidden(inputs.files)
-    paths, types = [literal(file.location) for file in inputs.files], {}
+    paths, types = [literal(file.location.for_spark) for file in inputs.files], {}
     if is_partitioned(inputs.files):
         types = {key: from_arrow_type(type_) for key, type_ in partition_types(inputs.files).items()}
         if inputs.is_whole:
-            paths = [literal(inputs.folder)]
+            paths = [literal(inputs.folder.for_spark)]
         elif types:
             defaults["basePath"] = inputs.folder.for_spark
     try:
@@ -224,10 +219,9 @@ def without_variants(source: RowSource, wanted: Sequence[str]) -> RowSource:
         return source
     columns = {}
     for root, path in variants(source.schema).items():
-        value = reduce(Column.getField, path[1:], column(path[0]))
         for name in (name for name in wanted if fold(name).startswith(f"{fold(root)}.")):
             keys = "".join(f'["{key}"]' for key in name[len(root) + 1 :].split("."))
-            columns[name] = F.variant_get(value, f"${keys}", "string")
+            columns[name] = F.variant_get(value_at(path), f"${keys}", "string")
     for each in holding:
         as_text = json.loads(_VARIANT.sub(r'\1"string"', each.json()))
         columns[each.name] = column(each.name).cast(StructField.fromJson(as_text).dataType)
@@ -271,7 +265,7 @@ def list_url(reader: Reader, request: Request, url: str) -> Listing:
 def names_by_hadoop(reader: Reader, folder: Location) -> list[str]:
     try:
         with briefly(folder):
-            found = session_of(reader).read.format("binaryFile").load(literal(folder)).inputFiles()
+            found = session_of(reader).read.format("binaryFile").load(literal(folder.for_spark)).inputFiles()
     except InputError:  # It is missing, or above what the user may see.
         return []
     return [path.rpartition("/")[2] for path in found]
@@ -324,7 +318,7 @@ def _of_one_host(reader: Reader, placed: Sequence[tuple[int, TextFile]]) -> Data
     spark, files = session_of(reader), [file for _, file in placed]
     empty = [(file.location.for_spark, 0, None, b"") for file in files if not file.size]
     frame = spark.createDataFrame(empty, _CONTENTS)
-    if full := [literal(file.location) for file in files if file.size]:
+    if full := [literal(file.location.for_spark) for file in files if file.size]:
         with briefly(files[0]):
             read = spark.read.format("binaryFile").load(full).select("path", "length", _modified(), "content")
         frame = read.union(frame.coalesce(1)) if empty else read

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyspark.ml import Estimator
-from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, FloatType, StringType, StructField, StructType
 
 from sparkprep.columnar.ragged import whole
@@ -20,15 +19,14 @@ from sparkprep.corpus.fit import check
 from sparkprep.corpus.protocol import is_ours
 from sparkprep.dataset.progress.input_files import InputFile
 from sparkprep.errors import InputError, ParameterError
-from sparkprep.executors.base import Batches
-from sparkprep.executors.columns import arrow_schema, columns_of, schema_of
-from sparkprep.executors.spark import column, on_spark
+from sparkprep.executors.columns import columns_of, schema_of
+from sparkprep.executors.spark import on_spark
 from sparkprep.finding import Finding, note
 from sparkprep.formats.files.column_names import ADDRESS, FILE, OFFSET, OWN, SKIPPED, listed
 from sparkprep.kernels.base import Kernel
 from sparkprep.reading.previews import PREVIEW_ROWS, previewed
 from sparkprep.reading.request import NothingNew, Reader
-from sparkprep.reading.source import RowSource, nested_types, picked, with_numbers_as_text
+from sparkprep.reading.source import Origins, RowSource, nested_types, picked, with_numbers_as_text
 from sparkprep.reading.spark_sources import filtered, steadied, without_variants
 from sparkprep.spark.stages.functions import FunctionTransformer
 from sparkprep.tasks.column_inference import Header, Inputs
@@ -37,9 +35,6 @@ from sparkprep.tasks.named_splits import Division, divided
 from sparkprep.tasks.notices import MARK, check_reading, mark_among, unused, without_bad_rows
 from sparkprep.tasks.recipe import GROUP, Recipe
 from sparkprep.tasks.refresh import Original
-
-# For each column, the input column that it comes from, or the type of the nulls that fill it.
-Origins = dict[str, str | DataType]
 
 
 @dataclass(frozen=True)
@@ -367,20 +362,4 @@ def _check_kept(recipe: Recipe, inputs: Inputs, kept: list[str]) -> None:
 
 def _arranged(source: RowSource, origins: Origins) -> RowSource:
     source = picked(source, [origin for origin in origins.values() if isinstance(origin, str)])
-    origins = origins | {name: name for name in OWN if name in source.schema.names}
-    if all(name == origin for name, origin in origins.items()):
-        return source
-    given = {each.name: each.dataType for each in source.schema}
-    types = {name: given[o] if isinstance(o, str) else o for name, o in origins.items()}
-    schema = StructType([StructField(name, type_) for name, type_ in types.items()])
-    if source.read is None:
-        values = [column(o) if isinstance(o, str) else F.lit(None).cast(o) for o in origins.values()]
-        return replace(source, origin=source.frame().select(*values).toDF(*origins), schema=schema)
-    fields = list(zip(arrow_schema(schema), origins.values(), strict=True))
-
-    def arrange(batches: Batches) -> Batches:
-        for batch in batches:
-            arrays = [batch[o] if isinstance(o, str) else pa.nulls(batch.num_rows, f.type) for f, o in fields]
-            yield pa.RecordBatch.from_arrays(arrays, [field.name for field, _ in fields])
-
-    return source.then(arrange, schema)
+    return source if all(name == origin for name, origin in origins.items()) else source.arranged(origins)

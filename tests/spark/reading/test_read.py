@@ -111,7 +111,7 @@ def test_tables_and_columnar_files_have_partition_columns_and_pushed_filters(spa
         ("a.csv", {"where": "id >"}, ParameterError, "where 'id >': Syntax error"),
         ("a.csv", {"format": "cvs"}, ParameterError, "format 'cvs' is neither"),
         ("a.csv", {"encoding": "utf-9"}, ParameterError, "encoding 'utf-9' is unknown"),
-        ("a.csv", {"on_bad_row": "drop"}, ParameterError, "'error' or 'skip', not 'drop'"),
+        ("a.csv", {"on_bad_row": "drop"}, ParameterError, "'error', 'skip', not 'drop'"),
         ("a.csv", {"options": {"quote": "'"}}, ParameterError, "'quote' is for Spark's own readers"),
         ("a.csv", {"format": "parquet"}, InputError, "a.csv is not in the Parquet format"),
     ],
