@@ -15,6 +15,7 @@ CODES = """
     older_reasoning_left_out replies_without_stop pairs_without_template rows_without_template
     unaudited_stages skipped_files class_folders unsplit_file title_row named_splits splits_changed
     unused_columns cached_input lost_vocabulary repeated_rows stage_warning not_resumable earlier_duplicates
+    table_version
 """.split()  # noqa: SIM905
 
 
