@@ -13,7 +13,7 @@ PACKAGE = Path(sparkprep.__file__).parent
 LAYERS = [
     "redaction",
     "errors",
-    "choices display finding options",
+    "choices display finding jvm options",
     "quality_rules storage",
     "columnar",
     "assets",
@@ -34,7 +34,7 @@ LAYERS = [
     "cli",
     "__main__",
 ]
-ON_SPARK = {"executors", "reading", "corpus", "spark", "tasks", "testing", "cli"}
+ON_SPARK = {"jvm", "executors", "reading", "corpus", "spark", "tasks", "testing", "cli"}
 HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer.split()}
 MODULES = {
     ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): file

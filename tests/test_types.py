@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from sparkprep.executors.session import EXECUTOR_PACKAGES, write_bundle
+from sparkprep.executors.shipping import EXECUTOR_PACKAGES, write_bundle
 
 ROOT = Path(__file__).resolve().parent.parent
 

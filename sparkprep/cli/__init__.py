@@ -247,7 +247,7 @@ def bundle(file: str) -> None:
     It contains sparkprep and the libraries of its command line. The cluster must have numpy, pandas and pyarrow,
     and also ftfy for --clean, py3langid for --language and tokenizers for a model's tokenizer.
     """
-    from sparkprep.executors.session import DRIVER_PACKAGES, write_bundle
+    from sparkprep.executors.shipping import DRIVER_PACKAGES, write_bundle
 
     if not file.endswith(".zip"):
         raise ParameterError(f"{file}: Spark imports only from a name that ends in .zip.")
@@ -290,7 +290,7 @@ class _Group(click.Group):
                 raise
             message = str(error)
             if from_spark:
-                from sparkprep.executors.session import cause
+                from sparkprep.executors.failures import cause
 
                 message = f"Spark failed: {cause(error)}. Set SPARKPREP_DEBUG=1 for the traceback."
             click.echo(f"sparkprep: {visible(scrubbed(message))}", err=True)

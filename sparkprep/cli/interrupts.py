@@ -58,7 +58,7 @@ def interruptible() -> Iterator[Callable[[Any], Any]]:
 
 
 def _halt(spark: Any) -> None:
-    from sparkprep.executors.session import is_connect
+    from sparkprep.executors.shipping import is_connect
 
     with suppress(Exception):
         spark.interruptAll() if is_connect(spark) else spark.stop()

@@ -21,7 +21,7 @@ from sparkprep.corpus.progress import Progress, data_files, digest
 from sparkprep.corpus.protocol import Deciding, Decision, Fusable, Keys, is_one_pass
 from sparkprep.dataset.manifest import DataFile
 from sparkprep.executors.base import Batches, Executor, Rows, union
-from sparkprep.executors.session import plain_errors
+from sparkprep.executors.failures import plain_errors
 from sparkprep.executors.spark import on_spark
 from sparkprep.finding import Finding, serious
 from sparkprep.kernels.base import Kernel

@@ -26,7 +26,9 @@ from sparkprep.columnar.ragged import Ints, from_numpy, small, to_numpy
 from sparkprep.executors import workers
 from sparkprep.executors.base import Batches, Executor, Key, Leg, Rows, TaskFunction, conformed
 from sparkprep.executors.columns import arrow_schema
-from sparkprep.executors.session import plain_errors, shipped, use_own_python
+from sparkprep.executors.failures import plain_errors
+from sparkprep.executors.session import use_own_python
+from sparkprep.executors.shipping import shipped
 
 # Every task gets a copy of its closure. More work than this is dealt out by a shuffle.
 CLOSURE_BYTES = 256 << 10

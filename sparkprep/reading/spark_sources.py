@@ -19,7 +19,7 @@ from pyspark.sql.types import StructField, StructType
 
 from sparkprep.accounting.ledger import FILTERED
 from sparkprep.errors import InputError, ParameterError, SparkPrepError, shorten
-from sparkprep.executors.session import cause
+from sparkprep.executors.failures import cause
 from sparkprep.executors.spark import column
 from sparkprep.formats.files.column_names import ADDRESS, OWN, SKIPPED, fold, listed
 from sparkprep.formats.files.listing import MARKS, Listing, parent

@@ -29,7 +29,8 @@ from sparkprep.executors.columns import (
     schema_of,
     vectors_of,
 )
-from sparkprep.executors.session import shipped, use_own_python
+from sparkprep.executors.session import use_own_python
+from sparkprep.executors.shipping import shipped
 from sparkprep.executors.spark import SparkExecutor, column, start_task
 from sparkprep.kernels.base import Kernel
 from sparkprep.reading.source import RowSource, is_cached

@@ -11,8 +11,9 @@ from sparkprep.corpus.protocol import needs_spark
 from sparkprep.errors import NoJavaError, ParameterError
 from sparkprep.executors.base import Executor
 from sparkprep.executors.local import LocalExecutor, ShowTasks
-from sparkprep.executors.session import is_configured, is_running, session
+from sparkprep.executors.session import is_running, session
 from sparkprep.executors.spark import SparkExecutor
+from sparkprep.jvm.process import is_configured
 from sparkprep.reading.opening import listed
 from sparkprep.reading.request import Request
 from sparkprep.tasks.inputs import is_path

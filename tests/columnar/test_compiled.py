@@ -17,7 +17,7 @@ from sparkprep.columnar import compiled
 from sparkprep.columnar.counter import Counter
 from sparkprep.columnar.lookup import Lookup
 from sparkprep.columnar.ragged import whole
-from sparkprep.executors.session import EXECUTOR_PACKAGES, write_bundle
+from sparkprep.executors.shipping import EXECUTOR_PACKAGES, write_bundle
 from sparkprep.kernels.shaping import Shape
 from sparkprep.kernels.text.tokenize import split
 from tests.kernels.support import layouts, run

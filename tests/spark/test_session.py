@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import pytest
 from pyspark.errors import AnalysisException
 
-from sparkprep.executors.session import cause, session
+from sparkprep.executors.failures import cause
+from sparkprep.executors.session import session
 from sparkprep.executors.spark import SparkExecutor
 
 

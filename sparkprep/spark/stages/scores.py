@@ -15,7 +15,7 @@ from sparkprep.corpus.grouping import PAIRS, grouped, integers
 from sparkprep.corpus.protocol import Decision, Keys
 from sparkprep.errors import ParameterError
 from sparkprep.executors.base import Batches, union
-from sparkprep.executors.session import ModelFiles
+from sparkprep.executors.shipping import ModelFiles
 from sparkprep.formats.tokenizer import downloaded
 from sparkprep.kernels.scores import ChooseByScore, Score, library, place_of
 from sparkprep.spark.stages.base import CorpusStage, Stage

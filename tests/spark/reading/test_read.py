@@ -8,7 +8,7 @@ import pytest
 
 import sparkprep
 from sparkprep.errors import InputError, ParameterError
-from sparkprep.executors.session import plain_errors
+from sparkprep.executors.failures import plain_errors
 from sparkprep.executors.spark import SparkExecutor
 from sparkprep.reading.parallel import read_parallel_source
 from sparkprep.reading.request import Reader

@@ -1,0 +1,1 @@
+"""Spark's JVM, and the files that it reaches through Hadoop."""
