@@ -1,25 +1,40 @@
-"""Paths on any file system that pyarrow opens."""
+"""Paths on any file system that pyarrow or Hadoop opens."""
 
 from __future__ import annotations
 
 import errno
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeVar
-from urllib.parse import parse_qs
+from importlib.util import find_spec
+from typing import Any
+from urllib.parse import parse_qs, quote
 
 import pyarrow as pa
 from pyarrow import fs
 
-from sparkprep.errors import ParameterError
+from sparkprep.errors import NoJavaError, ParameterError
 from sparkprep.redaction import redacted
 
 PathLike = str | os.PathLike[str]
-T = TypeVar("T")
+
+S3_COPY_BYTES = 5 << 30  # The most that S3 copies in one request.
+ONLY_HADOOP = re.compile(r"(wasbs?|adl|dbfs|s3n|oss|cosn?|obs|s?webhdfs|o3fs|ofs|har|alluxio):/")
+_URL = re.compile(r"(?s)([A-Za-z][\w+.-]+):(?://([^/]*)|(?=/))(.*?)")
+
+
+def split_query(path: str) -> tuple[str, str]:
+    """In a URL, only KEY=VALUE after a question mark starts the options. Any other mark is part of a name.
+
+    >>> split_query("s3://bucket/a?.txt?region=x"), split_query("a?b=c")
+    (('s3://bucket/a?.txt', '?region=x'), ('a?b=c', ''))
+    """
+    found = re.fullmatch(r"(?s)([\w+.-]+:/.*?)(\?\w+=.*)", path)
+    return (found[1], found[2]) if found else (path, "")
 
 
 @dataclass(frozen=True)
@@ -40,18 +55,25 @@ class Location:
             # fsspec lists files under its own spelling of a path, such as the absolute one.
             inner = handler.fs._strip_protocol(shown) if isinstance(handler, fs.FSSpecHandler) else shown
             return cls(filesystem, inner.rstrip("/"), shown)
-        if "://" not in shown:
-            return cls(fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(shown)), shown)
-        uri = shown.replace("s3a://", "s3://", 1)  # Hadoop's name for S3 is s3a.
+        base, query = split_query(_mounted(shown))
+        if not (url := _URL.fullmatch(base)):
+            return cls(fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(base)), shown)
+        scheme, host, inner = url.groups("")
+        if not query and not re.search(":.*@", host) and (hadoop := _hadoop(scheme, host, shown)):
+            return cls(hadoop, inner.rstrip("/"), shown)
+        # As in Spark, a path is taken as it is spelled. Only a file's URL may have escapes, as from `as_uri`.
+        inner = quote(inner, "/:@%" if scheme == "file" else "/:@")
         try:
-            filesystem, inner = fs.FileSystem.from_uri(uri)
+            filesystem, inner = fs.FileSystem.from_uri(
+                f"{scheme.replace('s3a', 's3')}://{host}{inner}{query}"
+            )
         except (pa.ArrowException, OSError) as error:
             raise ParameterError(f"{shown}: pyarrow cannot open this location ({error}).") from None
         return cls(filesystem, inner.rstrip("/"), shown)
 
     def __truediv__(self, name: str) -> Location:
-        base, mark, query = self.shown.partition("?") if "://" in self.shown else (self.shown, "", "")
-        return Location(self.filesystem, f"{self.path}/{name}", f"{base.rstrip('/')}/{name}{mark}{query}")
+        base, query = split_query(self.shown)
+        return Location(self.filesystem, f"{self.path}/{name}", f"{base.rstrip('/')}/{name}{query}")
 
     def __str__(self) -> str:
         return redacted(self.shown)
@@ -68,8 +90,13 @@ class Location:
         return str(base.type_name)
 
     @property
+    def is_hadoop(self) -> bool:
+        """Whether it is opened with the Spark session's settings, which no other library sees."""
+        return self.filesystem is not None and self._kind.startswith("py::hadoop:")
+
+    @property
     def has_atomic_rename(self) -> bool:
-        return self._kind in ("local", "hdfs")
+        return self._kind in ("local", "py::hadoop:hdfs", "py::hadoop:viewfs")
 
     @property
     def is_object_store(self) -> bool:
@@ -79,7 +106,7 @@ class Location:
     @property
     def for_spark(self) -> str:
         """The same place as Spark's own readers and writers name it."""
-        return f"file://{self.path}" if self.is_local else self.shown.partition("?")[0]
+        return f"file://{self.path}" if self.is_local else split_query(self.shown)[0]
 
     @property
     def qualified(self) -> str:
@@ -96,7 +123,7 @@ class Location:
     @property
     def endpoint(self) -> str:
         """The host of the object store, if the URL names one beside the bucket."""
-        query = parse_qs(self.shown.partition("?")[2]) if not self.is_local else {}
+        query = parse_qs(split_query(self.shown)[1][1:])
         return query.get("endpoint_override", [""])[0].rpartition("/")[2]
 
     def info(self) -> fs.FileInfo:
@@ -107,15 +134,31 @@ class Location:
 
     def files(self) -> dict[str, fs.FileInfo]:
         """Every file below this folder, by its relative path."""
-        found = self.filesystem.get_file_info(
-            fs.FileSelector(self.path, allow_not_found=True, recursive=True)
-        )
+        found = self.filesystem.get_file_info(fs.FileSelector(self.path, True, recursive=True))
         return {info.path[len(self.path) :].lstrip("/"): info for info in found if info.is_file}
+
+    def children(self) -> dict[str, fs.FileInfo]:
+        """The files and folders in this folder, by name."""
+        if self._kind == "gcs":  # Its plain listing leaves out the folders that have no marker.
+            files = self.files()
+            folder = fs.FileInfo("", fs.FileType.Directory)
+            return {top: files.get(top, folder) for top in (name.partition("/")[0] for name in files)}
+        return {
+            info.base_name: info for info in self.filesystem.get_file_info(fs.FileSelector(self.path, True))
+        }
+
+    def open(self) -> pa.NativeFile:
+        return self.filesystem.open_input_file(self.path)
 
     def read(self) -> pa.Buffer:
         """The whole file. It is copied: a map would kill the process once the file was written over."""
-        with self.filesystem.open_input_file(self.path) as file:
+        with self.open() as file:
             return file.read_buffer()
+
+    def put(self, data: bytes | pa.Buffer) -> None:
+        """Write a new file. A reader may see a part of it."""
+        with self.create() as file:
+            file.write(data)
 
     def create(self) -> pa.NativeFile:
         """Open for writing, as is: no compression is inferred from the name."""
@@ -125,16 +168,30 @@ class Location:
         """Replace the file in one step: a reader sees the old content or the new."""
         draft = Location(self.filesystem, f"{self.path}.{uuid.uuid4().hex[:8]}.tmp", self.shown)
         try:
-            with draft.create() as file:
-                file.write(data)
+            draft.put(data)
             draft.move(self)
         except BaseException:
             with suppress(OSError):
-                self.filesystem.delete_file(draft.path)
+                draft.delete()
             raise
 
     def move(self, target: Location) -> None:
-        target._with_folder(lambda: self.filesystem.move(self.path, target.path), self.exists)
+        target._with_folder(lambda: self._move(target), self.exists)
+
+    def _move(self, target: Location) -> None:
+        if self._kind == "s3" and (self.info().size or 0) > S3_COPY_BYTES:
+            try:
+                with self.open() as source, target.create() as copy:
+                    shutil.copyfileobj(source, copy, 64 << 20)
+            except BaseException:
+                target.delete()  # Closing it has stored a part.
+                raise
+        else:
+            try:
+                return self.filesystem.move(self.path, target.path)
+            except pa.ArrowNotImplementedError:  # Azure, without a hierarchical namespace.
+                self.filesystem.copy_file(self.path, target.path)
+        self.delete()
 
     def delete(self, folder: bool = False) -> None:
         """Delete this file, or this folder with its contents. One that is missing is no error."""
@@ -157,7 +214,7 @@ class Location:
         finally:
             os.close(descriptor)
 
-    def _with_folder(self, make: Callable[[], T], possible: Callable[[], bool] = lambda: True) -> T:
+    def _with_folder(self, make: Callable[[], Any], possible: Callable[[], bool] = lambda: True) -> Any:
         """Make this file. Elsewhere than on a local disk, its folder is made only once that has failed."""
         if self.is_local:
             os.makedirs(os.path.dirname(self.path), exist_ok=True)
@@ -169,3 +226,32 @@ class Location:
                 raise
         self.filesystem.create_dir(self.path.rpartition("/")[0])
         return make()
+
+
+def _mounted(path: str) -> str:
+    """Databricks mounts its file system and its volumes on every machine."""
+    if path.startswith("dbfs:/") and os.path.isdir("/dbfs"):
+        inner = path.removeprefix("dbfs:").lstrip("/")
+        return f"/{inner}" if inner.startswith("Volumes/") else f"/dbfs/{inner}"
+    return path
+
+
+def _hadoop(scheme: str, host: str, shown: str) -> fs.FileSystem | None:
+    """None leaves the path to pyarrow. A store that both know is Hadoop's if Spark is set up with a jar for it."""
+    if scheme in ("file", "s3", "gcs", "http", "https") or not find_spec("pyspark"):
+        return None
+    from sparkprep.jvm import process
+
+    needed = scheme in ("hdfs", "viewfs") or ONLY_HADOOP.match(shown)
+    if process.is_remote() or not (needed or process.has_hadoop_settings()):
+        return None
+    from sparkprep.jvm.hadoop import file_system
+
+    try:
+        return file_system(scheme, host)
+    except (OSError, NoJavaError) as error:
+        if needed:
+            raise ParameterError(
+                f"{shown} needs Spark's JVM, with Hadoop's jar for {scheme}: {error}"
+            ) from None
+    return None

@@ -5,6 +5,7 @@ Numba's cache does not notice a change in another file, so this one imports noth
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import numba
@@ -29,8 +30,8 @@ _u = np.uint64  # An unsigned index spares Numba the check for a negative one.
 
 
 def compiled(function: Any) -> Any:
-    try:
-        return numba.njit(cache=True, nogil=True)(function)
+    try:  # For code in a zip file, Numba would crash at the first call if HOME cannot be written.
+        return numba.njit(cache=os.path.isfile(function.__code__.co_filename), nogil=True)(function)
     except RuntimeError:  # Numba found no writable folder for its cache.
         return numba.njit(nogil=True)(function)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import uuid
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
@@ -87,7 +86,7 @@ def _reported(samples: Samples, target: Staging | None, partition: int, batches:
     outcomes: Outcomes = {}
     with ExitStack() as stack:
         writers: dict[str, ShardWriter] = {}
-        prefix = target and stack.enter_context(target.attempt(f"{partition:09d}-{uuid.uuid4().hex[:12]}"))
+        prefix = target and stack.enter_context(target.attempt(f"{partition:09d}"))
         for split, batch in samples(batches, outcomes):
             mark = fingerprint(batch.columns) if batch.num_columns else 0
             outcome = outcomes.setdefault(split, Outcome())

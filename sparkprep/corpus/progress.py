@@ -11,7 +11,6 @@ import dataclasses
 import hashlib
 import json
 import tempfile
-import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -144,7 +143,7 @@ def _if_unsound(root: Location, file: DataFile) -> Batches:
 
 
 def _store(staging: Staging, compression: str | None, partition: int, batches: Batches) -> Batches:
-    with staging.attempt(f"rows-{partition}-{uuid.uuid4().hex[:12]}") as prefix:
+    with staging.attempt(f"rows-{partition}") as prefix:
         files = write_batches(staging.root, prefix, batches, compression)
     yield record_of(partition, [*map(asdict, files)])
 
@@ -173,7 +172,7 @@ class _Remembered:
                     yield record_of(partition, value)
                     return
             (report,) = self.work(partition, batches)
-        with self.journal.staging.attempt(f"done-{partition}-{uuid.uuid4().hex[:12]}") as prefix:
+        with self.journal.staging.attempt(f"done-{partition}") as prefix:
             self.journal.note(name, [seen, json.loads(report["record"][0].as_py())], prefix)
         yield report
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import logging
-import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
@@ -70,7 +69,7 @@ def merge_small(
 def _merge(schema: pa.Schema, staging: Staging, work: tuple[int, Sequence[Shard]]) -> Batches:
     task, shards = work
     with (
-        staging.attempt(f"merged-{task}-{uuid.uuid4().hex[:12]}") as prefix,
+        staging.attempt(f"merged-{task}") as prefix,
         # Groups are sized already, and one that runs a little over must not leave a sliver.
         ShardWriter(staging.root, f"{prefix}part", 2 * SHARD_BYTES) as writer,
     ):

@@ -6,7 +6,6 @@ Slices of Arrow rows are exchanged as bytes, so Spark spends no time on each row
 from __future__ import annotations
 
 import logging
-import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -98,7 +97,7 @@ class _Rounds:
             rows = self.splits[split].in_order(rows)
             with (
                 # The driver sorts the shards by these names.
-                self.staging.attempt(f"shuffled-{bucket:09d}-{uuid.uuid4().hex[:12]}") as prefix,
+                self.staging.attempt(f"shuffled-{bucket:09d}") as prefix,
                 ShardWriter(self.staging.root, f"{prefix}part", shard_bytes=1 << 62) as writer,
             ):
                 writer.write_groups(

@@ -39,15 +39,16 @@ Listed = TypeVar("Listed", Shard, DataFile)
 
 
 def output_location(path: PathLike | Location, filesystem: fs.FileSystem | None = None) -> Location:
-    if isinstance(path, str) and filesystem is None:
-        path = re.sub(r"^(\w\w+):/(?!/)", r"\1:///", path)  # Spark's spelling, which is no local folder.
-    try:
-        return Location.of(path, filesystem)
-    except ParameterError as error:
-        raise ParameterError(
-            f"{error} The driver commits through pyarrow, even with --io spark. Write to a place that pyarrow "
-            "reaches, and copy the folder."
-        ) from None
+    root = Location.of(path, filesystem)
+    if root.is_local and not re.match(r"/|\w+:/", root.shown) and "PYSPARK_GATEWAY_PORT" in os.environ:
+        from sparkprep.jvm.process import is_in_container
+
+        if is_in_container():
+            raise ParameterError(
+                f"{root} is a relative path, and in cluster mode the driver's folder is deleted when the job "
+                "ends. Name the output in full, as in hdfs:///user/NAME/out."
+            )
+    return root
 
 
 def check_output(root: Location, overwrite: bool) -> None:
@@ -107,7 +108,7 @@ class Output:
                     if self._resumes:
                         self._move_back(earlier)
                     if earlier.run not in (self._resumes or ()):
-                        self._remove_folder(earlier.folder)
+                        earlier.remove()
         except BaseException:
             self._leave()
             raise
@@ -136,7 +137,7 @@ class Output:
                 self.staging.drafts.delete(folder=True)
             else:
                 for run in [*(self._resumes or ()), self.staging.run]:
-                    self._remove_folder(f"{STAGING}/{run}")
+                    Staging(self.root, run).remove()
             self._remove_empty_folders()
 
     def _move_back(self, run: Staging) -> None:
@@ -157,7 +158,7 @@ class Output:
         """
         with storage_errors(self.root):
             manifest, stale = self._place(manifest, files)
-            self._move(MANIFEST)
+            self.staging.commit()
         self._placed, self._committed = [], True
         try:
             self.root.sync()  # The old files are needed until the new manifest is on the disk.
@@ -239,8 +240,7 @@ class Output:
 
     def _write_draft(self, name: str, data: bytes | pa.Buffer) -> None:
         draft = self.staging.drafts / name
-        with draft.create() as file:
-            file.write(data)
+        draft.put(data)
         draft.sync()
 
     def _move(self, name: str) -> None:
@@ -258,11 +258,6 @@ class Output:
         shards = {name for name in names if name.endswith(".parquet") or re.fullmatch(_OF_ONE_RUN, name)}
         _in_threads(lambda name: (self.root / name).delete(), shards)
         self.staging.remove_reusable([name for name in names if name not in shards])
-
-    def _remove_folder(self, name: str) -> None:
-        # A task that is still alive may be adding a file. It removes that itself.
-        with suppress(OSError):
-            self.root.filesystem.delete_dir((self.root / name).path)
 
     def _remove_empty_folders(self) -> None:
         if self.root.is_local:

@@ -227,7 +227,7 @@ class ShardReader:
     @contextmanager
     def _open(self) -> Iterator[pa.NativeFile]:
         try:
-            with self._location.filesystem.open_input_file(self._location.path) as file:
+            with self._location.open() as file:
                 if (size := file.size()) != self._shard.bytes:
                     state = "is cut off" if size < self._shard.bytes else "was altered"
                     raise self._error(f"{state}: it has {size:,} bytes, not {self._shard.bytes:,}")

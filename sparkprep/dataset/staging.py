@@ -4,7 +4,8 @@ A run may go on only while its folder holds its claim. No lock or clock is invol
 do harm, a run first writes something and then checks its claim. A later run first deletes that claim and then looks
 for what was written, so one of the two always notices the other.
 
-- A manifest is committed by moving a draft. Once a later run has deleted the draft, the move fails.
+- A manifest is committed by moving a draft. Once a later run has deleted the draft, the move fails. Where a move
+  may read and then write, it is announced, and a later run waits for it.
 - A shard's name holds its run's id, so deleting a dead shard is safe at any later time.
 - Other files, such as vocabularies, are named by their content, and a later run may write the same name again.
   `remove_reusable` deletes those.
@@ -15,10 +16,8 @@ from __future__ import annotations
 import os
 import uuid
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-
-from pyarrow import fs
 
 from sparkprep.dataset.manifest import MANIFEST
 from sparkprep.errors import DatasetError
@@ -60,14 +59,15 @@ class Staging:
     @contextmanager
     def attempt(self, name: str) -> Iterator[str]:
         """For a task: the start of its files' paths. If it fails, or outlives its run, they are removed."""
+        name = f"{self.folder}/{name}-{uuid.uuid4().hex[:12]}"
         with storage_errors(self.root):
             self._check()
             try:
-                yield f"{self.folder}/{name}/"
+                yield f"{name}/"
                 self._check()
             except BaseException:
                 with suppress(OSError):
-                    self.root.filesystem.delete_dir((self.root / f"{self.folder}/{name}").path)
+                    (self.root / name).delete(folder=True)
                     if self.root.is_local and not self.is_owner():
                         os.rmdir((self.root / self.folder).path)
                         os.rmdir((self.root / STAGING).path)
@@ -86,28 +86,31 @@ class Staging:
 
     def take_over(self) -> list[Staging]:
         """Claim the output, so that no earlier run can commit. Gives those runs, with their shards intact."""
-        self.claim.create().close()
-        entries = self._entries()
+        self.claim.put(b"")
+        entries = (self.root / STAGING).children()
         self.check_owner()  # So none of those entries is a later run's.
-        earlier = []
-        for entry in entries:
-            if not entry.is_file and entry.base_name != self.run:
-                earlier.append(Staging(self.root, entry.base_name))
-                earlier[-1]._stop()
-            elif entry.is_file and not entry.base_name.startswith(_REMOVING):
-                (self.root / f"{STAGING}/{entry.base_name}").delete()
+        earlier = [
+            Staging(self.root, run) for run, info in entries.items() if not info.is_file and run != self.run
+        ]
+        for each in earlier:
+            each.claim.delete()
+            each.drafts.delete(folder=True)
+        for name, info in entries.items():
+            if info.is_file and not name.startswith(_REMOVING):
+                (self.root / f"{STAGING}/{name}").delete()
+        self.check_not_being_removed([MANIFEST])
         return earlier
 
-    def _stop(self) -> None:
-        self.claim.delete()
-        # Any other file system may move a file by reading and writing it, and so commit a draft that is gone.
-        can_stop = self.root.has_atomic_rename or self.root.is_object_store
-        if not can_stop and (self.drafts / MANIFEST).exists():
-            raise DatasetError(
-                f"An earlier run is in the middle of its commit to {self.root}, and this file system offers no safe "
-                f"way to stop it. Wait for it to end. If it is no longer running, delete {self.root / self.folder}."
-            )
-        self.drafts.delete(folder=True)
+    def commit(self) -> None:
+        """Move the draft of the manifest into place."""
+        can_be_stopped = self.root.has_atomic_rename or self.root.is_object_store
+        with nullcontext() if can_be_stopped else self._announced([MANIFEST]):
+            self.check_owner()
+            (self.drafts / MANIFEST).move(self.root / MANIFEST)
+
+    def remove(self) -> None:
+        with suppress(OSError):  # A task that is still alive may be adding a file. It removes that itself.
+            (self.root / self.folder).delete(folder=True)
 
     def remove_reusable(self, names: Collection[str]) -> None:
         """Delete files whose names a later run may write again. After a takeover, they are left to that run."""
@@ -124,35 +127,32 @@ class Staging:
                     if self.is_owner() and (root / name).exists():
                         raise
             return
-        # Here nothing can stop a late deletion, so it is announced for `check_not_being_removed`.
-        notice = root / f"{STAGING}/{_REMOVING}{self.run}"
-        try:
-            with notice.create() as file:
-                file.write("\n".join(names).encode())
+        with self._announced(names):
             if self.is_owner():
                 for name in names:
                     (root / name).delete()
+
+    @contextmanager
+    def _announced(self, names: Collection[str]) -> Iterator[None]:
+        """Tell later runs of a change to these files that they cannot stop."""
+        notice = self.root / f"{STAGING}/{_REMOVING}{self.run}"
+        try:
+            notice.put("\n".join(names).encode())
+            yield
         finally:
             notice.delete()
 
     def check_not_being_removed(self, names: Collection[str]) -> None:
-        """Refuse to commit a file that an earlier run may still delete."""
-        for entry in self._entries():
-            if entry.is_file and entry.base_name.startswith(_REMOVING):
-                notice = self.root / f"{STAGING}/{entry.base_name}"
-                try:
-                    announced = notice.read().to_pybytes().decode().split("\n")
-                except FileNotFoundError:  # That run has just finished.
-                    continue
-                if name := next((name for name in announced if name in names), None):
-                    raise DatasetError(
-                        f"An earlier run was stopped while it deleted {self.root / name}, which this run needs. "
-                        f"Wait for it to end. If it is no longer running, delete {notice}. Then run this job again."
-                    )
-
-    def _entries(self) -> list[fs.FileInfo]:
+        """Refuse to go on while an earlier run may still delete or replace one of these files."""
         folder = self.root / STAGING
-        return list(folder.filesystem.get_file_info(fs.FileSelector(folder.path, allow_not_found=True)))
+        for notice in (folder / name for name in folder.children() if name.startswith(_REMOVING)):
+            with suppress(FileNotFoundError):  # That run has just finished.
+                if shared := set(notice.read().to_pybytes().decode().split("\n")).intersection(names):
+                    raise DatasetError(
+                        f"An earlier run was stopped while it deleted or replaced {self.root / min(shared)}, which "
+                        f"this run needs. Wait for it to end. If it is no longer running, delete {notice}. Then "
+                        "run this job again."
+                    )
 
 
 @contextmanager

@@ -104,9 +104,9 @@ class SparkExecutor(Executor):
         return Leg(frame.sortWithinPartitions(*map(column, order)) if order else frame)
 
     def hold(self, rows: Rows) -> Leg:
-        """Outside a `with` block the rows are a checkpoint, which Spark releases with the last frame that uses it."""
+        """Outside a `with` block they stay until the session ends. A local checkpoint would die with an executor."""
         frame = self.frame(rows)
-        return Leg(self.persist(frame) if self.holds else frame.localCheckpoint(eager=False))
+        return Leg(self.persist(frame) if self.holds else frame.persist(StorageLevel.DISK_ONLY))
 
     def collect(self, rows: Rows) -> list[pa.RecordBatch]:
         """Each batch travels as one value, which the JVM passes on without a look."""

@@ -37,6 +37,11 @@ def is_configured() -> bool:
     return _has_setting(r"(--|spark\.)(master|remote)([\s=:]|$)")
 
 
+def is_remote() -> bool:
+    """Whether this is a client of Spark Connect, which cannot reach its session's JVM."""
+    return "SPARK_REMOTE" in os.environ or "SPARK_CONNECT_MODE_ENABLED" in os.environ
+
+
 def has_hadoop_settings() -> bool:
     """Whether Hadoop may hold credentials for a store that pyarrow also opens."""
     if gateway() or os.environ.get("HADOOP_CONF_DIR") or os.environ.get("PYSPARK_GATEWAY_PORT"):
@@ -46,8 +51,6 @@ def has_hadoop_settings() -> bool:
 
 def is_in_container() -> bool:
     """Whether this driver runs in cluster mode, in which its working folder is deleted when it ends."""
-    if "PYSPARK_GATEWAY_PORT" not in os.environ:
-        return False
     pyspark.SparkContext._ensure_initialized()
     conf = pyspark.SparkConf()
     return conf.get("spark.submit.deployMode") == "cluster" or conf.contains(

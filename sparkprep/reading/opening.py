@@ -36,15 +36,15 @@ from sparkprep.formats.text import (
     Separated,
     is_fasttext,
 )
+from sparkprep.jvm.process import is_remote
 from sparkprep.reading import spark_sources
 from sparkprep.reading.ranges import admitted, file_source, is_fetched, planned, surveyed
 from sparkprep.reading.request import Reader, Request
 from sparkprep.reading.source import RowSource
-from sparkprep.storage import Location
+from sparkprep.storage import ONLY_HADOOP, Location
 
 PARSED = ("text", "folders", "csv", "tsv", "jsonl", "conll", "conllu", "tfjs", "fasttext", "arrow")
 COLUMNAR = ("parquet", "orc", "avro")
-_ONLY_HADOOP = re.compile(r"(wasbs?|adl|dbfs|s3n|oss|cosn?|obs|s?webhdfs|o3fs|ofs|har|alluxio):/")
 
 
 def open_source(reader: Reader, request: Request) -> RowSource:
@@ -112,7 +112,8 @@ def _listing(request: Request, path: str) -> Listing:
 def _is_hadoop_path(request: Request, path: str) -> bool:
     if isinstance(path, Listed) or not re.match(spark_sources.URL, path):
         return False
-    return request.io == "spark" or bool(_ONLY_HADOOP.match(path))
+    # Databricks keeps its credentials in the session's own JVM.
+    return request.io == "spark" or path.startswith("dbfs:") or bool(is_remote() and ONLY_HADOOP.match(path))
 
 
 def _only_spark_reads(request: Request, inputs: ChosenFiles) -> bool:

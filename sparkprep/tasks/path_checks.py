@@ -10,6 +10,7 @@ from typing import Any
 
 from sparkprep.errors import ParameterError
 from sparkprep.redaction import redacted
+from sparkprep.storage import split_query
 
 _TYPICAL = ("manifest.json", "report.html", "train/part-00000-0.parquet", "pipeline/plan-0.json")
 
@@ -35,10 +36,10 @@ def _parts(path: str) -> list[str]:
     >>> _parts("s3a://key:secret@bucket/a/?region=x")
     ['s3', 'bucket', 'a']
     """
-    scheme, mark, rest = re.sub(r"^file:(//)?", "", redacted(path)).partition("://")
+    scheme, mark, rest = re.sub(r"^file:(//)?", "", split_query(redacted(path))[0]).partition(":/")
     if not mark:
         return ["file", *filter(None, os.path.realpath(os.path.expanduser(scheme)).split(os.sep))]
-    return [scheme.replace("s3a", "s3"), *filter(None, re.sub(r"\?\w+=.*", "", rest).split("/"))]
+    return [scheme.replace("s3a", "s3"), *filter(None, rest.split("/"))]
 
 
 def _reaches(pattern: Sequence[str], file: Sequence[str]) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import random
+from pathlib import Path
 
 import pyarrow.parquet as pq
 
@@ -21,6 +22,7 @@ CASES = {
     "chat-packed": "chat chats.jsonl --tokenizer {}/tokenizer --length 256 --pack",
     "lm-spark": "lm lines.txt --length 64 --min-count 2 --io spark",
 }
+GROWING = ["classify", "--length", "12", "--validation", "0.2", "--dedupe", "--max-words", "200"]
 TEMPLATE = "{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>\n{% endfor %}{% if add_generation_prompt %}<s>assistant\n{% endif %}"  # noqa: E501
 
 
@@ -29,16 +31,34 @@ def arguments(case, inputs, output):
     return [task, inputs / source, output, *options]
 
 
-def facts(path):
-    """Each split's rows, fingerprint and ledger, once the files are found whole and free of strays."""
-    assert verify(path) == []
+def facts(path, tidy=True):
+    """Each split's rows, fingerprint and ledger, once the files are found whole and, if `tidy`, free of strays."""
     root, splits = Location.of(path), sp.load(path).manifest.splits
     files = root.files()
-    assert not [name for name in files if name.startswith("_")]
     for name, split in splits.items():
+        assert sp.load(path, name).to_arrow().num_rows == split.rows > 0
         shards = [(root / file).path for file in files if file.startswith(f"{name}/")]
-        assert pq.read_table(shards, filesystem=root.filesystem).num_rows == split.rows > 0
+        assert not tidy or pq.read_table(shards, filesystem=root.filesystem).num_rows == split.rows
+    assert not tidy or (verify(path) == [] and not [name for name in files if name.startswith("_")])
     return {name: (split.rows, split.fingerprint, split.ledger.to_dict()) for name, split in splits.items()}
+
+
+def grown(driver, inputs, folder):
+    """What `grow` gives, in a driver or in this process."""
+    return driver.call("grow", inputs, folder) if driver else json.loads(json.dumps(grow(inputs, folder)))
+
+
+def grow(inputs, folder):
+    """The facts of a dataset that is made from one file in `folder`, and after a second is appended."""
+    folder, found = Location.of(folder), []
+    header, *rows = Path(inputs, "rows.csv").read_text().splitlines(keepends=True)
+    for name, own in (("a", rows[:300]), ("b", rows[250:])):
+        (folder / f"in/{name}.csv").write("".join([header, *own]).encode())
+        paths = (folder / "in").shown, (folder / "out").shown
+        sp.tasks.classify(*paths, length=12, validation=0.2, dedupe=True, append=True)
+        found.append(facts(paths[1]))
+    assert found[0]["train"][0] < found[1]["train"][0]
+    return found
 
 
 def write_inputs(folder):

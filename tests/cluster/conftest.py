@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -21,6 +22,13 @@ INSTALLED = ("numpy", "pandas", "pyarrow", "python-dateutil", "pytz", "six", "tz
 @pytest.fixture(scope="session", autouse=True)
 def with_java(java):
     """These tests start Spark in other processes."""
+
+
+@pytest.fixture(scope="session")
+def services():
+    if not os.environ.get("SPARKPREP_SERVICES"):
+        pytest.skip("SPARKPREP_SERVICES does not name a folder that .ci/services has filled")
+    return Path(os.environ["SPARKPREP_SERVICES"])
 
 
 @pytest.fixture(scope="session")

@@ -11,11 +11,14 @@ import runpy
 import sys
 import time
 from contextlib import redirect_stderr, redirect_stdout
+from importlib import import_module
 from pathlib import Path
 
 import sparkprep as sp
+from sparkprep.dataset.staging import Staging
 from sparkprep.executors.session import session
 from sparkprep.reading.source import RowSource
+from sparkprep.storage import Location
 
 
 def job(*arguments):
@@ -25,6 +28,33 @@ def job(*arguments):
             runpy.run_path(arguments[0], run_name="__main__")
     except SystemExit as ended:
         return ended.code, printed.getvalue()
+
+
+def job_that_stalls_at_its_commit(*arguments):
+    """It stops with the new shards in place, just before it replaces the manifest."""
+
+    def stall(staging):
+        Path("stalled").touch()
+        time.sleep(3600)
+
+    Staging.commit = stall
+    job(*arguments)
+
+
+def upload(file, target):
+    Location.of(target).write(Path(file).read_bytes())
+
+
+def facts(*arguments):
+    return import_module("tests.cluster.cases").facts(*arguments)
+
+
+def grow(*arguments):
+    return import_module("tests.cluster.cases").grow(*arguments)
+
+
+def overtaken_at_each_step(url):
+    return import_module("tests.dataset.test_commit").overtaken_through_hadoop(url)
 
 
 def settings(*names):

@@ -1,7 +1,7 @@
 """Input, output and loading on a real object store, SeaweedFS. `.ci/services` installs it."""
 
 import json
-import shutil
+import sys
 from contextlib import suppress
 
 import pytest
@@ -10,20 +10,18 @@ from pyarrow import fs
 import sparkprep as sp
 from sparkprep.dataset.commit import Output
 from sparkprep.storage import Location
-from tests.cluster.cases import arguments, facts
-from tests.cluster.processes import Process, environment, free_ports, is_open
+from tests.cluster.cases import arguments, facts, grown
+from tests.cluster.processes import ROOT, Driver, Process, environment, free_ports, is_open
 from tests.dataset.test_commit import CopiesToMove, stalled_at_each_step
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS's weed is not on PATH: see .ci/services"),
-]
+pytestmark = pytest.mark.slow
 KEY, SECRET = "tester", "not-a-real-secret"
 PORTS = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
 
 
 class Store:
-    def __init__(self, folder):
+    def __init__(self, folder, weed):
+        self.weed = weed
         self.folder, self.ports = folder, free_ports(len(PORTS))
         self.endpoint = f"127.0.0.1:{self.ports[0]}"
         keys = [{"accessKey": KEY, "secretKey": SECRET}]
@@ -35,7 +33,15 @@ class Store:
 
     def start(self):
         command = [
-            *("weed", "server", "-s3", "-s3.config=s3.json", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
+            *(
+                self.weed,
+                "server",
+                "-s3",
+                "-s3.config=s3.json",
+                "-dir=.",
+                "-ip=127.0.0.1",
+                "-ip.bind=127.0.0.1",
+            ),
             *(
                 "-master.telemetry=false",
                 "-s3.port.iceberg=0",
@@ -65,10 +71,10 @@ class Store:
 
 
 @pytest.fixture(scope="module")
-def store(tmp_path_factory):
+def store(services, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        started = Store(tmp_path_factory.mktemp("store"))
+        started = Store(tmp_path_factory.mktemp("store"), services / "bin/weed")
         try:
             started.start()
             yield started
@@ -78,7 +84,7 @@ def store(tmp_path_factory):
 
 def test_each_task_replaces_the_dataset_before_it(store, local, case, inputs, reference):
     if case.endswith("-spark"):
-        pytest.skip("the pyspark package has no hadoop-aws")
+        pytest.skip("a test below reads through hadoop-aws")
     local.job(*arguments(case, inputs, store.uri("out")), "--partitions", "3", "--overwrite")
     assert facts(store.uri("out")) == facts(reference(case))
 
@@ -154,4 +160,59 @@ def test_a_run_that_is_stopped_at_any_step_of_its_commit_and_then_let_go_does_no
 
     # The later run writes the very vocabulary that the stopped one is about to delete.
     refusals = stalled_at_each_step("data/stopped", connect, word="w1")
-    assert refusals and all("while it deleted" in refusal for refusal in refusals)
+    assert refusals and all("pipeline/" in refusal for refusal in refusals)
+
+
+def test_marks_in_a_path_are_part_of_its_name_and_a_task_takes_an_append(store, inputs, tmp_path):
+    assert grown(None, inputs, store.uri("a #1/100%25/why?")) == grown(None, inputs, tmp_path)
+    assert "a #1/100%25/why?/out/manifest.json" in Location.of(store.uri("")).files()
+    assert sp.tasks.curate(store.uri("a #1/*/*/in/?.csv"), store.uri("globbed")).num_rows == 550
+
+
+def test_an_export_too_large_for_one_copy_is_streamed(store, reference, tmp_path, monkeypatch):
+    class Limited(fs.S3FileSystem):
+        def move(self, source, target):
+            assert self.get_file_info(source).size <= 10_000
+            super().move(source, target)
+
+    monkeypatch.setattr("sparkprep.storage.S3_COPY_BYTES", 10_000)
+    address = {"endpoint_override": store.endpoint, "scheme": "http", "region": "us-east-1"}
+    root = Location.of("data/export", Limited(access_key=KEY, secret_key=SECRET, **address))
+    for out in (tmp_path, root, root):
+        sp.export(reference("lm-packed"), out, to="megatron", overwrite=True)
+    expected = {file.name: file.read_bytes() for file in tmp_path.glob("*.bin")}
+    assert {name: (root / name).read().to_pybytes() for name in root.files() if ".bin" in name} == expected
+    assert max(map(len, expected.values())) > 10_000
+
+
+@pytest.fixture(scope="module")
+def with_keys(store, services, tmp_path_factory):
+    """A driver whose Spark session alone has the store's address and keys."""
+    settings = {
+        "endpoint": f"http://{store.endpoint}",
+        "endpoint.region": "us-east-1",
+        "path.style.access": "true",
+        "aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",
+        "access.key": KEY,
+        "secret.key": SECRET,
+    }
+    flags = [f"--conf spark.hadoop.fs.s3a.{name}={value}" for name, value in settings.items()]
+    flags += [f"--driver-class-path {services}/jars/s3a/*", "pyspark-shell"]
+    env = environment(PYTHONPATH=f"{services}/spark-4.1:{ROOT}", PYSPARK_SUBMIT_ARGS=" ".join(flags))
+    env |= {"AWS_ENDPOINT_URL": "http://127.0.0.1:1", "AWS_REGION": "us-east-1"}  # Where pyarrow would fail.
+    with Driver(tmp_path_factory.mktemp("s3a"), [sys.executable], env, "local[1]") as driver:
+        yield driver
+
+
+def test_the_sessions_keys_are_enough_for_a_task_and_an_append(store, with_keys, inputs, tmp_path):
+    assert grown(with_keys, inputs, "s3a://data/hadoop") == grown(None, inputs, tmp_path)
+    root = Location.of(store.uri("hadoop/out"))
+    assert not [name for name in root.files() if SECRET.encode() in (root / name).read().to_pybytes()]
+
+
+def test_spark_reads_through_hadoop_aws_and_a_dataset_is_replaced(store, with_keys, inputs, reference):
+    with_keys.call("upload", inputs / "lines.txt", "s3a://data/fetched/lines.txt")
+    task, _, out, *options = arguments("lm-spark", inputs, "s3a://data/replaced")
+    with_keys.job(*arguments("tag", inputs, out))
+    with_keys.job(task, "s3a://data/fetched", out, *options, "--overwrite")
+    assert facts(store.uri("replaced")) == facts(reference("lm"))

@@ -6,6 +6,7 @@ import os
 import shutil
 import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -62,10 +63,6 @@ class CopiesToMove(Hooks):
     def move(self, source, target):
         self.change(self.copy_file, source, target)
         self.delete_file(source)
-
-
-class ObjectStore(CopiesToMove, fs.LocalFileSystem):
-    type_name = "s3"
 
 
 class UnknownStore(Hooked):
@@ -232,6 +229,8 @@ def stalled_at_each_step(folder, store, word):
 
         def overtake(step, out=out, stall=stall, overtaken=overtaken):
             if step == stall:
+                left = sp.load(Location.of(out, store(lambda step: None)))  # What a kill here would leave.
+                assert sorted(left.to_arrow()["id"].to_pylist()) in (OLD, NEW)
                 try:
                     run(out, NEXT, word=word, store=store)
                     overtaken.append(True)
@@ -255,13 +254,22 @@ def stalled_at_each_step(folder, store, word):
         assert len(data.vocabularies["id"]) > 0 and verify(root) == []
 
 
+class HookedHadoop(Hooks, fs.PyFileSystem):
+    pass
+
+
+def overtaken_through_hadoop(url):
+    """For a driver in tests/cluster."""
+    root = Location.of(url)
+    return stalled_at_each_step(root.path, partial(HookedHadoop, handler=root.filesystem.handler), "w1")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("word", ["w1", "w3"], ids=["old-vocabulary", "same-vocabulary"])
-@pytest.mark.parametrize("store", [ObjectStore, UnknownStore])
-def test_without_atomic_renames_a_stalled_run_does_no_harm_or_the_overlap_is_refused(tmp_path, store, word):
-    refusals = stalled_at_each_step(tmp_path, store, word)
-    assert any("while it deleted" in refusal for refusal in refusals) == (word == "w1")
-    assert any("no safe way to stop it" in refusal for refusal in refusals) == (store is UnknownStore)
+def test_without_atomic_renames_a_stalled_run_does_no_harm_or_the_overlap_is_refused(tmp_path, word):
+    refusals = stalled_at_each_step(tmp_path, UnknownStore, word)
+    assert any("pipeline/" in refusal for refusal in refusals) == (word == "w1")
+    assert any("manifest.json" in refusal for refusal in refusals)
 
 
 def test_files_and_folders_are_synced_before_the_manifest_and_it_before_old_files_go(tmp_path, monkeypatch):
@@ -328,5 +336,3 @@ def test_an_output_that_cannot_be_written_is_refused_at_the_start(tmp_path):
 
 def test_an_output_in_sparks_spelling_is_no_local_folder(tmp_path):
     assert output_location(f"file:{tmp_path}").path == str(tmp_path)
-    with pytest.raises(sp.ParameterError, match=r"dbfs:///out: pyarrow cannot open .* even with --io spark"):
-        output_location("dbfs:/out")

@@ -21,8 +21,7 @@ PLACE = pa.schema({"file": pa.string(), "batch": pa.int64(), "row": pa.int64()})
 
 
 def write_file(root: Location, path: str, data: bytes | pa.Buffer) -> DataFile:
-    with (root / path).create() as file:
-        file.write(data)
+    (root / path).put(data)
     return DataFile(path, len(data), checksum([data]))
 
 
@@ -40,7 +39,7 @@ def read_file(root: Location, file: DataFile) -> pa.Buffer:
 
 def is_sound(root: Location, file: DataFile) -> bool:
     try:
-        with root.filesystem.open_input_file((root / file.path).path) as stream:
+        with (root / file.path).open() as stream:
             parts = iter(lambda: stream.read_buffer(8 << 20), pa.py_buffer(b""))
             return stream.size() == file.bytes and checksum(parts) == file.checksum
     except OSError:
@@ -70,7 +69,7 @@ def read_batches(root: Location, file: DataFile) -> Iterator[pa.RecordBatch]:
 
 def read_columns(root: Location, file: DataFile, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
     """Only these columns are fetched, so the checksum is not checked."""
-    with root.filesystem.open_input_file((root / file.path).path) as stream:
+    with (root / file.path).open() as stream:
         places = [*map(pa.ipc.open_file(stream).schema.get_field_index, names)]
         reader = pa.ipc.open_file(stream, options=pa.ipc.IpcReadOptions(included_fields=places))
         yield from (reader.get_batch(number).select(names) for number in range(reader.num_record_batches))

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 from sparkprep.formats.files.selection import ChosenFiles, partition_values
 from sparkprep.formats.files.text_file import BLOCK_BYTES, COMPRESSIONS, TextFile
-from sparkprep.redaction import redacted, short_hash
+from sparkprep.redaction import short_hash
+from sparkprep.storage import split_query
 
 PIECE_BYTES = 32 << 20  # A file's hash is that of its pieces' hashes, so that tasks can share a large file.
 END_BYTES = 64 << 10
@@ -92,7 +93,7 @@ def identified(chosen: ChosenFiles, pieces: Mapping[str, Sequence[Any]]) -> list
             folder, name = posixpath.split(location.path)
             path = posixpath.join(real_folder(folder), name)
         else:
-            path = redacted(location.shown).partition("?")[0].replace("s3a://", "s3://", 1)
+            path = split_query(str(location))[0].replace("s3a://", "s3://", 1)
             path += _ENDPOINT + location.endpoint if location.endpoint else ""
         hashes, (ends, *_) = zip(*pieces.get(location.shown, [(None, None)]), strict=True)
         content = hashlib.sha256("".join(hashes).encode()).hexdigest()[:32] if all(hashes) else None

@@ -67,15 +67,13 @@ def attempts(root: Location) -> list[Attempt]:
 
 def write_note(file: Location, value: Any) -> None:
     data = json.dumps(value).encode()
-    with file.create() as stream:
-        stream.write(f"{checksum([data])}\n".encode() + data)
+    file.put(f"{checksum([data])}\n".encode() + data)
 
 
 def read_note(file: Location) -> Any:
     """None if it is missing or damaged."""
     try:
-        with file.filesystem.open_input_file(file.path) as stream:
-            mark, _, data = stream.read().partition(b"\n")
+        mark, _, data = file.read().to_pybytes().partition(b"\n")
     except FileNotFoundError:
         return None
     return json.loads(data) if mark == checksum([data]).encode() else None

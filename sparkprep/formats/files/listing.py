@@ -16,7 +16,7 @@ from pyarrow import fs
 from sparkprep.errors import InputError, ParameterError
 from sparkprep.formats.files.text_file import TextFile
 from sparkprep.formats.seals import is_intact
-from sparkprep.storage import Location
+from sparkprep.storage import Location, split_query
 
 _PATTERN = re.compile(r"[*?\[]")
 
@@ -76,8 +76,7 @@ def list_path(path: str, encoding: str = "utf-8") -> Listing:
 
 
 def parent(location: Location) -> Location:
-    shown = location.shown.partition("?")[0] if "://" in location.shown else location.shown
-    query = location.shown[len(shown) :] if "=" in location.shown[len(shown) :] else ""
+    shown, query = split_query(location.shown)
     above = posixpath.dirname(shown.rstrip("/"))
     if "://" not in shown and posixpath.basename(shown.rstrip("/")) in (".", "..", "~"):
         above = posixpath.dirname(location.path)
@@ -99,8 +98,7 @@ def _matches(folder: Location, parts: Sequence[str]) -> dict[str, fs.FileInfo]:
         return {name: info for name, info in folder.files().items() if not is_hidden(name)}
     part, rest = parts[0], parts[1:]
     found = _matches(folder, rest) if part == "**" else {}
-    for info in folder.filesystem.get_file_info(fs.FileSelector(folder.path)):
-        name = info.base_name
+    for name, info in folder.children().items():
         hidden = is_hidden(name if info.is_file else f"{name}/file") and name[0] != part[0]
         if hidden or not (name == part or fnmatch.fnmatchcase(name, part)):
             continue
@@ -141,8 +139,8 @@ _INSIDE = {kind: re.compile(rf"(.*/|){re.escape(folder)}/{file}") for kind, (fol
 
 def names_in(folder: Location) -> list[str]:
     try:
-        return [info.base_name for info in folder.filesystem.get_file_info(fs.FileSelector(folder.path))]
-    except OSError:  # It is missing, or above what the user may see.
+        return list(folder.children())
+    except OSError:  # It is a file, or above what the user may see.
         return []
 
 

@@ -1,6 +1,4 @@
-"""Commits on file systems other than the local one. HDFS and the object store are mocks of their rules."""
-
-import os
+"""Commits on file systems other than the local one."""
 
 import pytest
 from pyarrow import fs
@@ -11,29 +9,12 @@ from sparkprep.storage import Location
 fsspec = pytest.importorskip("fsspec")
 
 
-def like_hdfs():
-    class Handler(fs.FSSpecHandler):  # Local, so that it is pickled by value.
-        def open_output_stream(self, path, metadata):
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            return super().open_output_stream(path, metadata)
-
-        def move(self, src, dest):
-            if not os.path.isfile(src) or not os.path.isdir(os.path.dirname(dest)):
-                raise OSError("HDFS Rename failed")
-            if os.path.isfile(dest):  # HDFS refuses, so pyarrow deletes the target and tries again.
-                os.remove(dest)
-            os.rename(src, dest)
-
-    return fs.PyFileSystem(Handler(fsspec.filesystem("file")))
-
-
-@pytest.mark.parametrize("kind", ["subtree", "fsspec", "hdfs"])
+@pytest.mark.parametrize("kind", ["subtree", "fsspec"])
 def test_a_dataset_is_written_replaced_and_read(spark, tmp_path, monkeypatch, kind):
     monkeypatch.chdir(tmp_path)
     filesystem = {
         "subtree": lambda: fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem()),
         "fsspec": lambda: fs.PyFileSystem(fs.FSSpecHandler(fsspec.filesystem("file"))),
-        "hdfs": like_hdfs,
     }[kind]()
     for words in (["a"], ["b", "c"]):
         frame = spark.createDataFrame([(word,) for word in words], "y string").coalesce(1)
