@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.2.0"
 
 _EXPORTS = {
-    "errors": ["SparkPrepError", "ParameterError", "InputError", "DatasetError"],
+    "errors": ["SparkPrepError", "ParameterError", "InputError", "DatasetError", "GateError"],
     "finding": ["Finding"],
     "options": ["setting"],
     "assets.vocabulary": ["Vocabulary"],
@@ -44,7 +44,15 @@ _EXPORTS = {
     "spark.stages.cleaning": ["TextCleaner", "PiiMasker", "LanguageDetector", "LanguageFilter"],
     "spark.stages.decontaminator": ["Decontaminator", "DecontaminatorModel"],
     "spark.stages.duplicates": ["Deduplicator", "NearDeduplicator"],
-    "spark.stages.features": ["NGramGenerator", "BagOfWords", "BagOfWordsModel"],
+    "spark.stages.features": [
+        "NGramGenerator",
+        "BagOfWords",
+        "BagOfWordsModel",
+        "NumberScaler",
+        "NumberScalerModel",
+        "CategoryIndexer",
+        "CategoryIndexerModel",
+    ],
     "spark.stages.filters": ["BlankRowFilter", "LengthRatioFilter"],
     "spark.stages.functions": ["FunctionFilter", "FunctionTransformer"],
     "spark.stages.labels": ["LabelJoiner", "NumberParser", "LabelIndexer", "LabelIndexerModel"],
@@ -59,7 +67,7 @@ _EXPORTS = {
     ],
     "spark.stages.sequence_packer": ["SequencePacker"],
     "spark.stages.sequences": ["SequenceShaper", "TextToLabeledSentence"],
-    "spark.stages.splits": ["DatasetSplitter", "StratifiedSplitter", "OverlapCheck"],
+    "spark.stages.splits": ["DatasetSplitter", "StratifiedSplitter", "TimeSplitter", "OverlapCheck"],
     "spark.stages.subwords": [
         "SubwordTokenizer",
         "SubwordListTokenizer",

@@ -23,6 +23,8 @@ class _ClassifyKeywords(TypedDict, total=False):
     tokens_col: str | int | None
     label_col: str | int | Sequence[str | int] | None
     pair_col: str | int | None
+    number_col: str | int | Sequence[str | int] | None
+    category_col: str | int | Sequence[str | int] | None
     keep_col: str | int | Sequence[str | int] | None
     lowercase: bool | None
     min_count: int | None
@@ -40,6 +42,7 @@ class _ClassifyKeywords(TypedDict, total=False):
     too_long: Literal['keep-head', 'keep-tail', 'drop', 'window', 'error'] | None
     stride: int | None
     no_label: str | None
+    category_min_count: int | None
     ngrams: str | None
     label_type: Literal['class', 'multi', 'flags', 'number'] | None
     label_separator: str | None
@@ -70,6 +73,7 @@ class _ClassifyKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -81,6 +85,7 @@ class _ClassifyKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -143,6 +148,7 @@ class _LmKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -154,6 +160,7 @@ class _LmKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -205,6 +212,7 @@ class _MlmKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -216,6 +224,7 @@ class _MlmKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -278,6 +287,7 @@ class _SkipGramKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -289,6 +299,7 @@ class _SkipGramKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -355,6 +366,7 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     target: str | PathLike | None
     format: str | None
@@ -367,6 +379,7 @@ class _Seq2SeqKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -428,6 +441,7 @@ class _TagKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -439,6 +453,7 @@ class _TagKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -495,6 +510,7 @@ class _ChatTaskKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -506,6 +522,7 @@ class _ChatTaskKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -562,6 +579,7 @@ class _PreferenceTaskKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -573,6 +591,7 @@ class _PreferenceTaskKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -628,6 +647,7 @@ class _RetrievalKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -639,6 +659,7 @@ class _RetrievalKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None
@@ -685,6 +706,7 @@ class _CurateKeywords(TypedDict, total=False):
     test: float | _Input | None
     split_by: str | int | None
     split_col: str | int | None
+    split_time: str | int | None
     named_splits: bool | None
     format: str | None
     encoding: str | None
@@ -696,6 +718,7 @@ class _CurateKeywords(TypedDict, total=False):
     pipeline: str | PathLike | None
     extend: bool | None
     new_labels: Literal['error', 'drop'] | None
+    fail_on: Sequence[str] | None
     overwrite: bool | None
     resume: bool | None
     append: bool | None

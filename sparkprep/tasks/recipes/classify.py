@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 
 ALIGNMENT = {"wordIdsCol": "word_ids", "wordStartsCol": "word_starts", "wordCountCol": "word_count"}
+_MASKED = re.compile(r"\[(EMAIL|PHONE|IP|CARD|IBAN|SECRET)\]")
 _SIGNED = ({"-1", "1"}, {"-1", "0", "1"})
 _LIST = re.compile(r"""\[\s*(['"\d]|np\.|\]).*(?<=\])|\[['"].*""", re.DOTALL)
 
@@ -41,7 +42,9 @@ class Labelled(Recipe):
         for stage in (each for each in fitted if isinstance(each, sparkprep.LabelIndexerModel)):
             counts = dict(zip(map(str, stage.vocabulary.tokens), stage.vocabulary.counts, strict=True))
             if self.name == "classify" and not self.has("label_type"):
-                _check_classes(list(counts), "class" if stage.getKind() == "class" else "multi")
+                _check_classes(
+                    list(counts), "class" if stage.getKind() == "class" else "multi", self.mask_pii
+                )
             trained = {label for label, count in counts.items() if count}
             none = next((label for label in ("-100", "-1") if label in counts), None)
             if none is None or self.no_label is not None or (none == "-1" and trained in _SIGNED):
@@ -77,6 +80,21 @@ class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
     pair_col: str | None = setting(
         COLUMNS, "Column of the second text, for sentence pairs. It needs --tokenizer MODEL.", None, "NAME"
     )
+    number_col: Sequence[str] = setting(
+        COLUMNS,
+        "Column of numbers to standardize and store in numbers, with a flag for missing ones. Can be repeated.",
+        (),
+        "NAME",
+    )
+    category_col: Sequence[str] = setting(
+        COLUMNS, "Column of categories to store as ids, under the same name. Can be repeated.", (), "NAME"
+    )
+    category_min_count: int = setting(
+        PIPELINE,
+        "A category in fewer training rows than this gets the id 0, as unseen ones do.",
+        2,
+        at_least=1,
+    )
     ngrams: str | None = setting(
         PIPELINE,
         "Add each row's n-grams of up to N words after its words. With a range, keep only those sizes.",
@@ -102,8 +120,6 @@ class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.stratify and not any(isinstance(share, float) for share in (self.validation, self.test)):
-            raise ParameterError("--stratify needs a fraction to hold out, such as --validation 0.1.")
         if self.stratify and self.label_type == "number":
             raise ParameterError("--stratify needs classes, and --label-type number has none. Leave it out.")
         self.check_start_is_kept("prefix", "ngrams")
@@ -142,12 +158,21 @@ class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
             )
         labels = [name for name in header.types if name.lower() in (*LABEL_NAMES, *map(str.lower, named))]
         pair = [header.named(self.pair_col)] if self.pair_col else []
-        text = self.texts(header, besides=labels + pair) + pair
-        rest = [name for name in header.types if name not in text and name.lower() != "id"]
+        beside = [header.named(name) for name in (*self.number_col, *self.category_col)]
+        text = self.texts(header, besides=labels + pair + beside) + pair
+        rest = [name for name in header.types if name not in text + beside and name.lower() != "id"]
         rest = [name for name in rest if name not in self.keep_col] or rest
         found = [header.label("label_col", name, LABEL_NAMES, rest) for name in named or [None]]  # type: ignore[list-item]
         if any(found) and None in found:  # Only rows to predict may lack a class's column, and they lack all.
             header.named(named[found.index(None)])
+        for name in beside:
+            if [*text, *found, *beside].count(name) > 1:
+                raise ParameterError(
+                    f"Column {name!r} is given to --number-col or --category-col, and is also the text, the label or "
+                    "another such column. Give it one part, and name the label with --label-col."
+                )
+            if name in (*self.from_the_loader, "labels"):
+                raise ParameterError(f"A batch has its own {name!r}. Rename your column.")
         for label in filter(None, found):
             if label in text:
                 raise ParameterError(
@@ -158,7 +183,7 @@ class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
                     f"Column {label!r} holds lists, but --label-type {self.label_type} takes one value a row. "
                     "Pass --label-type multi, or flags for lists of 0 and 1."
                 )
-        return replace(header.inputs(text, found), label_type=self._shown_type(header, found))
+        return replace(header.inputs(text, found, beside), label_type=self._shown_type(header, found))
 
     def _shown_type(self, header: Header, labels: list[str | None]) -> str | None:
         from sparkprep.kernels.labels import label_type_of
@@ -181,7 +206,7 @@ class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
             if self.pair_col and self.model.takes_type_ids:
                 options["typeIdsCol"] = "token_type_ids"
             encoder = self.encoder(text, "input_ids", lengthCol="length", **options)
-            return [*joining, *self._labellers(inputs), encoder]
+            return [*joining, *self._labellers(inputs), *self._features(inputs), encoder]
         joining, text = prefixed(joining, text, self.prefix)
         splitting, words = self.word_stages(inputs, text, "_tokens")
         if self.ngrams:
@@ -191,9 +216,19 @@ class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
             splitting.append(sparkprep.NGramGenerator(inputCol=words, outputCol="_ngrams", **sizes))
             words = "_ngrams"
         shaper = self.shaper("_ids", "input_ids", lengthCol="length")
-        return [*joining, *splitting, self.indexer(words, "_ids"), *self._labellers(inputs), shaper]
+        indexer = self.indexer(words, "_ids")
+        return [*joining, *splitting, indexer, *self._labellers(inputs), *self._features(inputs), shaper]
+
+    def _features(self, inputs: Inputs) -> list[Any]:
+        numbers, categories = inputs.other[: len(self.number_col)], inputs.other[len(self.number_col) :]
+        stages: list[Any] = [
+            sparkprep.CategoryIndexer(inputCol=name, outputCol=name, minCount=self.category_min_count)
+            for name in categories
+        ]
+        return [sparkprep.NumberScaler(inputCols=numbers), *stages] if numbers else stages
 
     def deduplicator(self, inputs: Inputs) -> Any:
+        inputs = replace(inputs, labels=[*inputs.labels, *inputs.other])  # A copy has the same features too.
         return super().deduplicator(inputs).setLabelSeparator(self._separator(inputs))
 
     def stratifier(self, inputs: Inputs) -> Any:
@@ -205,7 +240,9 @@ class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
         return sparkprep.StratifiedSplitter(labelCols=labels, labelSeparator=separator, noLabel=self.no_label)
 
     def stored(self, inputs: Inputs) -> list[str]:
-        return ["input_ids", *["token_type_ids"] * bool(self.pair_col), "length", "label"]
+        ids = ["input_ids", "token_type_ids"] if self.pair_col else ["input_ids"]
+        numbers = ["numbers"] if self.number_col else []
+        return [*ids, "length", *numbers, *inputs.other[len(self.number_col) :], "label"]
 
     def stored_by(self, stages: list[Any], inputs: Inputs) -> list[str]:
         has_types = any(stage.hasParam("typeIdsCol") and stage.getTypeIdsCol() for stage in stages)
@@ -234,9 +271,14 @@ class Classify(Labelled, Subwords, Embedded, StopWords, OneText):
         return [sparkprep.LabelIndexer(inputCol=column, outputCol="label", kind=kind, **reading)]
 
 
-def _check_classes(labels: list[str], label_type: str) -> None:
+def _check_classes(labels: list[str], label_type: str, masks: bool) -> None:
     from sparkprep.kernels.labels import spelled_alike
 
+    if masks and (masked := next(filter(_MASKED.search, labels), None)):
+        raise ParameterError(
+            f"--mask-pii made the label {shorten(masked)}, which may merge several classes. To keep the labels "
+            f"as they are, pass --unmasked with their column. If it is one class, pass --label-type {label_type}."
+        )
     if odd := next(filter(_LIST.fullmatch, labels), None):
         raise ParameterError(
             f"The label {shorten(odd)} looks like a list. If a row may have several classes, write each "
@@ -312,7 +354,10 @@ class Tag(Labelled, Subwords, Embedded):
         from sparkprep.reading.tagged import read_tagged_source
 
         columns = {name: getattr(self, name) for name in ("token_col", "tag_col", "label_col")}
-        carried = [*self.keep_col, *filter(None, [self.split_by, self.split_col] * (split == "train"))]
+        carried = [
+            *self.keep_col,
+            *filter(None, [self.split_by, self.split_col, self.split_time] * (split == "train")),
+        ]
         keep = [name for name in carried if name not in ("tokens", *OWN)]
         return read_tagged_source(reader, path, keep=keep, **columns, **self.reading())
 
