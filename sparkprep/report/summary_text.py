@@ -13,6 +13,7 @@ from sparkprep.dataset.commit import REPORT
 from sparkprep.dataset.manifest import DROPPED, Manifest
 from sparkprep.display import aligned, text_table, visible
 from sparkprep.redaction import redacted
+from sparkprep.storage import split_query
 
 _EDITS = {"Trimmed": "QualityFilter", "Masked": "PiiMasker", "Removed": "RepeatedLineRemover"}
 _FINDINGS = 4  # If there is an HTML report, minor findings beyond this many are left to it.
@@ -34,7 +35,7 @@ def summary(manifest: Manifest, path: str | None, seconds: float | None = None) 
     blocks = [[title], _table(manifest, noun), aligned([*_facts(figures)]), _by_value(figures), examples]
     blocks.append(_advice(manifest, path))
     if path is not None:
-        folder = path.partition("?")[0].rstrip("/")
+        folder = split_query(path)[0].rstrip("/")
         report = [("Report", f"{folder}/{REPORT}")] if manifest.task else []
         if manifest.dropped:
             report.append(("Dropped", f"{folder}/{DROPPED}"))

@@ -27,6 +27,7 @@ from sparkprep.reading.rows import dataset_at, read_source
 from sparkprep.reading.tagged import read_tagged_source
 from sparkprep.spark.params import Option, option
 from sparkprep.spark.stages.cleaning import PiiMasker
+from sparkprep.storage import split_query
 from sparkprep.tasks.column_inference import Inputs
 from sparkprep.tasks.recipe import Recipe
 
@@ -61,7 +62,10 @@ def curated_edits(paths: Sequence[str], found: Inputs, inputs: Inputs) -> list[K
     }
     each = []
     for path in paths:
-        root, manifest, _ = dataset_at(path) or dataset_at(posixpath.dirname(path)) or (None, None, None)
+        base, query = split_query(path)  # Without its query, a URL names another store.
+        root, manifest, _ = (
+            dataset_at(path) or dataset_at(posixpath.dirname(base) + query) or (None, None, None)
+        )
         if not (root and manifest and manifest.task == "curate" and manifest.plan):
             return []
         steps = [step for step in read_pipeline(root)[1] if step.inputs[0] in names]

@@ -14,7 +14,7 @@ from sparkprep.dataset.manifest import Manifest
 from sparkprep.errors import import_extra
 from sparkprep.finding import Finding, serious
 from sparkprep.redaction import redacted, scrubbed
-from sparkprep.storage import Location
+from sparkprep.storage import Location, split_query
 
 
 def tracked(status: str, rows: Manifest, report: Location, dataset: Manifest | None = None) -> list[Finding]:
@@ -51,7 +51,7 @@ def _log(run_id: str, status: str, rows: Manifest, report: Location, dataset: Ma
     )
     if report.exists():
         client.log_text(run_id, report.read().to_pybytes().decode(), f"{name}/report.html")
-    folder = str(report).partition("?")[0].rpartition("/")[0]
+    folder = split_query(str(report))[0].rpartition("/")[0]
     uri = os.path.abspath(folder) if report.is_local and "://" not in folder else redacted(folder)
     kind = "local" if report.is_local else uri.partition(":")[0]
     for split, stored in dataset.splits.items() if dataset else ():

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 from sparkprep.cli import main
+from sparkprep.storage import Location
 from tests.cluster.cases import CASES, arguments, write_inputs
 from tests.cluster.processes import local_driver
 
@@ -22,6 +24,18 @@ INSTALLED = ("numpy", "pandas", "pyarrow", "python-dateutil", "pytz", "six", "tz
 @pytest.fixture(scope="session", autouse=True)
 def with_java(java):
     """These tests start Spark in other processes."""
+
+
+@pytest.fixture(autouse=True)
+def no_default_store(monkeypatch):
+    """A URL that lost its query would send the client to the provider's own address, for other credentials."""
+    of = Location.of
+
+    def checked(path, filesystem=None):
+        assert not isinstance(path, str) or not re.fullmatch(r"(s3|abfs)://(?!.*\?\w+=).*", path), path
+        return of(path, filesystem)
+
+    monkeypatch.setattr(Location, "of", checked)
 
 
 @pytest.fixture(scope="session")

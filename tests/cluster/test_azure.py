@@ -54,7 +54,7 @@ def test_a_task_gives_the_samples_of_local_files_and_takes_an_append(url, inputs
 
 def test_a_dataset_is_replaced_and_exported(url, inputs):
     for name in ("a.txt", "b.txt"):
-        data = sp.tasks.lm(inputs / name, url("lm"), pack="concat", length=16, overwrite=True)
+        data = sp.tasks.lm(inputs / name, url("lm"), pack="documents", overwrite=True)
         sp.export(url("lm"), url("export"), to="nanogpt", overwrite=True)
     assert sp.load(url("lm")).manifest.splits == data.manifest.splits
     assert sorted(Location.of(url("export")).files()) == ["meta.pkl", "sparkprep.json", "train.bin"]

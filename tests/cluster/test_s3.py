@@ -166,7 +166,7 @@ def test_a_run_that_is_stopped_at_any_step_of_its_commit_and_then_let_go_does_no
 def test_marks_in_a_path_are_part_of_its_name_and_a_task_takes_an_append(store, inputs, tmp_path):
     assert grown(None, inputs, store.uri("a #1/100%25/why?")) == grown(None, inputs, tmp_path)
     assert "a #1/100%25/why?/out/manifest.json" in Location.of(store.uri("")).files()
-    assert sp.tasks.curate(store.uri("a #1/*/*/in/?.csv"), store.uri("globbed")).num_rows == 550
+    assert sp.tasks.curate(store.uri("a #1/*/*/in/?.csv"), store.uri("globbed")).to_arrow().num_rows == 550
 
 
 def test_an_export_too_large_for_one_copy_is_streamed(store, reference, tmp_path, monkeypatch):
