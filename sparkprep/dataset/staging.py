@@ -5,7 +5,7 @@ do harm, a run first writes something and then checks its claim. A later run fir
 for what was written, so one of the two always notices the other.
 
 - A manifest is committed by moving a draft. Once a later run has deleted the draft, the move fails. Where a move
-  may read and then write, it is announced, and a later run waits for it.
+  may read and then write, it is announced, and a later run refuses to start meanwhile.
 - A shard's name holds its run's id, so deleting a dead shard is safe at any later time.
 - Other files, such as vocabularies, are named by their content, and a later run may write the same name again.
   `remove_reusable` deletes those.
@@ -94,11 +94,12 @@ class Staging:
         ]
         for each in earlier:
             each.claim.delete()
+        self.check_not_being_removed([MANIFEST])
+        for each in earlier:
             each.drafts.delete(folder=True)
         for name, info in entries.items():
             if info.is_file and not name.startswith(_REMOVING):
                 (self.root / f"{STAGING}/{name}").delete()
-        self.check_not_being_removed([MANIFEST])
         return earlier
 
     def commit(self) -> None:

@@ -43,22 +43,17 @@ def facts(path, tidy=True):
     return {name: (split.rows, split.fingerprint, split.ledger.to_dict()) for name, split in splits.items()}
 
 
-def grown(driver, inputs, folder):
-    """What `grow` gives, in a driver or in this process."""
-    return driver.call("grow", inputs, folder) if driver else json.loads(json.dumps(grow(inputs, folder)))
-
-
-def grow(inputs, folder):
-    """The facts of a dataset that is made from one file in `folder`, and after a second is appended."""
+def grown(inputs, folder, output=None):
+    """The facts of a dataset that is made from one file in `folder`, and after a second is appended. As JSON."""
     folder, found = Location.of(folder), []
+    output = output or (folder / "out").shown
     header, *rows = Path(inputs, "rows.csv").read_text().splitlines(keepends=True)
     for name, own in (("a", rows[:300]), ("b", rows[250:])):
         (folder / f"in/{name}.csv").write("".join([header, *own]).encode())
-        paths = (folder / "in").shown, (folder / "out").shown
-        sp.tasks.classify(*paths, length=12, validation=0.2, dedupe=True, append=True)
-        found.append(facts(paths[1]))
+        sp.tasks.classify((folder / "in").shown, output, length=12, validation=0.2, dedupe=True, append=True)
+        found.append(facts(output))
     assert found[0]["train"][0] < found[1]["train"][0]
-    return found
+    return json.loads(json.dumps(found))
 
 
 def write_inputs(folder):

@@ -49,8 +49,8 @@ def facts(*arguments):
     return import_module("tests.cluster.cases").facts(*arguments)
 
 
-def grow(*arguments):
-    return import_module("tests.cluster.cases").grow(*arguments)
+def grown(*arguments):
+    return import_module("tests.cluster.cases").grown(*arguments)
 
 
 def overtaken_at_each_step(url):

@@ -53,7 +53,7 @@ def driver(new_driver):
 
 
 def test_a_task_gives_the_samples_of_local_files_and_takes_an_append(driver, inputs, tmp_path):
-    assert grown(driver, inputs, "hdfs:///a #1/100%") == grown(None, inputs, tmp_path)
+    assert driver.call("grown", inputs, "hdfs:///a #1/100%") == grown(inputs, tmp_path)
 
 
 def test_packed_and_shuffled_samples_go_from_a_glob_to_hdfs(driver, inputs, reference):

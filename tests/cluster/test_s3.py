@@ -164,7 +164,7 @@ def test_a_run_that_is_stopped_at_any_step_of_its_commit_and_then_let_go_does_no
 
 
 def test_marks_in_a_path_are_part_of_its_name_and_a_task_takes_an_append(store, inputs, tmp_path):
-    assert grown(None, inputs, store.uri("a #1/100%25/why?")) == grown(None, inputs, tmp_path)
+    assert grown(inputs, store.uri("a #1/100%25/why?")) == grown(inputs, tmp_path)
     assert "a #1/100%25/why?/out/manifest.json" in Location.of(store.uri("")).files()
     assert sp.tasks.curate(store.uri("a #1/*/*/in/?.csv"), store.uri("globbed")).to_arrow().num_rows == 550
 
@@ -205,7 +205,7 @@ def with_keys(store, services, tmp_path_factory):
 
 
 def test_the_sessions_keys_are_enough_for_a_task_and_an_append(store, with_keys, inputs, tmp_path):
-    assert grown(with_keys, inputs, "s3a://data/hadoop") == grown(None, inputs, tmp_path)
+    assert with_keys.call("grown", inputs, "s3a://data/hadoop") == grown(inputs, tmp_path)
     root = Location.of(store.uri("hadoop/out"))
     assert not [name for name in root.files() if SECRET.encode() in (root / name).read().to_pybytes()]
 

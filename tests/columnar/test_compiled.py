@@ -128,3 +128,13 @@ def test_machine_code_is_kept_between_zip_files_and_numba_may_be_missing(tmp_pat
         return subprocess.check_output(command, cwd=tmp_path, env=os.environ | own, text=True).strip()
 
     assert [ran("a.zip"), ran("b.zip"), ran("c.zip", "numba")] == ["numba 0", "numba 1", "numpy None"]
+
+
+@pytest.mark.slow
+def test_a_zip_file_is_compiled_where_no_cache_can_be_written(tmp_path):
+    write_bundle(bundle := tmp_path / "a.zip", EXECUTOR_PACKAGES)
+    own = dict.fromkeys(["HOME", "XDG_CACHE_HOME"], f"{bundle}/home")  # Below a file, even root cannot write.
+    env = os.environ | own | {"PYTHONPATH": str(bundle), "SPARKPREP_KERNELS": "numba"}
+    assert (
+        subprocess.check_output([sys.executable, "-c", PROGRAM], cwd=tmp_path, env=env).strip() == b"numba 0"
+    )

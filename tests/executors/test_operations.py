@@ -109,6 +109,20 @@ def test_connected_nodes_share_a_group(rows, monkeypatch, driver_bytes):
     assert sorted(map(sorted, found.values())) == sorted(map(sorted, expected))
 
 
+@pytest.mark.slow
+def test_a_lazy_transform_finds_its_groups_again_when_an_executor_has_lost_its_blocks(spark, monkeypatch):
+    monkeypatch.setattr(grouping, "DRIVER_BYTES", 200)
+    chain = pa.record_batch([[*range(20)], [*range(1, 21)]], schema=PAIRS)
+    try:
+        groups = connected(SparkExecutor(spark).each([[chain]], iter, PAIRS, chain.nbytes))
+        for rdd in spark.sparkContext._jsc.getPersistentRDDs().values():
+            spark.sparkContext._jsc.sc().env().blockManager().removeRdd(rdd.id())
+        found = groups.collect()
+        assert (found.num_rows, len(found["value"].unique())) == (21, 1)
+    finally:
+        spark.catalog.clearCache()
+
+
 @pytest.mark.parametrize("count", [1, 7, 1000])
 def test_spark_sends_each_slot_to_its_own_partition(spark, count):
     frame = spark.createDataFrame([(slots(count).tolist(),)], "slots array<int>")
