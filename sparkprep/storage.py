@@ -90,11 +90,6 @@ class Location:
         return str(base.type_name)
 
     @property
-    def is_hadoop(self) -> bool:
-        """Whether it is opened with the Spark session's settings, which no other library sees."""
-        return self.filesystem is not None and self._kind.startswith("py::hadoop:")
-
-    @property
     def has_atomic_rename(self) -> bool:
         return self._kind in ("local", "py::hadoop:hdfs", "py::hadoop:viewfs")
 

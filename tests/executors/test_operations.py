@@ -10,7 +10,7 @@ import pytest
 from sparkprep.corpus import grouping
 from sparkprep.corpus.grouping import PAIRS, connected, grouped, integers, looked_up
 from sparkprep.executors.local import LocalExecutor
-from sparkprep.executors.spark import slots
+from sparkprep.executors.spark import SparkExecutor, slots
 
 
 def drawn(count, seed=0):
@@ -116,7 +116,7 @@ def test_a_lazy_transform_finds_its_groups_again_when_an_executor_has_lost_its_b
     try:
         groups = connected(SparkExecutor(spark).each([[chain]], iter, PAIRS, chain.nbytes))
         for rdd in spark.sparkContext._jsc.getPersistentRDDs().values():
-            spark.sparkContext._jsc.sc().env().blockManager().removeRdd(rdd.id())
+            rdd.unpersist(True)
         found = groups.collect()
         assert (found.num_rows, len(found["value"].unique())) == (21, 1)
     finally:
