@@ -7,8 +7,8 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
@@ -17,7 +17,7 @@ from urllib.parse import parse_qs, quote
 import pyarrow as pa
 from pyarrow import fs
 
-from sparkprep.errors import NoJavaError, ParameterError
+from sparkprep.errors import DatasetError, NoJavaError, ParameterError, status_of
 from sparkprep.redaction import redacted
 
 PathLike = str | os.PathLike[str]
@@ -221,6 +221,18 @@ class Location:
                 raise
         self.filesystem.create_dir(self.path.rpartition("/")[0])
         return make()
+
+
+@contextmanager
+def storage_errors(root: Location) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else " ".join(str(error).split())
+        raise DatasetError(
+            f"{root} cannot be written ({cause}). Check that it can be reached, its space and its permissions.",
+            status_of(error),
+        ) from None
 
 
 def _mounted(path: str) -> str:

@@ -234,18 +234,15 @@ def report(dataset: str) -> None:
     """Regenerate a dataset's report.html."""
     from sparkprep.dataset.commit import REPORT
     from sparkprep.dataset.manifest import read_manifest
-    from sparkprep.dataset.staging import storage_error
     from sparkprep.loader import Dataset
     from sparkprep.report import SAMPLES, page
-    from sparkprep.storage import Location
+    from sparkprep.storage import Location, storage_errors
 
     root = Location.of(dataset)
     manifest = read_manifest(root)
     samples = {name: Dataset([(root, manifest)], name).head(SAMPLES) for name in manifest.splits}
-    try:
+    with storage_errors(root / REPORT):
         (root / REPORT).write(page(manifest, samples).encode())
-    except OSError as error:
-        raise storage_error(root / REPORT, error) from None
     click.echo(visible(f"Wrote {root / REPORT}"))
 
 

@@ -64,9 +64,7 @@ class Corpus:
         self._hides = False
         self._questions: list[tuple[Any, ...]] = []
         self._verdicts: list[Verdict] = []
-        self._told: list[
-            dict[int, Rows | DataFrame]
-        ] = []  # For each verdict, its rows by the number of their part.
+        self._told: list[dict[int, Rows | DataFrame]] = []  # Each verdict's rows, by their part.
 
     def expect(self, stages: Sequence[Any], again: bool) -> None:
         """Learn which costly steps a job would run in several passes. With `again`, each stage runs in two."""

@@ -111,10 +111,6 @@ def as_json(outcomes: Outcomes) -> dict[str, Any]:
     return {split: outcome.to_dict() for split, outcome in outcomes.items()}
 
 
-def as_text(outcomes: Outcomes) -> str:
-    return json.dumps(as_json(outcomes))
-
-
 def shards_of(outcomes: dict[str, Any]) -> list[dict[str, Any]]:
     return [shard for outcome in outcomes.values() for shard in outcome["shards"]]
 

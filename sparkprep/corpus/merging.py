@@ -9,6 +9,7 @@ it from the file. An object store would take too many small reads for that, and 
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,7 +20,7 @@ import pyarrow as pa
 from sparkprep.accounting.ledger import StepLedger, count
 from sparkprep.accounting.outcome import Outcomes
 from sparkprep.corpus.branches import Branch, BranchWork
-from sparkprep.corpus.execution import Execution, Pass, add_records, added_up, as_text, blank_outcomes
+from sparkprep.corpus.execution import Execution, Pass, add_records, added_up, as_json, blank_outcomes
 from sparkprep.corpus.grouping import grouped
 from sparkprep.corpus.progress import Progress
 from sparkprep.corpus.protocol import Arranging
@@ -134,4 +135,6 @@ def _keys(
     for split, keys in step.keys(task(batches, outcomes)):
         own = [pa.repeat(split, len(keys)), pa.nulls(len(keys), pa.int32()), pa.nulls(len(keys), pa.string())]
         yield pa.RecordBatch.from_arrays([*own, *map(keys.column, schema.names[len(own) :])], schema=schema)
-    yield pa.RecordBatch.from_pylist([{"partition": partition, "record": as_text(outcomes)}], schema)
+    yield pa.RecordBatch.from_pylist(
+        [{"partition": partition, "record": json.dumps(as_json(outcomes))}], schema
+    )

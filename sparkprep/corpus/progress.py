@@ -23,9 +23,9 @@ from sparkprep.columnar.hashing import fingerprint
 from sparkprep.dataset.manifest import DataFile
 from sparkprep.dataset.progress.batch_files import is_sound, read_batches, write_batches
 from sparkprep.dataset.progress.journal import Journal
-from sparkprep.dataset.staging import Staging, storage_errors
+from sparkprep.dataset.staging import Staging
 from sparkprep.executors.base import TASKS, Batches, Executor, Rows, TaskFunction, union
-from sparkprep.storage import Location
+from sparkprep.storage import Location, storage_errors
 
 RECORDS = pa.schema({"partition": pa.int32(), "record": pa.string()})  # What a task reports, as JSON.
 _TASK_BYTES = 128 << 20
@@ -50,9 +50,7 @@ def digest(value: Any) -> str:
         if isinstance(each, Asset):
             return each.name
         if not dataclasses.is_dataclass(each):
-            return getattr(
-                each, "mark", type(each).__name__
-            )  # Code and files have a mark; a counter has none.
+            return getattr(each, "mark", type(each).__name__)  # Code and files have a mark.
         values = ((field, getattr(each, field.name)) for field in dataclasses.fields(each))
         given = {f.name: v for f, v in values if (tuple(v) if isinstance(v, list) else v) != f.default}
         return [type(each).__name__, given]

@@ -7,6 +7,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
@@ -18,7 +19,7 @@ from sparkprep.executors.base import Batches, Executor
 
 SMALL_BYTES = SHARD_BYTES // 8
 FEW = 8
-_MERGED = pa.schema({"task": pa.int64(), "shards": pa.string()})
+_MERGED = pa.schema({"first": pa.string(), "shards": pa.string()})
 
 
 def groups(sizes: Sequence[int], cores: int) -> list[list[int]]:
@@ -46,30 +47,24 @@ def merge_small(
     executor: Executor, outcomes: Mapping[str, Outcome], schema: pa.Schema, staging: Staging
 ) -> None:
     """Replace the outcomes' small shards. Merged ones take the place of their first member."""
-    tasks = [
-        (split, group)
-        for split, outcome in outcomes.items()
-        for group in groups([shard["bytes"] for shard in outcome.shards], executor.cores)
-    ]
-    if not tasks:
+    work: list[list[Shard]] = []
+    for outcome in outcomes.values():
+        for group in groups([shard["bytes"] for shard in outcome.shards], executor.cores):
+            work.append([Shard(**outcome.shards[place]) for place in group])
+    if not work:
         return
     logging.getLogger("sparkprep").info("Merging small shards")
-    work = [[Shard(**outcomes[split].shards[n]) for n in group] for split, group in tasks]
     size = sum(shard.bytes for shards in work for shard in shards)
-    written = executor.each([*enumerate(work)], partial(_merge, schema, staging), _MERGED, size).collect()
-    merged = {row["task"]: json.loads(row["shards"]) for row in written.to_pylist()}
-    places = {split: [[shard] for shard in outcome.shards] for split, outcome in outcomes.items()}
-    for number, (split, group) in enumerate(tasks):
-        for place in group:
-            places[split][place] = merged[number] if place == group[0] else []
-    for split, outcome in outcomes.items():
-        outcome.shards = [shard for shards in places[split] for shard in shards]
+    written = executor.each(work, partial(_merge, schema, staging), _MERGED, size).collect()
+    merged: dict[str, list[Any]] = {shard.path: [] for shards in work for shard in shards}
+    merged |= {row["first"]: json.loads(row["shards"]) for row in written.to_pylist()}
+    for outcome in outcomes.values():
+        outcome.shards = [new for old in outcome.shards for new in merged.get(old["path"], [old])]
 
 
-def _merge(schema: pa.Schema, staging: Staging, work: tuple[int, Sequence[Shard]]) -> Batches:
-    task, shards = work
+def _merge(schema: pa.Schema, staging: Staging, shards: Sequence[Shard]) -> Batches:
     with (
-        staging.attempt(f"merged-{task}") as prefix,
+        staging.attempt("merged") as prefix,
         # Groups are sized already, and one that runs a little over must not leave a sliver.
         ShardWriter(staging.root, f"{prefix}part", 2 * SHARD_BYTES) as writer,
     ):
@@ -80,4 +75,4 @@ def _merge(schema: pa.Schema, staging: Staging, work: tuple[int, Sequence[Shard]
                 for batch in reader.read(range(start, min(count, start + 64))).to_batches():
                     writer.write(batch)
         written = json.dumps([*map(asdict, writer.close())])
-    yield pa.record_batch([[task], [written]], schema=_MERGED)
+    yield pa.record_batch([[shards[0].path], [written]], schema=_MERGED)

@@ -24,9 +24,9 @@ from sparkprep.assets.base import content_hash
 from sparkprep.dataset.manifest import DROPPED, MANIFEST, RECORD, DataFile, Manifest, Shard
 from sparkprep.dataset.pipeline_files import asset_path, plan_assets
 from sparkprep.dataset.progress.journal import attempts, read_note, write_note
-from sparkprep.dataset.staging import STAGING, UNSHARED, Staging, storage_errors
+from sparkprep.dataset.staging import STAGING, UNSHARED, Staging
 from sparkprep.errors import DatasetError, ParameterError
-from sparkprep.storage import Location, PathLike
+from sparkprep.storage import Location, PathLike, storage_errors
 
 REPORT = "report.html"
 REJECTED = "rejected.html"  # The report of a run that failed a gate. The next commit removes it.

@@ -20,8 +20,8 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 
 from sparkprep.dataset.manifest import MANIFEST
-from sparkprep.errors import DatasetError, status_of
-from sparkprep.storage import Location
+from sparkprep.errors import DatasetError
+from sparkprep.storage import Location, storage_errors
 
 STAGING = "_staging"
 _REMOVING = "removing-"
@@ -154,19 +154,3 @@ class Staging:
                         f"this run needs. Wait for it to end. If it is no longer running, delete {notice}. Then "
                         "run this job again."
                     )
-
-
-@contextmanager
-def storage_errors(root: Location) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise storage_error(root, error) from None
-
-
-def storage_error(root: Location, error: OSError) -> DatasetError:
-    cause = os.strerror(error.errno) if error.errno else " ".join(str(error).split())
-    return DatasetError(
-        f"{root} cannot be written ({cause}). Check that it can be reached, its space and its permissions.",
-        status_of(error),
-    )

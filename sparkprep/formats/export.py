@@ -21,7 +21,7 @@ import pyarrow as pa
 from sparkprep.assets.vocabulary import Vocabulary
 from sparkprep.columnar.ragged import Ints, offsets_of
 from sparkprep.errors import DatasetError
-from sparkprep.storage import Location
+from sparkprep.storage import Location, storage_errors
 from sparkprep.tokenizers.pretrained import PretrainedTokenizer
 
 RECORD = "sparkprep.json"
@@ -42,9 +42,10 @@ class ExportFolder:
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         for draft in self._drafts.values():
             with suppress(OSError):
-                self.root.filesystem.delete_file(draft.path)
+                draft.delete()
         if isinstance(error, OSError):
-            raise self._error(error) from None
+            with storage_errors(self.root):
+                raise error
 
     def create(self, name: str) -> pa.NativeFile:
         self._drafts[name] = self.root / f"{name}.{uuid.uuid4().hex[:8]}.tmp"
@@ -58,8 +59,8 @@ class ExportFolder:
         """The old files go first, so that a new `.bin` never stands beside an old `.idx`."""
         own = {draft.path for draft in self._drafts.values()}
         for name in self._replaced():
-            if (path := (self.root / name).path) not in own:
-                self.root.filesystem.delete_file(path)
+            if (self.root / name).path not in own:
+                (self.root / name).delete()
         (self.root / RECORD).write(json.dumps({**facts, "files": list(self._drafts)}, indent=1).encode())
         for name in list(self._drafts):
             self._drafts[name].move(self.root / name)
@@ -67,15 +68,13 @@ class ExportFolder:
 
     def _replaced(self) -> list[str]:
         """The files of an earlier run. Any other file is refused."""
-        try:
+        with storage_errors(self.root):
             if self.root.info().is_file:
                 raise DatasetError(f"{self.root} is a file. Name a new or empty folder.")
             present, listed = self.root.files(), set()
             if RECORD in present:
                 with suppress(ValueError, KeyError, TypeError):
                     listed = {RECORD, *json.loads((self.root / RECORD).read().to_pybytes())["files"]}
-        except OSError as error:
-            raise self._error(error) from None
         if other := next((n for n in sorted(present) if n not in listed and not _DRAFT.fullmatch(n)), None):
             raise DatasetError(
                 f"{self.root} holds {other!r}, so it is left alone. Name a new or empty folder."
@@ -85,10 +84,6 @@ class ExportFolder:
                 f"{self.root} holds an earlier run's files. Pass --overwrite (overwrite=True)."
             )
         return [name for name in present if name != RECORD]
-
-    def _error(self, error: OSError) -> DatasetError:
-        cause = " ".join(str(error).split())
-        return DatasetError(f"{self.root} cannot be written ({cause}). Check its space and its permissions.")
 
 
 # Documents' ids end to end in a `.bin` file, as nanoGPT reads them, with Megatron's `.idx` beside it
@@ -151,9 +146,8 @@ def write_nanogpt_meta(
         texts = [
             vocabulary.text([eos_id, id_], special_tokens=True)[start:] for id_ in range(len(vocabulary))
         ]
-    ids = {"\n": eos_id} | {
-        text: id_ for id_, text in enumerate(texts)
-    }  # The default prompt is a line break.
+    # The default prompt is a line break.
+    ids = {"\n": eos_id} | {text: id_ for id_, text in enumerate(texts)}
     with folder.create("meta.pkl") as file:
         file.write(pickle.dumps({"vocab_size": len(texts), "itos": dict(enumerate(texts)), "stoi": ids}))
 

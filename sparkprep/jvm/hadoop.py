@@ -13,7 +13,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -21,6 +21,7 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import pyarrow as pa
+import pyspark
 from py4j.java_gateway import GatewayParameters, JavaGateway
 from py4j.protocol import Py4JJavaError
 from pyarrow import fs
@@ -32,11 +33,16 @@ from sparkprep.jvm.process import gateway, starting
 
 _PIECE_BYTES = 4 << 20
 _CONNECTING = threading.Lock()
+_ERRORS: dict[str, type[OSError]] = {
+    "FileNotFoundException": FileNotFoundError,
+    "AccessControlException": PermissionError,
+    "AccessDeniedException": PermissionError,
+}
 
 
 def file_system(scheme: str, host: str) -> fs.FileSystem:
     """It raises OSError if Spark has no jar for this scheme."""
-    with starting(local=True):
+    with nullcontext() if gateway() else starting(local=True):
         jvm, spark = gateway().jvm, SparkSession._instantiatedSession
     if spark:
         conf = spark._jsparkSession.sessionState().newHadoopConf()
@@ -75,7 +81,7 @@ class Java:
 
     def started(self) -> JavaGateway:
         """A new JVM, which listens on loopback, wants a token, and ends with this process."""
-        folders = [os.path.join(os.environ.get("SPARK_HOME", ""), "jars")]
+        folders = [os.path.join(os.environ.get("SPARK_HOME") or pyspark.__path__[0], "jars")]
         if TaskContext.get():  # The job's --jars are in one of these.
             folders += [os.getcwd(), SparkFiles.getRootDirectory()]
         entries = [os.environ.get("CLASSPATH"), self.class_path, *(f"{folder}/*" for folder in folders)]
@@ -137,14 +143,14 @@ def _os_errors() -> Iterator[None]:
         yield
     except Py4JJavaError as error:
         name, _, message = error.java_exception.toString().partition(": ")
-        kind = FileNotFoundError if name.endswith("FileNotFoundException") else OSError
+        kind = _ERRORS.get(name.rpartition(".")[2], OSError)
         raise kind((message or name).partition("\n")[0][:400]) from None
     except PySparkException as error:  # PySpark converts some of Java's, such as that for an unknown host.
         raise OSError(str(error)) from None
 
 
 @dataclass(frozen=True)
-class HadoopFiles(fs.FileSystemHandler):  # type: ignore[misc]
+class HadoopFiles(fs.FileSystemHandler):
     """It pickles, for the tasks. `settings` may hold keys."""
 
     root: str  # The scheme and the host.

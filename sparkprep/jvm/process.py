@@ -53,9 +53,10 @@ def is_in_container() -> bool:
     """Whether this driver runs in cluster mode, in which its working folder is deleted when it ends."""
     pyspark.SparkContext._ensure_initialized()
     conf = pyspark.SparkConf()
-    return conf.get("spark.submit.deployMode") == "cluster" or conf.contains(
+    is_pod = conf.contains(
         "spark.kubernetes.submitInDriver"
-    )
+    )  # There, the driver is submitted again as a client.
+    return is_pod or conf.get("spark.submit.deployMode") == "cluster"
 
 
 def _has_setting(pattern: str) -> bool:
@@ -70,7 +71,7 @@ def _has_setting(pattern: str) -> bool:
 @contextmanager
 def starting(local: bool) -> Iterator[None]:
     """Start the JVM, with its standard error in a file. A failure within the block is explained from that file."""
-    if local and not gateway():
+    if local:
         _need_no_host_name()
     if "PYSPARK_GATEWAY_PORT" in os.environ or os.environ.get("SPARKPREP_DEBUG"):
         pyspark.SparkContext._ensure_initialized()

@@ -336,3 +336,9 @@ def test_an_output_that_cannot_be_written_is_refused_at_the_start(tmp_path):
 
 def test_an_output_in_sparks_spelling_is_no_local_folder(tmp_path):
     assert output_location(f"file:{tmp_path}").path == str(tmp_path)
+
+
+def test_on_databricks_an_output_in_dbfs_goes_to_its_mount(monkeypatch):
+    monkeypatch.setattr(os.path, "isdir", "/dbfs".__eq__)
+    assert output_location("dbfs:/a/out").path == "/dbfs/a/out"
+    assert output_location("dbfs:///Volumes/a/out").path == "/Volumes/a/out"

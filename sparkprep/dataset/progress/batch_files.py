@@ -98,9 +98,8 @@ def fetched(
         follows = to_numpy(pc.equal(files[1:], files[:-1])) & (np.diff(numbers) == 0) & (np.diff(rows) == 1)
         for start, stop in pairwise([0, *(np.flatnonzero(~follows) + 1), len(batch)]):
             bulk = stored(files[start].as_py(), numbers[start]).slice(rows[start], stop - start)
-            if (
-                touched := touched + bulk.nbytes
-            ) > FILE_BYTES:  # Pages count as memory while they are mapped.
+            touched += bulk.nbytes
+            if touched > FILE_BYTES:  # Pages count as memory while they are mapped.
                 touched = 0
                 stored.cache_clear()
             columns = [*batch.slice(start, stop - start).columns, *bulk.columns]

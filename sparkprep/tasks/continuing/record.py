@@ -16,13 +16,13 @@ from sparkprep.corpus.protocol import Fusable, is_ours
 from sparkprep.dataset.manifest import DataFile, Manifest
 from sparkprep.dataset.progress.batch_files import read_file, write_file
 from sparkprep.dataset.progress.input_files import InputFile
-from sparkprep.dataset.staging import Staging, storage_errors
+from sparkprep.dataset.staging import Staging
 from sparkprep.errors import shorten
 from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.functions import Function
 from sparkprep.kernels.hiding import hidden_texts
 from sparkprep.options import flag
-from sparkprep.storage import Location
+from sparkprep.storage import Location, storage_errors
 from sparkprep.tasks.inputs import Sources
 
 FILES = "files"  # What the file of a `Record` holds.

@@ -11,10 +11,10 @@ from sparkprep.dataset.commit import Output, manifest_mark
 from sparkprep.dataset.manifest import Manifest, read_manifest
 from sparkprep.dataset.progress.journal import Attempt, Journal, attempts
 from sparkprep.dataset.shards import ShardReader
-from sparkprep.dataset.staging import STAGING, storage_errors
+from sparkprep.dataset.staging import STAGING
 from sparkprep.errors import DatasetError, ParameterError
 from sparkprep.finding import Finding, note
-from sparkprep.storage import Location
+from sparkprep.storage import Location, storage_errors
 from sparkprep.tasks.continuing.appending import Appending
 from sparkprep.tasks.continuing.record import Record, records
 from sparkprep.tasks.recipe import Recipe
