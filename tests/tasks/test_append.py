@@ -14,6 +14,7 @@ from sparkprep import tasks
 from sparkprep.cli import main
 from sparkprep.dataset.commit import Output
 from sparkprep.dataset.progress import input_files
+from sparkprep.dataset.staging import Staging
 from sparkprep.errors import DatasetError, InputError, ParameterError
 from sparkprep.loader.verification import verify
 from sparkprep.reading import ranges
@@ -48,7 +49,7 @@ def test_new_files_join_the_dataset_as_in_one_run_with_its_pipeline(file):
         tasks.lm("in", "out", append=True, keep_col="_file")
     assert contents("out") == before
 
-    with killed(Output, "_move"):
+    with killed(Staging, "commit"):
         tasks.lm("in", "out", append=True)
     assert len(sparkprep.load("out")) == len(first)
     result = CliRunner().invoke(main, ["lm", "in", "out", "--append", "--resume"], catch_exceptions=False)

@@ -19,6 +19,7 @@ import pytest
 from sparkprep import tasks
 from sparkprep.dataset.commit import Output
 from sparkprep.dataset.progress.journal import Journal
+from sparkprep.dataset.staging import Staging
 from sparkprep.errors import DatasetError
 from tests.tasks.stopping import Killed, checksums, contents, facts, killed, shards, texts
 
@@ -50,11 +51,11 @@ def test_finished_work_is_reused_and_another_job_is_refused(file, caplog, monkey
     (_, missing), (_, damaged), (sound, _) = sorted(shards("out").items(), key=lambda each: each[1])
     missing.unlink()
     damaged.write_bytes(damaged.read_bytes()[::-1])
-    with killed(Output, "_move", cleans=True):  # Its shards are in their places by then.
+    with killed(Staging, "commit", cleans=True):  # Its shards are in their places by then.
         tasks.lm("in", "out", resume=True, **options)
     assert os.listdir("out") == ["_staging"]
     staged = shards("out")
-    with killed(Output, "_move"):
+    with killed(Staging, "commit"):
         tasks.lm("in", "out", resume=True, **options)
     with caplog.at_level(logging.INFO, "sparkprep"), killed(Output, "add_report"):
         caplog.clear()
