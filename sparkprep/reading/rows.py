@@ -164,7 +164,7 @@ def dataset_at(path: str) -> tuple[Location, Manifest, list[str]] | None:
     with suppress(ParameterError, OSError):  # Only Spark can open this location.
         folder = Location.of(path)
         for root in (folder, parent(folder)) if folder.exists() and not folder.info().is_file else ():
-            if (root / MANIFEST).exists() and (root / "pipeline").exists():
+            if root.path and (root / MANIFEST).exists() and (root / "pipeline").exists():
                 manifest, name = read_manifest(root), folder.path.rpartition("/")[2]
                 names = [each for each in manifest.splits if root is folder or each == name]
                 return (root, manifest, names) if names else None
