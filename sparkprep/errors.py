@@ -65,10 +65,8 @@ class ExecutorError(RuntimeError):
 
 def status_of(error: OSError) -> int:
     """Storage that is full or out of reach may recover. A wrong path or permission will not."""
-    is_wrong_path = isinstance(
-        error, FileNotFoundError | FileExistsError | IsADirectoryError | NotADirectoryError
-    )
-    return 2 if is_wrong_path or isinstance(error, PermissionError) else 1
+    lasting = FileNotFoundError | FileExistsError | IsADirectoryError | NotADirectoryError | PermissionError
+    return 2 if isinstance(error, lasting) or "ACCESS_DENIED" in str(error) else 1  # S3 gives no errno.
 
 
 def import_extra(module: str, extra: str, need: str) -> Any:

@@ -72,7 +72,7 @@ def write(
     Args:
         model: A `PipelineModel`, a fitted stage, or a list of fitted stages.
         data: A DataFrame, which becomes the split "train", or a dict of DataFrames by split.
-        path: The output folder, or a URI that pyarrow can open.
+        path: The output folder, or a URL that pyarrow or Hadoop opens.
         columns: The columns to store. The default is all of them, including intermediate ones such as lists
             of words, which is much slower.
         overwrite: Replace an existing dataset. A folder that holds other files and no dataset is always
