@@ -25,6 +25,9 @@ public class MiniCluster {
         Configuration client = new Configuration(false);
         client.set("fs.defaultFS", hdfs.getURI().toString());
         client.set("dfs.replication", "1");
+        // By default, closing a file often waits 400 ms.
+        client.set("dfs.client.block.write.locateFollowingBlock.initial.delay.ms", "5");
+        client.set("dfs.client.block.write.locateFollowingBlock.retries", "12");
         for (String name : new String[] {YarnConfiguration.RM_ADDRESS, YarnConfiguration.RM_SCHEDULER_ADDRESS}) {
             client.set(name, yarn.getConfig().get(name));
         }
