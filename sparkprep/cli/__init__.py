@@ -235,18 +235,15 @@ def report(dataset: str) -> None:
     """Regenerate a dataset's report.html."""
     from sparkprep.dataset.commit import REPORT
     from sparkprep.dataset.manifest import read_manifest
-    from sparkprep.dataset.staging import storage_error
     from sparkprep.loader import Dataset
     from sparkprep.report import SAMPLES, page
-    from sparkprep.storage import Location
+    from sparkprep.storage import Location, storage_errors
 
     root = Location.of(dataset)
     manifest = read_manifest(root)
     samples = {name: Dataset([(root, manifest)], name).head(SAMPLES) for name in manifest.splits}
-    try:
+    with storage_errors(root / REPORT):
         (root / REPORT).write(page(manifest, samples).encode())
-    except OSError as error:
-        raise storage_error(root / REPORT, error) from None
     click.echo(visible(f"Wrote {root / REPORT}"))
 
 
@@ -258,7 +255,7 @@ def bundle(file: str) -> None:
     It contains sparkprep and the libraries of its command line. The cluster must have numpy, pandas and pyarrow,
     and also ftfy for --clean, py3langid for --language and tokenizers for a model's tokenizer.
     """
-    from sparkprep.executors.session import DRIVER_PACKAGES, write_bundle
+    from sparkprep.executors.shipping import DRIVER_PACKAGES, write_bundle
 
     if not file.endswith(".zip"):
         raise ParameterError(f"{file}: Spark imports only from a name that ends in .zip.")
@@ -313,7 +310,7 @@ def _failure(error: BaseException) -> tuple[int, str, bool]:
     has_lost_the_jvm = isinstance(error, ConnectionRefusedError | ConnectionResetError)
     is_from_spark = has_lost_the_jvm or type(error).__module__.startswith(("pyspark", "py4j", "grpc"))
     if is_from_spark and isinstance(error, Exception):
-        from sparkprep.executors.session import cause
+        from sparkprep.executors.failures import cause
 
         return 1, f"Spark failed: {cause(error)}. Set SPARKPREP_DEBUG=1 for the traceback.", True
     return 1, f"{type(error).__name__}: {error}", False

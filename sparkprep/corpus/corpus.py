@@ -21,7 +21,7 @@ from sparkprep.corpus.progress import Progress, data_files, digest
 from sparkprep.corpus.protocol import Deciding, Decision, Fusable, Keys, is_one_pass
 from sparkprep.dataset.manifest import DataFile
 from sparkprep.executors.base import Batches, Executor, Rows, union
-from sparkprep.executors.session import plain_errors
+from sparkprep.executors.failures import plain_errors
 from sparkprep.executors.spark import on_spark
 from sparkprep.finding import Finding, serious
 from sparkprep.kernels.base import Kernel
@@ -64,9 +64,7 @@ class Corpus:
         self._hides = False
         self._questions: list[tuple[Any, ...]] = []
         self._verdicts: list[Verdict] = []
-        self._told: list[
-            dict[int, Rows | DataFrame]
-        ] = []  # For each verdict, its rows by the number of their part.
+        self._told: list[dict[int, Rows | DataFrame]] = []  # Each verdict's rows, by their part.
 
     def expect(self, stages: Sequence[Any], again: bool) -> None:
         """Learn which costly steps a job would run in several passes. With `again`, each stage runs in two."""

@@ -97,9 +97,7 @@ def export(dataset: PathLike | Mix, output: PathLike, *, to: Target, overwrite: 
         raise ParameterError(
             f"--to {to} takes one dataset, and not a mix. Export each to a table of its own."
         )
-    if str(output).startswith("table:"):
-        if to not in LIBRARIES:
-            raise ParameterError(f"{output} names a table, but --to {to} writes files. Name a folder.")
+    if to in LIBRARIES and str(output).startswith("table:"):
         return _table(_splits(parts), str(output), to, overwrite)
     out = output_location(output)
     for root, manifest in parts:

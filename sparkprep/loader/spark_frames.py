@@ -15,7 +15,8 @@ from pyspark.sql import functions as F
 from sparkprep.errors import DatasetError, NoJavaError, ParameterError, SparkPrepError
 from sparkprep.executors.base import Batches
 from sparkprep.executors.columns import arrow_schema, schema_of
-from sparkprep.executors.session import cause, session
+from sparkprep.executors.failures import cause
+from sparkprep.executors.session import session
 from sparkprep.executors.spark import SparkExecutor, literal
 from sparkprep.formats.files.column_names import split_column
 from sparkprep.formats.lakes.jars import missing_jar

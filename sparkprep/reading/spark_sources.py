@@ -21,7 +21,7 @@ from pyspark.sql.types import AtomicType, StructField, StructType
 from sparkprep.accounting.ledger import FILTERED
 from sparkprep.errors import InputError, ParameterError, SparkPrepError, shorten
 from sparkprep.executors.base import Rows
-from sparkprep.executors.session import cause, plain_errors
+from sparkprep.executors.failures import cause, plain_errors
 from sparkprep.executors.spark import column, literal, on_spark
 from sparkprep.formats.files.column_names import ADDRESS, OWN, SKIPPED, fold, listed
 from sparkprep.formats.files.listing import MARKS, Listing, parent

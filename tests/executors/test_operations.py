@@ -10,7 +10,7 @@ import pytest
 from sparkprep.corpus import grouping
 from sparkprep.corpus.grouping import PAIRS, connected, grouped, integers, looked_up
 from sparkprep.executors.local import LocalExecutor
-from sparkprep.executors.spark import slots
+from sparkprep.executors.spark import SparkExecutor, slots
 
 
 def drawn(count, seed=0):
@@ -107,6 +107,20 @@ def test_connected_nodes_share_a_group(rows, monkeypatch, driver_bytes):
     for row in connected(rows(pa.table([*zip(*edges, strict=True)], schema=PAIRS))).collect().to_pylist():
         found.setdefault(row["value"], []).append(row["id"])
     assert sorted(map(sorted, found.values())) == sorted(map(sorted, expected))
+
+
+@pytest.mark.slow
+def test_a_lazy_transform_finds_its_groups_again_when_an_executor_has_lost_its_blocks(spark, monkeypatch):
+    monkeypatch.setattr(grouping, "DRIVER_BYTES", 200)
+    chain = pa.record_batch([[*range(20)], [*range(1, 21)]], schema=PAIRS)
+    try:
+        groups = connected(SparkExecutor(spark).each([[chain]], iter, PAIRS, chain.nbytes))
+        for rdd in spark.sparkContext._jsc.getPersistentRDDs().values():
+            rdd.unpersist(True)
+        found = groups.collect()
+        assert (found.num_rows, len(found["value"].unique())) == (21, 1)
+    finally:
+        spark.catalog.clearCache()
 
 
 @pytest.mark.parametrize("count", [1, 7, 1000])
