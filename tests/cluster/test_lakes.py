@@ -1,21 +1,13 @@
 """Delta and Iceberg on Spark 4.1, with their jars. The test's own process reads the same tables without Java."""
 
-import os
 import sys
-from pathlib import Path
 
 import pytest
 
 import sparkprep as sp
 from tests.cluster.processes import ROOT, Driver, environment
 
-SERVICES = Path(os.environ.get("SPARKPREP_SERVICES", "unset"))
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(
-        not (SERVICES / "jars/delta").is_dir(), reason="SPARKPREP_SERVICES is not set: see .ci/services"
-    ),
-]
+pytestmark = pytest.mark.slow
 pytest.importorskip("deltalake")
 pytest.importorskip("pyiceberg")
 
@@ -32,10 +24,10 @@ OPTIONS = ["--dedupe", "--keep-col", "id", "--min-count", "1", "--length", "4"]
 
 
 @pytest.fixture(scope="module")
-def lake(tmp_path_factory):
+def lake(services, tmp_path_factory):
     folder = tmp_path_factory.mktemp("lake")
     settings = {
-        "driver.extraClassPath": f"{SERVICES}/jars/delta/*:{SERVICES}/jars/iceberg/*",
+        "driver.extraClassPath": f"{services}/jars/delta/*:{services}/jars/iceberg/*",
         "sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
         "sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
         "sql.warehouse.dir": folder / "delta/default",
@@ -46,7 +38,7 @@ def lake(tmp_path_factory):
         "python.daemon.module": "tests.spark_daemon",
     }
     flags = " ".join(f"--conf spark.{name}={value}" for name, value in settings.items())
-    env = environment(PYTHONPATH=f"{SERVICES}/spark-4.1:{ROOT}", PYSPARK_SUBMIT_ARGS=f"{flags} pyspark-shell")
+    env = environment(PYTHONPATH=f"{services}/spark-4.1:{ROOT}", PYSPARK_SUBMIT_ARGS=f"{flags} pyspark-shell")
     with Driver(folder, [sys.executable], env, "local[2]") as driver:
         yield driver
 
