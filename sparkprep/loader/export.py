@@ -129,20 +129,27 @@ def _table(splits: dict[str, Dataset], output: Location | str, to: str, overwrit
     schema = pa.schema(
         {f.name: for_spark(f.type) for f in stored} | {split_column(stored.names): pa.string()}
     )
-    tables = (
-        rows.append_column(schema.names[-1], pa.repeat(name, len(rows))).cast(schema)
-        for name, source in sources.items()
-        for rows in source.chunks()
-    )
+    failures: list[Exception] = []
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        try:
+            for name, source in sources.items():
+                for rows in source.chunks():
+                    marked = rows.append_column(schema.names[-1], pa.repeat(name, len(rows)))
+                    yield from marked.cast(schema).to_batches()
+        except Exception as error:  # deltalake wraps it, and then it looks like the library's refusal.
+            failures.append(error)
+            raise
+
     try:
         if isinstance(output, str):
             raise Refused("only Spark reaches its catalog")
         with library(to):
-            rows = pa.RecordBatchReader.from_batches(
-                schema, (b for each in tables for b in each.to_batches())
-            )
+            rows = pa.RecordBatchReader.from_batches(schema, batches())
             (write_delta if to == "delta" else write_iceberg)(output, rows, properties, overwrite)
     except Refused as why:
+        if failures:
+            raise failures[0] from None
         from sparkprep.loader.spark_frames import write_table  # All else here works without pyspark.
 
         write_table(sources, output, to, properties, overwrite, f"It needs Spark, because {why}.")

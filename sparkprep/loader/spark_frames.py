@@ -74,7 +74,7 @@ def write_table(
         name = output.removeprefix("table:") if isinstance(output, str) else _name_of(spark, output, kind)
         exists = spark.catalog.tableExists(name) if isinstance(output, str) else bool(output.files())
         if exists:
-            check_replaceable(output, _properties(spark, name), overwrite)
+            check_replaceable(output, _properties(spark, name, kind), overwrite)
         writer = joined_splits({split: frame_of(spark, each) for split, each in splits.items()}).writeTo(name)
         for key, value in properties.items():
             writer = writer.tableProperty(key, value)
@@ -100,10 +100,15 @@ def _name_of(spark: Any, folder: Location, kind: str) -> str:
     return f"{catalog}.`{name}`"
 
 
-def _properties(spark: Any, name: str) -> dict[str, str]:
+def _properties(spark: Any, name: str, kind: str) -> dict[str, str]:
     try:
         return dict(spark.sql(f"SHOW TBLPROPERTIES {name}").collect())
-    except AnalysisException:  # A folder holds files, and no table.
+    except AnalysisException:  # Either the folder holds no table, or the session lacks the format's jar.
+        try:
+            spark.read.format(kind).load()
+        except Exception as error:
+            if missing_jar(error, name, spark.version):
+                raise
         return {}
 
 

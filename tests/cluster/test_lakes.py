@@ -147,6 +147,22 @@ def test_renamed_columns_are_read_with_and_without_java(lake, kind, create, tmp_
         assert rows == [{"text": f"w{n}", "meta": {"b": n}} for n in (0, *range(2, last + 1))]
 
 
+def test_a_widened_column_is_read_whole(lake, kind, create, tmp_path):
+    widens = "TBLPROPERTIES ('delta.enableTypeWidening' = true)" * (kind == "delta")
+    name, folder = create("SELECT 1 AS id, 'a' AS text", widens)
+    lake.call(
+        "sql", f"ALTER TABLE {name} ALTER COLUMN id TYPE bigint", f"INSERT INTO {name} VALUES ({2**40}, 'b')"
+    )
+    lake.job("curate", folder, tmp_path / "spark")
+    assert sorted(sp.load(tmp_path / "spark").to_arrow()["id"].to_pylist()) == [1, 2**40]
+    if kind == "iceberg":
+        sp.tasks.curate(folder, tmp_path / "no-java")
+        assert facts(tmp_path / "no-java") == facts(tmp_path / "spark")
+    else:
+        with pytest.raises(sp.ParameterError, match="deltalake refuses it"):
+            sp.tasks.choice.Launcher(start=no_java).launch(sp.tasks.recipes.curate.Curate(), str(folder))
+
+
 def test_a_task_reaches_into_a_variant(lake, kind, create, tmp_path):
     query = """SELECT parse_json('{"body": "a b", "n": [1]}') AS doc, 'c d' AS text"""
     name, folder = create(query, "TBLPROPERTIES ('format-version' = 3)" * (kind == "iceberg"))

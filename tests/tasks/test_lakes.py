@@ -233,3 +233,38 @@ def test_a_task_does_not_write_a_table(file):
     with pytest.raises(sp.ParameterError, match="sparkprep export FOLDER table:out"):
         sp.tasks.lm(file("a.txt", "a b"), "table:out")
     assert not Path("table:out").exists()
+
+
+def test_a_stale_version_hint_is_not_believed():
+    for rows in (40, 10):
+        pq.write_table(tickets(0, rows), "in.parquet")
+        sp.tasks.curate("in.parquet", "out", overwrite=True)
+        sp.export("out", "table", to="iceberg", overwrite=True)
+    Path("table/metadata/version-hint.text").write_text("1")
+    assert ids(sp.tasks.curate("table", "back")) == [*range(10)]
+
+
+def test_an_append_stops_once_the_log_no_longer_reaches_the_last_run():
+    table = Delta()
+    table.append(tickets(0, 10))
+    sp.tasks.curate(table.path, "out", append=True)
+    for start in (10, 20):
+        table.append(tickets(start, start + 10))
+    deltalake.DeltaTable(table.path).create_checkpoint()
+    for number in (0, 1):
+        Path(f"{table.path}/_delta_log/{number:020d}.json").unlink()
+    with pytest.raises(sp.InputError, match="no longer goes back that far"):
+        sp.tasks.curate(table.path, "out", append=True)
+    assert ids(sp.load("out")) == [*range(10)]
+
+
+@pytest.mark.parametrize("kind", ["delta", "iceberg"])
+def test_a_failed_export_leaves_the_earlier_one(kind):
+    pq.write_table(tickets(0, 40), "in.parquet")
+    sp.tasks.curate("in.parquet", "out", validation=0.5)
+    sp.export("out", "table", to=kind)
+    (shard,) = Path("out/validation").glob("*.parquet")
+    shard.write_bytes(shard.read_bytes()[:-1])
+    with pytest.raises(sp.DatasetError, match="cut off"):
+        sp.export("out", "table", to=kind, overwrite=True)
+    assert ids(sp.tasks.curate("table", "back")) == [*range(40)]

@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import json
+import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -154,6 +155,17 @@ def test_a_session_without_a_jar_is_told_what_to_add(spark, tmp_path, monkeypatc
     monkeypatch.setitem(vars(spark), "version", "4.3.0")
     with pytest.raises(InputError, match=r"no jar exists for Spark 4\.3 yet"):
         read(spark, "table:lake.db.tickets")
+
+
+@pytest.mark.slow
+def test_an_export_that_needs_a_missing_jar_does_not_call_the_table_foreign(spark, tmp_path, monkeypatch):
+    pytest.importorskip("deltalake")
+    (tmp_path / "in.txt").write_text("a b\n")
+    sparkprep.tasks.curate(tmp_path / "in.txt", tmp_path / "out")
+    sparkprep.export(tmp_path / "out", tmp_path / "table", to="delta")
+    monkeypatch.setitem(sys.modules, "deltalake", None)
+    with pytest.raises(sparkprep.DatasetError, match=r"not set up for Delta.*sparkprep\[deltalake\]"):
+        sparkprep.export(tmp_path / "out", tmp_path / "table", to="delta", overwrite=True)
 
 
 def test_a_large_bzip2_file_gets_a_warning(spark, tmp_path, monkeypatch):
