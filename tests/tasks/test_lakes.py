@@ -85,6 +85,46 @@ def test_a_table_gives_what_files_give_and_then_takes_an_append(table):
     assert 3 not in ids(sp.tasks.curate(table.path, "again"))
 
 
+@pytest.mark.parametrize(
+    ("repair", "kept"),
+    [
+        (lambda table: table.restore(0), []),
+        (lambda table: table.delete("id >= 4"), []),
+        (lambda table: table.delete("id = 5"), [4, 6, 7]),
+        (lambda table: table.update({"id": "id + 10"}, predicate="id > 5"), [4, 5, 16, 17]),
+    ],
+)
+def test_delta_rows_can_be_repaired_until_they_are_appended(repair, kept):
+    table = Delta()
+    table.append(tickets(0, 4))
+    sp.tasks.curate(table.path, "out")
+    table.append(tickets(4, 8))
+    repair(deltalake.DeltaTable(table.path))
+    table.append(tickets(20, 21))
+    assert ids(sp.tasks.curate(table.path, "out", append=True)) == sorted([0, 1, 2, 3, 20, *kept])
+
+
+def test_a_repair_stops_an_append_once_new_rows_share_a_file_with_old_ones():
+    table = Delta()
+    table.append(tickets(0, 4))
+    sp.tasks.curate(table.path, "out")
+    table.append(tickets(4, 8))
+    deltalake.DeltaTable(table.path).optimize.compact()
+    table.delete("id = 5")
+    with pytest.raises(sp.InputError, match="changed or deleted rows"):
+        sp.tasks.curate(table.path, "out", append=True)
+
+
+def test_an_iceberg_table_can_be_rolled_back_to_the_last_run():
+    table = Iceberg()
+    first = table.append(tickets(0, 4))
+    sp.tasks.curate(table.path, "out")
+    table.append(tickets(4, 8))
+    table.table.manage_snapshots().rollback_to_snapshot(first).commit()
+    table.append(tickets(20, 21))
+    assert ids(sp.tasks.curate(table.path, "out", append=True)) == [0, 1, 2, 3, 20]
+
+
 def test_an_earlier_version_is_chosen_for_one_run(table):
     first, _ = table.append(tickets(0, 4)), table.append(tickets(4, 6))
     assert ids(sp.tasks.curate(table.path, "out", option=[f"versionAsOf={first}"])) == [0, 1, 2, 3]

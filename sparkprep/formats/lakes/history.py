@@ -37,10 +37,11 @@ def delta_additions(old: int, commits: Iterable[str]) -> dict[int, list[Action]]
         actions = [json.loads(line) for line in commit.split("\n") if line.strip()]
         added, removed = ([each[kind] for each in actions if kind in each] for kind in ("add", "remove"))
         appended = [file for file in added if file["dataChange"]]
-        if any(file.get("dataChange") for file in removed) or any(f.get("deletionVector") for f in appended):
-            raise NotAppended(f"version {version} changed or deleted rows")
         merged = [new.pop(file["path"]) for file in removed if file["path"] in new]
-        if merged and len(merged) == len(removed):  # Only new rows were compacted.
+        changes_old = len(merged) < len(removed) and any(file.get("dataChange") for file in removed)
+        if changes_old or any(file.get("deletionVector") for file in appended):
+            raise NotAppended(f"version {version} changed or deleted rows")
+        if merged and len(merged) == len(removed):  # Only new rows were compacted, changed or deleted.
             appended = added
         elif merged:
             found[version - 1] = merged
