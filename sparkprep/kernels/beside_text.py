@@ -9,7 +9,6 @@ from math import inf
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sparkprep.assets.vocabulary import Vocabulary
@@ -20,7 +19,7 @@ from sparkprep.errors import RowError, shorten
 from sparkprep.kernels.base import Kernel, Schema
 from sparkprep.kernels.batch import Batch, Result
 from sparkprep.kernels.column import Column
-from sparkprep.kernels.labels import CATEGORIES, NUMERIC, as_numbers, canonical
+from sparkprep.kernels.labels import CATEGORIES, NUMERIC, as_numbers, canonical, nulled_if_missing
 from sparkprep.options import setting
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -32,10 +31,7 @@ def numbers_of(batch: Batch, name: str) -> NDArray[np.float64]:
     >>> numbers_of(Batch({"x": pa.array(["4.5", "", "NA", None])}, 4), "x").tolist()
     [4.5, nan, nan, nan]
     """
-    values = batch[name]
-    if is_string(values.type):
-        missing = pc.match_substring_regex(values, r"^\s*(n/?a|nan|null|none)\s*$", ignore_case=True)
-        values = pc.if_else(missing, None, values)
+    values = nulled_if_missing(batch[name])
     numbers = to_numpy(as_numbers(values, f"Mend it in column {name!r}, or leave it empty."))
     if (huge := np.abs(numbers) > _LARGEST).any():
         raise RowError(f"the number in {name!r} is too large for float32. Scale it.", int(huge.argmax()))

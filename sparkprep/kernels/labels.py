@@ -476,6 +476,13 @@ class ParseNumber(Kernel):
         return Result({self.output_col: from_numpy(numbers)}, [], notes=notes)
 
 
+def nulled_if_missing(values: pa.Array) -> pa.Array:
+    """For numbers and dates, in which a text such as NA can mean nothing else."""
+    if not is_string(values.type):
+        return values
+    return pc.if_else(pc.match_substring_regex(values, r"(?i)^\s*(n/?a|na[nt]|null|none)\s*$"), None, values)
+
+
 def as_numbers(values: pa.Array, way: str) -> pa.Array:
     """As float64, also from text. `way` is the advice for a text that is no number."""
     if is_string(values.type):

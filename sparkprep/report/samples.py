@@ -193,7 +193,7 @@ def _plain(row: dict[str, Any], name: str, column: Column) -> str:
     value = row[name]
     if column.role in ("label", "multilabel", "number") and (value in (None, []) or value != value):
         return "(no label)"
-    if column.role == "label":
+    if column.role == "label" or (column.role == "feature" and column.vocabulary and isinstance(value, int)):
         return "(no label)" if value == IGNORE else f"{_name(column, value)} (id {value})"
     if value is None:
         return "(null)"

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import sparkprep
 from sparkprep import DatasetError, InputError, ParameterError, tasks
 from sparkprep.columnar.moments import exact_sums, mean_and_deviation
+from sparkprep.report.samples import sample_lines
 
 TRAIN = ["a b,x,10,web", "a c,y,20,web", "b,x,,phone", "c,y,30,phone", "b b,x,NA,fax", "c c,y,20,phone"]
 OPTIONS = {"number_col": "amount", "category_col": "channel", "length": 4}
@@ -48,6 +49,10 @@ def test_only_training_rows_set_the_scale_and_the_ids(data):
     held_out = next(sparkprep.load("out", "validation").batches(8, shuffle=False, one_hot=["channel"]))
     assert held_out["numbers"][0, 0] == pytest.approx(980 / deviation)
     assert held_out["channel"].tolist() == [[1, 0, 0]] * 2
+
+
+def test_a_decoded_sample_names_its_category(data):
+    assert ("channel", "web (id 2)") in sample_lines(data.manifest, data.to_arrow())[0]
 
 
 def test_a_request_gets_the_loaders_arrays_and_must_have_every_column(data):

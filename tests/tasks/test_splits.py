@@ -157,7 +157,8 @@ def test_the_dates_of_split_time_hold_for_later_runs_and_its_fractions_do_not(fi
     ("day", "cuts", "message"),
     [
         ("", {"test": 0.1}, "line 2: .* no time"),
-        ("03/04/2024", {"test": 0.1}, "line 2: .* dates such as"),
+        ("NA", {"test": 0.1}, "line 2: .* no time"),
+        ("03/04/2024", {"test": 0.1}, "line 2: .* dates such as .* not '03/04/2024'"),
         ("1700000000", {"test": "2024-01-01"}, "a number cannot be compared with a date"),
         ("2024-01-01", {"test": "2024-13-01"}, "as a date"),
         ("2024-01-01", {"validation": "2024-02", "test": "2024-01"}, "not before test"),

@@ -17,12 +17,12 @@ import pyarrow.compute as pc
 
 from sparkprep.columnar.hashing import hash_rows
 from sparkprep.columnar.ragged import from_numpy, is_string, to_numpy
-from sparkprep.errors import RowError
+from sparkprep.errors import RowError, shorten
 from sparkprep.kernels.base import Schema
 from sparkprep.kernels.batch import Batch, Columns
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.corpus import CorpusKernel
-from sparkprep.kernels.labels import canonical, comparable
+from sparkprep.kernels.labels import canonical, comparable, nulled_if_missing
 from sparkprep.kernels.text_steps import ONE_VALUE, expect_content, matches
 from sparkprep.options import setting
 
@@ -64,7 +64,7 @@ def as_numbers(values: pa.Array, option: str = "preferCol (--prefer)") -> pa.Arr
         values = values.cast(pa.timestamp("us", "UTC"), safe=False).cast(pa.int64())
     if not is_string(values.type):
         return values.cast(pa.float64(), safe=False)
-    values = canonical(values)
+    values = canonical(nulled_if_missing(values))
     is_time = matches(values, r"^\d{4}-\d\d-\d\d")
     times = pc.replace_substring_regex(pc.if_else(is_time, values, None), r"^.{10}$", r"\0T00")
     times = pc.replace_substring_regex(times, r"^.{11}[\d:.]+$", r"\0Z")
@@ -73,8 +73,11 @@ def as_numbers(values: pa.Array, option: str = "preferCol (--prefer)") -> pa.Arr
         return pc.coalesce(numbers, as_numbers(times.cast(pa.timestamp("ns", "UTC"))))
     except pa.ArrowInvalid as error:
         wrong = pc.index(values, str(error).partition("'")[2].rpartition("' as")[0]).as_py()
-        problem = f"{option} must hold numbers, or dates such as 2024-05-31. Name another column."
-        raise RowError(problem, wrong if wrong >= 0 else int(to_numpy(is_time).argmax())) from None
+        wrong = wrong if wrong >= 0 else int(to_numpy(is_time).argmax())
+        problem = (
+            f"{option} must hold numbers, or dates such as 2024-05-31, not {shorten(values[wrong].as_py())}."
+        )
+        raise RowError(f"{problem} Write it so, or name another column.", wrong) from None
 
 
 @dataclass(frozen=True, kw_only=True)
