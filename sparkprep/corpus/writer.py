@@ -35,6 +35,7 @@ from sparkprep.finding import serious
 from sparkprep.kernels.base import type_name
 from sparkprep.kernels.column import Column
 from sparkprep.kernels.curation.splitting import HoldOut
+from sparkprep.kernels.shaping import Shape
 from sparkprep.options import Rule
 from sparkprep.storage import Location, PathLike
 
@@ -129,6 +130,11 @@ class Writing:
         plan, files = None, {}
         if len(found) == 1:
             steps = [stage.step().saved() for stage in (found[0].stages if saved is None else saved)]
+            # A request's ids come with no vocabulary to take the padding id from.
+            shaped = {s.output_col: s for s in found[0].checked[0].plan.steps if isinstance(s, Shape)}
+            for place, step in enumerate(steps):
+                if isinstance(step, Shape) and step.output_col in shaped:
+                    steps[place] = replace(step, pad_id=shaped[step.output_col].pad_id)
             plan, data, own = plan_file([step for step in steps if step])
             files[plan] = data
             assets += own

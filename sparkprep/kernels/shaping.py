@@ -85,7 +85,9 @@ class Shape(Cutting):
     length: int = setting(
         "Length of every output row, including BOS and EOS.", at_least=1, at_most=MAX_LENGTH
     )
-    pad_id: int = setting("Id that pads short rows.", 0, **INT32)
+    pad_id: int | None = setting(
+        "Id that pads short rows. By default, the padding id of the column's vocabulary, or 0.", None, **INT32
+    )
     bos_id: int | None = setting("Id to put before each row.", None, **INT32)
     eos_id: int | None = setting("Id to put after each row.", None, **INT32)
     after_bos: Sequence[int] | None = setting(
@@ -117,6 +119,11 @@ class Shape(Cutting):
     def _specials(self) -> int:
         return sum(map(len, self._marks))
 
+    def bind(self, columns: Schema, unlabelled: bool = False) -> Kernel | None:
+        known = columns[self.input_col].vocabulary if self.input_col in columns else None
+        pad_id = getattr(known, "pad_id", None) if self.pad_id is None else self.pad_id
+        return Kernel.bind(replace(self, pad_id=pad_id or 0), columns, unlabelled)
+
     def describe(self, columns: Schema) -> dict[str, Column]:
         room = self.length - self._specials
         if room < (self.too_long == "window"):
@@ -124,7 +131,8 @@ class Shape(Cutting):
         self._check_stride(room)
         self.check_distinct(self.output_col, self.label_col and self.label_output_col, self.length_col)
         kind = IDS if self._width or self._specials or self.stride else TOKENS
-        described = {self.output_col: self._shaped(self.expect(columns, self.input_col, kind), self.pad_id)}
+        ids = self.expect(columns, self.input_col, kind)
+        described = {self.output_col: self._shaped(ids, self.pad_id or 0)}
         if self.label_col:
             labels = self._shaped(self.expect(columns, self.label_col, kind), self.label_pad_id)
             described[self.label_output_col] = replace(labels, role="targets", start_id=None)
@@ -167,7 +175,7 @@ class Shape(Cutting):
             lead=windows.overlap + len(prefix) + (self.length - filled if left else 0),
             reason="truncated",
         )
-        ids, flows = windows.lay(rows, prefix, suffix, self._width, self.pad_id, left), [flow]
+        ids, flows = windows.lay(rows, prefix, suffix, self._width, self.pad_id or 0, left), [flow]
         result = Result({self.output_col: ids}, flows)
         if self.label_col:
             labels, pad = widened(batch.ragged(self.label_col)), self.label_pad_id

@@ -43,7 +43,7 @@ def test_pruning_keeps_the_steps_that_make_a_wanted_column_or_change_the_rows():
     def kept(*steps):
         return Plan.of(steps, texts("text", "label")).select(["words"]).pruned().steps
 
-    dropping = Shape(input_col="ids", output_col="x", length=4, too_long="drop")
+    dropping = Shape(input_col="ids", output_col="x", length=4, too_long="drop", pad_id=0)
     assert kept(TOKENIZE, INDEX, SHAPE, LABELS) == (TOKENIZE,)
     assert kept(TOKENIZE, INDEX, dropping, LABELS) == (TOKENIZE, INDEX, dropping)
 

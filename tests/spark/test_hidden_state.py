@@ -56,6 +56,20 @@ def test_a_vocabulary_goes_with_a_saved_table_unless_it_is_too_large(rows, tmp_p
     assert ["without their vocabulary" in each for each in manifest.warnings] == [True] * is_large
 
 
+@pytest.mark.parametrize(("given", "pad"), [({}, 1), ({"padId": 0}, 0)])
+def test_rows_are_padded_with_their_vocabularys_id_in_spark_on_disk_and_in_serving(
+    rows, tmp_path, given, pad
+):
+    vocabulary = sp.Vocabulary(["<s>", "<PAD>", "<UNK>", "c"])
+    indexer = sp.WordIndexerModel(vocabulary=vocabulary, inputCol="words", outputCol="ids")
+    ids = indexer.transform(TOKENIZER.transform(rows.where("text = 'c'"))).select("ids")
+    shaper = sp.SequenceShaper(inputCol="ids", outputCol="input_ids", length=2, **given)
+    sp.write([shaper], ids, tmp_path / "out", ["input_ids"])
+    assert shaper.transform(ids).first().input_ids == [3, pad]
+    assert sp.load(tmp_path / "out").to_arrow()["input_ids"].to_pylist() == [[3, pad]]
+    assert sp.load_pipeline(tmp_path / "out").transform({"ids": [[3]]})["input_ids"].tolist() == [[3, pad]]
+
+
 def test_a_vocabulary_that_was_altered_in_the_metadata_is_not_used():
     first, other = (sp.Vocabulary([word]) for word in "ab")
     assert assets.Asset.from_text(first.name, first.as_text) == first
