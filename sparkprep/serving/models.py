@@ -17,6 +17,7 @@ from sparkprep.engine.plan import Plan, find
 from sparkprep.errors import DatasetError, ParameterError, SparkPrepError
 from sparkprep.kernels.base import Kernel
 from sparkprep.kernels.column import Column
+from sparkprep.kernels.shaping import Shape
 from sparkprep.storage import Location
 
 _UNFITTED = "{} is not fitted. Call sparkprep.fit(pipeline, df) first."
@@ -90,6 +91,11 @@ def manifest_of(steps: Sequence[Kernel]) -> Manifest:
         known = {name: column.type for name, column in (given | made).items()}
         new = [name for name in step.inputs if not find(name, known)]
         given, plan = _fitting(steps[:count], given, new)
+        if plan and isinstance(step, Shape) and step.pad_id is None and step.input_col in given.keys() - made:
+            raise ParameterError(
+                f"SequenceShaper has no padId, and a request's {step.input_col!r} has no vocabulary to take it "
+                "from. Set the padId that training used, which is 0 for ids without a vocabulary."
+            )
         made = {name: column for each in (plan.made if plan else ()) for name, column in each.items()} or made
     return Manifest(made, {}, inputs=pa.schema({name: column.type for name, column in given.items()}))
 

@@ -70,6 +70,13 @@ def test_rows_are_padded_with_their_vocabularys_id_in_spark_on_disk_and_in_servi
     assert sp.load_pipeline(tmp_path / "out").transform({"ids": [[3]]})["input_ids"].tolist() == [[3, pad]]
 
 
+def test_a_served_model_does_not_guess_the_padding_of_a_requests_ids():
+    shaper = sp.SequenceShaper(inputCol="ids", outputCol="input_ids", length=2)
+    with pytest.raises(sp.ParameterError, match="Set the padId that training used"):
+        sp.load_pipeline([shaper])
+    assert sp.load_pipeline([shaper.setPadId(1)]).transform({"ids": [[3]]})["input_ids"].tolist() == [[3, 1]]
+
+
 def test_a_vocabulary_that_was_altered_in_the_metadata_is_not_used():
     first, other = (sp.Vocabulary([word]) for word in "ab")
     assert assets.Asset.from_text(first.name, first.as_text) == first

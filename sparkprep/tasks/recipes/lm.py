@@ -40,8 +40,8 @@ class Lm(WholeFiles, Subwords, OneText):
     too_long: TooLong = changed(Shaped, "too_long", "window")
     unit: str | None = setting(
         PIPELINE,
-        "What counts as one text, between BOS and EOS: a line (or a table's row), a sentence, or a whole "
-        "text file. By default it is a line, or a document between end-of-text markers.",
+        "What counts as one text: a line or row, a sentence, or a whole file. It stands between BOS and EOS. "
+        "By default it is a line, or a document between end-of-text markers.",
         one_of=("line", "sentence", "document"),
     )
 
