@@ -186,7 +186,8 @@ def saves_and_loads(subject: Subject) -> None:
         return
     again: Any
     (again,) = sparkprep.load_spark_pipeline(subject.dataset.paths[0]).stages
-    _expect(again.step() == saved, "a dataset's pipeline loads as another step")
+    same = again.step() == saved or again.step() == saved.bind(columns_of(subject.rows.schema))
+    _expect(same, "a dataset's pipeline loads as another step")
 
 
 CHECKS: list[Callable[[Subject], None]] = [

@@ -13,6 +13,8 @@ public class MiniCluster {
         conf.set("yarn.scheduler.capacity.root.default.capacity", "100");
         conf.set("yarn.scheduler.capacity.maximum-am-resource-percent", "1");
         conf.set("yarn.nodemanager.disk-health-checker.enable", "false");
+        // Even so, a disk that is over 90% full at the start is left unused.
+        conf.set("yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage", "100");
         conf.set("yarn.nodemanager.env-whitelist", "JAVA_HOME,JAVA_TOOL_OPTIONS,PATH,SPARK_LOCAL_IP");
         conf.set("yarn.minicluster.yarn.nodemanager.resource.memory-mb", "8192");
         conf.set("yarn.resourcemanager.am.max-attempts", "1");
