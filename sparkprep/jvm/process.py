@@ -53,9 +53,8 @@ def is_in_container() -> bool:
     """Whether this driver runs in cluster mode, in which its working folder is deleted when it ends."""
     pyspark.SparkContext._ensure_initialized()
     conf = pyspark.SparkConf()
-    is_pod = conf.contains(
-        "spark.kubernetes.submitInDriver"
-    )  # There, the driver is submitted again as a client.
+    # In a pod, the driver is submitted again as a client.
+    is_pod = conf.contains("spark.kubernetes.submitInDriver")
     return is_pod or conf.get("spark.submit.deployMode") == "cluster"
 
 

@@ -46,6 +46,4 @@ class Column:
     start_id: int | None = None  # Set on a translation target: the first of its `decoder_input_ids`.
     mask_id: int | None = None  # Set for a masked language model: the id that the loader masks tokens with.
     vector_size: int | None = None  # Of MLlib vectors, if known. Their `vocabulary` names each place.
-    scaling: str | None = (
-        None  # The means and deviations of scaled numbers. Datasets to mix must agree on them.
-    )
+    scaling: str | None = None  # Scaled numbers' means and deviations. Datasets to mix must agree on them.

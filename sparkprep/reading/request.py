@@ -45,9 +45,8 @@ class Reader:
     executor: Executor
     earlier: Callable[[InputFile], str | None] | None = None
     since: Callable[[InputFile, Container[int]], int | None] | None = None
-    pinned: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # A stopped run's version of each table, by place.
+    # A stopped run's version of each table, by place.
+    pinned: Mapping[str, Any] = field(default_factory=dict)
     for_sql: bool = False  # Whether the rows go on to a query. Spark's own reader of Parquet can then prune.
     also: Sequence[str] = ()  # Columns that a reader which leaves some out must give, if the input has them.
     previews: bool = False  # Whether only a few rows are wanted.

@@ -114,7 +114,7 @@ def write(task: Assignment, launcher: Launcher) -> Written:
 
         with resumption.output() as output:
             # Fit, and write to the staging folder.
-            if recipe.save_dropped or recipe.by or recipe.trial() or not all(map(is_one_pass, stages.all)):
+            if recipe.reads_again() or not all(map(is_one_pass, stages.all)):
                 sources = sources.steadied()
             journal = resumption.journal(output, record, executor.cores) if record else None
             history = appending.history() if appending else None

@@ -243,10 +243,8 @@ class Options:
     resume: bool = switch(
         RUN, "Reuse the work that a stopped run of this command finished. If there is none, just run."
     )
-    append: bool = setting(
-        RUN,
-        "Add INPUT's new files or rows to the dataset at OUTPUT. They get its pipeline and splits.",
-        False,
+    append: bool = switch(
+        RUN, "Add INPUT's new files or rows to the dataset at OUTPUT. They get its pipeline and splits."
     )
     shuffle: bool = switch(
         RUN, "Shuffle the samples before writing them. The same seed gives the same order on any cluster."

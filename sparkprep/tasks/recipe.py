@@ -96,6 +96,10 @@ class Recipe(Options):
     def caps(self) -> dict[str, int]:
         return {name: int(limit) for name, _, limit in (pair.rpartition("=") for pair in self.cap)}
 
+    def reads_again(self) -> bool:
+        """Whether the options cost a pass over the rows, beside those that the stages make."""
+        return bool(self.save_dropped or self.by or self.trial())
+
     def curation_columns(self) -> list[str]:
         """The columns that options of curation and splits name. They are read, whether or not they are stored."""
         named = (self.prefer, *self.caps, self.by, *self.pairs("at_least"), *self.pairs("top"))

@@ -176,9 +176,8 @@ class Original:
         old, held_out = self.manifest.options, [name for name in self.manifest.splits if name != "train"]
         ways = ("split_by", "split_col", "split_time")
         changed = [name for name in ways if old.get(name) != getattr(recipe, name)]
-        for (
-            name
-        ) in held_out:  # Which rows a path holds is not known, so only fractions and dates are compared.
+        # Which rows a path holds is not known, so only fractions and dates are compared.
+        for name in held_out:
             cut = old[name] if is_cut(old.get(name), bool(old.get("split_time"))) else None
             is_kept_apart = name in (*new.splits, *new.findings.get("kept_apart", ())) or recipe.split_col
             if cut != recipe.cuts.get(name) or not is_kept_apart:

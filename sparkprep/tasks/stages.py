@@ -129,7 +129,7 @@ class Stages:
         """The fitted stages, and the options that were chosen from the data."""
         recipe, stages, chosen = sources.recipe, self, {}
         trial = recipe.trial()
-        corpus.expect(self.all, again=bool(recipe.save_dropped or recipe.by or trial))
+        corpus.expect(self.all, again=recipe.reads_again())
 
         def with_own(own: list[Any]) -> Stages:
             return replace(stages, own=recipe.keeping(own, sources.kept))._fit(corpus)

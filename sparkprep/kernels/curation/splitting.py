@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -128,10 +129,13 @@ class DropHeldOut(Kernel):
     def describe(self, columns: Schema) -> dict[str, Column]:
         return {}
 
+    @cached_property
+    def _held_out(self) -> Ints:
+        return np.frombuffer(bytes.fromhex(self.hashes), np.int64)
+
     def run(self, batch: Batch) -> Result:
-        held_out = np.frombuffer(bytes.fromhex(self.hashes), np.int64)
         texts = text_hashes([batch[name] for name in self.input_cols]).view(np.int64)
-        found = held_out.take(np.searchsorted(held_out, texts), mode="clip") == texts
+        found = self._held_out.take(np.searchsorted(self._held_out, texts), mode="clip") == texts
         return Result.dropping(pc.if_else(pa.array(found), "held_out", None))
 
 
@@ -193,6 +197,7 @@ class SplitByTime(DecidedSplit):
 
     name = "TimeSplitter"
     compares = False
+    texts = ()
 
     input_col: str = setting("Column of dates, timestamps or ISO 8601 text. With fractions, numbers also do.")
     validation: float | str = setting(_CUT.format(" before test"), 0.0, at_least=0, at_most=1)
@@ -200,10 +205,6 @@ class SplitByTime(DecidedSplit):
     undated: Literal["error", "train"] = setting(
         "Whether a row with no time stops the job, or trains.", "error"
     )
-
-    @property
-    def texts(self) -> list[str]:
-        return []
 
     @property
     def dates(self) -> dict[str, int]:
